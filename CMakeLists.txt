@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18)
+project(dscan LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+set(cpu dscan/kernels/cpu)
+add_library(core STATIC
+  dscan/formats/vcf_records.cpp
+  dscan/native/select_bits.cpp
+  ${cpu}/dispatch.cpp
+  ${cpu}/operand.cpp
+  ${cpu}/portable.cpp)
+
+# Only these files may use the wider instructions; dispatch.cpp picks among them at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(core PRIVATE ${cpu}/avx2.cpp ${cpu}/avx512.cpp)
+  set_source_files_properties(${cpu}/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(${cpu}/avx512.cpp PROPERTIES
+    COMPILE_OPTIONS "-mavx512f;-mavx512vpopcntdq")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_sources(core PRIVATE ${cpu}/neon.cpp)
+endif()
+
+target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(core PRIVATE -O3 -Wall -Wextra)
+set_target_properties(core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
+nanobind_add_module(_native NB_STATIC dscan/native/module.cpp)
+target_link_libraries(_native PRIVATE core)
+install(TARGETS _native LIBRARY DESTINATION dscan)

@@ -1,0 +1,52 @@
+# Every target sets up what it needs in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
+FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test bench lint format install clean
+
+demo: install
+	$(BIN)/dscan demo
+
+test: install $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: install $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+	$(BIN)/clang-format -i $(FORMATTED)
+
+# An editable install leaves the sources without the bytecode that a wheel's would have.
+install: $(VENV)/.built
+	@$(BIN)/python -m compileall -q dscan
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/.tools: constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "dscan needs Python 3.11 or newer: make PYTHON=/path/to/python3.11"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) scikit-build-core nanobind cmake ninja
+	@touch $@
+
+$(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(NATIVE)
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.tools pyproject.toml | $(VENV)/.built
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,41 @@
+"""Scan every pair of genetic variants for interaction or for linkage disequilibrium."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dscan.errors import DscanError, InputError
+from dscan.progress import Progress
+from dscan.version import __version__
+
+if TYPE_CHECKING:
+    from dscan.api import epistasis, import_genotypes, ld, open_result, open_store
+    from dscan.results.result import Result
+    from dscan.store.reader import Store
+
+__all__ = [
+    "DscanError",
+    "InputError",
+    "Progress",
+    "Result",
+    "Store",
+    "__version__",
+    "epistasis",
+    "import_genotypes",
+    "ld",
+    "open_result",
+    "open_store",
+]
+
+# Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
+_HOMES = {"Result": "dscan.results.result", "Store": "dscan.store.reader"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'dscan' has no attribute {name!r}")
+        return getattr(import_module(_HOMES.get(name, "dscan.api")), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,9 @@
+"""The exceptions that dscan raises."""
+
+
+class DscanError(Exception):
+    """dscan could not do what was asked. The message gives the cause and the remedy."""
+
+
+class InputError(DscanError, ValueError):
+    """A file, an option or an output path cannot be used. Nothing on disk has changed."""

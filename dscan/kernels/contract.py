@@ -1,0 +1,66 @@
+"""What every kernel does, whatever it runs on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Block:
+    """The calls of consecutive variants, for one or two groups of samples.
+
+    A call has a level: 0 or 1 for a haplotype, 0 to 2 for a genotype. Each group is an array of
+    [plane, variant, byte], low bit first, with a plane for each level above 0 and a last plane for
+    missing calls. A sample is set in at most one plane. Bits that are no sample's are clear, and
+    may lie anywhere: `sizes` gives the number of samples.
+    """
+
+    groups: tuple[NDArray[np.uint8], ...]
+    sizes: tuple[int, ...]
+
+
+class Screen(NamedTuple):
+    """A screen of screens.h, and the least statistic that a hit can have."""
+
+    name: str
+    threshold: float
+
+
+class Candidates(NamedTuple):
+    """Pairs that may be hits, in no particular order."""
+
+    a: NDArray[np.int32]
+    b: NDArray[np.int32]
+    """Places in the blocks as they were given to `prepare`."""
+    counts: NDArray[np.int32]
+    """[pair, group, level of a, level of b], over the samples called at both variants."""
+
+
+class Operand(Protocol):
+    """A block in a kernel's own layout and memory. It serves as either side of a tile."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+class Kernel(Protocol):
+    """Both methods may be called from several threads at once."""
+
+    @property
+    def device(self) -> str:
+        """What the kernel runs on, for people to read."""
+
+    def prepare(self, block: Block) -> Operand: ...
+
+    def scan(self, a: Any, b: Any, mask: NDArray[np.int32], screen: Screen) -> Iterator[Candidates]:
+        """Yield, in batches of bounded size, the masked pairs of two operands that may be hits.
+
+        A pair whose statistic reaches the threshold is yielded exactly once, with exact counts.
+        So may be pairs just below it, and pairs whose statistic is undefined.
+
+        `mask` has a row (start, skip_start, skip_stop, stop) for each variant of `a`, which is
+        paired with those of `b` in [start, stop) but not in [skip_start, skip_stop).
+        """

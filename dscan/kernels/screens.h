@@ -1,0 +1,132 @@
+// The float32 screens: cheap tests that every true hit passes.
+//
+// A screen sees a pair's counts as table[group][level of a][level of b] and returns a number that
+// is negative only if the pair is certainly below the threshold. `F` is a float or a vector of
+// floats with one pair to a lane. The header needs no library, so that device code can share it.
+#pragma once
+
+#if defined(__CUDACC__)
+#define DSCAN_INLINE __device__ __forceinline__
+#define DSCAN_UNROLL _Pragma("unroll")
+#else
+#define DSCAN_INLINE inline __attribute__((always_inline))
+#define DSCAN_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace dscan {
+
+// Each screen below bounds its rounding error on the square root of its statistic by `scale`
+// times a few dozen float32 roundings of 6e-8. This lowers the root by well over that.
+DSCAN_INLINE float lowered(double threshold, double scale) {
+  const double root = __builtin_sqrt(threshold) * (1 - 1e-5) - 1e-5 * scale;
+  return root > 0 ? static_cast<float>(root * root) : 0.0f;
+}
+
+// With x cases and y controls in a cell, pseudocounts included, and f and g their shares of the
+// whole table, chi8 = sum((x g - y f)^2 / (x + y)) / (f g). Its root is a norm of the differences,
+// so by Cauchy-Schwarz their rounding errors move it by a few roundings of sqrt(table total).
+template <bool kProportional>
+struct Chi8Screen {
+  static constexpr int kGroups = 2, kLevels = 3;
+  float cutoff;
+
+  DSCAN_INLINE Chi8Screen(double threshold, double samples)
+      : cutoff(lowered(threshold, __builtin_sqrt(samples + 18))) {}
+
+  template <class F>
+  DSCAN_INLINE F operator()(const F (&table)[2][3][3], const F (&n)[2]) const {
+    const float added = kProportional ? 0.0f : 9.0f;
+    const F inverse = 1.0f / (n[0] + n[1] + 2 * added);
+    const F f = (n[0] + added) * inverse, g = (n[1] + added) * inverse;
+    F sum = F{};
+    DSCAN_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      F square[3], total[3];
+      DSCAN_UNROLL
+      for (int j = 0; j < 3; ++j) {
+        const F x = table[0][i][j], y = table[1][i][j];
+        // Proportional pseudocounts cancel in the difference.
+        const F difference = kProportional ? x * g - y * f : (x + 1.0f) * g - (y + 1.0f) * f;
+        square[j] = difference * difference;
+        total[j] = x + y + 2.0f;
+      }
+      // Division is slow, so three cells share a denominator.
+      const F both = total[0] * total[1];
+      sum += ((square[0] * total[1] + square[1] * total[0]) * total[2] + square[2] * both) /
+             (both * total[2]);
+    }
+    return sum - cutoff * f * g;
+  }
+};
+
+// r2 of haplotypes. Neither product in the determinant exceeds the root of the denominator, so
+// their cancellation costs r only a few roundings, whatever the frequencies.
+struct HaplotypeR2Screen {
+  static constexpr int kGroups = 1, kLevels = 2;
+  float cutoff;
+
+  DSCAN_INLINE HaplotypeR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  template <class F>
+  DSCAN_INLINE F operator()(const F (&table)[1][2][2], const F (&)[1]) const {
+    const auto& t = table[0];
+    const F determinant = t[0][0] * t[1][1] - t[0][1] * t[1][0];
+    const F spread_a = (t[0][0] + t[0][1]) * (t[1][0] + t[1][1]);
+    const F spread_b = (t[0][0] + t[1][0]) * (t[0][1] + t[1][1]);
+    return determinant * determinant - cutoff * spread_a * spread_b;
+  }
+};
+
+// r2 of allele counts. The textbook sums cancel badly when ALT is nearly fixed. Instead the
+// covariance is summed over the four ways to cut the table into 2 x 2, each as safe as above, and
+// the variances are sums of positive terms.
+struct GenotypeR2Screen {
+  static constexpr int kGroups = 1, kLevels = 3;
+  float cutoff;
+
+  DSCAN_INLINE GenotypeR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  template <class F>
+  static DSCAN_INLINE F spread(F n0, F n1, F n2) {
+    return n1 * (n0 + n2) + 4.0f * n0 * n2;
+  }
+
+  // The two determinants of a table of two rows.
+  template <class F>
+  static DSCAN_INLINE F cuts(const F (&low)[3], const F (&high)[3]) {
+    return (low[0] * (high[1] + high[2]) - high[0] * (low[1] + low[2])) +
+           ((low[0] + low[1]) * high[2] - (high[0] + high[1]) * low[2]);
+  }
+
+  template <class F>
+  DSCAN_INLINE F operator()(const F (&table)[1][3][3], const F (&)[1]) const {
+    const auto& t = table[0];
+    F lower[3], upper[3], row[3], column[3];
+    DSCAN_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      lower[i] = t[0][i] + t[1][i];
+      upper[i] = t[1][i] + t[2][i];
+      row[i] = t[i][0] + t[i][1] + t[i][2];
+      column[i] = lower[i] + t[2][i];
+    }
+    const F covariance = cuts(t[0], upper) + cuts(lower, t[2]);
+    return covariance * covariance -
+           cutoff * spread(row[0], row[1], row[2]) * spread(column[0], column[1], column[2]);
+  }
+};
+
+// Calls visit(name, Tag<Screen>) for every screen: the one list of them.
+template <class Screen>
+struct Tag {
+  using Type = Screen;
+};
+
+template <class Visit>
+DSCAN_INLINE void for_each_screen(Visit&& visit) {
+  visit("chi8_paper", Tag<Chi8Screen<false>>{});
+  visit("chi8_proportional", Tag<Chi8Screen<true>>{});
+  visit("r2_haplotype", Tag<HaplotypeR2Screen>{});
+  visit("r2_genotype", Tag<GenotypeR2Screen>{});
+}
+
+}  // namespace dscan

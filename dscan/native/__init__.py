@@ -1,0 +1,16 @@
+"""The compiled extension, or an error that says why it is missing."""
+
+from pathlib import Path
+
+from dscan.errors import DscanError
+
+try:
+    import dscan._native as native
+except ImportError as error:
+    raise DscanError(
+        f"dscan's compiled extension cannot be loaded from {Path(__file__).parents[1]} ({error}). "
+        "If that is a source checkout, it hides the installed package: run from another folder, "
+        "or run `make install` in the checkout and use its .venv."
+    ) from error
+
+__all__ = ["native"]

@@ -1,0 +1,72 @@
+#include "dscan/native/select_bits.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+namespace dscan {
+namespace {
+
+constexpr int kRounds = 6;
+
+// How to close up one word. A kept bit moves down by the number of dropped bits below it; round r
+// moves the bits that have bit r of that distance set, and no two ever meet.
+struct Plan {
+  size_t word, first_bit;
+  uint64_t mask, moves[kRounds];
+};
+
+std::vector<Plan> make_plans(const std::vector<uint64_t>& mask) {
+  std::vector<Plan> plans;
+  size_t first_bit = 0;
+  for (size_t word = 0; word < mask.size(); ++word) {
+    if (!mask[word]) continue;
+    Plan plan{word, first_bit, mask[word], {}};
+    int kept = 0;
+    for (uint64_t left = mask[word]; left; left &= left - 1, ++kept) {
+      int place = __builtin_ctzll(left);
+      const int distance = place - kept;
+      for (int round = 0; round < kRounds; ++round) {
+        plan.moves[round] |= uint64_t((distance >> round) & 1) << place;
+        place -= distance & (1 << round);
+      }
+    }
+    first_bit += kept;
+    plans.push_back(plan);
+  }
+  return plans;
+}
+
+}  // namespace
+
+size_t count_bits(const uint8_t* mask, size_t bytes) {
+  size_t count = 0;
+  for (size_t i = 0; i < bytes; ++i) count += __builtin_popcount(mask[i]);
+  return count;
+}
+
+void select_bits(const uint8_t* rows, size_t row_count, size_t row_bytes, const uint8_t* mask,
+                 uint8_t* out) {
+  const size_t out_bytes = (count_bits(mask, row_bytes) + 7) / 8;
+  if (out_bytes == 0) return;
+  std::vector<uint64_t> source((row_bytes + 7) / 8), target(out_bytes / 8 + 2);
+  std::memcpy(source.data(), mask, row_bytes);
+  const std::vector<Plan> plans = make_plans(source);
+  for (size_t row = 0; row < row_count; ++row) {
+    std::memcpy(source.data(), rows + row * row_bytes, row_bytes);
+    std::fill(target.begin(), target.end(), 0);
+    for (const Plan& plan : plans) {
+      uint64_t x = source[plan.word] & plan.mask;
+      for (int round = 0; round < kRounds; ++round) {
+        const uint64_t moving = x & plan.moves[round];
+        x = (x ^ moving) | (moving >> (1 << round));
+      }
+      const size_t shift = plan.first_bit % 64;
+      target[plan.first_bit / 64] |= x << shift;
+      target[plan.first_bit / 64 + 1] |= (x >> 1) >> (63 - shift);
+    }
+    std::memcpy(out + row * out_bytes, target.data(), out_bytes);
+  }
+}
+
+}  // namespace dscan

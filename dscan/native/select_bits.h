@@ -1,0 +1,16 @@
+// Picks samples out of bit-packed rows without unpacking them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dscan {
+
+size_t count_bits(const uint8_t* mask, size_t bytes);
+
+// Copies the bits of each row that `mask` marks, closed up and low bit first, into rows of
+// (count_bits(mask) + 7) / 8 bytes.
+void select_bits(const uint8_t* rows, size_t row_count, size_t row_bytes, const uint8_t* mask,
+                 uint8_t* out);
+
+}  // namespace dscan

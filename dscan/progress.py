@@ -1,0 +1,22 @@
+"""How long-running work reports on itself. The library reports; the command line draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Where a piece of work stands."""
+
+    stage: str
+    """`import` (counted in bytes), `count` (in variants) or `scan` (in pairs)."""
+    done: int
+    total: int
+    hits: int = 0
+
+
+Reporter = Callable[[Progress], None]
+
+
+def ignore(_: Progress) -> None:
+    """The reporter for callers who did not ask for one."""
