@@ -51,7 +51,7 @@ struct Call {
 class Parser {
  public:
   Parser(size_t samples, VcfRecords& out)
-      : samples_(samples), row_bytes_((samples + 7) / 8), out_(out) {}
+      : samples_(samples), row_bytes_((samples + 63) / 64 * 8), out_(out) {}
 
   void parse(Text line) {
     line_ = line;

@@ -15,7 +15,7 @@ struct VcfRecords {
   std::string labels;  // CHROM, ID, REF and ALT of each variant, each followed by a tab
   std::vector<int64_t> positions;
   std::vector<uint8_t> phase_sets;  // whether a phased heterozygote names a phase set
-  std::vector<uint8_t> bits;        // [variant][plane][byte]
+  std::vector<uint8_t> bits;        // [variant][plane][byte], rows padded to 8 bytes
   size_t lines = 0;                 // read so far; after an error, the last is the bad one
   std::string error;                // empty when all lines were read
   size_t multiallelic = 0, without_genotypes = 0;

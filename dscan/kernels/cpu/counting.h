@@ -25,13 +25,9 @@ struct Counting {
   using Sum = typename Isa::Sum;
   static constexpr int kLanes = Isa::kLanes;
 
-  static DSCAN_INLINE Int get(const int32_t* from) {
-    Int value;
-    __builtin_memcpy(&value, from, sizeof value);
-    return value;
-  }
-
-  static DSCAN_INLINE void put(int32_t* to, Int value) { __builtin_memcpy(to, &value, sizeof value); }
+  // A vector may alias its element type, and every array here starts on a cache line.
+  static DSCAN_INLINE Int get(const int32_t* from) { return *reinterpret_cast<const Int*>(from); }
+  static DSCAN_INLINE void put(int32_t* to, Int value) { *reinterpret_cast<Int*>(to) = value; }
 
   // Counts every plane of strip `a` against every plane of strip `b` over some words, into
   // out[variant of a][plane of a][plane of b][variant of b]. It adds to `out` unless `fresh`.
@@ -81,7 +77,9 @@ struct Counting {
       const Gap *gap = list + first[v], *const end = list + first[v + 1];
       bool overwrite = fresh;
       do {
-        Sum sums[kPlanes * kVectors] = {};
+        Sum sums[kPlanes * kVectors];
+        DSCAN_UNROLL
+        for (Sum& sum : sums) sum = Sum{};
         const Gap* stop = end - gap < Isa::kSteps ? end : gap + Isa::kSteps;
         for (; gap < stop; ++gap) {
           const auto word = Isa::broadcast(gap->bits);

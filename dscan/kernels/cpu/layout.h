@@ -30,11 +30,11 @@ struct OperandView {
   int variants, groups, planes, words, slab_count;
   int group_size[kMaxGroups];
   const Slab* slabs;
-  const uint32_t* values;    // [strip][word][plane][kStrip]
-  const int32_t* totals;     // [strip][group][planes, then missing][kStrip]
-  const uint32_t* missing;   // [strip][word][kStrip]; null when no call is missing
-  const Gap* gaps;           // sorted by slab, then variant
-  const size_t* first_gap;   // [slab][padded variant], and one more for the end
+  const uint32_t* values;   // [strip][word][plane][kStrip]
+  const int32_t* totals;    // [strip][group][planes, then missing][kStrip]
+  const uint32_t* missing;  // [strip][word][kStrip]; null when no call is missing
+  const Gap* gaps;          // sorted by slab, then variant
+  const size_t* first_gap;  // [slab][padded variant], and one more for the end
   size_t padded_variants;
 };
 

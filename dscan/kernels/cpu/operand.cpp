@@ -108,7 +108,8 @@ void Operand::pack(const GroupBits& source, int group, int first_word) {
     for (int p = 0; p < planes + (missing_ != nullptr); ++p) {
       const uint8_t* rows = source.bits + (size_t(p) * view_.variants + first) * source.row_bytes;
       int32_t* totals = &totals_[((strip * view_.groups + group) * (planes + 1) + p) * kStrip];
-      uint32_t* out = p < planes ? &values_[(line * planes + p) * kStrip] : &missing_[line * kStrip];
+      uint32_t* out =
+          p < planes ? &values_[(line * planes + p) * kStrip] : &missing_[line * kStrip];
       interleave(rows, count, source.row_bytes, out, p < planes ? planes * kStrip : kStrip, totals);
     }
   }

@@ -1,0 +1,3 @@
+from dscan.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""Genotype calls as bit planes: what every reader yields and the store keeps."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits = NDArray[np.uint8]
+"""Rows of one bit for each sample, low bit first, padded with zeros to whole 64-bit words."""
+
+PLANES = (
+    "het",
+    "hom_alt",  # also a haploid ALT call
+    "missing",
+    "haploid",
+    "phased",  # a heterozygote whose phase is known
+    "alt_first",  # a phased heterozygote with ALT on its first haplotype
+)
+
+MAX_POSITION = 2**40 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variants:
+    """Consecutive variants of an input."""
+
+    contig: Sequence[str]
+    position: NDArray[np.int64]
+    id: Sequence[str]
+    ref: Sequence[str]
+    alt: Sequence[str]
+    planes: Mapping[str, Bits]
+    """A row for each variant. A plane that is left out has no bit set."""
+    has_phase_set: NDArray[np.bool_] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Genotypes:
+    """An input that is being read."""
+
+    format: str
+    samples: Sequence[str]
+    variants: Iterable[Variants]
+    families: Sequence[str] | None = None
+    phenotypes: Sequence[str] | None = None
+    """As the input spells them."""
+    plink_contigs: bool = False
+    """Whether contigs 23, 24 and 26 may be PLINK's names for X, Y and MT."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """How often each awkward case was met; complete once `variants` is exhausted."""
+
+
+def row_bytes(samples: int) -> int:
+    return (samples + 63) // 64 * 8
+
+
+def pack(flags: NDArray[np.bool_]) -> Bits:
+    """Pack the last axis, which has one flag for each sample."""
+    packed = np.packbits(flags, axis=-1, bitorder="little")
+    padded = np.zeros((*flags.shape[:-1], row_bytes(flags.shape[-1])), np.uint8)
+    padded[..., : packed.shape[-1]] = packed
+    return padded
+
+
+def count(bits: Bits) -> NDArray[np.int32]:
+    """The number of bits set in each row."""
+    counts: NDArray[np.int32] = np.bitwise_count(bits.view(np.uint64)).sum(-1, dtype=np.int32)
+    return counts

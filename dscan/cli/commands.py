@@ -1,0 +1,156 @@
+"""The commands. Each imports the library only when it runs, so that --help is quick."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import dscan
+from dscan.cli.console import reporting
+from dscan.cli.parameters import with_options
+from dscan.display import as_text, printable
+from dscan.options import ClusterOptions, EpistasisOptions, ExportOptions, LdOptions, OutputOptions
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Input = Annotated[
+    str, typer.Argument(metavar="INPUT", help="A store, a VCF, or a PLINK .bed or its prefix.")
+]
+ResultPath = Annotated[
+    str, typer.Option("--output", "-o", metavar="RESULT", help="The folder for the hit table.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
+
+_CONTINUE = (
+    "What was finished is kept: run the same command again, without --overwrite, to continue."
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"dscan {dscan.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Scan every pair of genetic variants for interaction or linkage disequilibrium."""
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the files.")] = Path(
+        "dscan-demo"
+    ),
+) -> None:
+    """Simulate a study, run both scans and say what was found."""
+    with reporting() as progress:
+        from dscan.demo import run_demo
+
+        done = run_demo(folder, progress)
+    vcf, table, store, hits, ld = (
+        shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+        for path in (
+            done.genotypes,
+            done.phenotypes,
+            done.store,
+            folder / "epistasis",
+            folder / "ld",
+        )
+    )
+    verdict = "is the best hit" if done.found_planted_pair else "was NOT found"
+    lines = [
+        "Simulated a study in which planted_a and planted_b act together but not alone. Then ran:",
+        f"\n$ dscan import {vcf} -o {store}\n{dscan.open_store(done.store)}",
+        f"\n$ dscan epistasis {store} --pheno {table} -o {hits}\n{done.epistasis}",
+        f"\n$ dscan ld {store} --window-kb 100 -o {ld}\n{done.ld}",
+        f"\nThe planted pair {verdict}. For a spreadsheet: dscan export {hits} -o hits.tsv",
+    ]
+    typer.echo(printable("\n".join(lines)))
+    if not done.found_planted_pair:
+        raise typer.Exit(1)
+
+
+@app.command("import")
+@with_options(OutputOptions)
+def import_(
+    input: Annotated[
+        str, typer.Argument(metavar="INPUT", help="A VCF, or a PLINK .bed or its prefix.")
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="STORE", help="The folder for the store.")
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Import genotypes into a store, to scan them more than once."""
+    with reporting(quiet, "No store was written.") as progress:
+        store = dscan.import_genotypes(input, output, progress=progress, **options)
+    if not quiet:
+        typer.echo(str(store))
+
+
+@app.command()
+@with_options(EpistasisOptions, ClusterOptions, OutputOptions)
+def epistasis(input: Input, output: ResultPath, *, quiet: Quiet = False, **options: Any) -> None:
+    """Test pairs of variants for joint association with case status."""
+    _scan("epistasis", input, output, quiet, options)
+
+
+@app.command()
+@with_options(LdOptions, ClusterOptions, OutputOptions)
+def ld(input: Input, output: ResultPath, *, quiet: Quiet = False, **options: Any) -> None:
+    """Measure linkage disequilibrium between pairs of variants."""
+    _scan("ld", input, output, quiet, options)
+
+
+def _scan(kind: str, input: str, output: str, quiet: bool, options: dict[str, Any]) -> None:
+    with reporting(quiet, _CONTINUE) as progress:
+        result = getattr(dscan, kind)(input, output, progress=progress, **options)
+    if not quiet:
+        from dscan.results.summary import summarise
+
+        # The warnings were printed as they arose.
+        typer.echo(as_text(*summarise(result.info(), warnings=False)))
+
+
+@app.command()
+def info(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A store or a result.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Describe a store or a result, finished or not."""
+    from dscan.api import open_either
+
+    found = open_either(path)
+    typer.echo(json.dumps(found.info(), indent=2) if as_json else str(found))
+
+
+@app.command()
+@with_options(ExportOptions)
+def export(
+    result: Annotated[str, typer.Argument(metavar="RESULT", help="The output of a scan.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
+    ],
+    **options: Any,
+) -> None:
+    """Write the hits as text: epistasis best first, LD in genome order."""
+    with reporting(on_interrupt="No file was written."):
+        dscan.open_result(result).export(output, **options)

@@ -1,0 +1,106 @@
+"""Progress and messages, on stderr."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from dscan.display import duration, printable, size
+from dscan.progress import Progress, Reporter, ignore
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+INTERRUPTED = 130
+
+# Work that ends sooner than the first figure shows no progress at all.
+_TERMINAL_SECONDS = (0.3, 0.1)
+_PLAIN_SECONDS = (5.0, 30.0)
+_STAGES = {"import": "Importing", "count": "Counting variants", "scan": "Scanning"}
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time: while a bar is drawn, Rich replaces it to print above the bar.
+        sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
+
+
+class _Meter:
+    """A bar on a terminal, and an occasional plain line elsewhere."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        delay, self._interval = _TERMINAL_SECONDS if self._terminal else _PLAIN_SECONDS
+        self._due = time.monotonic() + delay
+        self._first: tuple[Progress, float] | None = None
+        self._live: Live | None = None
+
+    def __call__(self, progress: Progress) -> None:
+        now = time.monotonic()
+        first = self._first
+        if first is None or (first[0].stage, first[0].total) != (progress.stage, progress.total):
+            first = self._first = progress, now
+        if now < self._due:
+            return
+        self._due = now + self._interval
+        rate = (progress.done - first[0].done) / (now - first[1]) if now > first[1] else 0.0
+        label, detail = _STAGES[progress.stage], _detail(progress, rate)
+        if self._terminal:
+            self._draw(label, progress, detail)
+        else:
+            sys.stderr.write(f"{label}: {detail}\n")
+
+    def _draw(self, label: str, progress: Progress, detail: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        if self._live is None:
+            self._live = Live(
+                console=Console(stderr=True),
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,
+            )
+            self._live.start()
+        row = Table.grid(padding=(0, 1))
+        row.add_row(label, ProgressBar(progress.total, progress.done, width=16), detail)
+        self._live.update(row, refresh=True)
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+
+
+def _detail(progress: Progress, rate: float) -> str:
+    parts = [f"{progress.done / max(progress.total, 1):.0%}"]
+    if rate > 0 and progress.stage == "import":
+        parts.append(f"{size(rate)}/s")
+    if progress.stage == "scan":
+        parts += [f"{rate:.3g} pairs/s"] * (rate > 0) + [f"{progress.hits:,} hits"]
+    if rate > 0:
+        parts.append(f"{duration((progress.total - progress.done) / rate)} left")
+    return ", ".join(parts)
+
+
+@contextmanager
+def reporting(quiet: bool = False, on_interrupt: str = "") -> Iterator[Reporter]:
+    """Show the library's messages, and give the reporter for its progress."""
+    logger, handler, meter = logging.getLogger("dscan"), _Messages(), _Meter()
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield ignore if quiet else meter
+    except KeyboardInterrupt:
+        meter.close()
+        sys.stderr.write(f"Interrupted. {on_interrupt}".strip() + "\n")
+        raise typer.Exit(INTERRUPTED) from None
+    finally:
+        meter.close()
+        logger.removeHandler(handler)

@@ -1,0 +1,1 @@
+"""Runs tiles on Dask workers. It knows tiles and workers, not genetics."""

@@ -1,0 +1,51 @@
+"""Labelled facts as text or HTML. Text from users' files is never taken for markup."""
+
+from collections.abc import Sequence
+from html import escape
+
+Facts = Sequence[tuple[str, str]]
+"""Rows of a label and a text. An empty label continues the row above."""
+
+
+def printable(text: str) -> str:
+    """`text` with anything that could steer a terminal spelt out."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def as_text(title: str, facts: Facts) -> str:
+    width = max(len(label) for label, _ in facts)
+    return printable("\n".join([title, *(f"  {label:{width}}  {text}" for label, text in facts)]))
+
+
+def as_html(title: str, facts: Facts) -> str:
+    # MathJax would otherwise typeset whatever lies between two dollar signs.
+    left = 'style="text-align:left" class="tex2jax_ignore mathjax_ignore"'
+    rows = "".join(
+        f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(text)}</td></tr>"
+        for label, text in facts
+    )
+    return f"<table><caption {left}>{escape(title)}</caption>{rows}</table>"
+
+
+def listing(names: Sequence[str], most: int = 30) -> str:
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"

@@ -1,0 +1,213 @@
+"""Case status, from a .fam's sixth column or from a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.display import listing
+from dscan.errors import InputError
+from dscan.formats.sample_table import SampleTable, as_number, plain_name, read_sample_table
+
+_MISSING = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    ".",
+    "-",
+    "?",
+    "-9",
+    "missing",
+    "unknown",
+}
+_CASE_WORDS = {"case", "cases", "affected", "true", "yes"}
+_CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "false", "no"}
+# Columns of a pedigree, which are used only if asked for by name.
+_NOT_PHENOTYPES = {"sex", "gender", "pat", "mat", "father", "mother", "sid"}
+# A column with more values than this is no case status with a few slips of the pen.
+_MOST_VALUES = 6
+
+Values = tuple[str, str] | None
+"""What the user says means case and control."""
+
+
+@dataclass(frozen=True)
+class Phenotype:
+    case: NDArray[np.bool_]
+    control: NDArray[np.bool_]
+    source: str
+    coding: str
+    absent: int = 0
+    """Samples that the file does not name."""
+    unmatched: int = 0
+    """Rows that name no sample."""
+
+
+def from_fam(cells: Sequence[str], values: Values = None) -> Phenotype:
+    tokens = [_token(cell) for cell in cells]
+    place = "The phenotype in column 6 of the .fam"
+    return _decode(tokens, set(tokens), place, "the .fam", values, is_fam=True)
+
+
+def from_file(
+    path: Path,
+    samples: Sequence[str],
+    families: Sequence[str] | None,
+    column_name: str | None = None,
+    values: Values = None,
+) -> Phenotype:
+    table = read_sample_table(path, samples, families)
+    column = _named_column(table, column_name) if column_name else _only_column(table)
+    tokens = [""] * len(samples)
+    lines: dict[int, int] = {}
+    for sample, row in table.matched:
+        token = _token(row.cell(column))
+        if sample in lines and token != tokens[sample]:
+            raise InputError(
+                f"{path}, lines {lines[sample]} and {row.line}: sample {samples[sample]!r} has two "
+                "different phenotypes. Remove one."
+            )
+        tokens[sample], lines[sample] = token, row.line
+    # Rows of other samples still tell which coding the file uses.
+    seen = set(tokens) | ({"0", "1", "2"} & {_token(row.cell(column)) for row in table.unmatched})
+    name = table.name_of(column)
+    first_lines = {tokens[sample]: line for sample, line in reversed(lines.items())}
+    found = _decode(
+        tokens,
+        seen,
+        f"The phenotype ({name}) in {path}",
+        f"{path.name}, {name}",
+        values,
+        first_lines,
+    )
+    absent = len(samples) - len(lines)
+    return Phenotype(
+        found.case, found.control, found.source, found.coding, absent, len(table.unmatched)
+    )
+
+
+def _token(cell: str) -> str:
+    """One spelling for each value; empty if it is missing."""
+    number = as_number(cell)
+    token = cell.strip().casefold() if number is None else f"{number + 0.0:.15g}"
+    return "" if token in _MISSING else token
+
+
+def _named_column(table: SampleTable, wanted: str) -> int:
+    for same in (
+        lambda i: table.name_of(i) == wanted,
+        lambda i: plain_name(table.name_of(i)) == plain_name(wanted),
+        lambda i: str(i + 1) == wanted,
+    ):
+        found = [column for column in table.columns if same(column)]  # type: ignore[no-untyped-call]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                f"{table.path} has {len(found)} columns named {wanted!r}. Give --pheno-name the "
+                f"number of one: {listing([str(i + 1) for i in found])}."
+            )
+    raise InputError(
+        f"{table.path} has no column {wanted!r}. Give --pheno-name one of: "
+        f"{listing([table.name_of(i) for i in table.columns])}."
+    )
+
+
+def _only_column(table: SampleTable) -> int:
+    columns = table.columns
+    if not columns:
+        raise InputError(f"{table.path} holds only sample names. Add a column of case status.")
+    if len(columns) == 1:
+        return columns[0]
+    if table.header:
+        possible = [
+            column
+            for column in columns
+            if plain_name(table.name_of(column)) not in _NOT_PHENOTYPES
+            and len({_token(row.cell(column)) for _, row in table.matched} - {""}) <= _MOST_VALUES
+        ]
+        if len(possible) == 1:
+            return possible[0]
+        columns = possible or columns
+    raise InputError(
+        f"{table.path} has several columns that could be the phenotype: "
+        f"{listing([table.name_of(i) for i in columns])}. Choose one with --pheno-name."
+    )
+
+
+def _decode(
+    tokens: list[str],
+    seen: set[str],
+    place: str,
+    source: str,
+    values: Values,
+    first_lines: dict[str, int] | None = None,
+    *,
+    is_fam: bool = False,
+) -> Phenotype:
+    seen = seen - {""}
+    if values:
+        cases, controls = {_token(values[0])}, {_token(values[1])}
+        if cases == controls or "" in cases | controls:
+            raise InputError(
+                "--case-value and --control-value must differ, and neither can mean missing."
+            )
+    elif not seen or (is_fam and seen == {"0"}):
+        raise InputError(f"{place} is missing for every sample. Give case status with --pheno.")
+    else:
+        cases, controls = _coding(seen, place, first_lines or {}, is_fam)
+    case = np.array([token in cases for token in tokens])
+    control = np.array([token in controls for token in tokens])
+    coding = f"{_either(cases)} for cases, {_either(controls)} for controls"
+    if not case.any() or not control.any():
+        lacking = " and ".join(
+            n for n, m in [("no cases", case), ("no controls", control)] if not m.any()
+        )
+        if seen == {"1"} and not values:
+            lacking = "either no cases or no controls"
+        raise InputError(
+            f"{place} has {lacking}: its values are {listing(sorted(set(tokens) - {''}), 6)}. "
+            "The test needs both. Give another phenotype with --pheno, or say what the values "
+            "mean with --case-value and --control-value."
+        )
+    if others := sorted(seen - cases - controls):
+        coding += f", {listing(others, 6)} read as missing"
+    return Phenotype(case, control, source, coding)
+
+
+def _coding(
+    seen: set[str], place: str, first_lines: dict[str, int], is_fam: bool
+) -> tuple[set[str], set[str]]:
+    if seen <= {"0", "1"}:
+        return {"1"}, {"0"}
+    if seen <= {"0", "1", "2"}:
+        if len(seen) == 3 and not is_fam:
+            raise InputError(
+                f"{place} holds 0, 1 and 2, which is ambiguous. Say what they mean with "
+                "--case-value and --control-value: for PLINK's coding, 2 and 1."
+            )
+        return {"2"}, {"1"}
+    if seen <= _CASE_WORDS | _CONTROL_WORDS:
+        return seen & _CASE_WORDS, seen & _CONTROL_WORDS
+    if len(seen) > _MOST_VALUES and all(as_number(token) is not None for token in seen):
+        raise InputError(
+            f"{place} is quantitative, with {len(seen):,} different values. The test needs cases "
+            "and controls: give a column of them with --pheno and --pheno-name."
+        )
+    odd = sorted(seen - {"0", "1", "2"} - _CASE_WORDS - _CONTROL_WORDS) or sorted(seen)
+    line = f" ({odd[0]!r} is on line {first_lines[odd[0]]})" if odd[0] in first_lines else ""
+    raise InputError(
+        f"{place} holds {listing(sorted(seen), 8)}{line}, not 1/2, 0/1 or case/control. If it is "
+        "not quantitative, correct it or say what the values mean with --case-value and "
+        "--control-value."
+    )
+
+
+def _either(tokens: Iterable[str]) -> str:
+    return " or ".join(token if token.isdecimal() else repr(token) for token in sorted(tokens))

@@ -1,0 +1,219 @@
+"""Tables with a row for each sample, as people and spreadsheets write them.
+
+Such a file does not say how it is separated, where it starts or which column names the samples.
+The study's sample names settle all three: the right reading is the one that finds them.
+"""
+
+import csv
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from dscan.display import listing
+from dscan.errors import InputError
+from dscan.formats.streams import numbered_lines, open_file
+
+_SEPARATORS = ("\t", ",", ";", "|", " ")
+_ID_NAME = re.compile(r"iid|id2?|eid|(sample|subject|individual|participant)s?(id|name)?")
+_FAMILY_NAME = re.compile(r"fid|id1|fam(ily)?(id)?")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class SampleTable:
+    path: Path
+    header: list[str] | None
+    columns: list[int]
+    """Those that hold something other than the samples' names."""
+    matched: list[tuple[int, Row]]
+    """A sample of the study, by its place, and a row that names it."""
+    unmatched: list[Row]
+
+    def name_of(self, column: int) -> str:
+        return (self.header and Row(0, self.header).cell(column)) or f"column {column + 1}"
+
+
+def plain_name(heading: str) -> str:
+    """A heading without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def as_number(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+
+
+def read_sample_table(
+    path: Path, samples: Sequence[str], families: Sequence[str] | None
+) -> SampleTable:
+    with open_file(path) as file:
+        if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
+    lines = list(numbered_lines(path))
+    known = set(samples)
+    separator, rows = max(
+        ((separator, _split(lines, separator)) for separator in _SEPARATORS),
+        key=lambda reading: sum(_names_a_sample(row, known) for row in reading[1]),
+    )
+    if not any(_names_a_sample(row, known) for row in rows):
+        raise _no_match(path, samples)
+    header, rows = _find_header(rows, known)
+    name, family = _find_names(header, rows, known)
+    matched, unmatched = _match(path, rows, name, family, samples, families)
+    if not matched:
+        raise _no_match(path, samples)
+    used = {i for _, row in matched for i, cell in enumerate(row.cells) if cell}
+    used |= {i for i, heading in enumerate(header or []) if heading}
+    if header and not header[0]:
+        used.discard(0)  # the row numbers that R and pandas write
+    columns = sorted(used - {name, family})
+    _check_widths(path, separator, header, [row for _, row in matched], name, columns)
+    return SampleTable(path, header, columns, matched, unmatched)
+
+
+def _no_match(path: Path, samples: Sequence[str]) -> InputError:
+    return InputError(
+        f"No row of {path} has the name of a sample and a value beside it. The samples are named "
+        f"{listing(samples, 3)}. Write them exactly so, in a column headed IID."
+    )
+
+
+def _split(lines: list[tuple[int, str]], separator: str) -> list[Row]:
+    rows = []
+    for number, line in lines:
+        text = re.sub(r"\s", " ", line.strip()) if separator == " " else line
+        cells = text.split(separator)
+        if '"' in text or separator == " ":
+            try:
+                (cells,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
+            except csv.Error:
+                continue
+        cells = [cell.strip().strip("\ufeff\u200b") for cell in cells]
+        if any(cells):
+            rows.append(Row(number, cells))
+    return rows
+
+
+def _names_a_sample(row: Row, known: set[str]) -> bool:
+    return len(row.cells) > 1 and (
+        not known.isdisjoint(row.cells) or "_".join(row.cells[:2]) in known
+    )
+
+
+def _find_header(rows: list[Row], known: set[str]) -> tuple[list[str] | None, list[Row]]:
+    """The header, if there is one, and the rows of data."""
+    named = [row for row in rows if _names_a_sample(row, known)]
+    width = Counter(len(row.cells) for row in named).most_common(1)[0][0]
+    values = {(i, cell) for row in named for i, cell in enumerate(row.cells) if cell}
+
+    def could_head(row: Row) -> bool:
+        return width - 1 <= len(row.cells) <= width + 1 and sum(map(bool, row.cells)) > 1
+
+    def has_id_name(row: Row) -> bool:
+        return any(_ID_NAME.fullmatch(plain_name(cell)) for cell in row.cells)
+
+    def is_data(row: Row) -> bool:
+        return row.cells[0].startswith("#") or any(
+            (i, cell) in values or as_number(cell) is not None for i, cell in enumerate(row.cells)
+        )
+
+    above = [row for row in rows[: rows.index(named[0])] if could_head(row)]
+    headers = [row for row in above if has_id_name(row)] or [r for r in above if not is_data(r)]
+    top = headers[-1] if headers else Row(0, [])
+    data = [
+        row
+        for row in rows
+        if row.line > top.line
+        and row.cells != top.cells
+        and (not row.cells[0].startswith("#") or row.cells[0] in known)
+    ]
+    if not headers:
+        return None, data
+    header = top.cells[1:] if top.cells[0] == "#" else top.cells
+    # R gives its column of row names no heading.
+    if len(header) == width - 1 and any(row.cell(width - 1) for row in named):
+        header = ["", *header]
+    return header, data
+
+
+def _find_names(
+    header: list[str] | None, rows: list[Row], known: set[str]
+) -> tuple[int, int | None]:
+    """The column of sample names, and that of family names if there is one."""
+    width = max(len(row.cells) for row in rows)
+    found = [len(known & {row.cell(i) for row in rows}) for i in range(width)]
+    if header is None:
+        two_names = width > 2 and found[1] >= found[0]
+        return (1, 0) if two_names else (found.index(max(found)), None)
+    headings = [plain_name(Row(0, header).cell(i)) for i in range(width)]
+    family = next((i for i, text in enumerate(headings) if _FAMILY_NAME.fullmatch(text)), None)
+    if "iid" in headings:
+        return headings.index("iid"), family
+    labelled = [i for i, text in enumerate(headings) if _ID_NAME.fullmatch(text) and found[i]]
+    others = [i for i in range(width) if i != family or found[i] > max(found[i + 1 :], default=0)]
+    name = max(labelled or others, key=found.__getitem__)
+    return name, None if name == family else family
+
+
+def _match(
+    path: Path,
+    rows: list[Row],
+    name: int,
+    family: int | None,
+    samples: Sequence[str],
+    families: Sequence[str] | None,
+) -> tuple[list[tuple[int, Row]], list[Row]]:
+    places = defaultdict(list)
+    for place, sample in enumerate(samples):
+        places[sample].append(place)
+    times = Counter(row.cell(name) for row in rows)
+    matched, unmatched = [], []
+    for row in rows:
+        sample = row.cell(name)
+        found = places.get(sample, [])
+        if family is not None:
+            # PLINK joins the two names when it writes a VCF.
+            found = found or places.get(f"{row.cell(family)}_{sample}", [])
+            if families and (len(found) > 1 or times[sample] > 1):
+                found = [place for place in found if families[place] == row.cell(family)]
+        if len(found) > 1:
+            raise InputError(
+                f"{path}, line {row.line}: {len(found)} samples are named {sample!r}, so this row "
+                "cannot be matched. Give both FID and IID, or rename the samples."
+            )
+        if found:
+            matched.append((found[0], row))
+        else:
+            unmatched.append(row)
+    return matched, unmatched
+
+
+def _check_widths(
+    path: Path,
+    separator: str,
+    header: list[str] | None,
+    rows: list[Row],
+    name: int,
+    columns: list[int],
+) -> None:
+    """Refuse rows whose cells may have slipped into other columns."""
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    width = len(header) if header else max(width, name + 2)
+    for row in rows:
+        # Between spaces, an empty cell leaves no trace.
+        short = separator == " " and len(columns) > 1 and len(row.cells) < width
+        if short or any(row.cells[width:]):
+            raise InputError(
+                f"{path}, line {row.line}: expected {width} columns, found {len(row.cells)}. "
+                "Write NA in empty cells, and put quotes around cells that hold the separator."
+            )

@@ -1,0 +1,106 @@
+"""Every option. This imports only the standard library, so that `dscan --help` is quick."""
+
+from dataclasses import dataclass
+
+from dscan.errors import InputError
+from dscan.options.declare import FILE, FLAG, REGION, Options, choice, number, option, text, whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions(Options):
+    overwrite: bool = option(False, FLAG, "Replace what dscan wrote at the output path before.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    format: str = option("tsv", choice("tsv"), "Tab-separated text, gzipped if FILE ends in .gz.")
+    overwrite: bool = option(False, FLAG, "Replace the file if it exists.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(Options):
+    """Where a scan runs. These never change its rows."""
+
+    threads: int | None = option(
+        None, whole(1), "Threads to compute on. By default, every core that dscan may use."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions(Options):
+    """What both scans take. These and their subclasses' options decide the rows."""
+
+    region: str | None = option(
+        None, REGION, "Scan only pairs within this region. Positions are 1-based and inclusive."
+    )
+    region_b: str | None = option(
+        None, REGION, "Pair the variants of --region with those of this region instead."
+    )
+    maf: float | None = option(
+        None, number(0, 0.5), "Leave out variants whose minor allele frequency is below this."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.region_b and not self.region:
+            raise InputError("--region-b is the second of two regions. Give --region too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpistasisOptions(ScanOptions):
+    test: str = option("chi8", choice("chi8"), "Chi-square on the 2 x 9 table, with 8 df.")
+    pheno: str | None = option(
+        None, FILE, "A table of sample names and case status. By default, the .fam's column 6."
+    )
+    pheno_name: str | None = option(
+        None, text("COLUMN"), "The column of --pheno to use, by name or by number from 1."
+    )
+    case_value: str | None = option(None, text("VALUE"), "The phenotype value that means case.")
+    control_value: str | None = option(
+        None, text("VALUE"), "The phenotype value that means control."
+    )
+    ld_width: int = option(
+        100, whole(0), "Skip pairs on one chromosome that are at most this many variants apart."
+    )
+    alpha: float = option(
+        0.05, number(0, 1, above=True), "The family-wise error rate of the Bonferroni thresholds."
+    )
+    max_p: float | None = option(
+        None, number(0, 1, above=True), "Report pairs with p up to this, not Bonferroni's limit."
+    )
+    marginal: str | None = option(
+        None,
+        choice("drop", "keep"),
+        "What to do with variants that are significant on their own. chi8 drops them by default.",
+    )
+    pseudocount: str = option(
+        "paper",
+        choice("paper", "proportional"),
+        "Add 1 to every cell, or share 2 between cases and controls by their numbers.",
+    )
+    keep_nonautosomal: bool = option(False, FLAG, "Scan X, Y and MT too.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.marginal is None:
+            object.__setattr__(self, "marginal", "drop")
+        if self.pheno_name and not self.pheno:
+            raise InputError("--pheno-name names a column of a file. Give --pheno too.")
+        if (self.case_value is None) != (self.control_value is None):
+            raise InputError("--case-value and --control-value go together. Give both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LdOptions(ScanOptions):
+    min_r2: float = option(0.2, number(0, 1), "Report pairs with at least this r2.")
+    method: str = option(
+        "auto",
+        choice("auto", "haplotype", "genotype"),
+        "Count phased haplotypes, or correlate allele counts. auto counts haplotypes where it can.",
+    )
+    window_kb: float | None = option(
+        None, number(0), "Scan only pairs on one chromosome at most this many kilobases apart."
+    )
+    window_variants: int | None = option(
+        None, whole(1), "Scan only pairs on one chromosome at most this many variants apart."
+    )

@@ -1,0 +1,28 @@
+"""Regions as people write them."""
+
+import re
+from dataclasses import dataclass
+
+from dscan.errors import InputError
+
+
+@dataclass(frozen=True)
+class Region:
+    """A contig, or the positions `bounds` of it: 1-based and inclusive."""
+
+    contig: str
+    bounds: tuple[int, int] | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Region":
+        # A contig's name may itself hold a colon, so anything else is left for the store to know.
+        match = re.fullmatch(r"(.+):\s*(\d[\d,]*)\s*-\s*(\d[\d,]*)", text.strip())
+        if not match:
+            return cls(text.strip())
+        start, end = (int(number.replace(",", "")) for number in match.groups()[1:])
+        if start > end:
+            raise InputError(f"The region {text} ends before it starts. Write CHR:START-END.")
+        return cls(match[1], (start, end))
+
+    def __str__(self) -> str:
+        return self.contig + (f":{self.bounds[0]}-{self.bounds[1]}" if self.bounds else "")

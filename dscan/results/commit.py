@@ -1,0 +1,197 @@
+"""Committing tasks' hits exactly once. Only the submitting process does this."""
+
+import io
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dscan.errors import DscanError
+from dscan.outputs import unique
+from dscan.results.folder import Folder
+from dscan.results.log import append, read_state
+from dscan.results.manifest import Manifest
+from dscan.results.parts import unpack_rows, write_part
+from dscan.results.schema import BEST_FIRST, hit_schema
+from dscan.results.sink import Delivery, best_of
+from dscan.tiles import Ranges
+
+PART_ROWS = 2_000_000
+PART_SECONDS = 300.0
+_HELD_BYTES = 32 << 20
+
+
+class TakenOver(DscanError):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """A finished task."""
+
+    tiles: Ranges
+    pairs: int
+    delivery: Delivery
+    tallies: dict[str, int]
+    worker: str
+    device: str
+    threads: int
+    seconds: float
+
+
+class Committer:
+    """Takes a result over from any other run, and adds to it.
+
+    An interruption may come between any two steps. So `state` changes in one assignment, after
+    its record exists, and whatever follows from a record can be done again.
+    """
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self._folder, self._names = folder, manifest.names
+        self._schema = hit_schema(tuple(manifest.figures))
+        self._order = BEST_FIRST[manifest.scan]
+        self._held: list[Outcome] = []
+        self._published = -1
+        self._started = self._committed_at = self._part_at = time.monotonic()
+        self._claim()
+
+    def add(self, outcome: Outcome) -> None:
+        self._held.append(outcome)
+
+    def commit_if_due(self) -> None:
+        """Commit every second at first, and every half minute once a run has lasted an hour."""
+        now = time.monotonic()
+        interval = min(30.0, max(1.0, (now - self._started) / 120))
+        held_bytes = sum(len(outcome.delivery.rows) for outcome in self._held)
+        if self._held and (now - self._committed_at >= interval or held_bytes > _HELD_BYTES):
+            self._commit()
+        if self.state.waiting_hits >= PART_ROWS or now - self._part_at >= PART_SECONDS:
+            self._fill_part()
+
+    def flush(self) -> None:
+        """Commit all that was added, and put all that is committed in the table."""
+        if self._held:
+            self._commit()
+        self._fill_part()
+        self._publish()
+
+    def complete(self, tiles: int) -> None:
+        self.flush()
+        if self.state.tiles != [[0, tiles]]:
+            raise DscanError(f"The log of {self._folder} lacks tiles. Run the scan again.")
+        if not self.state.complete:
+            self._append(complete=True)
+        self._folder.remove(self._names.work)
+
+    def _claim(self) -> None:
+        while True:
+            # Listed before the claim, these can only be the files of runs that it stops.
+            files = self._folder.list(self._names.work)
+            self.state = read_state(self._folder, self._names)
+            self._earlier_seconds = self.state.seconds
+            if self.state.complete:
+                return
+            try:
+                self._append()
+                break
+            except TakenOver:
+                if read_state(self._folder, self._names).number <= self.state.number:
+                    raise
+        for name in set(files) - set(self.state.waiting):
+            self._folder.remove(f"{self._names.work}/{name}")
+        if self.state.parts == 0:
+            # Readers need a file to learn the columns from. The first real part replaces it.
+            empty = io.BytesIO()
+            with write_part(empty, self._schema):
+                pass
+            self._folder.create(self._names.part(0), empty.getvalue())
+
+    def _commit(self) -> None:
+        outcomes, self._held = self._held, []
+        state = self.state
+        few = [outcome.delivery for outcome in outcomes if outcome.delivery.rows]
+        waiting = [f"{unique()}.arrows"] if few else []
+        for name in waiting:
+            with self._folder.write(f"{self._names.work}/{name}") as file:
+                file.writelines(delivery.rows for delivery in few)
+        done = Ranges(state.tiles)
+        tallies = Counter(state.tallies)
+        for outcome in outcomes:
+            done += outcome.tiles
+            tallies.update(outcome.tallies)
+        self._append(
+            publish=[outcome.delivery.file for outcome in outcomes if outcome.delivery.file],
+            tiles=done.to_list(),
+            pairs_done=state.pairs_done + sum(outcome.pairs for outcome in outcomes),
+            hits=state.hits + sum(outcome.delivery.hits for outcome in outcomes),
+            waiting=state.waiting + waiting,
+            waiting_hits=state.waiting_hits + sum(delivery.hits for delivery in few),
+            tallies=dict(tallies),
+            best=best_of(state.best + [r for o in outcomes for r in o.delivery.best], self._order),
+            workers=_with_work(state.workers, outcomes),
+        )
+        self._committed_at = time.monotonic()
+
+    def _fill_part(self) -> None:
+        self._part_at = time.monotonic()
+        waiting = [f"{self._names.work}/{name}" for name in self.state.waiting]
+        if not waiting:
+            return
+        name = f"{unique()}.part"
+        with (
+            self._folder.write(f"{self._names.work}/{name}") as file,
+            write_part(file, self._schema) as part,
+        ):
+            for source in waiting:
+                for batch in unpack_rows(self._folder.read(source)):
+                    part.add(batch)
+        self._append(publish=[name], waiting=[], waiting_hits=0)
+        for source in waiting:
+            self._folder.remove(source)
+
+    def _append(self, publish: list[str] | None = None, **changes: Any) -> None:
+        # Only the last record's files may be unpublished, since only that record is ever read.
+        self._publish()
+        state = replace(
+            self.state,
+            number=self.state.number + 1,
+            publish=publish or [],
+            parts=self.state.parts + len(publish or []),
+            seconds=self._earlier_seconds + time.monotonic() - self._started,
+            **changes,
+        )
+        if not append(self._folder, self._names, state):
+            raise self.taken_over()
+        self.state = state
+        self._publish()
+
+    def _publish(self) -> None:
+        state = self.state
+        if self._published != state.number:
+            for number, name in enumerate(state.publish, state.parts - len(state.publish)):
+                self._folder.publish(f"{self._names.work}/{name}", self._names.part(number))
+            self._published = state.number
+
+    def taken_over(self) -> TakenOver:
+        return TakenOver(
+            f"Another run has taken over {self._folder}, so this one stops. Nothing is lost: "
+            "`dscan info` shows how far the other has come."
+        )
+
+
+def _with_work(workers: list[dict[str, Any]], outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    by_name = {worker["name"]: dict(worker) for worker in workers}
+    for outcome in outcomes:
+        worker = by_name.setdefault(
+            outcome.worker,
+            {
+                "name": outcome.worker,
+                "device": outcome.device,
+                "threads": outcome.threads,
+                "pairs_done": 0,
+                "seconds": 0.0,
+            },
+        )
+        worker["pairs_done"] += outcome.pairs
+        worker["seconds"] += outcome.seconds / outcome.threads
+    return list(by_name.values())

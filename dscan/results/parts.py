@@ -1,0 +1,64 @@
+"""Writing hits as Parquet parts, and packing the few that do not fill one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ROW_GROUP = 131_072
+
+# Nearly every value of these is different, so a dictionary would only cost time.
+_CONTINUOUS = {"statistic", "p", "neglog10_p", "r", "r2", "d", "dprime"}
+
+
+class PartWriter:
+    """Gathers batches into row groups, so its memory does not depend on the number of rows."""
+
+    def __init__(self, writer: pq.ParquetWriter) -> None:
+        self._writer = writer
+        self._batches: list[pa.RecordBatch] = []
+        self._rows = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self._rows += batch.num_rows
+        if self._rows >= ROW_GROUP:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            self._writer.write_table(pa.Table.from_batches(self._batches))
+        self._batches, self._rows = [], 0
+
+
+@contextmanager
+def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
+    with pq.ParquetWriter(
+        file,
+        schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=[name for name in schema.names if name not in _CONTINUOUS],
+        write_statistics=[field.name for field in schema if not pa.types.is_string(field.type)],
+    ) as writer:
+        part = PartWriter(writer)
+        yield part
+        part.flush()
+
+
+def pack_rows(batches: list[pa.RecordBatch]) -> bytes:
+    """Hits as a compressed Arrow stream. Several of these may be joined end to end."""
+    table = pa.Table.from_batches(batches).combine_chunks()
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def unpack_rows(packed: bytes) -> Iterator[pa.RecordBatch]:
+    source = pa.BufferReader(packed)
+    while source.tell() < len(packed):
+        yield from pa.ipc.open_stream(source)

@@ -1,0 +1,174 @@
+"""Reading a result."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dscan.display import as_html, as_text, size
+from dscan.errors import DscanError, InputError
+from dscan.options import ExportOptions
+from dscan.results.folder import Folder
+from dscan.results.log import State, read_state
+from dscan.results.manifest import PRIVATE, read_manifest
+from dscan.results.schema import TABLE_ORDER, hit_schema
+from dscan.results.summary import summarise
+from dscan.system import available_memory
+
+if TYPE_CHECKING:
+    import dask.dataframe
+    import pandas
+
+logger = logging.getLogger(__name__)
+
+# Sorting holds a second copy of the table, and pandas makes a third.
+_COPIES = 3
+
+
+class Result:
+    """The hits of a scan, from `dscan.epistasis`, `dscan.ld` or `dscan.open_result`.
+
+    If the scan is still running, each call sees what has been written by then.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        manifest = read_manifest(folder)
+        if manifest is None and folder.exists(PRIVATE):
+            raise InputError(
+                f"{folder} is unfinished: its scan has not yet begun on the pairs. "
+                "Wait for it, or run it again."
+            )
+        if manifest is None:
+            raise InputError(
+                f"{folder} is not a dscan result. Give the output path of `dscan epistasis` or "
+                "`dscan ld`."
+            )
+        self._folder, self._manifest = folder, manifest
+        self._schema = hit_schema(tuple(manifest.figures))
+
+    @property
+    def path(self) -> str:
+        """The folder of Parquet files, which pandas, pyarrow, Dask and DuckDB can read."""
+        return str(self._folder)
+
+    @property
+    def complete(self) -> bool:
+        return self._state().complete
+
+    def info(self) -> dict[str, Any]:
+        """What `dscan info --json` prints."""
+        manifest, state = self._manifest, self._state()
+        return {
+            "type": "result",
+            "path": self.path,
+            "format_version": manifest.format_version,
+            "scan": manifest.scan,
+            "complete": state.complete,
+            "pairs_tested": manifest.pairs_tested,
+            "pairs_done": state.pairs_done,
+            "hits": state.hits,
+            **state.tallies,
+            "seconds": state.seconds,
+            "workers": state.workers,
+            "input": manifest.input,
+            "options": manifest.options,
+            **manifest.study,
+            "best": state.best,
+            "versions": manifest.versions,
+        }
+
+    def to_arrow(self) -> pa.Table:
+        """All hits: epistasis best first, LD by `index_a` and `index_b`."""
+        parts = self._parts()
+        needed = _COPIES * self._bytes_in_memory(parts)
+        if needed > available_memory():
+            raise DscanError(
+                f"The hits of {self.path} need about {size(needed)} of memory, and "
+                f"{size(available_memory())} is free. Use to_dask(), or export them to a file."
+            )
+        table = pa.Table.from_batches(self._batches(parts), self._schema)
+        return table.sort_by(TABLE_ORDER[self._manifest.scan])
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """All hits, in the order of `to_arrow`."""
+        return self.to_arrow().to_pandas()
+
+    def to_dask(self) -> "dask.dataframe.DataFrame":
+        """The hits as a lazy Dask DataFrame, in no particular order."""
+        from dask.dataframe import read_parquet
+
+        frame: dask.dataframe.DataFrame = read_parquet(
+            [self._folder.path(part) for part in self._parts()]
+        )
+        return frame
+
+    def export(
+        self, path: str | os.PathLike[str], *, format: str = "tsv", overwrite: bool = False
+    ) -> None:
+        """Write the hits as text, in the order of `to_arrow` and in bounded memory."""
+        from dscan.results.export import export_tsv
+
+        options = ExportOptions(format=format, overwrite=overwrite)
+        target = Path(path).expanduser()
+        if target.resolve().is_relative_to(Path(self.path).resolve()):
+            raise InputError(
+                f"{path} is inside the result, where programs would take it for part of the hit "
+                "table. Choose a path outside."
+            )
+        order = TABLE_ORDER[self._manifest.scan]
+        batches = self._batches(self._parts())
+        export_tsv(batches, self._schema.names, order, target, options.overwrite)
+
+    def _state(self) -> State:
+        return read_state(self._folder, self._manifest.names)
+
+    def _parts(self) -> list[str]:
+        state, names = self._state(), self._manifest.names
+        present = set(self._folder.list())
+        parts = [names.part(number) for number in range(max(state.parts, 1))]
+        for part in parts[: state.parts - len(state.publish)]:
+            if part not in present:
+                raise InputError(
+                    f"{self._folder.path(part)} is missing. Copy the result again, or scan again "
+                    "with --overwrite."
+                )
+        if not state.complete:
+            logger.warning(
+                "%s is unfinished: %.1f%% of its pairs are done, so hits may be lacking. "
+                "Run the same scan again to continue it.",
+                self.path,
+                100 * state.pairs_done / self._manifest.pairs_tested,
+            )
+        return [part for part in parts if part in present]
+
+    def _batches(self, parts: list[str]) -> Iterator[pa.RecordBatch]:
+        for part in parts:
+            try:
+                with self._folder.open(part) as file:
+                    for batch in pq.ParquetFile(file).iter_batches():
+                        yield batch.cast(self._schema)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise InputError(
+                    f"{self._folder.path(part)} is damaged ({error}). Copy the result again, or "
+                    "scan again with --overwrite."
+                ) from error
+
+    def _bytes_in_memory(self, parts: list[str]) -> float:
+        for batch in self._batches(parts):
+            return float(batch.nbytes / len(batch) * self._state().hits)
+        return 0.0
+
+    def __str__(self) -> str:
+        return as_text(*summarise(self.info()))
+
+    def __repr__(self) -> str:
+        state = self._state()
+        unfinished = "" if state.complete else ", unfinished"
+        return f"<dscan.Result {self.path}: {self._manifest.scan}, {state.hits:,} hits{unfinished}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(*summarise(self.info()))

@@ -1,0 +1,33 @@
+"""The hit table's columns and order."""
+
+from typing import Any
+
+import pyarrow as pa
+
+_INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
+
+LABELS = {"index": _INT, "chrom": _TEXT, "pos": _INT, "id": _TEXT, "ref": _TEXT, "alt": _TEXT}
+
+_FIGURES = {
+    **dict.fromkeys(["df", "n", "n_case", "n_control"], _INT),
+    **dict.fromkeys(["counts_case", "counts_control"], pa.list_(_INT)),
+}
+
+Order = list[tuple[str, str]]
+_BY_INDEX = [("index_a", "ascending"), ("index_b", "ascending")]
+
+BEST_FIRST: dict[str, Order] = {
+    "epistasis": [("neglog10_p", "descending"), ("statistic", "descending"), *_BY_INDEX],
+    "ld": [("r2", "descending"), *_BY_INDEX],
+}
+TABLE_ORDER: dict[str, Order] = {"epistasis": BEST_FIRST["epistasis"], "ld": _BY_INDEX}
+
+
+def hit_schema(figures: tuple[str, ...]) -> pa.Schema:
+    """The columns of both variants, then the scan's `figures`."""
+    labels = [(f"{name}_{side}", kind) for side in "ab" for name, kind in LABELS.items()]
+    return pa.schema(labels + [(name, _FIGURES.get(name, _FLOAT)) for name in figures])
+
+
+def sort_key(row: dict[str, Any], order: Order) -> tuple[Any, ...]:
+    return tuple(row[name] if way == "ascending" else -row[name] for name, way in order)

@@ -1,0 +1,76 @@
+"""Where a task puts its hits."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dscan.outputs import unique
+from dscan.results.arrow import to_numpy
+from dscan.results.folder import Folder
+from dscan.results.manifest import Names
+from dscan.results.parts import ROW_GROUP, PartWriter, pack_rows, write_part
+from dscan.results.schema import Order, sort_key
+
+BEST_KEPT = 5
+Row = dict[str, Any]
+
+
+@dataclass
+class Delivery:
+    """A task's hits: in a file of its own if they are many, else packed here."""
+
+    hits: int = 0
+    file: str | None = None
+    rows: bytes = b""
+    best: list[Row] = field(default_factory=list)
+
+
+def best_of(rows: list[Row], order: Order) -> list[Row]:
+    return sorted(rows, key=lambda row: sort_key(row, order))[:BEST_KEPT]
+
+
+class HitSink(ExitStack):
+    """Takes hits within a `with` block; `delivery` is ready after it."""
+
+    def __init__(self, folder: Folder, names: Names, best_first: Order) -> None:
+        super().__init__()
+        self._folder, self._names, self._order = folder, names, best_first
+        self._held: list[pa.RecordBatch] = []
+        self._part: PartWriter | None = None
+        self._delivery = Delivery()
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._delivery.hits += batch.num_rows
+        self._note_best(batch)
+        self._held.append(batch)
+        if self._part is None and self._delivery.hits >= ROW_GROUP:
+            self._delivery.file = f"{unique()}.part"
+            file = self.enter_context(
+                self._folder.write(f"{self._names.work}/{self._delivery.file}")
+            )
+            self._part = self.enter_context(write_part(file, batch.schema))
+        if self._part is not None:
+            for held in self._held:
+                self._part.add(held)
+            self._held.clear()
+
+    def delivery(self) -> Delivery:
+        if self._held:
+            self._delivery.rows = pack_rows(self._held)
+        return self._delivery
+
+    def _note_best(self, batch: pa.RecordBatch) -> None:
+        best, lead = self._delivery.best, self._order[0][0]
+        strength = to_numpy(batch[lead])
+        floor = best[-1][lead] if len(best) == BEST_KEPT else -np.inf
+        rivals = np.flatnonzero(strength >= floor)
+        keys = [
+            to_numpy(batch[name])[rivals] * (1 if way == "ascending" else -1)
+            for name, way in reversed(self._order)
+        ]
+        for row in rivals[np.lexsort(keys)[:BEST_KEPT]].tolist():
+            best += batch.slice(row, 1).to_pylist()
+        self._delivery.best = best_of(best, self._order)

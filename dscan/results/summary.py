@@ -1,0 +1,100 @@
+"""A result in words, for the end of a scan, `dscan info` and notebooks."""
+
+from collections import Counter
+from typing import Any
+
+from dscan.display import Facts, counted, duration
+
+Info = dict[str, Any]
+
+_REMOVED = {
+    "no_phenotype": "without a phenotype",
+    "outside_regions": "outside the regions",
+    "nonautosomal": "on X, Y or MT",
+    "not_varying": "that do not vary",
+    "maf": "below --maf",
+}
+
+
+def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
+    facts = [("Input", info["input"]["path"]), ("Samples", _used(info["samples"]))]
+    if phenotype := info.get("phenotype"):
+        facts.append(("Phenotype", _phenotype(phenotype)))
+    facts += [("Variants", _used(info["variants"])), ("Method", info["method_description"])]
+    if marginal := info.get("marginal"):
+        facts.append(("Marginal", _marginal(marginal)))
+    pairs = f"{info['pairs_tested']:,} tested"
+    if not info["complete"]:
+        pairs = f"{info['pairs_done']:,} of {info['pairs_tested']:,} done"
+    facts += [("Pairs", pairs), ("Threshold", info["threshold"]["rule"]), ("Hits", _hits(info))]
+    facts += [("" if i else "Best", _hit(row)) for i, row in enumerate(info["best"])]
+    if info["workers"]:
+        facts += [("Time", _time(info)), ("Devices", _devices(info["workers"]))]
+    if warnings:
+        facts += [("Warning", warning) for warning in info["warnings"]]
+    if not info["complete"]:
+        facts.append(("Unfinished", "Run the same scan again to continue it."))
+    state = "complete" if info["complete"] else "UNFINISHED"
+    return f"dscan {info['scan']} result {info['path']} ({state})", facts
+
+
+def _used(counts: Info) -> str:
+    text = f"{counts['used']:,} of {counts['total']:,} used"
+    if "cases" in counts:
+        text += f": {counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')}"
+    removed = [f"{n:,} {_REMOVED[reason]}" for reason, n in counts["removed"].items() if n]
+    return text + (f"; left out: {', '.join(removed)}" if removed else "")
+
+
+def _phenotype(phenotype: Info) -> str:
+    text = f"{phenotype['source']}: {phenotype['coding']}"
+    if phenotype["samples_not_in_file"]:
+        text += f"; {counted(phenotype['samples_not_in_file'], 'sample')} not in the file"
+    if phenotype["unmatched_rows"]:
+        text += f"; {counted(phenotype['unmatched_rows'], 'row')} matched no sample"
+    return text
+
+
+def _marginal(marginal: Info) -> str:
+    text = f"{counted(marginal['count'], 'variant')} significant alone (p < {marginal['p']:.3g})"
+    if not marginal["count"]:
+        return text
+    best = marginal["best"]
+    text += f", led by {_variant(best['id'], best['chrom'], best['pos'])}, p {best['p']:.5g}"
+    if marginal["rule"] == "drop":
+        return text + "; no pair with one is reported (see --marginal keep)"
+    return text + "; pairs with one may be hits without any interaction"
+
+
+def _hits(info: Info) -> str:
+    text = f"{info['hits']:,}"
+    if info["hits"] and "rare_hits" in info:
+        text += f"; {info['rare_hits'] / info['hits']:.1%} hold a minor allele count under 5"
+    return text
+
+
+def _variant(name: str, chrom: str, pos: int) -> str:
+    return f"{chrom}:{pos}" if name == "." else f"{name} ({chrom}:{pos})"
+
+
+def _hit(row: Info) -> str:
+    pair = " x ".join(
+        _variant(*(row[f"{c}_{side}"] for c in ("id", "chrom", "pos"))) for side in "ab"
+    )
+    if "r2" in row:
+        return f"{pair}  r2 {row['r2']:.4g}"
+    p = f"{row['p']:.3g}" if row["p"] > 1e-300 else f"10^-{row['neglog10_p']:.1f}"
+    return f"{pair}  statistic {row['statistic']:.2f}, p {p}"
+
+
+def _time(info: Info) -> str:
+    rate = info["pairs_done"] / info["seconds"]
+    return f"{duration(info['seconds'])} of scanning, {rate:.3g} pairs a second"
+
+
+def _devices(workers: list[Info]) -> str:
+    kinds = Counter((worker["device"], worker["threads"]) for worker in workers)
+    return "; ".join(
+        (f"{count} x " if count > 1 else "") + f"{device}, {counted(threads, 'thread')}"
+        for (device, threads), count in kinds.items()
+    )

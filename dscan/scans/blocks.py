@@ -1,0 +1,78 @@
+"""Loading a block on a worker: its calls for the kernel, and its labels for the hits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dscan.kernels import Kernel, Operand
+from dscan.results.arrow import from_numpy, from_text
+from dscan.results.schema import LABELS
+from dscan.scans.design import Columns
+from dscan.scans.packing import Packing
+from dscan.scans.pairs import Loci, Spans
+from dscan.scans.selection import Status
+from dscan.store.reader import StoreReader
+
+
+@dataclass(frozen=True)
+class LoadedBlock:
+    """Marginal variants count as tested, so they are among `loci`, but are not in the operand."""
+
+    number: int
+    loci: Loci
+    used: NDArray[np.bool_]
+    """Which of `loci` the fields below hold."""
+    operand: Operand | None
+    columns: Columns
+
+    @property
+    def nbytes(self) -> int:
+        return (self.operand.nbytes if self.operand is not None else 0) + 64 * len(self.used)
+
+
+def load_block(
+    number: int, variants: Columns, store: StoreReader, packing: Packing, kernel: Kernel
+) -> LoadedBlock:
+    rows, used = variants["index"], variants["status"] == Status.USED
+    contig, position = (store.rows(name, rows) for name in ("variant_contig", "variant_position"))
+    operand = None
+    if used.any():
+        operand = kernel.prepare(
+            packing.block(store.calls(packing.planes, rows[used]), int(used.sum()))
+        )
+    store.check_unchanged()
+    return LoadedBlock(
+        number,
+        Loci(rows, contig.astype(np.int64), position, variants["rank"]),
+        used,
+        operand,
+        {
+            name: column[used]
+            for name, column in variants.items()
+            if name not in ("index", "status", "rank")
+        },
+    )
+
+
+def kernel_mask(spans: Spans, a: LoadedBlock, b: LoadedBlock) -> Spans:
+    """`spans` between two blocks' loci, as a mask between their operands."""
+    used_before = np.concatenate([[0], np.cumsum(b.used)]).astype(np.int32)
+    return np.ascontiguousarray(used_before[spans[a.used]])
+
+
+def load_labels(block: LoadedBlock, store: StoreReader) -> pa.RecordBatch:
+    """The hit table's columns for each variant of the operand. Few blocks ever need them."""
+    rows = block.loci.row[block.used]
+    ref, alt = store.rows("variant_allele", rows).T.tolist()
+    arrays = [
+        from_numpy(rows),
+        from_text([store.contigs[code] for code in block.loci.contig[block.used].tolist()]),
+        from_numpy(block.loci.position[block.used]),
+        from_text(store.rows("variant_id", rows).tolist()),
+        from_text(ref),
+        from_text(alt),
+    ]
+    store.check_unchanged()
+    return pa.RecordBatch.from_arrays(arrays, list(LABELS))

@@ -1,0 +1,64 @@
+"""What a kind of scan must supply. The rest is the same for all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import Bits
+from dscan.kernels import Screen
+from dscan.scans.census import Census
+from dscan.scans.packing import Packing
+from dscan.scans.pairs import PairRule
+from dscan.scans.selection import Scope, Selection
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Measure(Protocol):
+    """Turns a kernel's candidates into hits, in float64. It travels to the workers."""
+
+    @property
+    def screen(self) -> Screen: ...
+
+    @property
+    def figures(self) -> tuple[str, ...]:
+        """The hit table's columns after those of the two variants."""
+
+    def finish(
+        self,
+        counts: NDArray[np.int32],
+        a: Mapping[str, NDArray[Any]],
+        b: Mapping[str, NDArray[Any]],
+    ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
+        """Which candidates are hits, every candidate's figures, and counts to add up over hits.
+
+        `a` and `b` hold the design's `variant_columns` for each candidate's two variants.
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """All that a scan has decided, once it has seen the counts."""
+
+    selection: Selection
+    rule: PairRule
+    packing: Packing
+    measure: Measure
+    variant_columns: Columns
+    """A value for each counted variant."""
+    study: dict[str, Any]
+    """For the manifest and the summary."""
+
+
+class Scan(Protocol):
+    """Making one checks all that can be checked without reading a genotype."""
+
+    name: ClassVar[str]
+    scope: Scope
+    groups: dict[str, Bits]
+    """The samples to count, by name."""
+
+    def design(self, census: Census) -> Design: ...

@@ -1,0 +1,208 @@
+"""The case/control interaction scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import pack
+from dscan.display import counted
+from dscan.errors import InputError
+from dscan.formats import phenotypes
+from dscan.kernels import Screen
+from dscan.options import EpistasisOptions
+from dscan.scans.balance import check_balance
+from dscan.scans.census import Census
+from dscan.scans.design import Columns, Design
+from dscan.scans.packing import GenotypePacking
+from dscan.scans.pairs import PairRule, count_pairs
+from dscan.scans.selection import Flags, Scope, Selection, Status
+from dscan.stats.association import CHI8_DF, chi8, single_variant_p
+from dscan.stats.tails import Floats, critical_value, upper_tail
+from dscan.store.reader import StoreReader
+
+
+@dataclass(frozen=True)
+class Chi8:
+    pseudocount: str
+    max_p: float
+    """The greatest p of a hit."""
+    screen: Screen
+    figures: ClassVar[tuple[str, ...]] = (
+        *("statistic", "df", "p", "neglog10_p", "n_case", "n_control"),
+        *("p_single_a", "p_single_b", "counts_case", "counts_control"),
+    )
+
+    def finish(
+        self,
+        counts: NDArray[np.int32],
+        a: Mapping[str, NDArray[Any]],
+        b: Mapping[str, NDArray[Any]],
+    ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
+        statistic = chi8(counts, self.pseudocount)
+        p, neglog10_p = upper_tail(np.nan_to_num(statistic), CHI8_DF)
+        cases, controls = counts.reshape(-1, 2, 9).astype(np.int64).transpose(1, 0, 2)
+        figures = {
+            "statistic": statistic,
+            "df": np.full(len(p), CHI8_DF, np.int64),
+            "p": p,
+            "neglog10_p": neglog10_p,
+            "n_case": cases.sum(axis=1),
+            "n_control": controls.sum(axis=1),
+            "p_single_a": a["p_single"],
+            "p_single_b": b["p_single"],
+            "counts_case": cases,
+            "counts_control": controls,
+        }
+        return (p <= self.max_p) & ~np.isnan(statistic), figures, {}
+
+
+class EpistasisScan:
+    name: ClassVar[str] = "epistasis"
+
+    def __init__(self, store: StoreReader, options: EpistasisOptions) -> None:
+        self._store, self._options = store, options
+        self.scope = Scope(store, options, ranks_matter=options.ld_width > 0)
+        self._phenotype = _read_phenotype(store, options)
+        flags = {"case": self._phenotype.case, "control": self._phenotype.control}
+        self.groups = {name: pack(members) for name, members in flags.items()}
+        self._sizes = {name: int(members.sum()) for name, members in flags.items()}
+        self._rule = PairRule(a=self.scope.a, b=self.scope.b, ld_width=options.ld_width)
+
+    def design(self, census: Census) -> Design:
+        options = self._options
+        selection = self._select(census)
+        pairs = _pairs(self._rule, selection)
+        if not pairs and _pairs(PairRule(a=self.scope.a, b=self.scope.b), selection):
+            raise InputError(
+                f"No pair is left to test: all lie within the LD width of {options.ld_width:,} "
+                "variants. Use --ld-width 0 to test every pair."
+            )
+        if not pairs:
+            raise selection.no_pairs()
+        max_p = self._max_p(pairs)
+        warnings = self._check_balance(selection)
+
+        cases, controls = (census.genotypes(group, size) for group, size in self._sizes.items())
+        p_single = single_variant_p(cases, controls)
+        marginal = self._apply_marginal_rule(selection, p_single)
+        if one_sided := int(np.sum(selection.listed & np.isnan(p_single))):
+            warnings.append(
+                f"No case, or no control, is called at {counted(one_sided, 'variant')}. "
+                "Do not trust hits whose n_case or n_control is 0."
+            )
+        critical = critical_value(max_p, CHI8_DF)
+        return Design(
+            selection=selection,
+            rule=self._rule,
+            packing=GenotypePacking(tuple(self.groups.values())),
+            measure=Chi8(
+                options.pseudocount, max_p, Screen(f"chi8_{options.pseudocount}", critical)
+            ),
+            variant_columns={"p_single": p_single},
+            study={
+                **self._describe_samples(),
+                "method": options.test,
+                "method_description": f"{options.test} with {options.pseudocount} pseudocounts, "
+                f"LD width {options.ld_width:,}",
+                "threshold": self._describe_threshold(pairs, critical),
+                "marginal": marginal,
+                "warnings": warnings,
+            },
+        )
+
+    def _select(self, census: Census) -> Selection:
+        selection = Selection(self._store, self.scope, census, self._sizes)
+        if not self._options.keep_nonautosomal:
+            autosomes = self._store.column("contig_is_autosome")
+            selection.mark(Status.NONAUTOSOMAL, ~autosomes[self._store.contig[census.rows]])
+        selection.mark(Status.NOT_VARYING, selection.one_genotype)
+        selection.mark(Status.MAF, selection.maf < (self._options.maf or 0))
+        return selection
+
+    def _max_p(self, pairs: int) -> float:
+        # Bonferroni's bound is strict, and --max-p is not.
+        return self._options.max_p or float(np.nextafter(self._options.alpha / pairs, 0))
+
+    def _check_balance(self, selection: Selection) -> list[str]:
+        def max_p_with(maf: float) -> float | None:
+            pairs = _pairs(self._rule, selection, selection.maf >= maf)
+            return self._max_p(pairs) if pairs else None
+
+        n_case, n_control = self._sizes.values()
+        frequencies = selection.maf[selection.listed]
+        return check_balance(n_case, n_control, frequencies, max_p_with, self._options.pseudocount)
+
+    def _apply_marginal_rule(self, selection: Selection, p_single: Floats) -> dict[str, Any]:
+        limit = self._options.alpha / int(selection.listed.sum())
+        marginal = selection.listed & (p_single < limit)
+        if self._options.marginal == "drop":
+            selection.mark(Status.MARGINAL, marginal)
+        best = None
+        if marginal.any():
+            place = int(np.argmin(np.where(marginal, p_single, np.inf)))
+            row = int(selection.rows[place])
+            best = {
+                "index": row,
+                "id": str(self._store.column("variant_id", slice(row, row + 1))[0]),
+                "chrom": self._store.contigs[self._store.contig[row]],
+                "pos": int(self._store.position[row]),
+                "p": float(p_single[place]),
+            }
+        return {
+            "rule": self._options.marginal,
+            "p": limit,
+            "count": int(marginal.sum()),
+            "best": best,
+        }
+
+    def _describe_samples(self) -> dict[str, Any]:
+        total, used = self._store.n_samples, sum(self._sizes.values())
+        return {
+            "samples": {
+                "total": total,
+                "used": used,
+                "cases": self._sizes["case"],
+                "controls": self._sizes["control"],
+                "removed": {"no_phenotype": total - used},
+            },
+            "phenotype": {
+                "source": self._phenotype.source,
+                "coding": self._phenotype.coding,
+                "samples_not_in_file": self._phenotype.absent,
+                "unmatched_rows": self._phenotype.unmatched,
+            },
+        }
+
+    def _describe_threshold(self, pairs: int, critical: float) -> dict[str, Any]:
+        options = self._options
+        p = options.max_p or options.alpha / pairs
+        rule = (
+            f"p <= {p:.4g}"
+            if options.max_p
+            else f"p < {p:.4g} (Bonferroni, alpha {options.alpha:g})"
+        )
+        return {"p": p, "statistic": critical, "rule": f"{rule}, statistic above {critical:.2f}"}
+
+
+def _pairs(rule: PairRule, selection: Selection, also: Flags | bool = True) -> int:
+    loci = selection.loci(also)
+    return count_pairs(rule.spans(loci, loci))
+
+
+def _read_phenotype(store: StoreReader, options: EpistasisOptions) -> phenotypes.Phenotype:
+    case, control = options.case_value, options.control_value
+    values = (case, control) if case and control else None
+    if options.pheno:
+        families = store.text("sample_family")
+        return phenotypes.from_file(
+            Path(options.pheno), store.samples, families, options.pheno_name, values
+        )
+    if cells := store.text("sample_phenotype"):
+        return phenotypes.from_fam(cells, values)
+    raise InputError(
+        "The input has no phenotype. Give --pheno FILE: a table of sample names and case status."
+    )

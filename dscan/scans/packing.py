@@ -1,0 +1,90 @@
+"""Turns the store's planes into the blocks that kernels count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from dscan.calls import Bits, count
+from dscan.kernels import Block
+from dscan.native import native
+
+
+class Packing(Protocol):
+    planes: ClassVar[tuple[str, ...]]
+    """Those of the store that `block` needs."""
+    levels: ClassVar[int]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """As in the blocks."""
+
+    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
+        """`calls` may lack planes that have no bit set."""
+
+
+def select(bits: Bits, samples: Bits) -> Bits:
+    """Only the bits of `samples`, closed up. The rows are padded to whole bytes, not words."""
+    width = (int(count(samples)) + 7) // 8
+    out = np.empty((len(bits), width), np.uint8)
+    native.select_bits(np.ascontiguousarray(bits), samples, out)
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class GenotypePacking:
+    """A level for each genotype, in each group of samples."""
+
+    groups: tuple[Bits, ...]
+    planes: ClassVar[tuple[str, ...]] = ("het", "hom_alt", "missing")
+    levels: ClassVar[int] = 3
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(int(count(samples)) for samples in self.groups)
+
+    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
+        groups = []
+        for samples, size in zip(self.groups, self.sizes, strict=True):
+            group = np.zeros((self.levels, variants, (size + 7) // 8), np.uint8)
+            for place, plane in enumerate(self.planes):
+                if plane in calls:
+                    native.select_bits(np.ascontiguousarray(calls[plane]), samples, group[place])
+            groups.append(group)
+        return Block(tuple(groups), self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class HaplotypePacking:
+    """A bit for each haplotype: two for a sample with diploid calls, one for one with haploid.
+
+    A sample with both has three, and its calls of the other ploidy are missing there. That is
+    what leaves it out of a pair whose two calls differ in ploidy.
+    """
+
+    diploid: Bits
+    haploid: Bits
+    planes: ClassVar[tuple[str, ...]] = ("het", "hom_alt", "missing", "haploid", "alt_first")
+    levels: ClassVar[int] = 2
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (2 * int(count(self.diploid)) + int(count(self.haploid)),)
+
+    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
+        none = np.zeros((variants, len(self.diploid)), np.uint8)
+        het, hom_alt, missing, haploid, first = (calls.get(name, none) for name in self.planes)
+        both, not_diploid = hom_alt, missing
+        if "haploid" in calls:
+            both, not_diploid = hom_alt & ~haploid, missing | haploid
+        absent = select(not_diploid, self.diploid)
+        alt = [select(both | first, self.diploid), select(both | (het ^ first), self.diploid)]
+        gone = [absent, absent]
+        if self.haploid.any():
+            alt.append(select(hom_alt & haploid, self.haploid))
+            gone.append(select(~haploid, self.haploid))
+        group = np.empty((2, variants, sum(piece.shape[1] for piece in alt)), np.uint8)
+        np.concatenate(alt, axis=1, out=group[0])
+        np.concatenate(gone, axis=1, out=group[1])
+        return Block((group,), self.sizes)

@@ -1,0 +1,105 @@
+"""Which pairs of variants a scan tests."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import MAX_POSITION
+from dscan.tiles import Grid
+
+Whole = NDArray[np.int64]
+Spans = NDArray[np.int32]
+"""A kernel's mask: (start, skip_start, skip_stop, stop) for each variant."""
+
+
+class Loci(NamedTuple):
+    """Where variants lie, in the order of the store."""
+
+    row: Whole
+    """In the store."""
+    contig: Whole
+    position: Whole
+    rank: Whole
+    """Only differences within a contig have a meaning."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairRule:
+    """One region pair: each of the store's rows `a` with each of its rows `b`.
+
+    Where the two overlap, a pair counts once, with its earlier variant as `a`.
+    """
+
+    a: range
+    b: range
+    ld_width: int = 0
+    window_bases: int | None = None
+    window_ranks: int | None = None
+
+    def spans(self, a: Loci, b: Loci) -> Spans:
+        """The partners among `b` of each of `a`. Either may be any part of the scan's variants."""
+        start, stop = (
+            np.full(len(a.row), np.searchsorted(b.row, x)) for x in (self.b.start, self.b.stop)
+        )
+        for column, reach in (("position", self.window_bases), ("rank", self.window_ranks)):
+            if reach is not None:
+                low, high = _within(a, b, column, reach)
+                start, stop = np.maximum(start, low), np.minimum(stop, high)
+        stop = np.where(_among(a.row, self.a), np.maximum(start, stop), start)
+
+        # Both kinds of skipped partner include the variant itself, so together they are one run.
+        skip_start, skip_stop = _within(a, b, "rank", self.ld_width)
+        if not self.ld_width:
+            skip_start, skip_stop = (
+                np.searchsorted(b.row, a.row, side) for side in ("left", "right")
+            )
+        overlap_start = np.searchsorted(b.row, max(self.a.start, self.b.start))
+        skip_start = np.where(
+            _among(a.row, self.b), np.minimum(skip_start, overlap_start), skip_start
+        )
+
+        skip_start, skip_stop = np.clip(skip_start, start, stop), np.clip(skip_stop, start, stop)
+        start, stop = (
+            np.where(skip_start == start, skip_stop, start),
+            np.where(skip_stop == stop, skip_start, stop),
+        )
+        stop = np.maximum(start, stop)
+        skips = np.clip(skip_start, start, stop), np.clip(skip_stop, start, stop)
+        return np.column_stack([start, *skips, stop]).astype(np.int32)
+
+
+def _among(rows: Whole, region: range) -> NDArray[np.bool_]:
+    return (region.start <= rows) & (rows < region.stop)
+
+
+def _within(a: Loci, b: Loci, column: str, reach: int) -> tuple[Whole, Whole]:
+    """The run of `b` on each of `a`'s contig whose `column` differs by at most `reach`."""
+    keys = b.contig << 40 | getattr(b, column)
+    base, value, reach = a.contig << 40, getattr(a, column), min(reach, MAX_POSITION)
+    return (
+        np.searchsorted(keys, base | np.maximum(value - reach, 0), "left"),
+        np.searchsorted(keys, base | np.minimum(value + reach, MAX_POSITION), "right"),
+    )
+
+
+def count_pairs(spans: Spans) -> int:
+    start, skip_start, skip_stop, stop = spans.sum(axis=0, dtype=np.int64).tolist()
+    return int(stop - start - (skip_stop - skip_start))
+
+
+def make_grid(spans: Spans, block_size: int) -> Grid:
+    """The tiles that cover one region pair's spans, with blocks of `block_size` variants."""
+    paired = spans[:, 0] < spans[:, 3]
+    firsts = np.arange(0, len(spans), block_size)
+    start = np.minimum.reduceat(np.where(paired, spans[:, 0], len(spans)), firsts)
+    stop = np.maximum.reduceat(np.where(paired, spans[:, 3], 0), firsts)
+    stop = np.where(start < stop, -(-stop // block_size), 0)
+    return Grid(np.column_stack([firsts * 0, firsts // block_size, start // block_size, stop]))
+
+
+def block_size_for(bits_per_variant: int) -> int:
+    """Variants in a block: so many that a tile is a fraction of a second on a core."""
+    fitting = min(2048, max(256, 2**27 // bits_per_variant))
+    return 1 << (fitting.bit_length() - 1)

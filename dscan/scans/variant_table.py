@@ -1,0 +1,81 @@
+"""The saved per-variant table: a row for each counted variant, a record batch for each block."""
+
+import threading
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dscan.results.arrow import from_numpy, from_text, to_numpy
+from dscan.results.folder import Folder
+from dscan.results.manifest import Names
+from dscan.scans.census import Census
+from dscan.scans.design import Columns, Design
+from dscan.scans.selection import Status
+
+
+def write_variants(
+    folder: Folder, names: Names, census: Census, design: Design, block_size: int
+) -> None:
+    selection = design.selection
+    statuses = from_text([status.name.lower() for status in Status])
+    arrays = {
+        "index": from_numpy(census.rows),
+        "status": pa.DictionaryArray.from_arrays(from_numpy(selection.status()), statuses),
+        "rank": from_numpy(selection.ranks()),
+    } | {
+        name: from_numpy(column)
+        for name, column in (census.counts | design.variant_columns).items()
+    }
+    metadata = {
+        "counts": ",".join(census.counts),
+        "diploid_samples": census.diploid.tobytes().hex(),
+        "haploid_samples": census.haploid.tobytes().hex(),
+    }
+    table = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
+    cuts = [0, *np.flatnonzero(selection.listed)[block_size::block_size].tolist(), len(table)]
+    with folder.write(names.variants) as file, pa.ipc.new_file(file, table.schema) as writer:
+        for start, stop in pairwise(cuts):
+            writer.write_batch(table.slice(start, stop - start))
+
+
+class VariantTable:
+    def __init__(self, folder: Folder, names: Names) -> None:
+        self._source = folder.open(names.variants)
+        self._file = pa.ipc.open_file(self._source)
+        self._lock = threading.Lock()
+        self._metadata = {
+            key.decode(): text.decode() for key, text in self._file.schema.metadata.items()
+        }
+        self._counts = self._metadata["counts"].split(",")
+
+    def close(self) -> None:
+        self._source.close()
+
+    def census(self) -> Census:
+        table = self._file.read_all()
+
+        def column(name: str) -> NDArray[Any]:
+            return np.concatenate([to_numpy(chunk) for chunk in table[name].chunks])
+
+        diploid, haploid = (
+            np.frombuffer(bytes.fromhex(self._metadata[f"{ploidy}_samples"]), np.uint8)
+            for ploidy in ("diploid", "haploid")
+        )
+        return Census(
+            column("index"), {name: column(name) for name in self._counts}, diploid, haploid
+        )
+
+    def block(self, number: int) -> Columns:
+        """The block's variants, with every column but the counts."""
+        with self._lock:
+            batch = self._file.get_batch(number)
+        status = to_numpy(batch["status"].indices)
+        listed = status <= Status.MARGINAL
+        return {"status": status[listed]} | {
+            name: to_numpy(batch[name])[listed]
+            for name in batch.schema.names
+            if name != "status" and name not in self._counts
+        }

@@ -1,0 +1,52 @@
+"""Tests of genotypes against case status."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.stats.tails import Floats, upper_tail, upper_tail_1df
+
+CHI8_DF = 8
+
+
+def pearson(cases: Floats, controls: Floats) -> Floats:
+    """Pearson's chi-square of 2 x k tables, given as [k, table]. Empty columns add nothing."""
+    # Python's sum adds in a fixed order; NumPy's depends on the array's shape.
+    n_case, n_control = sum(cases), sum(controls)
+    terms = np.zeros(cases.shape[1:])
+    for x, y in zip(cases, controls, strict=True):
+        difference = x * n_control - y * n_case
+        terms += difference * difference / np.where(x + y > 0, x + y, 1.0)
+    with np.errstate(invalid="ignore"):
+        statistic: Floats = terms / (n_case * n_control)
+    return statistic
+
+
+def chi8(counts: NDArray[Any], pseudocount: str) -> Floats:
+    """The chi8 statistic of [pair, case or control, 3, 3] counts; NaN where it is undefined."""
+    cases, controls = np.ascontiguousarray(counts.reshape(-1, 2, 9).transpose(1, 2, 0), np.float64)
+    if pseudocount == "paper":
+        return pearson(cases + 1, controls + 1)
+    n_case, n_control = sum(cases), sum(controls)
+    with np.errstate(invalid="ignore"):
+        n = n_case + n_control
+        return pearson(cases + 2 * n_case / n, controls + 2 * n_control / n)
+
+
+def single_variant_p(cases: NDArray[Any], controls: NDArray[Any]) -> Floats:
+    """The genotypic test of [3, variant] counts; NaN without two genotypes and both classes."""
+    statistic = pearson(cases.astype(np.float64), controls.astype(np.float64))
+    df = np.where(np.isnan(statistic), 0, np.count_nonzero(cases + controls, axis=0) - 1)
+    p = np.full(len(statistic), np.nan)
+    p[df == 1] = upper_tail_1df(statistic[df == 1])
+    p[df == 2] = upper_tail(statistic[df == 2], 2)[0]
+    return p
+
+
+def pseudocount_bias(n_case: int, n_control: int, maf_a: float, maf_b: float) -> float:
+    """chi8, with the paper's pseudocounts, of the table that no association would lead one to
+    expect for two unlinked variants in Hardy-Weinberg equilibrium."""
+    a, b = (np.array([(1 - q) ** 2, 2 * q * (1 - q), q**2]) for q in (maf_a, maf_b))
+    shares = np.outer(a, b)
+    return float(chi8(np.array([[n_case * shares, n_control * shares]]), "paper")[0])

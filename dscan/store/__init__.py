@@ -1,0 +1,1 @@
+"""The Zarr store of bit-packed genotypes. docs/formats.md describes it."""

@@ -1,0 +1,54 @@
+"""What the store's reader and writer must agree on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from dscan.calls import PLANES, row_bytes
+
+FORMAT_VERSION = 1
+ATTRIBUTE = "dscan"
+"""The group's attribute that describes the store. It is written last."""
+
+VARIANT_ARRAYS = (
+    "variant_contig",
+    "variant_position",
+    "variant_id",
+    "variant_allele",
+    "variant_has_phase_set",
+)
+PLANE_ARRAYS = {plane: f"call_{plane}_bits" for plane in PLANES}
+ALL_ARRAYS = (
+    *VARIANT_ARRAYS,
+    *PLANE_ARRAYS.values(),
+    "contig_id",
+    "contig_is_autosome",
+    "sample_id",
+    "sample_family",
+    "sample_phenotype",
+)
+
+DRAFT = ".importing-"
+"""How the name of the folder begins in which an import writes."""
+
+LABEL_CHUNK = 8192
+
+
+def plane_chunk(samples: int) -> int:
+    """Variants in a chunk of a plane: a power of two that keeps the chunk within 4 MiB."""
+    fitting = max(1, min(1024, (4 << 20) // row_bytes(samples)))
+    return 1 << (fitting.bit_length() - 1)
+
+
+def description_at(path: Path) -> dict[str, Any] | None:
+    """The description of the finished store at `path`, if there is one."""
+    try:
+        found = json.loads((path / "zarr.json").read_bytes())["attributes"][ATTRIBUTE]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def looks_like_store(path: Path) -> bool:
+    """Whether `path` is meant as a store, though it may be unfinished or another program's."""
+    return path.is_dir() and ((path / "zarr.json").exists() or any(path.glob(f"{DRAFT}*")))

@@ -1,0 +1,205 @@
+"""Reads variants and calls from a store."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.storage import LocalStore, WrapperStore
+
+from dscan.calls import Bits
+from dscan.display import Facts, as_html, as_text, listing
+from dscan.errors import DscanError, InputError
+from dscan.options.regions import Region
+from dscan.store import layout
+from dscan.store.contigs import find_contig
+
+
+class _EveryChunk(WrapperStore[Any]):
+    """Zarr reads a lost chunk as zeros, which here would be REF homozygotes."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        value = await super().get(key, prototype, byte_range)
+        if value is None:
+            raise FileNotFoundError(f"{key} is missing")
+        return value
+
+
+class StoreReader:
+    """What scans need from a store. Variants are known by their index, from 0."""
+
+    def __init__(self, path: Path, fingerprint: str | None = None) -> None:
+        """`fingerprint` is what `check_unchanged` expects; by default, the store's as it is now."""
+        description = layout.description_at(path)
+        if description is None:
+            raise InputError(
+                f"{path} is not a dscan store, or its import did not finish. "
+                "Make one with `dscan import`."
+            )
+        if description["format_version"] > layout.FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer dscan. Upgrade dscan to read it.")
+        self.path, self.description = path, description
+        self.fingerprint: str = fingerprint or description["fingerprint"]
+        self.n_variants: int = description["variants"]
+        self.n_samples: int = description["samples"]
+        self._chunks = _EveryChunk(LocalStore(path, read_only=True))
+        self._arrays: dict[str, zarr.Array[Any]] = {}
+
+    def check_unchanged(self) -> None:
+        """Called after reading, this shows that what was read came from the expected store."""
+        description = layout.description_at(self.path)
+        if description is None or description["fingerprint"] != self.fingerprint:
+            raise DscanError(
+                f"The store {self.path} was replaced during the scan. Put the old one back to "
+                "continue, or start again with --overwrite."
+            )
+
+    def has(self, name: str) -> bool:
+        return layout.PLANE_ARRAYS.get(name, name) in self.description["arrays"]
+
+    def column(self, name: str, rows: slice = slice(None)) -> NDArray[Any]:
+        with self._reading():
+            return np.asarray(self._array(name)[rows])
+
+    def text(self, name: str) -> list[str] | None:
+        return self.column(name).tolist() if self.has(name) else None
+
+    @cached_property
+    def contigs(self) -> list[str]:
+        return list(self.column("contig_id").tolist())
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return list(self.column("sample_id").tolist())
+
+    @cached_property
+    def contig(self) -> NDArray[np.int32]:
+        return self.column("variant_contig")
+
+    @cached_property
+    def position(self) -> NDArray[np.int64]:
+        return self.column("variant_position")
+
+    def find(self, region: Region) -> range:
+        """The variants of a region."""
+        if str(region) in self.contigs:
+            region = Region(str(region))
+        code = find_contig(region.contig, self.contigs)
+        first, stop = np.searchsorted(self.contig, [code, code + 1]).tolist()
+        positions = self.position[first:stop]
+        low, high = region.bounds or (0, positions[-1])
+        found = range(
+            first + int(np.count_nonzero(positions < low)),
+            first + int(np.count_nonzero(positions <= high)),
+        )
+        if not found:
+            raise InputError(
+                f"The region {region} holds no variants. Those of {self.contigs[code]} lie from "
+                f"{positions[0]:,} to {positions[-1]:,}: choose a region there."
+            )
+        return found
+
+    def rows(self, name: str, variants: NDArray[np.int64]) -> NDArray[Any]:
+        """An array's rows for ascending `variants`. Only chunks that hold one are read."""
+        first, stop = int(variants[0]), int(variants[-1]) + 1
+        with self._reading():
+            array = self._array(name)
+            if stop - first == len(variants):
+                return np.asarray(array[first:stop])
+            return np.asarray(array.oindex[variants])
+
+    def calls(self, planes: Sequence[str], variants: NDArray[np.int64]) -> dict[str, Bits]:
+        """The named planes for ascending `variants`, less those that are empty in this store."""
+        return {
+            plane: self.rows(layout.PLANE_ARRAYS[plane], variants)
+            for plane in planes
+            if self.has(plane)
+        }
+
+    def _array(self, name: str) -> "zarr.Array[Any]":
+        if name not in self._arrays:
+            self._arrays[name] = zarr.open_array(self._chunks, path=name, zarr_format=3, mode="r")
+        return self._arrays[name]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (PermissionError, ConnectionError, TimeoutError) as error:
+            raise DscanError(f"Cannot read the store {self.path}: {error}") from error
+        except (OSError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"The store {self.path} is damaged or incomplete ({error}). "
+                "Copy it again, or import it again with --overwrite."
+            ) from error
+
+
+class Store:
+    """Imported genotypes, from `dscan.import_genotypes` or `dscan.open_store`."""
+
+    def __init__(self, path: Path) -> None:
+        self._reader = StoreReader(path)
+
+    @property
+    def path(self) -> str:
+        return str(self._reader.path)
+
+    @property
+    def n_variants(self) -> int:
+        return self._reader.n_variants
+
+    @property
+    def n_samples(self) -> int:
+        return self._reader.n_samples
+
+    @property
+    def samples(self) -> list[str]:
+        return list(self._reader.samples)
+
+    @property
+    def contigs(self) -> list[str]:
+        return list(self._reader.contigs)
+
+    def info(self) -> dict[str, Any]:
+        """What `dscan info --json` prints."""
+        shown = {key: value for key, value in self._reader.description.items() if key != "arrays"}
+        return {"type": "store", "path": self.path, **shown, "contigs": self.contigs}
+
+    def _facts(self) -> tuple[str, Facts]:
+        description = self._reader.description
+        source = description["source"]
+        calls = [
+            words
+            for plane, words in [
+                ("phased", "phased heterozygotes"),
+                ("haploid", "haploid calls"),
+                ("missing", "missing calls"),
+            ]
+            if self._reader.has(plane)
+        ]
+        facts = [
+            ("Source", f"{source['files'][0]} ({source['format']})"),
+            ("Samples", f"{self.n_samples:,}"),
+            ("Variants", f"{self.n_variants:,}" + ("" if source["was_sorted"] else ", now sorted")),
+            ("Contigs", listing(self.contigs)),
+            ("Holds", ", ".join(calls) or "unphased diploid calls, none missing"),
+        ]
+        if source.get("phenotype"):
+            facts.append(("Phenotype", source["phenotype"]))
+        facts += [("Note", f"{note}: {count:,}") for note, count in description["notes"].items()]
+        return f"dscan store {self.path}", facts
+
+    def __str__(self) -> str:
+        return as_text(*self._facts())
+
+    def __repr__(self) -> str:
+        return (
+            f"<dscan.Store {self.path}: {self.n_variants:,} variants, {self.n_samples:,} samples>"
+        )
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._facts())

@@ -1,0 +1,174 @@
+"""Streams any reader's variants into a store."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from dscan.calls import Genotypes, Variants, row_bytes
+from dscan.errors import InputError
+from dscan.outputs import new_folders, unique
+from dscan.store import layout
+from dscan.store.arrays import Appender
+from dscan.store.contigs import are_autosomes
+from dscan.version import __version__
+
+_TEXT = np.dtypes.StringDType()
+
+
+def check_target(path: Path, overwrite: bool) -> None:
+    if layout.description_at(path) is not None:
+        if not overwrite:
+            raise InputError(
+                f"{path} already holds a store of other genotypes. "
+                "Choose another path, or replace it with --overwrite."
+            )
+    elif os.path.lexists(path) and not (
+        path.is_dir() and (not any(path.iterdir()) or any(path.glob(f"{layout.DRAFT}*")))
+    ):
+        raise InputError(
+            f"{path} holds something that is not a dscan store, which dscan will not replace. "
+            "Choose another path."
+        )
+
+
+def write_store(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
+    """Write a store at `path`. One that is there stays until the new one is whole."""
+    with new_folders(path):
+        draft = path / f"{layout.DRAFT}{unique()}"
+        try:
+            _write(draft, genotypes, source)
+            # Without its zarr.json the folder is no store, so that goes first and comes last.
+            (path / "zarr.json").unlink(missing_ok=True)
+            for name in layout.ALL_ARRAYS:
+                shutil.rmtree(path / name, ignore_errors=True)
+                if (draft / name).exists():
+                    (draft / name).rename(path / name)
+            (draft / "zarr.json").rename(path / "zarr.json")
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    for abandoned in path.glob(f"{layout.DRAFT}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+
+
+def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
+    group = zarr.create_group(path, zarr_format=3)
+    samples = len(genotypes.samples)
+    contigs: dict[str, int] = {}
+    arrays = _variant_arrays(group, samples)
+    total, in_order, last_key = 0, True, np.zeros(1, np.int64)
+    for variants in genotypes.variants:
+        columns = _columns(variants, contigs)
+        for name, array in arrays.items():
+            if name in columns:
+                array.append(columns[name])
+            else:
+                array.append_zeros(len(variants.position))
+        keys = columns["variant_contig"].astype(np.int64) << 40 | variants.position
+        in_order &= bool(np.all(np.diff(keys, prepend=last_key) >= 0))
+        total, last_key = total + len(keys), keys[-1:]
+    if total == 0:
+        raise InputError(f"{source['files'][0]} has no variants. Give a file with genotypes.")
+    digests = {name: array.close() for name, array in arrays.items()}
+    if not in_order:
+        digests = _sort(group, path, samples, [name for name in arrays if digests[name]])
+
+    names = list(contigs)
+    lists: list[tuple[str, str, Sequence[Any] | None]] = [
+        ("contig_id", "contigs", names),
+        ("contig_is_autosome", "contigs", are_autosomes(names, genotypes.plink_contigs)),
+        ("sample_id", "samples", genotypes.samples),
+        ("sample_family", "samples", genotypes.families),
+        ("sample_phenotype", "samples", genotypes.phenotypes),
+    ]
+    for name, dimension, values in lists:
+        if values is not None:
+            kind = type(values[0])
+            array = Appender(group, name, kind, (min(len(values), 65536),), (dimension,))
+            array.append(np.array(values, _TEXT if kind is str else kind))
+            digests[name] = array.close()
+    present = {name: digest for name, digest in sorted(digests.items()) if digest}
+    group.attrs[layout.ATTRIBUTE] = {
+        "format_version": layout.FORMAT_VERSION,
+        "dscan_version": __version__,
+        "fingerprint": hashlib.sha256(json.dumps(present).encode()).hexdigest(),
+        "variants": total,
+        "samples": samples,
+        "arrays": list(present),
+        "source": {**source, "format": genotypes.format, "was_sorted": in_order},
+        "notes": {note: count for note, count in genotypes.notes.items() if count},
+    }
+
+
+def _variant_arrays(group: zarr.Group, samples: int) -> dict[str, Appender]:
+    labels, by_variant = (layout.LABEL_CHUNK,), ("variants",)
+    plane = (layout.plane_chunk(samples), row_bytes(samples))
+    shapes: dict[str, tuple[Any, tuple[int, ...], tuple[str, ...]]] = {
+        "variant_contig": (np.int32, labels, by_variant),
+        "variant_position": (np.int64, labels, by_variant),
+        "variant_id": (str, labels, by_variant),
+        "variant_allele": (str, (*labels, 2), ("variants", "alleles")),
+        "variant_has_phase_set": (np.bool_, labels, by_variant),
+    } | dict.fromkeys(layout.PLANE_ARRAYS.values(), (np.uint8, plane, ("variants", "sample_bytes")))
+    return {
+        name: Appender(group, name, *shape, optional=shape[0] in (np.uint8, np.bool_))
+        for name, shape in shapes.items()
+    }
+
+
+def _columns(variants: Variants, contigs: dict[str, int]) -> dict[str, NDArray[Any]]:
+    codes = [contigs.setdefault(name, len(contigs)) for name in variants.contig]
+    columns: dict[str, NDArray[Any]] = {
+        "variant_contig": np.array(codes, np.int32),
+        "variant_position": variants.position,
+        "variant_id": np.array(variants.id, _TEXT),
+        "variant_allele": np.array([variants.ref, variants.alt], _TEXT).T,
+    }
+    if variants.has_phase_set is not None:
+        columns["variant_has_phase_set"] = variants.has_phase_set
+    return columns | {layout.PLANE_ARRAYS[name]: bits for name, bits in variants.planes.items()}
+
+
+def _sort(group: zarr.Group, path: Path, samples: int, names: list[str]) -> dict[str, str | None]:
+    """Write the arrays again in order of contig and position, one array at a time."""
+
+    def opened(name: str) -> "zarr.Array[Any]":
+        return zarr.open_array(path / name, mode="r")
+
+    order = np.lexsort(
+        [np.asarray(opened(name)[:]) for name in ("variant_position", "variant_contig")]
+    )
+    arrays = _variant_arrays(group, samples)
+    for name in names:
+        unsorted = (path / name).rename(path / "unsorted")
+        source = opened(unsorted.name)
+        if name in layout.VARIANT_ARRAYS:
+            arrays[name].append(np.asarray(source[:])[order])
+        else:
+            for rows in _reordered(source, order, path):
+                arrays[name].append(rows)
+        shutil.rmtree(unsorted)
+    return {name: array.close() for name, array in arrays.items()}
+
+
+def _reordered(
+    source: "zarr.Array[Any]", order: NDArray[np.intp], folder: Path
+) -> Iterator[NDArray[np.uint8]]:
+    """A plane's rows in `order`, by way of a flat file, since a plane need not fit in memory."""
+    step, width = source.chunks
+    with tempfile.TemporaryFile(dir=folder) as flat:
+        for start in range(0, len(order), step):
+            flat.write(np.asarray(source[start : start + step]).tobytes())
+        flat.flush()
+        for start in range(0, len(order), step):
+            wanted = order[start : start + step].tolist()
+            rows = b"".join(os.pread(flat.fileno(), width, row * width) for row in wanted)
+            yield np.frombuffer(rows, np.uint8).reshape(-1, width)

@@ -1,0 +1,94 @@
+"""Numbering tiles, and cutting sets of them into tasks."""
+
+import hashlib
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dscan.tiles.ranges import Ranges
+
+_PAIR, _BLOCK, _START, _STOP, _OFFSET = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Rectangle:
+    """Reference blocks against a range of partner blocks, less the tiles that are not wanted.
+
+    Each row of `runs` is (region pair, reference block, first partner, partner to stop at,
+    offset), where a tile's number is its partner plus the offset.
+    """
+
+    runs: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return int(np.sum(self.runs[:, _STOP] - self.runs[:, _START]))
+
+    def __iter__(self) -> Iterator[tuple[int, int, int]]:
+        """(region pair, reference block, partner block), finishing with each partner in turn."""
+        for partner in self.partners:
+            here = (self.runs[:, _START] <= partner) & (partner < self.runs[:, _STOP])
+            for pair, block in self.runs[here, :_START].tolist():
+                yield pair, block, partner
+
+    @property
+    def height(self) -> int:
+        return len(self.runs)
+
+    @property
+    def partners(self) -> range:
+        if not self.height:
+            return range(0)
+        return range(int(self.runs[:, _START].min()), int(self.runs[:, _STOP].max()))
+
+    @property
+    def numbers(self) -> Ranges:
+        return Ranges(self.runs[:, _START:_OFFSET] + self.runs[:, _OFFSET:])
+
+    def split_rows(self, height: int) -> tuple["Rectangle", "Rectangle"]:
+        return Rectangle(self.runs[:height]), Rectangle(self.runs[height:])
+
+    def split(self, tiles: int) -> tuple["Rectangle", "Rectangle"]:
+        """At least one and at most `tiles` tiles from the first partners, and the rest."""
+        start, stop = self.runs[:, _START], self.runs[:, _STOP]
+        partners = self.partners
+        whole_partners = bisect_left(
+            partners, True, key=lambda last: np.sum(np.clip(last + 1, start, stop) - start) > tiles
+        )
+        cut = np.clip(partners.start + whole_partners, start, stop)
+        if whole_partners == 0:
+            cut[np.flatnonzero(start == partners.start)[: max(tiles, 1)]] += 1
+        first, rest = self.runs.copy(), self.runs.copy()
+        first[:, _STOP] = rest[:, _START] = cut
+        return Rectangle(first[start < cut]), Rectangle(rest[cut < stop])
+
+
+class Grid:
+    """All tiles of a scan. It takes memory for each block, never for each tile.
+
+    A row is one reference block of one region pair against consecutive partner blocks. Tiles are
+    numbered from 0 along the rows, so a tile's number is its partner plus its row's offset.
+    """
+
+    def __init__(self, rows: ArrayLike) -> None:
+        """Each of `rows` is (region pair, reference block, first partner, partner to stop at)."""
+        given = np.asarray(rows, np.int64).reshape(-1, 4)
+        given = given[given[:, _START] < given[:, _STOP]]
+        self._ends = np.cumsum(given[:, _STOP] - given[:, _START])
+        self._runs = np.column_stack([given, self._ends - given[:, _STOP]])
+
+    def __len__(self) -> int:
+        return int(self._ends[-1]) if len(self._ends) else 0
+
+    def digest(self) -> str:
+        return hashlib.sha256(self._runs.astype("<i8").tobytes()).hexdigest()
+
+    def without(self, done: Ranges) -> Rectangle:
+        cuts = np.unique(np.concatenate([[0], self._ends, done.edges]))
+        wanted = ~done.holds(cuts[:-1])
+        first, stop = cuts[:-1][wanted], cuts[1:][wanted]
+        runs = self._runs[np.searchsorted(self._ends, first, side="right")]
+        runs[:, _START], runs[:, _STOP] = first - runs[:, _OFFSET], stop - runs[:, _OFFSET]
+        return Rectangle(runs)

@@ -1,0 +1,32 @@
+"""Sets of tile numbers."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Ranges:
+    """A set of whole numbers, held as the fewest half-open ranges."""
+
+    def __init__(self, pairs: ArrayLike = ()) -> None:
+        """`pairs` are (start, stop), in any order. They may touch, but no number may be in two."""
+        given = np.asarray(pairs, np.int64).reshape(-1, 2)
+        given = given[given[:, 0] < given[:, 1]]
+        edges = given[np.argsort(given[:, 0])].ravel()
+        if np.any(np.diff(edges) < 0):
+            raise ValueError("a tile is in two ranges")
+        values, times = np.unique(edges, return_counts=True)
+        self.edges: NDArray[np.int64] = values[times == 1]
+
+    def __add__(self, other: "Ranges") -> "Ranges":
+        return Ranges(np.concatenate([self.edges, other.edges]))
+
+    def __len__(self) -> int:
+        return int(np.sum(self.edges[1::2] - self.edges[0::2]))
+
+    def holds(self, numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
+        inside: NDArray[np.bool_] = np.searchsorted(self.edges, numbers, side="right") % 2 == 1
+        return inside
+
+    def to_list(self) -> list[list[int]]:
+        pairs: list[list[int]] = self.edges.reshape(-1, 2).tolist()
+        return pairs
