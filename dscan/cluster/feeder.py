@@ -4,8 +4,10 @@ import asyncio
 import logging
 import queue
 import time
-from collections.abc import Awaitable, Callable, Generator
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future as Pending
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -16,7 +18,7 @@ from dscan.cluster.pacing import Pace, Task, Worker
 from dscan.errors import DscanError
 from dscan.outputs import unique
 from dscan.system import available_memory
-from dscan.tiles import Backlog, Rectangle
+from dscan.tiles import Backlog, Rectangle, Tile
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +27,9 @@ T_co = TypeVar("T_co", covariant=True)
 
 _TICK_SECONDS = 0.25
 
+# On a worker. Dask cannot stop a running task, so tasks look here between tiles.
+_closed_feeders: deque[str] = deque(maxlen=1000)
+
 
 class Work(Protocol[T_co]):
     """What workers do. It travels with every task, and any task may run twice."""
@@ -32,7 +37,10 @@ class Work(Protocol[T_co]):
     def set_up(self, threads: int, memory: int) -> int:
         """Get a worker ready, and return how many reference blocks it should keep."""
 
-    def run(self, tiles: Rectangle) -> T_co: ...
+    def run(self, tiles: Iterable[Tile]) -> T_co: ...
+
+    def tear_down(self) -> None:
+        """Free what a worker has kept. It must be quick, and may be called more than once."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,24 @@ def _set_up(work: Work[Any]) -> int:
     )
 
 
-def _run(work: Work[T], tiles: Rectangle) -> tuple[T, float]:
+def _run(work: Work[T], tiles: Rectangle, feeder: str) -> tuple[T, float]:
+    def while_wanted() -> Iterator[Tile]:
+        for tile in tiles:
+            if feeder in _closed_feeders:
+                raise DscanError("The scan has stopped.")
+            yield tile
+
     started = time.perf_counter()
-    return work.run(tiles), time.perf_counter() - started
+    try:
+        return work.run(while_wanted()), time.perf_counter() - started
+    finally:
+        if feeder in _closed_feeders:
+            work.tear_down()
+
+
+def _tear_down(work: Work[Any], feeder: str) -> None:
+    _closed_feeders.append(feeder)
+    work.tear_down()
 
 
 def feed(
@@ -79,7 +102,8 @@ class _Feeder(Generic[T]):
     """
 
     def __init__(self, client: Client, work: Work[T], tiles: Rectangle) -> None:
-        self._client, self._work = client, work
+        self._client, self._work, self._id = client, work, unique()
+        self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._backlog = Backlog(tiles)
         self.unfinished = len(tiles)
         self._workers: dict[str, Worker] = {}
@@ -103,6 +127,13 @@ class _Feeder(Generic[T]):
         for pending in self._pending:
             pending.cancel()
 
+        async def tear_down() -> None:
+            await self._client.run(_tear_down, self._work, self._id, on_error="ignore")
+
+        # Only a courtesy to the workers, so neither an error nor a stuck worker may hold this up.
+        with suppress(Exception):
+            asyncio.run_coroutine_threadsafe(asyncio.wait_for(tear_down(), 1), self._loop).result(2)
+
     def _wait_for(
         self, awaitable: Awaitable[Any], worker: Worker | None, then: Callable[[Any], None]
     ) -> None:
@@ -114,7 +145,7 @@ class _Feeder(Generic[T]):
                 del self._pending[pending]
                 then(pending.result())
 
-        pending = asyncio.run_coroutine_threadsafe(wait(), self._client.loop.asyncio_loop)  # type: ignore[union-attr]
+        pending = asyncio.run_coroutine_threadsafe(wait(), self._loop)
         self._pending[pending] = worker
         pending.add_done_callback(lambda done: self._events.put(partial(arrived, done)))
 
@@ -163,7 +194,9 @@ class _Feeder(Generic[T]):
                 seconds = len(tiles) / worker.speed if worker.speed else 0.0
                 task = Task(tiles, len(tiles), worker.free_at(now) + seconds)
                 worker.tasks.append(task)
-                self._send(worker, partial(self._finish, worker, task), _run, self._work, tiles)
+                self._send(
+                    worker, partial(self._finish, worker, task), _run, self._work, tiles, self._id
+                )
 
     def _finish(self, worker: Worker, task: Task, answer: tuple[T, float]) -> None:
         value, seconds = answer

@@ -107,10 +107,11 @@ def _read_records(
         notes["calls of more than two alleles, read as missing"] += records.polyploid_calls
         if records.positions:
             variants = _as_variants(records, samples)
-            if unended and previous and _last_call_is_cut(previous, variants, samples):
+            lacks_a_call = unended and piece.endswith(b"\t") and piece.count(b"\t") == 8 + samples
+            if lacks_a_call or (unended and previous and _looks_cut(previous, variants, samples)):
                 raise InputError(
                     f"{path}, line {lines}: the file ends inside its last call, so it is probably "
-                    "truncated. Copy it again. If that call is truly haploid, add a final newline."
+                    "truncated. Copy it again. If it is whole, add a final newline."
                 )
             previous = variants
             yield variants
@@ -141,7 +142,7 @@ def _as_variants(records: native.VcfRecords, samples: int) -> Variants:
     )
 
 
-def _last_call_is_cut(previous: Variants, last: Variants, samples: int) -> bool:
+def _looks_cut(previous: Variants, last: Variants, samples: int) -> bool:
     """Cut after its first allele, the file's last call would pass for a haploid one."""
     before, now = previous.planes["haploid"][-1], last.planes["haploid"][-1]
     byte, bit = divmod(samples - 1, 8)

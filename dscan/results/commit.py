@@ -172,6 +172,12 @@ class Committer:
                 self._folder.publish(f"{self._names.work}/{name}", self._names.part(number))
             self._published = state.number
 
+    def is_superseded(self) -> bool:
+        try:
+            return read_state(self._folder, self._names).number != self.state.number
+        except (OSError, DscanError):
+            return False
+
     def taken_over(self) -> TakenOver:
         return TakenOver(
             f"Another run has taken over {self._folder}, so this one stops. Nothing is lost: "

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dscan.calls import Bits, count
 from dscan.store.layout import plane_chunk
 from dscan.store.reader import StoreReader
-from dscan.tiles import Grid, Ranges, Rectangle
+from dscan.tiles import Grid, Ranges, Rectangle, Tile
 
 Counts = dict[str, NDArray[np.int32]]
 
@@ -71,7 +71,10 @@ class CensusWork:
     def set_up(self, threads: int, memory: int) -> int:
         return 1
 
-    def run(self, tiles: Rectangle) -> Census:
+    def tear_down(self) -> None:
+        pass
+
+    def run(self, tiles: Iterable[Tile]) -> Census:
         store = StoreReader(self.store, self.fingerprint)
         total = None
         for place, _, step in tiles:

@@ -174,10 +174,11 @@ def scan_tiles(
                     done, hits = done + task.value.pairs, hits + task.value.delivery.hits
                 committer.commit_if_due()
                 report(Progress(stage="scan", done=done, total=manifest.pairs_tested, hits=hits))
-    except BaseException:
+        committer.complete(len(grid))
+    except BaseException as error:
+        # A run that takes over removes this one's files, which fails it in one way or another.
+        if isinstance(error, Exception) and committer.is_superseded():
+            raise committer.taken_over() from None
         with suppress(DscanError, OSError):
             committer.flush()
         raise
-    finally:
-        work.forget()
-    committer.complete(len(grid))

@@ -1,7 +1,7 @@
 """What a worker does with a rectangle of tiles."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from dscan.scans.packing import Packing
 from dscan.scans.pairs import PairRule, count_pairs
 from dscan.scans.variant_table import VariantTable
 from dscan.store.reader import StoreReader
-from dscan.tiles import Rectangle
+from dscan.tiles import Tile
 
 _LEAST_CACHE = 256 << 20
 _PANEL_BLOCKS = 16
@@ -59,7 +59,7 @@ class TileWork:
         _cache.limit = min(wanted, memory // 2)
         return max(1, min(_PANEL_BLOCKS, _cache.limit // block_bytes - threads))
 
-    def run(self, tiles: Rectangle) -> TaskResult:
+    def run(self, tiles: Iterable[Tile]) -> TaskResult:
         with (
             TileScanner(self) as scanner,
             HitSink(self.folder, self.names, BEST_FIRST[self.scan]) as sink,
@@ -70,8 +70,7 @@ class TileWork:
             scanner.pairs, sink.delivery(), dict(scanner.tallies), scanner.kernel.device
         )
 
-    def forget(self) -> None:
-        """Free this process's cache of the scan's blocks."""
+    def tear_down(self) -> None:
         _cache.discard(lambda key: key[0] == self.names.id)
 
 
@@ -92,7 +91,7 @@ class TileScanner:
         if "_variants" in vars(self):
             self._variants.close()
 
-    def hits(self, tiles: Rectangle) -> Iterator[pa.RecordBatch]:
+    def hits(self, tiles: Iterable[Tile]) -> Iterator[pa.RecordBatch]:
         for region_pair, reference, partner in tiles:
             a, b = self._block(reference), self._block(partner)
             spans = self._work.rules[region_pair].spans(a.loci, b.loci)

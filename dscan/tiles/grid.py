@@ -12,6 +12,9 @@ from dscan.tiles.ranges import Ranges
 
 _PAIR, _BLOCK, _START, _STOP, _OFFSET = range(5)
 
+Tile = tuple[int, int, int]
+"""Region pair, reference block, partner block."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rectangle:
@@ -26,8 +29,8 @@ class Rectangle:
     def __len__(self) -> int:
         return int(np.sum(self.runs[:, _STOP] - self.runs[:, _START]))
 
-    def __iter__(self) -> Iterator[tuple[int, int, int]]:
-        """(region pair, reference block, partner block), finishing with each partner in turn."""
+    def __iter__(self) -> Iterator[Tile]:
+        """Finishes with each partner in turn."""
         for partner in self.partners:
             here = (self.runs[:, _START] <= partner) & (partner < self.runs[:, _STOP])
             for pair, block in self.runs[here, :_START].tolist():

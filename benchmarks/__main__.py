@@ -1,0 +1,58 @@
+"""Runs the benchmarks and prints a Markdown table. Nothing else should be running."""
+
+import argparse
+import platform
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import commands, kernels
+from benchmarks.timing import row
+
+SIMULATED: dict[str, Callable[[Path], None]] = {
+    "kernel": kernels.run,
+    "gwas": commands.gwas,
+    "wide": commands.wide,
+    "start": commands.start,
+}
+REAL: dict[str, Callable[[Path, Path], None]] = {
+    "kg": commands.kg,
+    "window": commands.window,
+    "import": commands.import_vcf,
+}
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    fields = re.findall(r"^(?:model name|cpu family|model)\s*:.*", text, re.MULTILINE)[:3]
+    return ", ".join(" ".join(field.split()) for field in fields) or platform.machine()
+
+
+def main() -> None:
+    names = [*SIMULATED, *REAL]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(names)}; all by default")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the data")
+    parser.add_argument(
+        "--vcf",
+        type=Path,
+        default=Path("../shared/data/1kg_chr20_25k/chr20.1KG.25K.vcf.gz"),
+        help="phased, complete genotypes of one contig, for kg, window and import",
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(names):
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
+    folder = arguments.folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    print(f"{processor()}\n\n| Workload | Measure | Figure | Target |\n|---|---|---|---|")
+    for name in arguments.names or names:
+        if name in SIMULATED:
+            SIMULATED[name](folder)
+        elif arguments.vcf.exists():
+            REAL[name](folder, arguments.vcf)
+        else:
+            row(name, "not run", f"{arguments.vcf} does not exist; see --vcf")
+
+
+main()

@@ -1,0 +1,111 @@
+"""Whole commands, start-up included, beside PLINK on the same two threads."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import dscan as library
+from benchmarks import data
+from benchmarks.timing import Run, Word, dscan, row, timed
+
+THREADS = 2
+
+
+def gwas(folder: Path) -> None:
+    study, out = data.gwas(folder), folder / "result"
+    ours = dscan("epistasis", study.store, "-o", out, "--threads", THREADS, repeats=3)
+    info = library.open_result(out).info()
+    _check_planted("gwas", study, out, info["threshold"]["statistic"])
+    _compare("gwas", ours, study, ["--fast-epistasis", "boost"], "15")
+    dscan("epistasis", study.store, "-o", out, "--threads", 1)
+    gain = library.open_result(out).info()["seconds"] / info["seconds"]
+    row("gwas", "two threads against one, scan alone", f"{gain:.2f}", "1.7")
+    half = dscan(
+        "epistasis", study.store, "-o", out, "--threads", THREADS, "--region", "1:1-20000000"
+    )
+    _memory("gwas", ours, f"{half.megabytes:.0f} MB with a quarter of the pairs")
+
+
+def kg(folder: Path, vcf: Path) -> None:
+    study, out = data.chr20(folder, vcf, copies=4), folder / "result"
+    ours = dscan("ld", study.store, "-o", out, "--min-r2", 0.8, "--threads", THREADS, repeats=3)
+    _compare("kg", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.8], "30")
+    _memory("kg", ours)
+
+
+def wide(folder: Path) -> None:
+    study, out = data.wide(folder), folder / "result"
+    ours = dscan("ld", study.store, "-o", out, "--threads", THREADS, repeats=3)
+    _check_planted("wide", study, out, 0.2)
+    _compare("wide", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.2], "20")
+    _memory("wide", ours, target="")
+
+
+def window(folder: Path, vcf: Path) -> None:
+    study, out = data.chr20(folder, vcf, copies=1), folder / "result"
+    scan: list[Word] = ["ld", study.store, "-o", out, "--min-r2", 0, "--threads", THREADS]
+    fewer = dscan(*scan, "--window-kb", 25)
+    few_hits = library.open_result(out).info()["hits"]
+    ours = dscan(*scan, "--window-kb", 100, repeats=3)
+    hits = library.open_result(out).info()["hits"]
+    job: list[Word] = ["--r2", "--ld-window", 10**6, "--ld-window-kb", 100, "--ld-window-r2", 0]
+    _compare("window", ours, study, job, "")
+    _memory("window", ours, f"{hits:,} hits; {fewer.megabytes:.0f} MB with {few_hits:,}")
+
+
+def import_vcf(folder: Path, vcf: Path) -> None:
+    ours = dscan("import", vcf, "-o", folder / "imported.zarr", repeats=3)
+    figure = f"{ours.seconds:.2f} s; plink2 is not installed"
+    if shutil.which("plink2"):
+        job: list[Word] = ["--vcf", vcf, "--make-pgen", "--threads", THREADS]
+        peer = timed("plink2", *job, "--out", folder / "plink", repeats=3)
+        figure = f"{ours.seconds / peer.seconds:.1f} ({ours.seconds:.2f} s, {peer.seconds:.2f} s)"
+    row("import", "time against `plink2 --make-pgen`", figure)
+
+
+def start(folder: Path) -> None:
+    study = data.tiny(folder)
+    for scan in ("epistasis", "ld"):
+        # In turns, so that a drift in the machine's speed falls on both.
+        turns = [
+            (
+                dscan(scan, study.store, "-o", folder / "result").seconds,
+                timed(sys.executable, "-c", "import distributed, zarr, pyarrow.parquet").seconds,
+            )
+            for _ in range(11)
+        ]
+        ours, imports = (sorted(times)[len(turns) // 2] for times in zip(*turns, strict=True))
+        figure = f"{ours / imports:.2f} ({ours:.2f} s, {imports:.2f} s)"
+        row("start", f"`dscan {scan}` against its imports", figure, "at most 1.6")
+
+
+def _compare(name: str, ours: Run, study: data.Study, job: list[Word], target: str) -> None:
+    if not shutil.which("plink1.9"):
+        row(name, "seconds; plink1.9 is not installed", f"{ours.seconds:.1f}")
+        return
+    out = study.folder / "plink"
+    peer = timed("plink1.9", "--bfile", study.bfile, *job, "--threads", THREADS, "--out", out)
+    for report in study.folder.glob("plink.*"):
+        report.unlink()
+    scaled = peer.seconds * study.peer_scale
+    how = f"PLINK {peer.seconds:.1f} s"
+    if study.peer_scale != 1:
+        how += f" on {study.peer_variants:,} variants, scaled by pairs to {scaled:.0f} s"
+    figure = f"{scaled / ours.seconds:.1f} (dscan {ours.seconds:.1f} s; {how})"
+    row(name, "times as fast as PLINK 1.9", figure, target)
+
+
+def _memory(name: str, run: Run, beside: str = "", target: str = "under 1,000 MB") -> None:
+    row(name, "peak memory", f"{run.megabytes:.0f} MB" + (f" ({beside})" if beside else ""), target)
+
+
+def _check_planted(name: str, study: data.Study, out: Path, threshold: float) -> None:
+    hits = library.open_result(out).to_arrow()
+    found = set(zip(hits["index_a"].to_pylist(), hits["index_b"].to_pylist(), strict=True))
+    wrong = [(a, b, x) for a, b, x in study.planted if ((a, b) in found) != (x >= threshold)]
+    if wrong:
+        raise RuntimeError(f"{name}: planted pairs on the wrong side of {threshold}: {wrong}")
+    above = [x for _, _, x in study.planted if x >= threshold]
+    near = sum(x < 1.05 * threshold for x in above)
+    figure = f"all {len(above):,}, {near} of them within 5% of it"
+    row(name, "planted pairs above the threshold that are found", figure, "all")

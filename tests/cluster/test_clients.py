@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster, default_client
+
+import dscan
+from tests.studies import make_study
+
+
+@pytest.fixture
+def vcf(tmp_path):
+    return make_study(1, 200).write_vcf(tmp_path / "in.vcf")
+
+
+def test_the_embedded_cluster_listens_on_loopback_only_and_goes_away(tmp_path, vcf):
+    def listening():
+        sockets = psutil.Process().net_connections()
+        return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
+
+    before, during = listening(), set()
+    dscan.ld(vcf, tmp_path / "out", progress=lambda _: during.update(listening()))
+    assert {address.ip for address in during - before} == {"127.0.0.1"}
+    assert listening() == before
+    with pytest.raises(ValueError, match="No clients"):
+        default_client()
+
+
+def test_a_users_cluster_of_processes_gives_the_same_rows(tmp_path, vcf, block_size, monkeypatch):
+    block_size(16)
+    expected = dscan.ld(vcf, tmp_path / "embedded").to_arrow()
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        # The workers keep their own working folder.
+        monkeypatch.chdir(tmp_path)
+        for name, options in [("given", {"client": client}), ("active", {})]:
+            result = dscan.ld("in.vcf", name, **options)
+            assert result.to_arrow().equals(expected)
+            assert {worker["name"] for worker in result.info()["workers"]} <= set(client.nthreads())
+        assert client.submit(abs, -1).result() == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "scan()",
+        # A notebook's cells run inside an event loop.
+        "async def cell(): scan()\nasyncio.run(cell())",
+    ],
+)
+def test_a_script_needs_no_main_guard_prints_nothing_and_skips_pandas(tmp_path, vcf, call):
+    (tmp_path / "script.py").write_text(
+        "import asyncio, sys, dscan\n"
+        "def scan(): print(dscan.ld('in.vcf', 'out').info()['hits'] > 0, 'pandas' in sys.modules)\n"
+        + call
+    )
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("True False\n", "")

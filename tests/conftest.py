@@ -1,0 +1,38 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+DATA = Path(os.environ.get("DSCAN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public genotype files."""
+    if not DATA.is_dir():
+        pytest.skip(f"no public genotype data at {DATA}; set DSCAN_TEST_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def program():
+    def find(name):
+        return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+    return find
+
+
+@pytest.fixture
+def block_size(monkeypatch):
+    """Sets the variants in a block, which dscan otherwise chooses."""
+    return lambda size: monkeypatch.setattr("dscan.scans.pairs.block_size_for", lambda _: size)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("DSCAN_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"DSCAN_TEST_NO_SKIPS is set, but this test skipped: {report.longrepr[2]}"
+    return report

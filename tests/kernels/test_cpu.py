@@ -1,0 +1,69 @@
+import threading
+
+import numpy as np
+import pytest
+
+from dscan import InputError
+from dscan.kernels import Block, Screen, local_kernel
+from dscan.kernels.cpu import CpuKernel
+from dscan.native import native
+
+
+def test_the_fastest_instruction_set_is_the_default_and_the_environment_overrides_it(monkeypatch):
+    monkeypatch.delenv("DSCAN_ISA", raising=False)
+    assert local_kernel().device == f"cpu ({native.instruction_sets()[0]})"
+    monkeypatch.setenv("DSCAN_ISA", "portable")
+    assert local_kernel().device == "cpu (portable)"
+
+
+def test_an_instruction_set_that_cannot_run_is_an_error_not_a_fallback(monkeypatch):
+    monkeypatch.setenv("DSCAN_ISA", "sse9")
+    with pytest.raises(InputError, match=r"sse9.*portable"):
+        local_kernel()
+
+
+def operand(kernel, variants, samples):
+    bits = np.random.default_rng(variants).integers(0, 256, (2, variants, samples // 8), np.uint8)
+    bits[1] = 0
+    return kernel.prepare(Block((bits,), (samples,)))
+
+
+def test_blocks_that_do_not_match_are_refused():
+    kernel, mask = CpuKernel(), np.zeros((4, 4), np.int32)
+    a = operand(kernel, 4, 64)
+    for b, spans, screen in [
+        (operand(kernel, 4, 128), mask, "r2_haplotype"),
+        (a, mask[:3], "r2_haplotype"),
+        (a, mask, "chi8_paper"),
+    ]:
+        with pytest.raises(ValueError, match=r"samples|mask|screen"):
+            list(kernel.scan(a, b, spans, Screen(screen, 0)))
+
+
+def test_python_runs_while_a_kernel_does():
+    kernel = CpuKernel("portable")
+    a = operand(kernel, 1024, 32_768)
+    pairs, counts = np.full((2, 8192), -1, np.int32), np.empty((8192, 1, 2, 2), np.int32)
+    mask = np.tile(np.int32([0, 0, 0, 1024]), (1024, 1))
+    arguments = ("portable", "r2_haplotype", a.packed, a.packed, mask, 0.9, 0, pairs, counts)
+    thread = threading.Thread(target=native.scan, args=arguments)
+    thread.start()
+    # Each variant matches itself. Only without the GIL can a part of those be seen.
+    seen = set()
+    while thread.is_alive():
+        seen.add(int(np.count_nonzero(pairs[0] >= 0)))
+    assert seen - {0, 1024}
+
+
+@pytest.mark.parametrize("samples", [1, 8, 63, 64, 65, 1000])
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+def test_selecting_bits_equals_indexing(samples, share):
+    rng = np.random.default_rng(samples)
+    flags, chosen = rng.random((5, samples)) < 0.5, rng.random(samples) < share
+    rows, mask, expected = (
+        np.ascontiguousarray(np.packbits(x, axis=-1, bitorder="little"))
+        for x in (flags, chosen, flags[:, chosen])
+    )
+    out = np.full_like(expected, 255)
+    native.select_bits(rows, mask, out)
+    np.testing.assert_array_equal(out, expected)

@@ -1,0 +1,158 @@
+"""The kernel contract, against per-pair counting."""
+
+import math
+
+import numpy as np
+import pytest
+
+from dscan.kernels import Block, Screen
+from tests import reference
+
+# Sample groups and levels.
+SCREENS = {
+    "chi8_paper": (2, 3),
+    "chi8_proportional": (2, 3),
+    "r2_haplotype": (1, 2),
+    "r2_genotype": (1, 3),
+}
+# Around bytes, words, the 31 words that fill a byte counter, and the words of one slab.
+EDGES = [1, 7, 8, 31, 32, 33, 63, 64, 65, 511, 512, 513, 992, 993, 3072, 3073, 6144, 6145]
+
+every_screen = pytest.mark.parametrize("screen", SCREENS)
+
+
+def draw(rng, variants, samples, levels, missing):
+    frequency = rng.choice([0, 0.001, 0.05, 0.3, 0.5, 0.95, 0.9999, 1], (variants, 1))
+    calls = rng.binomial(levels - 1, frequency, (variants, samples)).astype(np.int8)
+    calls[rng.random(calls.shape) < missing] = -1
+    return calls
+
+
+def split(calls, sizes):
+    return np.split(calls, np.cumsum(sizes)[:-1], axis=-1)
+
+
+def scan(kernel, screen, a, b, sizes, threshold=0.0, mask=None):
+    """The candidates' counts by pair."""
+    codes = [*range(1, SCREENS[screen][1]), -1]
+
+    def operand(calls):
+        groups = tuple(
+            np.stack([np.packbits(part == code, axis=1, bitorder="little") for code in codes])
+            for part in split(calls, sizes)
+        )
+        return kernel.prepare(Block(groups, tuple(sizes)))
+
+    if mask is None:
+        mask = np.tile(np.int32([0, 0, 0, len(b)]), (len(a), 1))
+    found = [
+        ((i, j), counts)
+        for batch in kernel.scan(operand(a), operand(b), mask, Screen(screen, threshold))
+        for i, j, counts in zip(
+            batch.a.tolist(), batch.b.tolist(), batch.counts.tolist(), strict=True
+        )
+    ]
+    assert len(dict(found)) == len(found), "a pair came twice"
+    return dict(found)
+
+
+def naive(screen, a, b, sizes):
+    groups = list(zip(split(a, sizes), split(b, sizes), strict=True))
+    return {
+        (i, j): [reference.joint_counts(x[i], y[j], SCREENS[screen][1]).tolist() for x, y in groups]
+        for i in range(len(a))
+        for j in range(len(b))
+    }
+
+
+def statistic(screen, counts):
+    if screen.startswith("chi8"):
+        return reference.chi8(*counts, screen.removeprefix("chi8_"))
+    row = reference.linkage(np.array(counts[0]))
+    return float(row["r2"]) if row else math.nan
+
+
+@every_screen
+@pytest.mark.parametrize("samples", EDGES)
+def test_counts_are_exact_at_the_edges_of_words(kernel, screen, samples):
+    rng = np.random.default_rng(samples)
+    groups, levels = SCREENS[screen]
+    sizes = rng.permutation([samples, rng.choice(EDGES[:12])][:groups]).tolist()
+    a, b = (
+        draw(rng, rng.integers(1, 22), sum(sizes), levels, rng.choice([0, 0.005, 0.3]))
+        for _ in "ab"
+    )
+    assert scan(kernel, screen, a, b, sizes) == naive(screen, a, b, sizes)
+
+
+@every_screen
+@pytest.mark.parametrize(
+    "missing", [(0, 0), (0.01, 0), (0, 0.01), (0.5, 0.5), (0.99, 0.99), (1, 0.1)]
+)
+def test_counts_are_exact_whatever_is_missing_on_either_side(kernel, screen, missing):
+    rng = np.random.default_rng(1)
+    groups, levels = SCREENS[screen]
+    sizes = [1, 2100] if groups == 2 else [2101]
+    a, b = (draw(rng, 19, sum(sizes), levels, rate) for rate in missing)
+    assert scan(kernel, screen, a, b, sizes) == naive(screen, a, b, sizes)
+
+
+@every_screen
+def test_counts_above_65535_do_not_wrap(kernel, screen):
+    rng = np.random.default_rng(2)
+    groups, levels = SCREENS[screen]
+    sizes = [70_001, 65_536][:groups]
+    calls = draw(rng, 8, sum(sizes), levels, 0.001)
+    calls[: levels + 1] = np.arange(-1, levels)[:, None]
+    found = scan(kernel, screen, calls, calls, sizes)
+    assert found == naive(screen, calls, calls, sizes)
+    assert np.max(list(found.values())) == 70_001
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_only_masked_pairs_come_back(kernel, seed):
+    rng = np.random.default_rng(seed)
+    screen = list(SCREENS)[seed % 4]
+    groups, levels = SCREENS[screen]
+    sizes = [9, 14][:groups]
+    a, b = (draw(rng, rng.choice([1, 16, 63, 64, 65, 130]), sum(sizes), levels, 0.1) for _ in "ab")
+    mask = np.sort(rng.integers(0, len(b) + 1, (len(a), 4), np.int32), axis=1)
+    if seed % 3:
+        # Spans that move smoothly, as real ones do, let whole strips be skipped.
+        mask = np.clip(mask[0] + np.arange(len(a), dtype=np.int32)[:, None] // 3, 0, len(b))
+    expected = {
+        (i, j): counts
+        for (i, j), counts in naive(screen, a, b, sizes).items()
+        if mask[i, 0] <= j < mask[i, 3] and not mask[i, 1] <= j < mask[i, 2]
+    }
+    assert scan(kernel, screen, a, b, sizes, mask=mask) == expected
+
+
+def test_candidates_that_fill_many_batches_all_come_back(kernel):
+    calls = draw(np.random.default_rng(3), 300, 20, 2, 0)
+    found = scan(kernel, "r2_haplotype", calls, calls, [20])
+    both = calls.astype(int) @ calls.T
+    assert {pair: counts[0][1][1] for pair, counts in found.items()} == dict(np.ndenumerate(both))
+
+
+@every_screen
+@pytest.mark.parametrize("sizes", [(30, 41), (1963, 2938), (1, 5000), (200_000, 300)])
+def test_a_pair_right_on_the_threshold_is_kept_and_weak_pairs_are_not(kernel, screen, sizes):
+    rng = np.random.default_rng(sizes)
+    groups, levels = SCREENS[screen]
+    sizes = list(sizes) if groups == 2 else [sum(sizes)]
+    a = draw(rng, 12, sum(sizes), levels, 0.003)
+    # From no association to a perfect one, and more in cases than in controls.
+    copied = rng.random(a.shape) < np.linspace(0, 1, len(a))[:, None]
+    copied[::2, sizes[0] :] = False
+    b = np.where(copied, a, draw(rng, 12, sum(sizes), levels, 0.003))
+    values = {
+        pair: statistic(screen, counts) for pair, counts in naive(screen, a, b, sizes).items()
+    }
+    defined = sorted(value for value in values.values() if not math.isnan(value))
+    slack = 1e-4 * (math.sqrt(sum(sizes) + 18) if groups == 2 else 1)
+    for threshold in defined[:: max(1, len(defined) // 8)] + defined[-4:]:
+        found = scan(kernel, screen, a, b, sizes, threshold)
+        assert {pair for pair, value in values.items() if value >= threshold} <= found.keys()
+        floor = math.sqrt(threshold) * 0.9999 - slack
+        assert not [pair for pair in found if math.sqrt(values[pair]) < floor]

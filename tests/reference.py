@@ -1,0 +1,160 @@
+"""Both scans one pair at a time, straight from the definitions. Nothing here comes from dscan."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from scipy import stats
+
+
+def joint_counts(a, b, levels):
+    """The table of two variants' calls; a negative call is missing."""
+    called = (a >= 0) & (b >= 0)
+    cells = levels * a[called].astype(int) + b[called]
+    return np.bincount(cells, minlength=levels**2).reshape(levels, levels)
+
+
+def pearson(table):
+    table = np.asarray(table, float)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    return float(((table - expected) ** 2 / expected).sum())
+
+
+def chi8(cases, controls, pseudocount="paper"):
+    cases, controls = np.ravel(cases), np.ravel(controls)
+    if pseudocount == "paper":
+        return pearson([cases + 1, controls + 1])
+    if not cases.sum() or not controls.sum():
+        return math.nan
+    n = cases.sum() + controls.sum()
+    return pearson([cases + 2 * cases.sum() / n, controls + 2 * controls.sum() / n])
+
+
+def single_p(genotypes, case, control):
+    table = np.array([[np.sum(genotypes[who] == g) for g in range(3)] for who in (case, control)])
+    table = table[:, table.sum(axis=0) > 0]
+    if table.shape[1] < 2 or not table.sum(axis=1).all():
+        return math.nan
+    return stats.chi2.sf(pearson(table), table.shape[1] - 1)
+
+
+def linkage(table):
+    """LD of a table of haplotypes or genotypes, with r2 as an exact fraction; None if undefined."""
+    cells = [(i, j, int(count)) for (i, j), count in np.ndenumerate(table)]
+    n = sum(count for _, _, count in cells)
+    if not n:
+        return None
+
+    def mean(of):
+        return Fraction(sum(of(i, j) * count for i, j, count in cells), n)
+
+    p_a, p_b = mean(lambda i, j: i), mean(lambda i, j: j)
+    d = mean(lambda i, j: i * j) - p_a * p_b
+    variances = (mean(lambda i, j: i * i) - p_a**2) * (mean(lambda i, j: j * j) - p_b**2)
+    if not variances:
+        return None
+    copies = len(table) - 1
+    row = {"n": n, "freq_a": p_a / copies, "freq_b": p_b / copies}
+    row |= {"r": d / math.sqrt(variances), "r2": d * d / variances}
+    if copies == 1:
+        q_a, q_b = 1 - p_a, 1 - p_b
+        d_max = min(p_a * q_b, q_a * p_b) if d > 0 else min(p_a * p_b, q_a * q_b)
+        row |= {"d": d, "dprime": d / d_max}
+    return row
+
+
+def pairs(study, passing, region=None, region_b=None):
+    """(a, b, rank difference or None across contigs) for each pair that the regions allow."""
+
+    def inside(variant, text):
+        if text is None:
+            return True
+        contig, _, bounds = text.partition(":")
+        start, end = map(int, bounds.split("-")) if bounds else (0, math.inf)
+        return study.contig[variant] == contig and start <= study.position[variant] <= end
+
+    rank = {variant: place for place, variant in enumerate(passing)}
+    first = [v for v in passing if inside(v, region)]
+    second = [v for v in passing if inside(v, region_b or region)]
+    both = set(first) & set(second)
+    return [
+        (a, b, abs(rank[a] - rank[b]) if study.contig[a] == study.contig[b] else None)
+        for a in first
+        for b in second
+        if a != b and not (a in both and b in both and a > b)
+    ], sorted({*first, *second})
+
+
+def minor_frequency(study, variant, samples):
+    alleles = study.alleles[variant, samples]
+    alt, total = np.sum(alleles == 1), np.sum(alleles >= 0)
+    return min(alt, total - alt) / max(total, 1)
+
+
+def epistasis(
+    study,
+    *,
+    ld_width=100,
+    alpha=0.05,
+    max_p=None,
+    marginal="drop",
+    pseudocount="paper",
+    maf=0,
+    keep_nonautosomal=False,
+    **regions,
+):
+    """The hits by (a, b), and the number of pairs tested."""
+    genotypes, case, control = study.genotypes, study.status == 1, study.status == 0
+    passing = [
+        v
+        for v, calls in enumerate(genotypes)
+        if len(set(calls[case | control].tolist()) - {-1}) > 1
+        and minor_frequency(study, v, case | control) >= maf
+        and (keep_nonautosomal or study.contig[v] not in ("X", "Y", "MT"))
+    ]
+    allowed, variants = pairs(study, passing, **regions)
+    tested = [(a, b) for a, b, apart in allowed if apart is None or apart > ld_width]
+    alone = {v: single_p(genotypes[v], case, control) for v in variants}
+    hits = {}
+    for a, b in tested:
+        if marginal == "drop" and any(alone[v] < alpha / len(variants) for v in (a, b)):
+            continue
+        x, y = (joint_counts(genotypes[a, who], genotypes[b, who], 3) for who in (case, control))
+        statistic = chi8(x, y, pseudocount)
+        p = float(stats.chi2._sf(statistic, 8))
+        if (p <= max_p) if max_p else (p < alpha / len(tested)):
+            hits[a, b] = {
+                **{"statistic": statistic, "df": 8, "p": p, "neglog10_p": -math.log10(p)},
+                **{"n_case": x.sum(), "n_control": y.sum()},
+                **{"p_single_a": alone[a], "p_single_b": alone[b]},
+                **{"counts_case": x.ravel(), "counts_control": y.ravel()},
+            }
+    return hits, len(tested)
+
+
+def ld(study, *, method, min_r2=0.2, window_kb=None, window_variants=None, maf=0, **regions):
+    genotypes, everyone = study.genotypes, slice(None)
+    passing = [
+        v
+        for v, calls in enumerate(genotypes)
+        if minor_frequency(study, v, everyone) > 0
+        and minor_frequency(study, v, everyone) >= maf
+        and (method == "haplotype" or len(set(calls.tolist()) - {-1}) > 1)
+    ]
+    hits, tested = {}, 0
+    for a, b, apart in pairs(study, passing, **regions)[0]:
+        distance = abs(study.position[a] - study.position[b])
+        if window_kb is not None and (apart is None or distance > round(window_kb * 1000)):
+            continue
+        if window_variants is not None and (apart is None or apart > window_variants):
+            continue
+        tested += 1
+        if method == "haplotype":
+            alike = study.ploidy[a] == study.ploidy[b]
+            x, y = (study.alleles[v, alike].ravel() for v in (a, b))
+            row = linkage(joint_counts(x, y, 2))
+        else:
+            row = linkage(joint_counts(genotypes[a], genotypes[b], 3))
+        if row and float(row["r2"]) >= min_r2:
+            hits[a, b] = {name: float(value) for name, value in row.items()}
+    return hits, tested

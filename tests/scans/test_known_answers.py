@@ -1,0 +1,133 @@
+"""Published answers, PLINK 1.9 and vcftools, on real data."""
+
+import gzip
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dscan
+from tests.studies import Study, make_study
+
+GAMETES = "gametes_rebate/GAMETES_Epistasis_2-Way_"
+
+
+@pytest.mark.parametrize(
+    ("name", "pair", "statistic", "samples"),
+    [
+        ("20atts_0.4H_EDM-1_1", {"P1", "P2"}, 693.7285, 1600),
+        (
+            "missing_values_0.1_a_20s_1600her_0.4__maf_0.2_EDM-2_01",
+            {"M0P0", "M0P1"},
+            619.4516,
+            1293,
+        ),
+    ],
+)
+def test_the_best_pair_of_gametes(data, tmp_path, name, pair, statistic, samples):
+    table = pd.read_csv(data / f"{GAMETES}{name}.tsv.gz", sep="\t")
+    genotypes = table.iloc[:, :-1].fillna(-1).to_numpy(int).T
+    alleles = np.where(genotypes[..., None] < 0, -1, genotypes[..., None] > [0, 1])
+    study = Study(alleles, ["1"] * 20, list(range(1, 21)), table.iloc[:, -1].to_numpy())
+    hits = dscan.epistasis(study.write_bed(tmp_path / "in.bed"), tmp_path / "out", ld_width=0)
+    best = hits.to_pandas().iloc[0]
+    assert set(table.columns[[best.index_a, best.index_b]]) == pair
+    assert best.statistic == pytest.approx(statistic, abs=5e-5)
+    assert best.n_case + best.n_control == samples
+
+
+def test_for_exercise_has_one_marginal_variant(data, tmp_path):
+    info = dscan.epistasis(data / "snpstats/for_exercise.bed", tmp_path / "out").info()
+    assert info["variants"]["used"] == 28_497
+    assert info["pairs_tested"] == (28_497 - 100) * (28_497 - 101) // 2
+    assert (info["marginal"]["count"], info["marginal"]["best"]["id"]) == (1, "rs870041")
+    assert info["marginal"]["best"]["p"] == pytest.approx(6.2014e-9, rel=1e-4)
+
+
+def test_chr20_has_as_many_strong_pairs_as_plink2_finds(data, tmp_path):
+    vcf = data / "1kg_chr20_25k/chr20.1KG.25K.vcf.gz"
+    info = dscan.ld(vcf, tmp_path / "out", min_r2=0.8).info()
+    assert (info["method"], info["hits"]) == ("haplotype", 54_640)
+
+
+@pytest.fixture
+def plink(program, tmp_path):
+    def run(suffix, *arguments):
+        command = [
+            program("plink1.9"),
+            *map(str, arguments),
+            "--allow-no-sex",
+            "--keep-allele-order",
+        ]
+        subprocess.run([*command, "--out", tmp_path / "plink"], check=True, capture_output=True)
+        return pd.read_csv(tmp_path / f"plink.{suffix}", sep=r"\s+")
+
+    return run
+
+
+def test_single_variant_p_agrees_with_plink(data, tmp_path, plink):
+    bfile = data / "snpstats/for_exercise"
+    model = plink("model", "--bfile", bfile, "--model", "--cell", 0)
+    expected = model[model.TEST == "GENO"].set_index("SNP").P
+    options = {"region": "10:101955-101955", "region_b": "10", "ld_width": 0, "marginal": "keep"}
+    hits = dscan.epistasis(bfile, tmp_path / "out", max_p=1, **options).to_pandas()
+    assert len(hits) == 28_496
+    np.testing.assert_allclose(hits.p_single_b, expected[hits.id_b], rtol=6e-4)
+
+
+@pytest.fixture(params=["simulated", "real"])
+def bfile(request, tmp_path):
+    if request.param == "real":
+        return request.getfixturevalue("data") / "snpstats/for_exercise"
+    return (
+        make_study(1, 300, 500, contigs=("1", "2")).write_bed(tmp_path / "in.bed").with_suffix("")
+    )
+
+
+def test_genotype_r_agrees_with_plink(tmp_path, plink, bfile):
+    # PLINK's window counts variants that do not vary, so only the distance is limited here.
+    window = ["--ld-window", 99999, "--ld-window-kb", 20, "--ld-window-r2", 0]
+    expected = plink("ld", "--bfile", bfile, "--r", *window)
+    hits = dscan.ld(bfile, tmp_path / "out", window_kb=20, min_r2=0).to_pandas()
+    expected = expected.dropna()
+    assert len(hits) == len(expected) > 5000
+    assert (hits.id_a.tolist(), hits.id_b.tolist()) == (
+        expected.SNP_A.tolist(),
+        expected.SNP_B.tolist(),
+    )
+    np.testing.assert_allclose(hits.r, expected.R, rtol=1e-5, atol=1e-9)
+    np.testing.assert_allclose(hits.r2, expected.R**2, rtol=2e-5, atol=1e-9)
+
+
+@pytest.fixture(params=["simulated", "real"])
+def phased_vcf(request, tmp_path):
+    if request.param == "real":
+        with gzip.open(
+            request.getfixturevalue("data") / "1kg_chr20_25k/chr20.1KG.25K.vcf.gz"
+        ) as file:
+            (tmp_path / "in.vcf").write_bytes(b"".join(file.readlines(2_000_000)))
+        return tmp_path / "in.vcf"
+    study = make_study(2, 150, 200)
+    study.position = list(range(1, 151))
+    path = study.write_vcf(tmp_path / "in.vcf")
+    path.write_text(path.read_text().replace("./.", ".|."))
+    return path
+
+
+def test_haplotype_ld_agrees_with_vcftools(tmp_path, program, phased_vcf):
+    command = [program("vcftools"), "--vcf", phased_vcf, "--hap-r2", "--out", tmp_path / "peer"]
+    subprocess.run(command, check=True, capture_output=True)
+    expected = pd.read_csv(tmp_path / "peer.hap.ld", sep="\t").dropna()
+    hits = dscan.ld(phased_vcf, tmp_path / "out", min_r2=0).to_pandas()
+    assert len(hits) == len(expected) > 5000
+    columns = {
+        "pos_a": "POS1",
+        "pos_b": "POS2",
+        "n": "N_CHR",
+        "r2": "R^2",
+        "d": "D",
+        "dprime": "Dprime",
+    }
+    for ours, theirs in columns.items():
+        np.testing.assert_allclose(hits[ours], expected[theirs], rtol=1e-5, atol=1e-9, err_msg=ours)

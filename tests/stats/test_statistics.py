@@ -1,0 +1,87 @@
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dscan.stats import linkage
+from dscan.stats.association import chi8, pseudocount_bias, single_variant_p
+from dscan.stats.tails import critical_value, upper_tail
+
+
+def test_figure_5_of_the_paper_four_times_over():
+    counts = np.zeros((1, 2, 3, 3), int)
+    counts[0, 0, 0, :2] = counts[0, 1, 1, :2] = 8
+    statistic = chi8(counts, "paper")
+    assert statistic[0] == pytest.approx(25.6)
+    assert upper_tail(statistic, 8)[0][0] == pytest.approx(0.00123, abs=5e-6)
+
+
+@pytest.mark.parametrize("df", [2, 4, 8])
+def test_tails_equal_scipys(df):
+    x = np.concatenate([[0], np.geomspace(1e-6, 1350, 3000)])
+    p, neglog10_p = upper_tail(x, df)
+    np.testing.assert_allclose(p, stats.chi2.sf(x, df), rtol=1e-12)
+    np.testing.assert_allclose(neglog10_p, -np.log10(stats.chi2.sf(x, df)), rtol=1e-12, atol=1e-15)
+    assert p.max() == 1
+
+
+def test_neglog10_p_stays_accurate_where_p_underflows():
+    p, neglog10_p = upper_tail(np.array([4000.0, 2e6]), 8)
+    exact = [(h - math.log(1 + h + h**2 / 2 + h**3 / 6)) / math.log(10) for h in (2000, 1e6)]
+    assert p.tolist() == [0, 0]
+    np.testing.assert_allclose(neglog10_p, exact, rtol=1e-14)
+
+
+def test_tails_have_the_same_bits_whatever_simd_numpy_uses():
+    code = (
+        "import hashlib, numpy as np; from dscan.stats.tails import upper_tail;"
+        "print(hashlib.sha256(np.array(upper_tail(np.arange(1e5) / 97, 8))).hexdigest())"
+    )
+    found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    digests = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"NPY_DISABLE_CPU_FEATURES": disabled}
+        )
+        for disabled in ("", " ".join(found))
+    }
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize("p", [0.999, 0.05, 6e-13, 1e-300])
+def test_the_critical_value_is_just_short_of_scipys(p):
+    assert critical_value(p, 8) == pytest.approx(stats.chi2.isf(p, 8), rel=1e-9)
+    assert upper_tail(np.array([critical_value(p, 8)]), 8)[0] > p
+    assert critical_value(1, 8) == 0
+
+
+def test_the_single_variant_test_loses_a_df_for_an_absent_genotype():
+    cases = np.array([[10, 20, 5], [10, 20, 0], [10, 0, 0], [0, 0, 0]])
+    controls = np.array([[20, 10, 1], [20, 10, 0], [20, 0, 0], [5, 6, 7]])
+    p = single_variant_p(cases.T, controls.T)
+    for i, seen in enumerate([3, 2]):
+        table = [cases[i, :seen], controls[i, :seen]]
+        assert p[i] == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue)
+    assert np.isnan(p[2:]).all()
+
+
+def test_equal_pseudocounts_alone_pass_the_threshold_in_a_biobank_but_not_in_wtccc():
+    threshold = stats.chi2.isf(6e-13, 8)
+    assert pseudocount_bias(2000, 200_000, 0.01, 0.01) > 0.9 * threshold
+    assert pseudocount_bias(1963, 2938, 1e-4, 1e-4) < 1
+
+
+@pytest.mark.parametrize("n", [3, 5008, 1_000_003, 40_000_001])
+def test_perfect_ld_is_exactly_one(n):
+    alt = np.random.default_rng(n).integers(1, n, 500)
+    none = np.zeros_like(alt)
+    together = np.array([[n - alt, none], [none, alt]]).transpose(2, 0, 1)
+    for counts, sign in [(together, 1), (together[:, ::-1], -1)]:
+        figures = linkage.from_haplotypes(counts)
+        assert {*figures["r2"], *(sign * figures["r"]), *(sign * figures["dprime"])} == {1.0}
+    genotypes = np.zeros((len(alt), 3, 3), int)
+    genotypes[:, 0, 0], genotypes[:, 1, 2] = n - alt, alt
+    assert set(linkage.from_genotypes(genotypes)["r2"]) == {1.0}

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from dscan.tiles import Backlog, Grid, Ranges
+
+
+def test_ranges_merge_and_refuse_overlap():
+    done = Ranges([[5, 7], [0, 2]]) + Ranges([[2, 3], [7, 9], [4, 4]])
+    assert (done.to_list(), len(done)) == ([[0, 3], [5, 9]], 7)
+    with pytest.raises(ValueError, match="two ranges"):
+        done + Ranges([[8, 10]])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_tile_is_handed_out_once_whatever_workers_do(seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        (pair, block, *np.sort(rng.integers(0, 15, 2))) for pair in range(2) for block in range(9)
+    ]
+    tiles = [(pair, block, partner) for pair, block, *span in rows for partner in range(*span)]
+    grid = Grid(rows)
+    already = np.flatnonzero(rng.random(len(tiles)) < rng.choice([0, 0.3]))
+    done = Ranges(np.column_stack([already, already + 1]))
+    backlog, seen = Backlog(grid.without(done)), [tiles[i] for i in already]
+    while backlog.remaining:
+        worker, size = str(rng.integers(4)), int(rng.integers(1, 12))
+        task = backlog.take(worker, size, height=int(worker) + 1)
+        assert 1 <= len(task) <= size
+        assert sorted(task) == sorted(
+            tiles[i] for span in task.numbers.to_list() for i in range(*span)
+        )
+        if rng.random() < 0.1:
+            backlog.release(worker)
+            backlog.give_back(task)
+        else:
+            seen += task
+            done += task.numbers
+    assert sorted(seen) == tiles
+    assert done.to_list() == [[0, len(grid)]]
+
+
+def test_a_worker_reads_each_partner_once_for_its_whole_panel():
+    backlog = Backlog(Grid([(0, block, block, 64) for block in range(64)]).without(Ranges()))
+    partners = []
+    while backlog.remaining:
+        partners += [partner for _, _, partner in backlog.take("only", 5, height=16)]
+    assert len(partners) == 64 * 65 // 2
+    assert 1 + np.count_nonzero(np.diff(partners)) == 64 + 48 + 32 + 16
+
+
+def test_a_grid_of_billions_of_tiles_is_never_listed():
+    blocks = np.arange(100_000)
+    grid = Grid(np.column_stack([0 * blocks, blocks, blocks, 0 * blocks + len(blocks)]))
+    backlog = Backlog(grid.without(Ranges([[0, 100_001]])))
+    assert backlog.remaining == len(grid) - 100_001 == 5_000_050_000 - 100_001
+    assert list(backlog.take("only", 2, height=8)) == [(0, 1, 2), (0, 2, 2)]
