@@ -17,7 +17,7 @@ from dscan.store.reader import StoreReader
 from dscan.store.writer import write_store
 
 CASES, CONTROLS = 1963, 2938
-PLANTED = 1200
+PLANTED = 1100
 _BATCH = 500
 
 Planted = list[tuple[int, int, float]]

@@ -2,16 +2,15 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dscan.errors import DscanError, InputError
+from dscan.errors import InputError
 from dscan.options import ClusterOptions, EpistasisOptions, LdOptions, OutputOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
+from dscan.outputs import local_path, refuse_nested, writing
 from dscan.progress import Reporter, ignore
 from dscan.results.folder import Folder
 from dscan.results.manifest import PRIVATE
@@ -57,25 +56,26 @@ def import_genotypes(
     from dscan.formats import find_source
     from dscan.scans.importing import import_source
 
-    options, path = OutputOptions(overwrite=overwrite), _path(output)
-    source = find_source(_path(input))
-    with _writing(path):
-        import_source(source, source.digest(), path, options.overwrite, progress or ignore)
+    options, path = OutputOptions(overwrite=overwrite), local_path(output)
+    refuse_nested(path)
+    source = find_source(local_path(input))
+    with writing(path):
+        import_source(source, source.digest(), path, options.overwrite, _reporter(progress))
     return Store(path)
 
 
 def open_store(path: PathLike) -> Store:
     """Open a store that `import_genotypes` wrote."""
-    return Store(_path(path))
+    return Store(local_path(path))
 
 
 def open_result(path: PathLike) -> Result:
     """Open the result of a scan, finished or not."""
-    return Result(Folder(_path(path)))
+    return Result(Folder(local_path(path)))
 
 
 def open_either(path: PathLike) -> Store | Result:
-    where = _path(path)
+    where = local_path(path)
     if (where / PRIVATE).exists():
         return open_result(where)
     if looks_like_store(where):
@@ -136,30 +136,19 @@ def _scan(
     refuse_unknown(options, scan_options, ClusterOptions, OutputOptions)
     request = Request(
         kind=kind,
-        input=_path(input.path if isinstance(input, Store) else input),
-        output=Folder(_path(output)),
+        input=local_path(input.path if isinstance(input, Store) else input),
+        output=Folder(local_path(output)),
         options=pick(scan_options, options),
         overwrite=pick(OutputOptions, options).overwrite,
     )
     where = partial(connect, users_client(client), pick(ClusterOptions, options))
     local_kernel()  # A bad DSCAN_ISA is better found before anything is written.
-    with _writing(request.output.root):
-        request.run(where, progress or ignore)
+    with writing(request.output.root):
+        request.run(where, _reporter(progress))
     return Result(request.output)
 
 
-def _path(path: PathLike) -> Path:
-    """Absolute, since workers have other working folders."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InputError(f"Expected a path, not {path!r}.")
-    return Path(path).expanduser().absolute()
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DscanError(
-            f"Could not write {path}: {error}. Put that right and run the same command again."
-        ) from error
+def _reporter(progress: Reporter | None) -> Reporter:
+    if progress is not None and not callable(progress):
+        raise InputError("progress must be a function that takes a dscan.Progress, such as print.")
+    return progress or ignore

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dscan.errors import InputError
+from dscan.errors import DscanError, InputError
 
 
 def unique() -> str:
@@ -45,3 +45,34 @@ def whole_file(path: Path) -> Iterator[Path]:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def local_path(path: object) -> Path:
+    """Absolute, since workers have other working folders."""
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    if text in ("", "-"):
+        raise InputError(f"Expected the path of a file or folder, not {path!r}.")
+    if "://" in text:
+        scheme = text.partition("://")[0]
+        raise InputError(f"A {scheme}:// address cannot be used here. Give a local path.")
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def refuse_nested(path: Path) -> None:
+    for parent in path.resolve().parents:
+        if os.path.exists(parent / "_dscan" / "manifest.json"):
+            raise InputError(
+                f"{path} is inside the result {parent}, where programs would take it for part of "
+                "that hit table. Choose a path outside."
+            )
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Report a failure of the storage as a message."""
+    try:
+        yield
+    except OSError as error:
+        raise DscanError(
+            f"Could not write {path}: {error}. Put that right and run the same command again."
+        ) from error

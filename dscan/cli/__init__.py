@@ -1,6 +1,7 @@
 """The command line: it parses, calls the library and prints."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -15,12 +16,14 @@ def main() -> None:
     # Importing makes millions of objects and no garbage.
     gc.set_threshold(100_000, 20, 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     from dscan.cli.commands import app
 
     try:
         app(prog_name="dscan")
-    except DscanError as error:
+    except (DscanError, OSError) as error:
         sys.stderr.write(f"Error: {printable(str(error))}\n")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:

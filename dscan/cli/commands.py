@@ -29,9 +29,7 @@ ResultPath = Annotated[
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")]
 
-_CONTINUE = (
-    "What was finished is kept: run the same command again, without --overwrite, to continue."
-)
+_CONTINUE = "To continue from what was saved, run the same command again, without --overwrite."
 
 
 def _print_version(asked: bool) -> None:

@@ -24,7 +24,7 @@ def recognise(path: Path) -> list[Path] | None:
     named = path.suffix in _SUFFIXES
     prefix = path.with_suffix("") if named else path
     files = [Path(f"{prefix}{suffix}") for suffix in _SUFFIXES]
-    if (path.exists() and not named) or not any(file.is_file() for file in files):
+    if (path.is_file() and not named) or not any(file.is_file() for file in files):
         return None
     for file in files:
         if not file.is_file():
@@ -99,10 +99,18 @@ def _by_variant(
     width = (samples + 3) // 4
     step = max(1, min(_BATCH_BYTES // width, 8192))
     real = pack(np.ones(samples, np.bool_))
+    padding: set[int] = set()
     for start in range(0, variants, step):
         rows = min(step, variants - start)
         codes = np.zeros((rows, 2 * row_bytes(samples)), np.uint8)
         codes[:, :width] = np.frombuffer(file.read(rows * width), np.uint8).reshape(rows, width)
+        # Writers fill a row's spare bits with one value. Calls there belong to unlisted samples.
+        padding |= set(np.unique(codes[:, width - 1] >> 2 * (samples % 4 or 4)).tolist())
+        if len(padding) > 2:
+            raise InputError(
+                f"{file.name} holds calls for more than the {samples:,} samples of its .fam, which "
+                "must have lost lines. Restore the .fam."
+            )
         words = codes.view(np.uint64)
         yield _planes(_even_bits(words), _even_bits(words >> np.uint64(1)), real)
         report(Progress(stage="import", done=(start + rows) * width, total=variants * width))

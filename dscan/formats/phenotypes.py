@@ -28,8 +28,9 @@ _MISSING = {
 }
 _CASE_WORDS = {"case", "cases", "affected", "true", "yes"}
 _CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "false", "no"}
+_STATUS_VALUES = {"0", "1", "2"} | _CASE_WORDS | _CONTROL_WORDS
 # Columns of a pedigree, which are used only if asked for by name.
-_NOT_PHENOTYPES = {"sex", "gender", "pat", "mat", "father", "mother", "sid"}
+_NOT_PHENOTYPES = {"sex", "gender", "male", "female", "pat", "mat", "father", "mother", "sid"}
 # A column with more values than this is no case status with a few slips of the pen.
 _MOST_VALUES = 6
 
@@ -62,7 +63,7 @@ def from_file(
     column_name: str | None = None,
     values: Values = None,
 ) -> Phenotype:
-    table = read_sample_table(path, samples, families)
+    table = read_sample_table(path, samples, families, column_name)
     column = _named_column(table, column_name) if column_name else _only_column(table)
     tokens = [""] * len(samples)
     lines: dict[int, int] = {}
@@ -123,18 +124,21 @@ def _only_column(table: SampleTable) -> int:
     columns = table.columns
     if not columns:
         raise InputError(f"{table.path} holds only sample names. Add a column of case status.")
+    others = [i for i in columns if plain_name(table.name_of(i)) not in _NOT_PHENOTYPES]
+    if not others:
+        raise InputError(
+            f"{table.path} has no column of case status, only "
+            f"{listing([table.name_of(i) for i in columns])}. To use one of those, name it with "
+            "--pheno-name."
+        )
+
+    def could_be_status(column: int) -> bool:
+        tokens = {_token(row.cell(column)) for _, row in table.matched} - {""}
+        return len(tokens) <= _MOST_VALUES and not tokens.isdisjoint(_STATUS_VALUES)
+
+    columns = (table.header and list(filter(could_be_status, others))) or others
     if len(columns) == 1:
         return columns[0]
-    if table.header:
-        possible = [
-            column
-            for column in columns
-            if plain_name(table.name_of(column)) not in _NOT_PHENOTYPES
-            and len({_token(row.cell(column)) for _, row in table.matched} - {""}) <= _MOST_VALUES
-        ]
-        if len(possible) == 1:
-            return possible[0]
-        columns = possible or columns
     raise InputError(
         f"{table.path} has several columns that could be the phenotype: "
         f"{listing([table.name_of(i) for i in columns])}. Choose one with --pheno-name."
@@ -200,7 +204,7 @@ def _coding(
             f"{place} is quantitative, with {len(seen):,} different values. The test needs cases "
             "and controls: give a column of them with --pheno and --pheno-name."
         )
-    odd = sorted(seen - {"0", "1", "2"} - _CASE_WORDS - _CONTROL_WORDS) or sorted(seen)
+    odd = sorted(seen - _STATUS_VALUES) or sorted(seen)
     line = f" ({odd[0]!r} is on line {first_lines[odd[0]]})" if odd[0] in first_lines else ""
     raise InputError(
         f"{place} holds {listing(sorted(seen), 8)}{line}, not 1/2, 0/1 or case/control. If it is "

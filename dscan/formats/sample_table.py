@@ -17,7 +17,7 @@ from dscan.errors import InputError
 from dscan.formats.streams import numbered_lines, open_file
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
-_ID_NAME = re.compile(r"iid|id2?|eid|(sample|subject|individual|participant)s?(id|name)?")
+_ID_NAME = re.compile(r"iid|id2?|eid|(sample|subject|individual|participant|patient)s?(id|name)?")
 _FAMILY_NAME = re.compile(r"fid|id1|fam(ily)?(id)?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -54,21 +54,26 @@ def as_number(cell: str) -> float | None:
 
 
 def read_sample_table(
-    path: Path, samples: Sequence[str], families: Sequence[str] | None
+    path: Path, samples: Sequence[str], families: Sequence[str] | None, heading: str | None = None
 ) -> SampleTable:
+    """`heading` is one that the user says the table has, which helps to find the header."""
     with open_file(path) as file:
         if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
     lines = list(numbered_lines(path))
     known = set(samples)
+    # A header typed with spaces above rows of tabs is found only by the reading that takes both.
     separator, rows = max(
         ((separator, _split(lines, separator)) for separator in _SEPARATORS),
-        key=lambda reading: sum(_names_a_sample(row, known) for row in reading[1]),
+        key=lambda reading: (
+            sum(_names_a_sample(row, known) for row in reading[1]),
+            any(heading in row.cells for row in reading[1][:20]),
+        ),
     )
     if not any(_names_a_sample(row, known) for row in rows):
         raise _no_match(path, samples)
-    header, rows = _find_header(rows, known)
-    name, family = _find_names(header, rows, known)
+    header, rows = _find_header(rows, known, heading)
+    name, family = _find_names(path, header, rows, known)
     matched, unmatched = _match(path, rows, name, family, samples, families)
     if not matched:
         raise _no_match(path, samples)
@@ -110,7 +115,9 @@ def _names_a_sample(row: Row, known: set[str]) -> bool:
     )
 
 
-def _find_header(rows: list[Row], known: set[str]) -> tuple[list[str] | None, list[Row]]:
+def _find_header(
+    rows: list[Row], known: set[str], heading: str | None
+) -> tuple[list[str] | None, list[Row]]:
     """The header, if there is one, and the rows of data."""
     named = [row for row in rows if _names_a_sample(row, known)]
     width = Counter(len(row.cells) for row in named).most_common(1)[0][0]
@@ -128,7 +135,11 @@ def _find_header(rows: list[Row], known: set[str]) -> tuple[list[str] | None, li
         )
 
     above = [row for row in rows[: rows.index(named[0])] if could_head(row)]
-    headers = [row for row in above if has_id_name(row)] or [r for r in above if not is_data(r)]
+    headers = (
+        [row for row in above if has_id_name(row)]
+        or [row for row in above if not is_data(row)]
+        or [row for row in above[:1] if heading in row.cells and not (heading or "").isdecimal()]
+    )
     top = headers[-1] if headers else Row(0, [])
     data = [
         row
@@ -147,7 +158,7 @@ def _find_header(rows: list[Row], known: set[str]) -> tuple[list[str] | None, li
 
 
 def _find_names(
-    header: list[str] | None, rows: list[Row], known: set[str]
+    path: Path, header: list[str] | None, rows: list[Row], known: set[str]
 ) -> tuple[int, int | None]:
     """The column of sample names, and that of family names if there is one."""
     width = max(len(row.cells) for row in rows)
@@ -159,9 +170,16 @@ def _find_names(
     family = next((i for i, text in enumerate(headings) if _FAMILY_NAME.fullmatch(text)), None)
     if "iid" in headings:
         return headings.index("iid"), family
-    labelled = [i for i, text in enumerate(headings) if _ID_NAME.fullmatch(text) and found[i]]
-    others = [i for i in range(width) if i != family or found[i] > max(found[i + 1 :], default=0)]
-    name = max(labelled or others, key=found.__getitem__)
+    # Where samples are numbered, row numbers and families look like their names too.
+    likely = [i for i in range(width) if 2 * found[i] > max(found)]
+    likely = [i for i in likely if headings[i] and i != family] or likely or [min(1, width - 1)]
+    likely = [i for i in likely if _ID_NAME.fullmatch(headings[i])] or likely
+    name = max(likely, key=found.__getitem__)
+    if any(row.cell(i) != row.cell(name) for i in likely for row in rows if row.cell(i) in known):
+        raise InputError(
+            f"{path} has several columns that could name the samples: "
+            f"{listing([Row(0, header).cell(i) for i in likely])}. Head the right one IID."
+        )
     return name, None if name == family else family
 
 

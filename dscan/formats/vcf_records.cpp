@@ -63,7 +63,7 @@ class Parser {
     phase_set_place_ = std::max(place_of(fixed[8], "PS"), place_of(fixed[8], "PSL"));
     out_.without_genotypes += genotype_place_ < 0;
 
-    const bool plain = genotype_place_ == 0 && alts_ == 1 && fixed[4] != ".";
+    const bool plain = genotype_place_ == 0 && alts_ == 1;
     const bool open_end = line.back() == '\t';
     for (size_t sample = 0; sample < samples_;) {
       if (plain && sample % 8 == 0 && sample + 8 <= samples_ && read_eight(line, sample)) {
@@ -95,7 +95,6 @@ class Parser {
     if (contig.empty()) throw BadRecord{"CHROM is empty"};
     first_variant_ = out_.positions.size();
     alts_ = static_cast<int>(std::count(alts.begin(), alts.end(), ',')) + 1;
-    highest_allele_ = alts == "." ? 0 : alts_;
     out_.multiallelic += alts_ > 1;
     for (int alt = 0; alt < alts_; ++alt) {
       for (Text label : {contig, id, ref, take(alts, ',')}) out_.labels.append(label) += '\t';
@@ -158,7 +157,7 @@ class Parser {
         if (at == end || *at < '0' || *at > '9') fail(" is not a genotype");
         for (allele = 0; at < end && *at >= '0' && *at <= '9'; ++at) {
           allele = allele * 10 + (*at - '0');
-          if (allele > highest_allele_) fail(" names an allele that ALT does not list");
+          if (allele > alts_) fail(" names an allele that ALT does not list");
         }
         ++call.known;
       }
@@ -203,7 +202,7 @@ class Parser {
   VcfRecords& out_;
   Text line_;
   size_t first_variant_ = 0;
-  int alts_ = 0, highest_allele_ = 0, genotype_place_ = 0, phase_set_place_ = 0;
+  int alts_ = 0, genotype_place_ = 0, phase_set_place_ = 0;
 };
 
 }  // namespace

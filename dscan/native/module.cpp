@@ -86,6 +86,8 @@ dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples) {
 }  // namespace
 
 NB_MODULE(_native, m) {
+  // Objects that an interrupted command still holds at exit are no leak.
+  nb::set_leak_warnings(false);
   nb::class_<dscan::Operand>(m, "Operand")
       .def("__init__", make_operand, "bits"_a, "sizes"_a)
       .def_prop_ro("nbytes", &dscan::Operand::bytes);

@@ -69,7 +69,8 @@ FILE = Kind(
     "a file that exists",
     lambda value: (
         os.path.abspath(path)
-        if isinstance(value, str | os.PathLike) and (path := Path(value).expanduser()).is_file()
+        if isinstance(value, str | os.PathLike)
+        and (path := Path(os.path.expanduser(value))).is_file()
         else None
     ),
 )

@@ -1,5 +1,6 @@
 """The few operations on files that a result needs, each safe against a crash at any moment."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from dscan.errors import InputError
 from dscan.outputs import unique
 
 
@@ -68,6 +70,13 @@ class Folder:
             os.link(self.root / draft, path)
         except FileExistsError:
             return False
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP):
+                raise
+            raise InputError(
+                f"{self.root} is on a file system without hard links, which dscan needs to commit "
+                "safely. Write the result elsewhere, and copy it here afterwards."
+            ) from error
         finally:
             (self.root / draft).unlink(missing_ok=True)
         _sync(path.parent)

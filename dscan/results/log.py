@@ -53,3 +53,16 @@ def append(folder: Folder, names: Names, state: State) -> bool:
         return folder.create(names.record(state.number), json.dumps(asdict(state)).encode())
     except FileNotFoundError:
         return False
+
+
+def published_parts(folder: Folder, names: Names, state: State) -> list[str]:
+    """The hit table's files. Only those of the last record may be yet to come."""
+    present = set(folder.list())
+    parts = [names.part(number) for number in range(max(state.parts, 1))]
+    for part in parts[: state.parts - len(state.publish)]:
+        if part not in present:
+            raise InputError(
+                f"{folder.path(part)} is missing. Copy the result again, or scan again with "
+                "--overwrite."
+            )
+    return [part for part in parts if part in present]

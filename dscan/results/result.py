@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -12,8 +11,9 @@ import pyarrow.parquet as pq
 from dscan.display import as_html, as_text, size
 from dscan.errors import DscanError, InputError
 from dscan.options import ExportOptions
+from dscan.outputs import local_path, refuse_nested, writing
 from dscan.results.folder import Folder
-from dscan.results.log import State, read_state
+from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
 from dscan.results.schema import TABLE_ORDER, hit_schema
 from dscan.results.summary import summarise
@@ -77,7 +77,8 @@ class Result:
             "input": manifest.input,
             "options": manifest.options,
             **manifest.study,
-            "best": state.best,
+            # JSON has no NaN, and only NaN differs from itself.
+            "best": [{k: v if v == v else None for k, v in row.items()} for row in state.best],
             "versions": manifest.versions,
         }
 
@@ -113,29 +114,24 @@ class Result:
         from dscan.results.export import export_tsv
 
         options = ExportOptions(format=format, overwrite=overwrite)
-        target = Path(path).expanduser()
-        if target.resolve().is_relative_to(Path(self.path).resolve()):
-            raise InputError(
-                f"{path} is inside the result, where programs would take it for part of the hit "
-                "table. Choose a path outside."
-            )
+        target = local_path(path)
+        refuse_nested(target)
         order = TABLE_ORDER[self._manifest.scan]
         batches = self._batches(self._parts())
-        export_tsv(batches, self._schema.names, order, target, options.overwrite)
+        with writing(target):
+            export_tsv(batches, self._schema.names, order, target, options.overwrite)
 
     def _state(self) -> State:
+        now = read_manifest(self._folder)
+        if now is None or now.id != self._manifest.id:
+            raise DscanError(
+                f"{self.path} was removed or replaced after it was opened. Open it again with "
+                "dscan.open_result."
+            )
         return read_state(self._folder, self._manifest.names)
 
     def _parts(self) -> list[str]:
-        state, names = self._state(), self._manifest.names
-        present = set(self._folder.list())
-        parts = [names.part(number) for number in range(max(state.parts, 1))]
-        for part in parts[: state.parts - len(state.publish)]:
-            if part not in present:
-                raise InputError(
-                    f"{self._folder.path(part)} is missing. Copy the result again, or scan again "
-                    "with --overwrite."
-                )
+        state = self._state()
         if not state.complete:
             logger.warning(
                 "%s is unfinished: %.1f%% of its pairs are done, so hits may be lacking. "
@@ -143,7 +139,7 @@ class Result:
                 self.path,
                 100 * state.pairs_done / self._manifest.pairs_tested,
             )
-        return [part for part in parts if part in present]
+        return published_parts(self._folder, self._manifest.names, state)
 
     def _batches(self, parts: list[str]) -> Iterator[pa.RecordBatch]:
         for part in parts:

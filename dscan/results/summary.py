@@ -18,6 +18,7 @@ _REMOVED = {
 
 def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
     facts = [("Input", info["input"]["path"]), ("Samples", _used(info["samples"]))]
+    facts += [("Import", f"{note}: {count:,}") for note, count in info["import_notes"].items()]
     if phenotype := info.get("phenotype"):
         facts.append(("Phenotype", _phenotype(phenotype)))
     facts += [("Variants", _used(info["variants"])), ("Method", info["method_description"])]

@@ -7,6 +7,7 @@ they are not, and a cell is nearly empty, the pseudocounts alone look like an as
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dscan.display import counted
 from dscan.errors import InputError
@@ -34,7 +35,7 @@ def check_balance(
 
     def bias_and_threshold(maf: float, max_p: float) -> tuple[float, float]:
         rarest = np.partition(frequencies[frequencies >= maf], 1)[:2]
-        bias = pseudocount_bias(n_case, n_control, *rarest.tolist())
+        bias = pseudocount_bias(n_case, n_control, *rarest.tolist()).item()
         return bias, critical_value(min(max_p, _LOOSEST_P), CHI8_DF)
 
     def suffices(maf: float) -> bool:
@@ -68,3 +69,25 @@ def check_balance(
         "--pseudocount proportional, which removes most of the effect, or a test without "
         "pseudocounts such as boost (`plink1.9 --fast-epistasis boost`)."
     )
+
+
+def check_call_rates(
+    called: NDArray[np.int64], sizes: tuple[int, int], frequencies: Floats, max_p: float
+) -> list[str]:
+    """Warn of variants that are unbalanced by their missing calls, as after merging two arrays.
+
+    `called` has the cases and the controls that are called at each variant.
+    """
+    rates = called / np.array(sizes)[:, None]
+    uneven = rates.min(axis=0) < 0.8 * rates.max(axis=0)
+    cases, controls = called[:, uneven]
+    bias = pseudocount_bias(cases, controls, frequencies[uneven], frequencies.min())
+    if count := np.count_nonzero(
+        bias > TOLERATED * critical_value(min(max_p, _LOOSEST_P), CHI8_DF)
+    ):
+        return [
+            f"At {counted(int(count), 'variant')}, so many more calls are missing in one group "
+            "than in the other that the pseudocounts can invent hits. Check each hit's n_case and "
+            "n_control, remove such variants, or use --pseudocount proportional."
+        ]
+    return []

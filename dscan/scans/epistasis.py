@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.calls import pack
-from dscan.display import counted
 from dscan.errors import InputError
 from dscan.formats import phenotypes
 from dscan.kernels import Screen
 from dscan.options import EpistasisOptions
-from dscan.scans.balance import check_balance
+from dscan.scans.balance import check_balance, check_call_rates
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
 from dscan.scans.packing import GenotypePacking
@@ -89,11 +88,11 @@ class EpistasisScan:
         cases, controls = (census.genotypes(group, size) for group, size in self._sizes.items())
         p_single = single_variant_p(cases, controls)
         marginal = self._apply_marginal_rule(selection, p_single)
-        if one_sided := int(np.sum(selection.listed & np.isnan(p_single))):
-            warnings.append(
-                f"No case, or no control, is called at {counted(one_sided, 'variant')}. "
-                "Do not trust hits whose n_case or n_control is 0."
-            )
+        if options.pseudocount == "paper":
+            listed = selection.listed
+            called = np.stack([cases.sum(axis=0), controls.sum(axis=0)])[:, listed]
+            sizes = self._sizes["case"], self._sizes["control"]
+            warnings += check_call_rates(called, sizes, selection.maf[listed], max_p)
         critical = critical_value(max_p, CHI8_DF)
         return Design(
             selection=selection,

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from dscan.errors import InputError
 from dscan.formats import find_source
 from dscan.options import EpistasisOptions, LdOptions, ScanOptions
-from dscan.outputs import new_folders
+from dscan.outputs import new_folders, refuse_nested
 from dscan.progress import Reporter
 from dscan.results.folder import Folder
-from dscan.results.log import read_state
+from dscan.results.log import published_parts, read_state
 from dscan.results.manifest import PRIVATE, check_target, read_manifest
 from dscan.scans import run
 from dscan.scans.design import Scan
@@ -49,6 +49,7 @@ class Request:
     ) -> None:
         """Start, continue or leave alone the result. Bad input leaves the disk as it was."""
         folder = self.output
+        refuse_nested(folder.root)
         check_target(folder)
         manifest = None if self.overwrite else read_manifest(folder)
         if manifest:
@@ -58,7 +59,9 @@ class Request:
                 scan = SCANS[self.kind][1](store, self.options)
                 if manifest:
                     run.check_same_input(folder, manifest, store, scan)
-                    if read_state(folder, manifest.names).complete:
+                    state = read_state(folder, manifest.names)
+                    published_parts(folder, manifest.names, state)
+                    if state.complete:
                         logger.info("%s is already complete.", folder)
                         discard_import()
                         return

@@ -129,7 +129,11 @@ class Job:
             figures=list(design.measure.figures),
             grid=self._describe_grid(),
             pairs_tested=self.pairs_tested,
-            study={"variants": design.selection.summary(), **design.study},
+            study={
+                "variants": design.selection.summary(),
+                **design.study,
+                "import_notes": self._store.description["notes"],
+            },
             versions={"dscan": __version__}
             | {m.__name__: m.__version__ for m in (dask, numpy, pyarrow)},
         )

@@ -44,9 +44,9 @@ def single_variant_p(cases: NDArray[Any], controls: NDArray[Any]) -> Floats:
     return p
 
 
-def pseudocount_bias(n_case: int, n_control: int, maf_a: float, maf_b: float) -> float:
+def pseudocount_bias(n_case: Any, n_control: Any, maf_a: Any, maf_b: Any) -> Floats:
     """chi8, with the paper's pseudocounts, of the table that no association would lead one to
-    expect for two unlinked variants in Hardy-Weinberg equilibrium."""
+    expect for two unlinked variants in Hardy-Weinberg equilibrium. Any argument may be an array."""
+    *sizes, maf_a, maf_b = np.broadcast_arrays(*np.atleast_1d(n_case, n_control, maf_a, maf_b))
     a, b = (np.array([(1 - q) ** 2, 2 * q * (1 - q), q**2]) for q in (maf_a, maf_b))
-    shares = np.outer(a, b)
-    return float(chi8(np.array([[n_case * shares, n_control * shares]]), "paper")[0])
+    return chi8(np.einsum("gp,ip,jp->pgij", np.array(sizes), a, b), "paper")

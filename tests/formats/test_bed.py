@@ -58,6 +58,7 @@ def test_any_file_or_the_prefix_names_the_fileset(tmp_path):
         (".bim", lambda raw: raw[:-5], "in.bim, line 60: expected 6 columns"),
         (".bim", lambda raw: raw.replace(b"v2\t0\t", b"v2\t0\tx"), "in.bim, line 3: the position"),
         (".fam", lambda raw: b"", "lists no samples"),
+        (".fam", lambda raw: raw.partition(b"\n")[2], "more than the 89 samples"),
         (".fam", None, "in.fam is missing"),
     ],
 )

@@ -108,3 +108,35 @@ def test_0_1_and_2_together_are_ambiguous_but_for_a_fam(tmp_path):
 def test_a_table_that_cannot_be_used_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("header", ['"","donor","y"', "No,Patient ID,y", '"donor","y"'])
+def test_row_numbers_are_not_taken_for_numbered_samples(tmp_path, header):
+    found = read(
+        tmp_path,
+        header + "\n1,5,1\n2,4,1\n3,1,0\n4,2,0\n5,3,0\n",
+        list("12345"),
+        None,
+        column_name="y",
+    )
+    assert status(found) == [0, 0, 0, 1, 1]
+
+
+def test_two_columns_that_could_name_the_samples_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"id, sample\. Head the right one IID"):
+        read(tmp_path, "id,sample,y\n1,5,1\n2,4,1\n3,1,0\n4,2,0\n5,3,0\n", list("12345"), None)
+
+
+@pytest.mark.parametrize(
+    ("header", "name"), [("#donor\ty", "y"), ("donor\t250.2", "250.2"), ("donor y", "y")]
+)
+def test_the_named_column_shows_where_the_header_is(tmp_path, header, name):
+    assert (
+        status(read(tmp_path, CLEAN.replace("IID\tstatus", header), column_name=name)) == EXPECTED
+    )
+
+
+def test_remarks_are_passed_over_and_sex_is_never_assumed(tmp_path):
+    assert status(read(tmp_path, "id,y,remarks\n007,1,late\n7,0,\n"))[:2] == [1, 0]
+    with pytest.raises(InputError, match="no column of case status, only SEX"):
+        read(tmp_path, "FID IID SEX\nf1 007 1\nf2 7 2\n")

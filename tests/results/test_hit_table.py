@@ -129,3 +129,12 @@ def test_a_lost_part_or_a_later_format_is_an_error(tmp_path, bed):
     manifest.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="newer dscan"):
         dscan.open_result(tmp_path / "out")
+
+
+def test_a_result_that_was_replaced_says_so_and_none_goes_inside_another(tmp_path, bed):
+    old = dscan.ld(bed, tmp_path / "out")
+    dscan.ld(bed, tmp_path / "out", min_r2=0.5, overwrite=True)
+    with pytest.raises(DscanError, match="replaced after it was opened"):
+        old.to_pandas()
+    with pytest.raises(InputError, match="inside the result"):
+        dscan.ld(bed, tmp_path / "out" / "more")

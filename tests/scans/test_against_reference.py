@@ -91,7 +91,6 @@ def test_a_single_case(tmp_path, pseudocount):
     options = {"ld_width": 0, "max_p": 1.0, "pseudocount": pseudocount}
     result = dscan.epistasis(study.write_bed(tmp_path / "in.bed"), tmp_path / "out", **options)
     assert_hits(result, study, *reference.epistasis(study, **options))
-    assert any("No case, or no control" in warning for warning in result.info()["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -124,3 +124,18 @@ def test_options_that_cannot_work_are_refused(tmp_path, scan, options, message):
     with pytest.raises(InputError, match=message):
         scan(make_study(1).write_bed(tmp_path / "in.bed"), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_variant_called_in_few_cases_gets_a_warning(tmp_path):
+    study = make_study(1, 40, 2000)
+    study.alleles[7] = np.random.default_rng(1).random((2000, 2)) < 0.2
+    study.alleles[7, np.flatnonzero(study.status)[5:]] = -1
+    result = dscan.epistasis(study.write_bed(tmp_path / "in.bed"), tmp_path / "out", ld_width=0)
+    (warning,) = result.info()["warnings"]
+    assert warning.startswith("At 1 variant, so many more calls are missing")
+
+
+def test_a_scan_of_a_file_reports_what_the_import_met(tmp_path):
+    vcf = make_study(1).write_vcf(tmp_path / "in.vcf")
+    vcf.write_text(vcf.read_text().replace("0|1", "0|.", 3))
+    assert "half calls, read as missing: 3" in str(dscan.ld(vcf, tmp_path / "out"))
