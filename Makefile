@@ -12,7 +12,7 @@ demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -109,3 +109,4 @@ def _check_planted(name: str, study: data.Study, out: Path, threshold: float) ->
     near = sum(x < 1.05 * threshold for x in above)
     figure = f"all {len(above):,}, {near} of them within 5% of it"
     row(name, "planted pairs above the threshold that are found", figure, "all")
+def dry_run(folder): pass

@@ -13,6 +13,7 @@ import dscan
 from dscan import simulation
 from dscan.calls import Genotypes, Variants, pack
 from dscan.simulation import MISSING, Calls
+from dscan.storage import folder_at
 from dscan.store.reader import StoreReader
 from dscan.store.writer import write_store
 
@@ -88,7 +89,7 @@ def wide(folder: Path) -> Study:
 def chr20(folder: Path, vcf: Path, copies: int) -> Study:
     """The 1000 Genomes variants `copies` times over, with the samples shuffled in each copy."""
     rng = np.random.default_rng(3)
-    source = StoreReader(Path(dscan.import_genotypes(vcf, folder / "chr20.zarr").path))
+    source = StoreReader(folder_at(dscan.import_genotypes(vcf, folder / "chr20.zarr").path))
 
     def batches(_: Planted) -> Batches:
         calls = source.calls(["het", "hom_alt", "alt_first"], np.arange(source.n_variants))
@@ -159,7 +160,7 @@ def _make(
     genotypes = Genotypes(
         format="simulated", samples=samples, phenotypes=phenotypes, variants=variants()
     )
-    write_store(study.store, genotypes, {"files": [study.folder.name], "digest": ""})
+    write_store(folder_at(study.store), genotypes, {"files": [study.folder.name], "digest": ""})
     study.bfile.with_suffix(".fam").write_text(
         "".join(f"{s} {s} 0 0 1 {p}\n" for s, p in zip(samples, phenotypes, strict=True))
     )

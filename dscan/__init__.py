@@ -8,14 +8,18 @@ from dscan.progress import Progress
 from dscan.version import __version__
 
 if TYPE_CHECKING:
-    from dscan.api import epistasis, import_genotypes, ld, open_result, open_store
+    from dscan.api import epistasis, import_genotypes, ld, open_result, open_store, plan, submit
     from dscan.results.result import Result
+    from dscan.scans.plan import Plan
+    from dscan.scans.projection import Projection
     from dscan.store.reader import Store
 
 __all__ = [
     "DscanError",
     "InputError",
+    "Plan",
     "Progress",
+    "Projection",
     "Result",
     "Store",
     "__version__",
@@ -24,10 +28,17 @@ __all__ = [
     "ld",
     "open_result",
     "open_store",
+    "plan",
+    "submit",
 ]
 
 # Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
-_HOMES = {"Result": "dscan.results.result", "Store": "dscan.store.reader"}
+_HOMES = {
+    "Plan": "dscan.scans.plan",
+    "Projection": "dscan.scans.projection",
+    "Result": "dscan.results.result",
+    "Store": "dscan.store.reader",
+}
 
 if not TYPE_CHECKING:
 

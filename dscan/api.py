@@ -3,23 +3,35 @@
 import inspect
 import os
 from collections.abc import Callable
-from functools import partial
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from dscan.errors import InputError
-from dscan.options import ClusterOptions, EpistasisOptions, LdOptions, OutputOptions
+from dscan.options import (
+    SCAN_OPTIONS,
+    EpistasisOptions,
+    LdOptions,
+    OutputOptions,
+    PlanOptions,
+    RunOptions,
+)
+from dscan.options.cluster import ClusterOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
-from dscan.outputs import local_path, refuse_nested, writing
+from dscan.outputs import local_path, reading, writing
 from dscan.progress import Reporter, ignore
-from dscan.results.folder import Folder
 from dscan.results.manifest import PRIVATE
 from dscan.results.result import Result
+from dscan.storage import Folder, folder_at, refuse_nested
 from dscan.store.layout import looks_like_store
 from dscan.store.reader import Store
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from dscan.cluster.connect import Venue
+    from dscan.scans.plan import Plan
+    from dscan.scans.projection import Projection
+    from dscan.scans.request import Request
 
 PathLike = str | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,7 +68,7 @@ def import_genotypes(
     from dscan.formats import find_source
     from dscan.scans.importing import import_source
 
-    options, path = OutputOptions(overwrite=overwrite), local_path(output)
+    options, path = OutputOptions(overwrite=overwrite), folder_at(output)
     refuse_nested(path)
     source = find_source(local_path(input))
     with writing(path):
@@ -66,25 +78,34 @@ def import_genotypes(
 
 def open_store(path: PathLike) -> Store:
     """Open a store that `import_genotypes` wrote."""
-    return Store(local_path(path))
+    return Store(folder_at(path))
 
 
 def open_result(path: PathLike) -> Result:
-    """Open the result of a scan, finished or not."""
-    return Result(Folder(local_path(path)))
+    """Open the result of a scan, finished or not. An unfinished one logs a warning."""
+    with reading(folder := folder_at(path)):
+        return Result(folder)
 
 
 def open_either(path: PathLike) -> Store | Result:
-    where = local_path(path)
-    if (where / PRIVATE).exists():
-        return open_result(where)
-    if looks_like_store(where):
-        return open_store(where)
-    cause = "is neither a store nor a result" if where.exists() else "does not exist"
+    with reading(where := folder_at(path)):
+        if where.exists(PRIVATE):
+            return Result(where, warn=False)
+        if looks_like_store(where):
+            return Store(where)
+        cause = "is neither a store nor a result" if where.exists() else "does not exist"
     raise InputError(f"{where} {cause}. Give the output path of `dscan import` or of a scan.")
 
 
-@_takes(EpistasisOptions, ClusterOptions, OutputOptions)
+@overload
+def epistasis(
+    input: Store | PathLike, output: PathLike, *, dry_run: Literal[False] = False, **options: Any
+) -> Result: ...
+@overload
+def epistasis(
+    input: Store | PathLike, output: PathLike, *, dry_run: Literal[True], **options: Any
+) -> "Projection": ...
+@_takes(EpistasisOptions, ClusterOptions, RunOptions)
 def epistasis(
     input: Store | PathLike,
     output: PathLike,
@@ -92,18 +113,26 @@ def epistasis(
     client: "Client | None" = None,
     progress: Reporter | None = None,
     **options: Any,
-) -> Result:
+) -> "Result | Projection":
     """Test pairs of variants for joint association with case status.
 
     `input` is a store or a genotype file. The hits go to the folder `output`; calling this again
     continues an unfinished result and leaves a finished one alone. The scan runs on `client`, else
     on Dask's active client, else on threads of this process. `progress` is called now and then
-    with a `dscan.Progress`.
+    with a `dscan.Progress`. With `dry_run`, this returns a `dscan.Projection`.
     """
     return _scan("epistasis", input, output, client, progress, options)
 
 
-@_takes(LdOptions, ClusterOptions, OutputOptions)
+@overload
+def ld(
+    input: Store | PathLike, output: PathLike, *, dry_run: Literal[False] = False, **options: Any
+) -> Result: ...
+@overload
+def ld(
+    input: Store | PathLike, output: PathLike, *, dry_run: Literal[True], **options: Any
+) -> "Projection": ...
+@_takes(LdOptions, ClusterOptions, RunOptions)
 def ld(
     input: Store | PathLike,
     output: PathLike,
@@ -111,13 +140,67 @@ def ld(
     client: "Client | None" = None,
     progress: Reporter | None = None,
     **options: Any,
-) -> Result:
+) -> "Result | Projection":
     """Measure linkage disequilibrium between pairs of variants.
 
     With no region or window, all pairs are scanned, across chromosomes too. `input`, `output`,
     `client` and `progress` are as for `dscan.epistasis`.
     """
     return _scan("ld", input, output, client, progress, options)
+
+
+@overload
+def submit(job: PathLike, *, dry_run: Literal[False] = False, **options: Any) -> list[Result]: ...
+@overload
+def submit(job: PathLike, *, dry_run: Literal[True], **options: Any) -> "list[Projection]": ...
+@_takes(ClusterOptions, RunOptions)
+def submit(
+    job: PathLike,
+    *,
+    client: "Client | None" = None,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> "list[Result] | list[Projection]":
+    """Check all the scans of a TOML job file, then run them in turn on one cluster.
+
+    `client` and the options take the place of what the file says. Calling this again continues
+    what is unfinished.
+    """
+    from dscan.cluster.connect import Venue
+    from dscan.job_file import read_job_file
+
+    refuse_unknown(options, ClusterOptions, RunOptions)
+    how = pick(RunOptions, options)
+    given = {o.name: options[o.name] for o in declared_in(ClusterOptions) if o.name in options}
+    overrides = {name: value for name, value in given.items() if value is not None}
+    file = read_job_file(local_path(job), overrides, how.overwrite, client is not None)
+    if file.slurm:
+        file.slurm.check(submitting=not how.dry_run)
+    return _run(file.requests, Venue(client, file.cluster, file.slurm), how.dry_run, progress)
+
+
+def plan(
+    kind: str,
+    input: Store | PathLike,
+    *,
+    client: "Client | None" = None,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> "Plan":
+    """Count the variants and cut a scan into partitions, without scanning any pair.
+
+    `kind` is "epistasis" or "ld". The options are that scan's, less `overwrite` and `dry_run`, and
+    `partitions`: the most to cut it into, 256 by default.
+    """
+    from dscan.cluster.connect import Venue
+    from dscan.scans.plan import make_plan
+
+    if not isinstance(kind, str) or kind not in SCAN_OPTIONS:
+        raise InputError(f"kind must be one of: {', '.join(SCAN_OPTIONS)}; not {kind!r}.")
+    refuse_unknown(options, SCAN_OPTIONS[kind], ClusterOptions, PlanOptions)
+    scan, partitions = pick(SCAN_OPTIONS[kind], options), pick(PlanOptions, options).partitions
+    venue = Venue(client, pick(ClusterOptions, options))
+    return make_plan(kind, _input(input), scan, partitions, venue, _reporter(progress))
 
 
 def _scan(
@@ -127,25 +210,37 @@ def _scan(
     client: "Client | None",
     progress: Reporter | None,
     options: dict[str, Any],
-) -> Result:
-    from dscan.cluster.connect import connect, users_client
-    from dscan.kernels import local_kernel
-    from dscan.scans.request import SCANS, Request
+) -> "Result | Projection":
+    from dscan.cluster.connect import Venue
+    from dscan.scans.request import Request
 
-    scan_options = SCANS[kind][0]
-    refuse_unknown(options, scan_options, ClusterOptions, OutputOptions)
+    refuse_unknown(options, SCAN_OPTIONS[kind], ClusterOptions, RunOptions)
+    how = pick(RunOptions, options)
     request = Request(
         kind=kind,
-        input=local_path(input.path if isinstance(input, Store) else input),
-        output=Folder(local_path(output)),
-        options=pick(scan_options, options),
-        overwrite=pick(OutputOptions, options).overwrite,
+        input=_input(input),
+        output=folder_at(output),
+        options=pick(SCAN_OPTIONS[kind], options),
+        overwrite=how.overwrite,
     )
-    where = partial(connect, users_client(client), pick(ClusterOptions, options))
+    return _run([request], Venue(client, pick(ClusterOptions, options)), how.dry_run, progress)[0]
+
+
+def _run(
+    requests: "list[Request]", venue: "Venue", dry_run: bool, progress: Reporter | None
+) -> "list[Result] | list[Projection]":
+    from dscan.kernels import local_kernel
+    from dscan.scans.request import project_all, run_all
+
     local_kernel()  # A bad DSCAN_ISA is better found before anything is written.
-    with writing(request.output.root):
-        request.run(where, _reporter(progress))
-    return Result(request.output)
+    if dry_run:
+        return project_all(requests, venue, _reporter(progress))
+    run_all(requests, venue, _reporter(progress))
+    return [Result(request.output) for request in requests]
+
+
+def _input(input: Store | PathLike) -> Folder:
+    return folder_at(input.path if isinstance(input, Store) else input)
 
 
 def _reporter(progress: Reporter | None) -> Reporter:

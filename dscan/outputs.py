@@ -16,7 +16,7 @@ def unique() -> str:
 
 @contextmanager
 def new_folders(path: Path) -> Iterator[None]:
-    """Make `path` and its parents. On an error, remove those that were made and are empty."""
+    """Make `path` and its parents. At the end, remove those that were made and are empty."""
     made = [folder for folder in (path, *path.parents) if not os.path.exists(folder)]
     try:
         try:
@@ -28,11 +28,10 @@ def new_folders(path: Path) -> Iterator[None]:
         if not os.access(path, os.W_OK):
             raise InputError(f"Cannot write in {path}. Choose another output path.")
         yield
-    except BaseException:
+    finally:
         for folder in made:
             with suppress(OSError):
                 folder.rmdir()
-        raise
 
 
 @contextmanager
@@ -54,17 +53,11 @@ def local_path(path: object) -> Path:
         raise InputError(f"Expected the path of a file or folder, not {path!r}.")
     if "://" in text:
         scheme = text.partition("://")[0]
-        raise InputError(f"A {scheme}:// address cannot be used here. Give a local path.")
+        raise InputError(
+            f"A {scheme}:// address cannot be used here. Give a local path. Only stores and "
+            "results can lie elsewhere, at s3:// addresses."
+        )
     return Path(os.path.expanduser(text)).absolute()
-
-
-def refuse_nested(path: Path) -> None:
-    for parent in path.resolve().parents:
-        if os.path.exists(parent / "_dscan" / "manifest.json"):
-            raise InputError(
-                f"{path} is inside the result {parent}, where programs would take it for part of "
-                "that hit table. Choose a path outside."
-            )
 
 
 @contextmanager
@@ -76,3 +69,11 @@ def writing(path: object) -> Iterator[None]:
         raise DscanError(
             f"Could not write {path}: {error}. Put that right and run the same command again."
         ) from error
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DscanError(f"Could not read {path}: {error}.") from error

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig import LongStudy, Rig
+
 DATA = Path(os.environ.get("DSCAN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -36,3 +38,14 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"DSCAN_TEST_NO_SKIPS is set, but this test skipped: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def long_study(tmp_path_factory):
+    return LongStudy(tmp_path_factory.mktemp("long"))
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path / "rig") as started:
+        yield started

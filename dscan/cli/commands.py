@@ -11,7 +11,8 @@ import dscan
 from dscan.cli.console import reporting
 from dscan.cli.parameters import with_options
 from dscan.display import as_text, printable
-from dscan.options import ClusterOptions, EpistasisOptions, ExportOptions, LdOptions, OutputOptions
+from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOptions, RunOptions
+from dscan.options.cluster import ClusterOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -105,27 +106,53 @@ def import_(
 
 
 @app.command()
-@with_options(EpistasisOptions, ClusterOptions, OutputOptions)
+@with_options(EpistasisOptions, ClusterOptions, RunOptions)
 def epistasis(input: Input, output: ResultPath, *, quiet: Quiet = False, **options: Any) -> None:
     """Test pairs of variants for joint association with case status."""
     _scan("epistasis", input, output, quiet, options)
 
 
 @app.command()
-@with_options(LdOptions, ClusterOptions, OutputOptions)
+@with_options(LdOptions, ClusterOptions, RunOptions)
 def ld(input: Input, output: ResultPath, *, quiet: Quiet = False, **options: Any) -> None:
     """Measure linkage disequilibrium between pairs of variants."""
     _scan("ld", input, output, quiet, options)
 
 
 def _scan(kind: str, input: str, output: str, quiet: bool, options: dict[str, Any]) -> None:
-    with reporting(quiet, _CONTINUE) as progress:
+    with reporting(quiet, "" if options["dry_run"] else _CONTINUE) as progress:
         result = getattr(dscan, kind)(input, output, progress=progress, **options)
-    if not quiet:
-        from dscan.results.summary import summarise
+    _summarise([result], quiet)
 
-        # The warnings were printed as they arose.
-        typer.echo(as_text(*summarise(result.info(), warnings=False)))
+
+@app.command()
+@with_options(ClusterOptions, RunOptions)
+def submit(
+    job: Annotated[
+        str, typer.Argument(metavar="JOB.toml", help="A [cluster] table and [[scan]] tables.")
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Run several scans on one cluster: this machine, a Dask scheduler or Slurm.
+
+    The options take the place of what the job file says.
+    """
+    with reporting(quiet, "" if options["dry_run"] else _CONTINUE) as progress:
+        results = dscan.submit(job, progress=progress, **options)
+    _summarise(results, quiet)
+
+
+def _summarise(results: list[Any], quiet: bool) -> None:
+    from dscan.results.summary import summarise
+
+    for result in results:
+        if not isinstance(result, dscan.Result):
+            typer.echo(str(result))
+        elif not quiet:
+            # The warnings were printed as they arose.
+            typer.echo(as_text(*summarise(result.info(), warnings=False)))
 
 
 @app.command()

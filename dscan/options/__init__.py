@@ -1,4 +1,4 @@
-"""Every option. This imports only the standard library, so that `dscan --help` is quick."""
+"""The options. This package imports only the standard library, so that --help is quick."""
 
 from dataclasses import dataclass
 
@@ -12,18 +12,21 @@ class OutputOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(Options):
-    format: str = option("tsv", choice("tsv"), "Tab-separated text, gzipped if FILE ends in .gz.")
-    overwrite: bool = option(False, FLAG, "Replace the file if it exists.")
+class RunOptions(OutputOptions):
+    dry_run: bool = option(
+        False, FLAG, "Project pairs, memory, time and output from sampled tiles, and keep nothing."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterOptions(Options):
-    """Where a scan runs. These never change its rows."""
+class PlanOptions(Options):
+    partitions: int = option(256, whole(1), "The most partitions to cut the scan into.")
 
-    threads: int | None = option(
-        None, whole(1), "Threads to compute on. By default, every core that dscan may use."
-    )
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(Options):
+    format: str = option("tsv", choice("tsv"), "Tab-separated text, gzipped if FILE ends in .gz.")
+    overwrite: bool = option(False, FLAG, "Replace the file if it exists.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,3 +107,6 @@ class LdOptions(ScanOptions):
     window_variants: int | None = option(
         None, whole(1), "Scan only pairs on one chromosome at most this many variants apart."
     )
+
+
+SCAN_OPTIONS: dict[str, type[ScanOptions]] = {"epistasis": EpistasisOptions, "ld": LdOptions}

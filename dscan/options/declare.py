@@ -1,12 +1,12 @@
-"""How an option is declared: once, for the command line and for Python alike."""
+"""How an option is declared: once, for the command line, Python and job files alike."""
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from dscan.errors import InputError
@@ -62,17 +62,44 @@ def text(metavar: str) -> Kind:
     return Kind(str, metavar, "some text", _text)
 
 
+def pattern(metavar: str, expected: str, expression: str) -> Kind:
+    def normalise(value: Any) -> str | None:
+        written = _text(value)
+        return written if written and re.fullmatch(expression, written) else None
+
+    return Kind(str, metavar, expected, normalise)
+
+
+def _size(value: Any) -> int | None:
+    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?)b?|b)?", (_text(value) or "").lower())
+    if not match:
+        return None
+    count = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    # To PLINK a bare number is megabytes, so one that could be meant so is not taken for bytes.
+    return count if count >= (1 if match[2] else 10**7) else None
+
+
+def _path(value: Any) -> str | None:
+    named = isinstance(value, str | os.PathLike) and os.fspath(value)
+    return os.path.abspath(os.path.expanduser(named)) if named else None
+
+
+def _lines(value: Any) -> tuple[str, ...] | None:
+    lines = value.splitlines() if isinstance(value, str) else value
+    if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
+        return None
+    return tuple(part for line in lines for part in line.splitlines())
+
+
+SIZE = Kind(str, "SIZE", "a size with its unit, such as 8GB or 500MiB", _size)
+LINES = Kind(str, "", "a list of lines of text", _lines)
+PATH = Kind(str, "FILE", "a path", _path)
 FLAG = Kind(bool, "", "True or False", lambda value: value if isinstance(value, bool) else None)
 FILE = Kind(
     str,
     "FILE",
     "a file that exists",
-    lambda value: (
-        os.path.abspath(path)
-        if isinstance(value, str | os.PathLike)
-        and (path := Path(os.path.expanduser(value))).is_file()
-        else None
-    ),
+    lambda value: path if (path := _path(value)) and os.path.isfile(path) else None,
 )
 REGION = Kind(
     str,
@@ -114,8 +141,10 @@ def declared_in(*classes: type[Options]) -> list[Field[Any]]:
     return [found for cls in classes for found in fields(cls) if found.default is not MISSING]
 
 
-def refuse_unknown(given: Mapping[str, Any], *classes: type[Options]) -> None:
-    known = [declared.name for declared in declared_in(*classes)]
+def refuse_unknown(
+    given: Mapping[str, Any], *classes: type[Options], also: tuple[str, ...] = ()
+) -> None:
+    known = [*also, *(declared.name for declared in declared_in(*classes))]
     for name in given:
         if name not in known:
             close = get_close_matches(name.replace("-", "_"), known, n=1)

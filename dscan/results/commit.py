@@ -1,19 +1,21 @@
 """Committing tasks' hits exactly once. Only the submitting process does this."""
 
-import io
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from dscan.errors import DscanError
 from dscan.outputs import unique
-from dscan.results.folder import Folder
 from dscan.results.log import append, read_state
 from dscan.results.manifest import Manifest
-from dscan.results.parts import unpack_rows, write_part
+from dscan.results.parts import read_part, unpack_rows, write_part
 from dscan.results.schema import BEST_FIRST, hit_schema
 from dscan.results.sink import Delivery, best_of
+from dscan.storage import Folder
 from dscan.tiles import Ranges
 
 PART_ROWS = 2_000_000
@@ -99,12 +101,9 @@ class Committer:
                     raise
         for name in set(files) - set(self.state.waiting):
             self._folder.remove(f"{self._names.work}/{name}")
-        if self.state.parts == 0:
+        if self.state.parts == 0 and not self._folder.exists(self._names.part(0)):
             # Readers need a file to learn the columns from. The first real part replaces it.
-            empty = io.BytesIO()
-            with write_part(empty, self._schema):
-                pass
-            self._folder.create(self._names.part(0), empty.getvalue())
+            self._append(publish={self._write_part([]): 0})
 
     def _commit(self) -> None:
         outcomes, self._held = self._held, []
@@ -114,14 +113,14 @@ class Committer:
         for name in waiting:
             with self._folder.write(f"{self._names.work}/{name}") as file:
                 file.writelines(delivery.rows for delivery in few)
-        done = Ranges(state.tiles)
         tallies = Counter(state.tallies)
         for outcome in outcomes:
-            done += outcome.tiles
             tallies.update(outcome.tallies)
+        files = [outcome.delivery.file for outcome in outcomes if outcome.delivery.file]
         self._append(
-            publish=[outcome.delivery.file for outcome in outcomes if outcome.delivery.file],
-            tiles=done.to_list(),
+            publish={name: number for number, name in enumerate(files, state.parts)},
+            parts=state.parts + len(files),
+            tiles=Ranges.union([Ranges(state.tiles), *(o.tiles for o in outcomes)]).to_list(),
             pairs_done=state.pairs_done + sum(outcome.pairs for outcome in outcomes),
             hits=state.hits + sum(outcome.delivery.hits for outcome in outcomes),
             waiting=state.waiting + waiting,
@@ -134,29 +133,52 @@ class Committer:
 
     def _fill_part(self) -> None:
         self._part_at = time.monotonic()
-        waiting = [f"{self._names.work}/{name}" for name in self.state.waiting]
-        if not waiting:
+        state = self.state
+        if not state.waiting:
             return
+        waiting = [f"{self._names.work}/{name}" for name in state.waiting]
+        number = state.parts if state.growing_part is None else state.growing_part
+        rows = 0
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            nonlocal rows
+            if state.growing_part is not None:
+                for batch in read_part(self._folder, self._names.part(number), self._schema):
+                    rows += len(batch)
+                    yield batch
+            for source in waiting:
+                yield from unpack_rows(self._folder.read(source))
+
+        self._publish()
+        name = self._write_part(batches())
+        self._append(
+            publish={name: number},
+            parts=max(state.parts, number + 1),
+            growing_part=number if rows + state.waiting_hits < PART_ROWS // 4 else None,
+            waiting=[],
+            waiting_hits=0,
+        )
+        for source in waiting:
+            self._folder.remove(source)
+
+    def _write_part(self, batches: Iterable[pa.RecordBatch]) -> str:
         name = f"{unique()}.part"
         with (
             self._folder.write(f"{self._names.work}/{name}") as file,
             write_part(file, self._schema) as part,
         ):
-            for source in waiting:
-                for batch in unpack_rows(self._folder.read(source)):
-                    part.add(batch)
-        self._append(publish=[name], waiting=[], waiting_hits=0)
-        for source in waiting:
-            self._folder.remove(source)
+            for batch in batches:
+                part.add(batch)
+        return name
 
-    def _append(self, publish: list[str] | None = None, **changes: Any) -> None:
+    def _append(self, publish: dict[str, int] | None = None, **changes: Any) -> None:
         # Only the last record's files may be unpublished, since only that record is ever read.
+        # This also leaves a stopped run no old file with which to replace a part that has grown.
         self._publish()
         state = replace(
             self.state,
             number=self.state.number + 1,
-            publish=publish or [],
-            parts=self.state.parts + len(publish or []),
+            publish=publish or {},
             seconds=self._earlier_seconds + time.monotonic() - self._started,
             **changes,
         )
@@ -168,7 +190,7 @@ class Committer:
     def _publish(self) -> None:
         state = self.state
         if self._published != state.number:
-            for number, name in enumerate(state.publish, state.parts - len(state.publish)):
+            for name, number in state.publish.items():
                 self._folder.publish(f"{self._names.work}/{name}", self._names.part(number))
             self._published = state.number
 

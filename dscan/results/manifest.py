@@ -1,14 +1,13 @@
 """What a result is a result of, and where its files lie."""
 
 import json
-import os
 import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from dscan.errors import InputError
 from dscan.options.declare import flag_of
-from dscan.results.folder import Folder
+from dscan.storage import Folder
 
 FORMAT_VERSION = 1
 PRIVATE = "_dscan"
@@ -77,15 +76,14 @@ def read_manifest(folder: Folder) -> Manifest | None:
         return None
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
-            f"{folder.path(MANIFEST)} is damaged. Copy it again, or scan again with --overwrite."
+            f"{folder / MANIFEST} is damaged. Copy it again, or scan again with --overwrite."
         ) from error
     raise InputError(f"{folder} was written by a newer dscan. Upgrade dscan to read it.")
 
 
 def check_target(folder: Folder) -> None:
     """Refuse a path that holds anything but a result, finished or not."""
-    empty = not folder.exists() or (os.path.isdir(folder.root) and not folder.list())
-    if not empty and not folder.exists(PRIVATE):
+    if not folder.is_vacant() and not folder.exists(PRIVATE):
         raise InputError(
             f"{folder} holds something that is not a dscan result, which dscan will not replace. "
             "Choose another output path."
@@ -119,19 +117,20 @@ def option_difference(before: dict[str, Any], now: dict[str, Any]) -> str | None
 
 def install(folder: Folder, manifest: Manifest, overwrite: bool) -> None:
     """Make `manifest` the folder's, and remove what earlier jobs wrote."""
-    leftovers = [
-        f"{PRIVATE}/{name}"
-        for name in folder.list(PRIVATE)
-        if _JOB.fullmatch(name) and f"{PRIVATE}/{name}" != manifest.names.home
-    ] + [name for name in folder.list() if _PART.fullmatch(name)]
+    raced = InputError(
+        f"Another run has just started to write {folder}. Wait for it, or choose another path."
+    )
+    if not folder.exists(manifest.names.variants):
+        raise raced
+    jobs = [f"{PRIVATE}/{name}" for name in folder.list(PRIVATE) if _JOB.fullmatch(name)]
     if overwrite:
         folder.remove(MANIFEST)
-    elif folder.exists(MANIFEST):
-        leftovers = []
     # Before the manifest appears, so that it never stands beside another job's rows.
-    for name in leftovers:
-        folder.remove(name)
+    if not folder.exists(MANIFEST):
+        for job in set(jobs) - {manifest.names.home}:
+            folder.remove(job)
+        # Listed only now, when a run that is still going has no file left to publish.
+        for name in filter(_PART.fullmatch, folder.list()):
+            folder.remove(name)
     if not folder.create(MANIFEST, json.dumps(asdict(manifest), indent=1).encode()):
-        raise InputError(
-            f"Another run has just started to write {folder}. Wait for it, or choose another path."
-        )
+        raise raced

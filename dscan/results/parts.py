@@ -1,4 +1,4 @@
-"""Writing hits as Parquet parts, and packing the few that do not fill one."""
+"""Parquet parts of hits, and packing the few that do not fill one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,9 @@ from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from dscan.errors import InputError
+from dscan.storage import Folder
 
 ROW_GROUP = 131_072
 
@@ -46,6 +49,20 @@ def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
         part = PartWriter(writer)
         yield part
         part.flush()
+
+
+def read_part(folder: Folder, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    try:
+        with folder.open(name) as file:
+            for batch in pq.ParquetFile(file).iter_batches():
+                yield batch.cast(schema)
+    except (PermissionError, ConnectionError, TimeoutError):
+        raise
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{folder / name} is damaged ({error}). Copy the result again, or scan again with "
+            "--overwrite."
+        ) from error
 
 
 def pack_rows(batches: list[pa.RecordBatch]) -> bytes:

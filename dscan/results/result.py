@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from dscan.display import as_html, as_text, size
 from dscan.errors import DscanError, InputError
 from dscan.options import ExportOptions
-from dscan.outputs import local_path, refuse_nested, writing
-from dscan.results.folder import Folder
+from dscan.outputs import local_path, writing
 from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
+from dscan.results.parts import read_part
 from dscan.results.schema import TABLE_ORDER, hit_schema
 from dscan.results.summary import summarise
+from dscan.storage import Folder, LocalFolder, refuse_nested
 from dscan.system import available_memory
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Result:
     If the scan is still running, each call sees what has been written by then.
     """
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, warn: bool = True) -> None:
         manifest = read_manifest(folder)
         if manifest is None and folder.exists(PRIVATE):
             raise InputError(
@@ -49,6 +49,9 @@ class Result:
             )
         self._folder, self._manifest = folder, manifest
         self._schema = hit_schema(tuple(manifest.figures))
+        self._warned_at = -1
+        if warn:
+            self._warn_if_unfinished()
 
     @property
     def path(self) -> str:
@@ -103,7 +106,7 @@ class Result:
         from dask.dataframe import read_parquet
 
         frame: dask.dataframe.DataFrame = read_parquet(
-            [self._folder.path(part) for part in self._parts()]
+            [str(self._folder / part) for part in self._parts()]
         )
         return frame
 
@@ -115,7 +118,7 @@ class Result:
 
         options = ExportOptions(format=format, overwrite=overwrite)
         target = local_path(path)
-        refuse_nested(target)
+        refuse_nested(LocalFolder(target))
         order = TABLE_ORDER[self._manifest.scan]
         batches = self._batches(self._parts())
         with writing(target):
@@ -131,27 +134,23 @@ class Result:
         return read_state(self._folder, self._manifest.names)
 
     def _parts(self) -> list[str]:
+        return published_parts(self._folder, self._manifest.names, self._warn_if_unfinished())
+
+    def _warn_if_unfinished(self) -> State:
         state = self._state()
-        if not state.complete:
+        if not state.complete and state.number != self._warned_at:
+            self._warned_at = state.number
             logger.warning(
                 "%s is unfinished: %.1f%% of its pairs are done, so hits may be lacking. "
                 "Run the same scan again to continue it.",
                 self.path,
                 100 * state.pairs_done / self._manifest.pairs_tested,
             )
-        return published_parts(self._folder, self._manifest.names, state)
+        return state
 
     def _batches(self, parts: list[str]) -> Iterator[pa.RecordBatch]:
         for part in parts:
-            try:
-                with self._folder.open(part) as file:
-                    for batch in pq.ParquetFile(file).iter_batches():
-                        yield batch.cast(self._schema)
-            except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(
-                    f"{self._folder.path(part)} is damaged ({error}). Copy the result again, or "
-                    "scan again with --overwrite."
-                ) from error
+            yield from read_part(self._folder, part, self._schema)
 
     def _bytes_in_memory(self, parts: list[str]) -> float:
         for batch in self._batches(parts):

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from dscan.outputs import unique
 from dscan.results.arrow import to_numpy
-from dscan.results.folder import Folder
 from dscan.results.manifest import Names
 from dscan.results.parts import ROW_GROUP, PartWriter, pack_rows, write_part
 from dscan.results.schema import Order, sort_key
+from dscan.storage import Folder
 
 BEST_KEPT = 5
 Row = dict[str, Any]
@@ -26,6 +26,20 @@ class Delivery:
     file: str | None = None
     rows: bytes = b""
     best: list[Row] = field(default_factory=list)
+
+    @property
+    def stretch(self) -> float:
+        """How many times as long the task would have had to be to fill a part of its own.
+
+        It is 0 if the hits are so few that the submitting process can gather them at ease.
+        """
+        return 8 * ROW_GROUP / self.hits if 4 * self.hits >= ROW_GROUP else 0.0
+
+
+def sink_bytes(schema: pa.Schema) -> int:
+    """The most that a task holds: a row group, a batch and its figures, and Parquet's pages."""
+    row = sum(80 if pa.types.is_list(column.type) else 10 for column in schema)
+    return 3 * ROW_GROUP * row
 
 
 def best_of(rows: list[Row], order: Order) -> list[Row]:

@@ -16,21 +16,28 @@ _REMOVED = {
 }
 
 
-def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
-    facts = [("Input", info["input"]["path"]), ("Samples", _used(info["samples"]))]
-    facts += [("Import", f"{note}: {count:,}") for note, count in info["import_notes"].items()]
-    if phenotype := info.get("phenotype"):
+def describe_study(input_path: str, study: Info) -> list[tuple[str, str]]:
+    """What is known before any pair is scanned."""
+    facts = [("Input", input_path), ("Samples", _used(study["samples"]))]
+    facts += [("Import", f"{note}: {count:,}") for note, count in study["import_notes"].items()]
+    if phenotype := study.get("phenotype"):
         facts.append(("Phenotype", _phenotype(phenotype)))
-    facts += [("Variants", _used(info["variants"])), ("Method", info["method_description"])]
-    if marginal := info.get("marginal"):
+    facts += [("Variants", _used(study["variants"])), ("Method", study["method_description"])]
+    if marginal := study.get("marginal"):
         facts.append(("Marginal", _marginal(marginal)))
+    return facts
+
+
+def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
+    facts = describe_study(info["input"]["path"], info)
     pairs = f"{info['pairs_tested']:,} tested"
     if not info["complete"]:
         pairs = f"{info['pairs_done']:,} of {info['pairs_tested']:,} done"
     facts += [("Pairs", pairs), ("Threshold", info["threshold"]["rule"]), ("Hits", _hits(info))]
     facts += [("" if i else "Best", _hit(row)) for i, row in enumerate(info["best"])]
     if info["workers"]:
-        facts += [("Time", _time(info)), ("Devices", _devices(info["workers"]))]
+        devices = describe_devices([(w["device"], w["threads"]) for w in info["workers"]])
+        facts += [("Time", _time(info)), ("Devices", devices)]
     if warnings:
         facts += [("Warning", warning) for warning in info["warnings"]]
     if not info["complete"]:
@@ -93,9 +100,9 @@ def _time(info: Info) -> str:
     return f"{duration(info['seconds'])} of scanning, {rate:.3g} pairs a second"
 
 
-def _devices(workers: list[Info]) -> str:
-    kinds = Counter((worker["device"], worker["threads"]) for worker in workers)
+def describe_devices(workers: list[tuple[str, int]]) -> str:
+    """From each worker's device and threads."""
     return "; ".join(
         (f"{count} x " if count > 1 else "") + f"{device}, {counted(threads, 'thread')}"
-        for (device, threads), count in kinds.items()
+        for (device, threads), count in Counter(workers).items()
     )

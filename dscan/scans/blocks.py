@@ -1,5 +1,6 @@
 """Loading a block on a worker: its calls for the kernel, and its labels for the hits."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,8 @@ class LoadedBlock:
     """Which of `loci` the fields below hold."""
     operand: Operand | None
     columns: Columns
+    seconds: float
+    """That it took to load."""
 
     @property
     def nbytes(self) -> int:
@@ -35,6 +38,7 @@ class LoadedBlock:
 def load_block(
     number: int, variants: Columns, store: StoreReader, packing: Packing, kernel: Kernel
 ) -> LoadedBlock:
+    started = time.perf_counter()
     rows, used = variants["index"], variants["status"] == Status.USED
     contig, position = (store.rows(name, rows) for name in ("variant_contig", "variant_position"))
     operand = None
@@ -53,6 +57,7 @@ def load_block(
             for name, column in variants.items()
             if name not in ("index", "status", "rank")
         },
+        time.perf_counter() - started,
     )
 
 

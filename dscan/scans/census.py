@@ -1,21 +1,25 @@
 """Counting each variant's calls, on the workers, before any pair is planned."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dscan.calls import Bits, count
+from dscan.cluster.work import Readiness
+from dscan.scans.access import Access
+from dscan.scans.memory import Needs
 from dscan.store.layout import plane_chunk
-from dscan.store.reader import StoreReader
-from dscan.tiles import Grid, Ranges, Rectangle, Tile
+from dscan.tiles import Grid, Ranges, Rectangle
 
 Counts = dict[str, NDArray[np.int32]]
 
 GENOTYPE_PLANES = ("het", "hom_alt", "missing")
+
+# Six planes of a step, and their chunks while they are decoded.
+_NEEDS = Needs(thread=48 << 20)
 
 
 class Census(NamedTuple):
@@ -35,22 +39,30 @@ class Census(NamedTuple):
         return np.stack([size - het - hom_alt - missing, het, hom_alt])
 
 
-def join(pieces: Iterable[Census]) -> Census:
-    ordered = sorted(pieces, key=lambda piece: int(piece.rows[0]))
-    return Census(
-        np.concatenate([piece.rows for piece in ordered]),
-        {name: np.concatenate([p.counts[name] for p in ordered]) for name in ordered[0].counts},
-        np.bitwise_or.reduce([piece.diploid for piece in ordered]),
-        np.bitwise_or.reduce([piece.haploid for piece in ordered]),
-    )
+class Tally:
+    """Gathers pieces of a census, in any order."""
+
+    def __init__(self) -> None:
+        self.variants = 0
+        self._pieces: list[tuple[NDArray[np.int64], Counts]] = []
+        self._diploid = self._haploid = np.zeros(1, np.uint8)
+
+    def add(self, piece: Census) -> None:
+        self.variants += len(piece.rows)
+        self._pieces.append((piece.rows, piece.counts))
+        self._diploid, self._haploid = self._diploid | piece.diploid, self._haploid | piece.haploid
+
+    def census(self) -> Census:
+        rows, counts = zip(*sorted(self._pieces, key=lambda piece: piece[0][0]), strict=True)
+        joined = {name: np.concatenate([piece[name] for piece in counts]) for name in counts[0]}
+        return Census(np.concatenate(rows), joined, self._diploid, self._haploid)
 
 
 @dataclass(frozen=True, eq=False)
 class CensusWork:
     """The work of counting. Its tiles are steps of variants: one grid row for each range."""
 
-    store: Path
-    fingerprint: str
+    access: Access
     samples: int
     ranges: tuple[range, ...]
     groups: dict[str, Bits]
@@ -68,27 +80,34 @@ class CensusWork:
         ]
         return Grid(rows).without(Ranges())
 
-    def set_up(self, threads: int, memory: int) -> int:
-        return 1
+    def set_up(self, threads: int, memory: int) -> "CensusRunner":
+        # If memory is too small, it is for the scan to say how much it needs, which is more.
+        return CensusRunner(self, _NEEDS.fit(threads, max(memory, _NEEDS.least)).threads)
 
-    def tear_down(self) -> None:
+
+class CensusRunner:
+    def __init__(self, work: CensusWork, threads: int) -> None:
+        self._work, self._store = work, work.access.open_store()
+        work.access.check_result()
+        self.readiness = Readiness(threads=threads)
+
+    def close(self) -> None:
         pass
 
-    def run(self, tiles: Iterable[Tile]) -> Census:
-        store = StoreReader(self.store, self.fingerprint)
-        total = None
+    def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> Census:
+        work, tally = self._work, Tally()
         for place, _, step in tiles:
-            wanted = self.ranges[place]
-            first, stop = step * self.step, (step + 1) * self.step
-            piece = self._count(store, np.arange(max(wanted.start, first), min(wanted.stop, stop)))
-            total = piece if total is None else join([total, piece])
-        store.check_unchanged()
-        assert total is not None
-        return total
+            checkpoint()
+            wanted = work.ranges[place]
+            first, stop = step * work.step, (step + 1) * work.step
+            tally.add(self._count(np.arange(max(wanted.start, first), min(wanted.stop, stop))))
+        self._store.check_unchanged()
+        return tally.census()
 
-    def _count(self, store: StoreReader, rows: NDArray[np.int64]) -> Census:
+    def _count(self, rows: NDArray[np.int64]) -> Census:
+        store, groups = self._store, self._work.groups
         calls = store.calls((*GENOTYPE_PLANES, "haploid", "phased"), rows)
-        everyone = np.bitwise_or.reduce(list(self.groups.values()))
+        everyone = np.bitwise_or.reduce(list(groups.values()))
         if "haploid" in calls and "hom_alt" in calls:
             calls["haploid_alt"] = calls["haploid"] & calls["hom_alt"]
 
@@ -99,7 +118,7 @@ class CensusWork:
 
         counts = {
             f"{plane}_{group}": tally(plane, samples)
-            for group, samples in self.groups.items()
+            for group, samples in groups.items()
             for plane in GENOTYPE_PLANES
         } | {plane: tally(plane, everyone) for plane in ("haploid", "haploid_alt", "phased")}
         none = np.zeros((1, len(everyone)), np.uint8)

@@ -188,8 +188,7 @@ class EpistasisScan:
 
 
 def _pairs(rule: PairRule, selection: Selection, also: Flags | bool = True) -> int:
-    loci = selection.loci(also)
-    return count_pairs(rule.spans(loci, loci))
+    return count_pairs(selection.spans(rule, also))
 
 
 def _read_phenotype(store: StoreReader, options: EpistasisOptions) -> phenotypes.Phenotype:

@@ -1,17 +1,31 @@
 """Brings a genotype file into a store."""
 
-from pathlib import Path
-
 from dscan.calls import Genotypes
 from dscan.errors import InputError
-from dscan.formats import Source, phenotypes
+from dscan.formats import Source, find_source, phenotypes
 from dscan.progress import Reporter
-from dscan.store.layout import description_at
+from dscan.storage import Folder, LocalFolder
+from dscan.store.layout import description_at, looks_like_store
 from dscan.store.writer import check_target, write_store
 
 
+def source_at(input: Folder) -> Source | None:
+    """The genotype files that a scan's input names; None if it names a store."""
+    try:
+        if looks_like_store(input):
+            return None
+    except OSError as error:
+        raise InputError(f"Cannot read {input}: {error}.") from error
+    if isinstance(input, LocalFolder):
+        return find_source(input.root)
+    raise InputError(
+        f"{input} is not a dscan store. Genotype files are read from a file system: import one "
+        "with `dscan import FILE -o s3://BUCKET/STORE`."
+    )
+
+
 def import_source(
-    source: Source, digest: str, path: Path, overwrite: bool, report: Reporter
+    source: Source, digest: str, path: Folder, overwrite: bool, report: Reporter
 ) -> bool:
     """Make `path` a store of `source`, unless it is one already. Returns whether it wrote."""
     existing = description_at(path)

@@ -97,7 +97,7 @@ class LdScan:
         )
 
     def _rule(self, selection: Selection) -> PairRule:
-        kb, loci = self._options.window_kb, selection.loci()
+        kb = self._options.window_kb
         rule = PairRule(
             a=self.scope.a,
             b=self.scope.b,
@@ -105,9 +105,9 @@ class LdScan:
             window_bases=None if kb is None else math.floor(round(min(kb, 1e15) * 1000, 6)),
             window_ranks=self._options.window_variants,
         )
-        if count_pairs(rule.spans(loci, loci)):
+        if count_pairs(selection.spans(rule)):
             return rule
-        if count_pairs(PairRule(a=rule.a, b=rule.b).spans(loci, loci)):
+        if count_pairs(selection.spans(PairRule(a=rule.a, b=rule.b))):
             raise InputError(
                 "No pair is left to test: none lies on one chromosome within the window. "
                 "Widen --window-kb or --window-variants, or leave them out."

@@ -1,37 +1,31 @@
-"""One scan as the user asked for it, from its paths to its result."""
+"""Scans as the user asked for them, from their paths to their results."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import cache
 
-from dscan.errors import InputError
-from dscan.formats import find_source
-from dscan.options import EpistasisOptions, LdOptions, ScanOptions
-from dscan.outputs import new_folders, refuse_nested
+from dscan.cluster.connect import Cluster, Venue
+from dscan.errors import DscanError, InputError
+from dscan.formats import Source
+from dscan.options import ScanOptions
+from dscan.outputs import writing
 from dscan.progress import Reporter
-from dscan.results.folder import Folder
-from dscan.results.log import published_parts, read_state
-from dscan.results.manifest import PRIVATE, check_target, read_manifest
-from dscan.scans import run
+from dscan.results.commit import Committer
+from dscan.results.log import State, published_parts, read_state
+from dscan.results.manifest import PRIVATE, check_target, install, read_manifest
+from dscan.scans import job, run
+from dscan.scans.access import remove_tokens, shared
 from dscan.scans.design import Scan
-from dscan.scans.epistasis import EpistasisScan
-from dscan.scans.importing import import_source
-from dscan.scans.ld import LdScan
-from dscan.store.layout import looks_like_store
+from dscan.scans.importing import import_source, source_at
+from dscan.scans.projection import Projection, project
+from dscan.scans.variant_table import VariantTable, write_variants
+from dscan.scans.work import TileWork
+from dscan.storage import Folder, refuse_nested
 from dscan.store.reader import StoreReader
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 logger = logging.getLogger(__name__)
-
-SCANS: dict[str, tuple[type[ScanOptions], Callable[[StoreReader, Any], Scan]]] = {
-    "epistasis": (EpistasisOptions, EpistasisScan),
-    "ld": (LdOptions, LdScan),
-}
 
 _IMPORTED = "input-"
 
@@ -39,71 +33,189 @@ _IMPORTED = "input-"
 @dataclass(frozen=True, kw_only=True)
 class Request:
     kind: str
-    input: Path
+    input: Folder
     output: Folder
     options: ScanOptions
     overwrite: bool
+    label: str = ""
+    """Among several, which one a message is about."""
 
-    def run(
-        self, connect: Callable[[], AbstractContextManager["Client"]], report: Reporter
-    ) -> None:
-        """Start, continue or leave alone the result. Bad input leaves the disk as it was."""
-        folder = self.output
-        refuse_nested(folder.root)
-        check_target(folder)
-        manifest = None if self.overwrite else read_manifest(folder)
-        if manifest:
-            run.check_same_options(folder, manifest, self.kind, self.options)
-        with ExitStack() as cluster:
-            with self._store(report) as (store, discard_import):
-                scan = SCANS[self.kind][1](store, self.options)
-                if manifest:
-                    run.check_same_input(folder, manifest, store, scan)
-                    state = read_state(folder, manifest.names)
-                    published_parts(folder, manifest.names, state)
-                    if state.complete:
-                        logger.info("%s is already complete.", folder)
-                        discard_import()
-                        return
-                client = cluster.enter_context(connect())
-                if manifest:
-                    logger.info("Continuing %s.", folder)
-                    job = run.Job.resume(folder, store, scan, manifest)
-                else:
-                    job = run.Job(
-                        folder, store, scan, run.take_census(client, store, scan, report), None
-                    )
-                    manifest = job.save(self.options, str(self.input), self.overwrite)
-            if self.overwrite:
-                self._remove_other_imports(store)
-            run.scan_tiles(client, job.work, job.grid, manifest, report)
+
+def run_all(requests: Sequence[Request], venue: Venue, report: Reporter) -> None:
+    """Start, continue or leave alone each result. Bad input to any leaves all as they were."""
+    with _checked(requests, venue, False, report) as (runs, cluster):
+        unfinished = [one for one in runs if not one.state.complete]
+        for one in runs:
+            if one.state.complete:
+                logger.info("%s is already complete.", one.request.output)
+        inputs = {one.access.store.resolved() for one in unfinished}
+        for one in unfinished:
+            with one.speaking():
+                one.save(inputs, is_queued=one is not unfinished[0])
+        for one in unfinished:
+            with one.speaking():
+                one.scan(cluster(), report)
+
+
+def project_all(requests: Sequence[Request], venue: Venue, report: Reporter) -> list[Projection]:
+    with _checked(requests, venue, True, report) as (runs, cluster):
+        for script in venue.slurm.scripts() if venue.slurm else []:
+            logger.info("The script of a Slurm job would be:\n%s", script)
+        projections = []
+        for one in runs:
+            with one.speaking():
+                projections.append(one.project(cluster, venue))
+        return projections
+
+
+@contextmanager
+def _checked(
+    requests: Sequence[Request], venue: Venue, dry_run: bool, report: Reporter
+) -> Iterator[tuple[list["_Run"], Callable[[], Cluster]]]:
+    """Takes every scan through each check in turn, the quickest first."""
+    with ExitStack() as stack:
+        cluster = cache(lambda: stack.enter_context(venue.open(dry_run)))
+        runs = [_Run(request) for request in requests]
+        stores: dict[Folder, StoreReader] = {}
+        if venue.is_running and not all(one.state.complete for one in runs):
+            cluster()
+        # The inputs that are stores come first, since an import can take an hour.
+        for one in sorted(runs, key=lambda one: one.source is not None):
+            with one.speaking():
+                stack.enter_context(one.opened(stores, dry_run, report))
+        for one in runs:
+            if not one.state.complete:
+                with one.speaking():
+                    one.plan(cluster, venue.options.memory, report)
+        stores.clear()
+        yield runs, cluster
+
+
+class _Run:
+    """One request on its way. The result is not touched before `save`."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self._folder = request, request.output
+        with self.speaking():
+            refuse_nested(self._folder)
+            check_target(self._folder)
+            self._earlier = None if request.overwrite else read_manifest(self._folder)
+            self.state = State()
+            if self._earlier:
+                job.check_same_options(self._folder, self._earlier, request.kind, request.options)
+                self.state = read_state(self._folder, self._earlier.names)
+                published_parts(self._folder, self._earlier.names, self.state)
+            self.source = source_at(request.input)
+        self._new_import: str | None = None
+        self._new_home: str | None = None
 
     @contextmanager
-    def _store(self, report: Reporter) -> Iterator[tuple[StoreReader, Callable[[], None]]]:
-        """The input as a store, and a way to remove it if it was imported just now."""
-        source = None if looks_like_store(self.input) else find_source(self.input)
-        with new_folders(self.output.root / PRIVATE):
-            if source is None:
-                yield StoreReader(self.input), lambda: None
-                return
-            digest = source.digest()
-            name = f"{PRIVATE}/{_IMPORTED}{digest[:16]}.zarr"
-            path = Path(self.output.path(name))
-            is_new = import_source(source, digest, path, False, report)
+    def speaking(self) -> Iterator[None]:
+        """Errors say which scan they are about."""
+        try:
+            with writing(self._folder):
+                yield
+        except DscanError as error:
+            if self.request.label:
+                raise type(error)(f"{self.request.label}: {error}") from error
+            raise
 
-            def discard() -> None:
-                if is_new:
-                    self.output.remove(name)
-
+    @contextmanager
+    def opened(
+        self, stores: dict[Folder, StoreReader], dry_run: bool, report: Reporter
+    ) -> Iterator[None]:
+        """Import the input unless another of `stores` is it, and make the checks that allows."""
+        request, folder = self.request, self._folder
+        keep_import = not (dry_run or self.state.complete)
+        with ExitStack() as stack:
+            if not self.state.complete or self.source:
+                stack.enter_context((folder / PRIVATE).prepared())
             try:
-                yield StoreReader(path), discard
+                if request.input not in stores:
+                    path = self._import(self.source, report) if self.source else request.input
+                    stores[request.input] = StoreReader(path)
+                store = stores[request.input]
+                self._inputs: tuple[StoreReader, Scan] | None = (
+                    store,
+                    job.SCANS[request.kind](store, request.options),
+                )
+                if self._earlier:
+                    job.check_same_input(folder, self._earlier, *self._inputs)
+                if self.state.complete:
+                    self._inputs = None
+                else:
+                    self.access = stack.enter_context(shared(store, folder))
+                del store
+                yield
             except InputError:
-                with suppress(OSError):
-                    discard()
+                keep_import = False
                 raise
+            finally:
+                for name in (self._new_home, None if keep_import else self._new_import):
+                    if name:
+                        with suppress(OSError):
+                            folder.remove(name)
 
-    def _remove_other_imports(self, store: StoreReader) -> None:
-        for name in self.output.list(PRIVATE):
-            path = Path(self.output.path(f"{PRIVATE}/{name}"))
-            if name.startswith(_IMPORTED) and path.resolve() != store.path.resolve():
-                self.output.remove(f"{PRIVATE}/{name}")
+    def _import(self, source: Source, report: Reporter) -> Folder:
+        digest = source.digest()
+        name = f"{PRIVATE}/{_IMPORTED}{digest[:16]}.zarr"
+        if import_source(source, digest, self._folder / name, False, report):
+            self._new_import = name
+        return self._folder / name
+
+    def plan(self, cluster: Callable[[], Cluster], memory: int | None, report: Reporter) -> None:
+        assert self._inputs
+        (store, scan), self._inputs = self._inputs, None
+        request, folder, earlier = self.request, self._folder, self._earlier
+        if earlier:
+            with closing(VariantTable(folder.open(earlier.names.variants))) as variants:
+                census = variants.census()
+        else:
+            census = run.take_census(cluster(), self.access, store, scan, report)
+        self._job, design = job.make_job(
+            store, scan, request.options, str(request.input), census, earlier
+        )
+        self._work = TileWork(self._job.tiles, self.access, folder)
+        if memory:
+            self._job.tiles.needs.check(memory)
+        if earlier:
+            job.check_same_tiles(folder, earlier, self._job.manifest)
+            return
+        names = self._job.manifest.names
+        self._new_home = names.home
+        folder.make(names.log)
+        folder.make(names.work)
+        with folder.write(names.variants) as file:
+            write_variants(file, census, design, self._job.tiles.block_size)
+
+    def project(self, cluster: Callable[[], Cluster], venue: Venue) -> Projection:
+        if self._earlier and self.state.complete:
+            return Projection.of_nothing(self._folder, self._earlier)
+        return project(cluster(), venue.slurm, self._job, self._work, self.state)
+
+    def save(self, inputs: set[Folder], is_queued: bool) -> None:
+        """`inputs` are the stores that scans are about to read."""
+        folder, manifest = self._folder, self._job.manifest
+        home, self._new_home, self._new_import = self._new_home, None, None
+        if home is None:
+            return
+        try:
+            install(folder, manifest, self.request.overwrite)
+        except InputError:
+            self._new_home = home
+            raise
+        for name in folder.list(PRIVATE) if self.request.overwrite else []:
+            if name.startswith(_IMPORTED) and (folder / PRIVATE / name).resolved() not in inputs:
+                folder.remove(f"{PRIVATE}/{name}")
+        if is_queued:
+            # That leaves a table which can be read while the scan waits for its turn.
+            Committer(folder, manifest)
+
+    def scan(self, cluster: Cluster, report: Reporter) -> None:
+        folder = self._folder
+        if self._earlier:
+            logger.info("Continuing %s.", folder)
+        elif self.request.label:
+            logger.info("Scanning into %s.", folder)
+        run.scan_tiles(cluster, self._job, self._work, report)
+        remove_tokens(folder)

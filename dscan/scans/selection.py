@@ -11,7 +11,7 @@ from dscan.errors import InputError
 from dscan.options import ScanOptions
 from dscan.options.regions import Region
 from dscan.scans.census import Census
-from dscan.scans.pairs import Loci
+from dscan.scans.pairs import Loci, PairRule, Spans
 from dscan.store.reader import StoreReader
 
 Flags = NDArray[np.bool_]
@@ -58,6 +58,7 @@ class Selection:
         self, store: StoreReader, scope: Scope, census: Census, sizes: Mapping[str, int]
     ) -> None:
         self._store, self.rows = store, census.rows
+        self._last: tuple[PairRule, Flags, Spans] | None = None
         self._inside = scope.holds(census.rows)
         self._reason = np.full(len(census.rows), Status.USED, np.int8)
         self.genotypes: NDArray[np.int32] = np.sum(
@@ -94,6 +95,15 @@ class Selection:
         rows = self.rows[chosen]
         contig, position = self._store.contig[rows], self._store.position[rows]
         return Loci(rows, contig.astype(np.int64), position, self.ranks(also)[chosen])
+
+    def spans(self, rule: PairRule, also: Flags | bool = True) -> Spans:
+        """The partners of each of `loci(also)` among them all."""
+        chosen = (self._reason <= Status.MARGINAL) & also
+        # A design asks for the same again and again, which takes seconds for millions of variants.
+        if not (self._last and self._last[0] == rule and np.array_equal(self._last[1], chosen)):
+            self._last, loci = None, self.loci(also)
+            self._last = rule, chosen, rule.spans(loci, loci)
+        return self._last[2]
 
     def summary(self) -> dict[str, Any]:
         counts = np.bincount(self.status(), minlength=len(Status))

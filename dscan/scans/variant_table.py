@@ -2,23 +2,19 @@
 
 import threading
 from itertools import pairwise
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from dscan.results.arrow import from_numpy, from_text, to_numpy
-from dscan.results.folder import Folder
-from dscan.results.manifest import Names
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
 from dscan.scans.selection import Status
 
 
-def write_variants(
-    folder: Folder, names: Names, census: Census, design: Design, block_size: int
-) -> None:
+def write_variants(file: BinaryIO, census: Census, design: Design, block_size: int) -> None:
     selection = design.selection
     statuses = from_text([status.name.lower() for status in Status])
     arrays = {
@@ -36,14 +32,14 @@ def write_variants(
     }
     table = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
     cuts = [0, *np.flatnonzero(selection.listed)[block_size::block_size].tolist(), len(table)]
-    with folder.write(names.variants) as file, pa.ipc.new_file(file, table.schema) as writer:
+    with pa.ipc.new_file(file, table.schema) as writer:
         for start, stop in pairwise(cuts):
             writer.write_batch(table.slice(start, stop - start))
 
 
 class VariantTable:
-    def __init__(self, folder: Folder, names: Names) -> None:
-        self._source = folder.open(names.variants)
+    def __init__(self, source: BinaryIO) -> None:
+        self._source = source
         self._file = pa.ipc.open_file(self._source)
         self._lock = threading.Lock()
         self._metadata = {

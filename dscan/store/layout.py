@@ -1,10 +1,11 @@
 """What the store's reader and writer must agree on."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from dscan.calls import PLANES, row_bytes
+from dscan.errors import DscanError
+from dscan.storage import Folder
 
 FORMAT_VERSION = 1
 ATTRIBUTE = "dscan"
@@ -40,15 +41,21 @@ def plane_chunk(samples: int) -> int:
     return 1 << (fitting.bit_length() - 1)
 
 
-def description_at(path: Path) -> dict[str, Any] | None:
-    """The description of the finished store at `path`, if there is one."""
+def description_at(folder: Folder) -> dict[str, Any] | None:
+    """The description of the finished store in `folder`, if there is one."""
     try:
-        found = json.loads((path / "zarr.json").read_bytes())["attributes"][ATTRIBUTE]
-    except (OSError, ValueError, KeyError, TypeError):
+        found = json.loads(folder.read("zarr.json"))["attributes"][ATTRIBUTE]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
+    except OSError as error:
+        raise DscanError(f"Cannot read the store {folder}: {error}.") from error
     return found if isinstance(found, dict) else None
 
 
-def looks_like_store(path: Path) -> bool:
-    """Whether `path` is meant as a store, though it may be unfinished or another program's."""
-    return path.is_dir() and ((path / "zarr.json").exists() or any(path.glob(f"{DRAFT}*")))
+def drafts(folder: Folder) -> list[str]:
+    return [name for name in folder.list() if name.startswith(DRAFT)]
+
+
+def looks_like_store(folder: Folder) -> bool:
+    """Whether `folder` is meant as a store, though it may be unfinished or another program's."""
+    return folder.exists("zarr.json") or bool(drafts(folder))

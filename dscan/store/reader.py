@@ -3,36 +3,26 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.storage import LocalStore, WrapperStore
 
 from dscan.calls import Bits
 from dscan.display import Facts, as_html, as_text, listing
 from dscan.errors import DscanError, InputError
 from dscan.options.regions import Region
+from dscan.storage import Folder
 from dscan.store import layout
+from dscan.store.chunks import Chunks
 from dscan.store.contigs import find_contig
-
-
-class _EveryChunk(WrapperStore[Any]):
-    """Zarr reads a lost chunk as zeros, which here would be REF homozygotes."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await super().get(key, prototype, byte_range)
-        if value is None:
-            raise FileNotFoundError(f"{key} is missing")
-        return value
 
 
 class StoreReader:
     """What scans need from a store. Variants are known by their index, from 0."""
 
-    def __init__(self, path: Path, fingerprint: str | None = None) -> None:
+    def __init__(self, path: Folder, fingerprint: str | None = None) -> None:
         """`fingerprint` is what `check_unchanged` expects; by default, the store's as it is now."""
         description = layout.description_at(path)
         if description is None:
@@ -46,7 +36,7 @@ class StoreReader:
         self.fingerprint: str = fingerprint or description["fingerprint"]
         self.n_variants: int = description["variants"]
         self.n_samples: int = description["samples"]
-        self._chunks = _EveryChunk(LocalStore(path, read_only=True))
+        self._chunks = Chunks(path)
         self._arrays: dict[str, zarr.Array[Any]] = {}
 
     def check_unchanged(self) -> None:
@@ -141,7 +131,7 @@ class StoreReader:
 class Store:
     """Imported genotypes, from `dscan.import_genotypes` or `dscan.open_store`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Folder) -> None:
         self._reader = StoreReader(path)
 
     @property

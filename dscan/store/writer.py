@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from dscan.calls import Genotypes, Variants, row_bytes
 from dscan.errors import InputError
-from dscan.outputs import new_folders, unique
+from dscan.outputs import unique
+from dscan.storage import Folder
 from dscan.store import layout
 from dscan.store.arrays import Appender
 from dscan.store.contigs import are_autosomes
@@ -24,39 +25,36 @@ from dscan.version import __version__
 _TEXT = np.dtypes.StringDType()
 
 
-def check_target(path: Path, overwrite: bool) -> None:
+def check_target(path: Folder, overwrite: bool) -> None:
     if layout.description_at(path) is not None:
         if not overwrite:
             raise InputError(
                 f"{path} already holds a store of other genotypes. "
                 "Choose another path, or replace it with --overwrite."
             )
-    elif os.path.lexists(path) and not (
-        path.is_dir() and (not any(path.iterdir()) or any(path.glob(f"{layout.DRAFT}*")))
-    ):
+    elif not path.is_vacant() and not layout.drafts(path):
         raise InputError(
             f"{path} holds something that is not a dscan store, which dscan will not replace. "
             "Choose another path."
         )
 
 
-def write_store(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
-    """Write a store at `path`. One that is there stays until the new one is whole."""
-    with new_folders(path):
-        draft = path / f"{layout.DRAFT}{unique()}"
-        try:
-            _write(draft, genotypes, source)
-            # Without its zarr.json the folder is no store, so that goes first and comes last.
-            (path / "zarr.json").unlink(missing_ok=True)
-            for name in layout.ALL_ARRAYS:
-                shutil.rmtree(path / name, ignore_errors=True)
-                if (draft / name).exists():
-                    (draft / name).rename(path / name)
-            (draft / "zarr.json").rename(path / "zarr.json")
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    for abandoned in path.glob(f"{layout.DRAFT}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
+def write_store(folder: Folder, genotypes: Genotypes, source: dict[str, Any]) -> None:
+    """Write a store in `folder`. One that is there stays until the new one is whole."""
+    with folder.prepared(), folder.scratch(f"{layout.DRAFT}{unique()}") as draft:
+        _write(draft, genotypes, source)
+        # Without its zarr.json the folder is no store, so that goes first and comes last.
+        folder.remove("zarr.json")
+        # If what follows fails, this shows that the arrays are dscan's own to replace.
+        with folder.write(f"{draft.name}-moving"):
+            pass
+        for name in layout.ALL_ARRAYS:
+            folder.remove(name)
+            if (draft / name).exists():
+                folder.take(draft / name, name)
+        folder.take(draft / "zarr.json", "zarr.json")
+    for abandoned in layout.drafts(folder):
+        folder.remove(abandoned)
 
 
 def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:

@@ -43,13 +43,10 @@ class Backlog:
         return panel
 
     def _steal(self) -> Rectangle:
-        """Half of the largest panel, cut across its longer side so as to share fewest blocks."""
+        """Half of the largest panel."""
         owner = max(self._panels, key=lambda worker: len(self._panels[worker]))
         panel = self._panels.pop(owner)
         if len(panel) == 1:
             return panel
-        if panel.height > len(panel.partners):
-            self._panels[owner], stolen = panel.split_rows(panel.height // 2)
-        else:
-            self._panels[owner], stolen = panel.split(len(panel) // 2)
+        self._panels[owner], stolen = panel.halves()
         return stolen

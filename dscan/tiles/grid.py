@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,10 @@ class Rectangle:
         return len(self.runs)
 
     @property
+    def references(self) -> range:
+        return range(int(self.runs[:, _BLOCK].min()), int(self.runs[:, _BLOCK].max()) + 1)
+
+    @property
     def partners(self) -> range:
         if not self.height:
             return range(0)
@@ -49,6 +53,45 @@ class Rectangle:
     @property
     def numbers(self) -> Ranges:
         return Ranges(self.runs[:, _START:_OFFSET] + self.runs[:, _OFFSET:])
+
+    @property
+    def first_number(self) -> int:
+        return int(self.runs[0, _START] + self.runs[0, _OFFSET])
+
+    @staticmethod
+    def join(rectangles: Iterable["Rectangle"]) -> "Rectangle":
+        return Rectangle(np.concatenate([rectangle.runs for rectangle in rectangles]))
+
+    def rows(self) -> list[list[int]]:
+        """As they are given to `Grid`."""
+        rows: list[list[int]] = self.runs[:, :_OFFSET].tolist()
+        return rows
+
+    def at_distance(self, least: int, stop: int) -> "Rectangle":
+        """The tiles whose two blocks are at least `least` and less than `stop` apart."""
+        sides = []
+        for low, high in ((1 - stop, 1 - max(least, 1)), (least, stop)):
+            runs = self.runs.copy()
+            runs[:, _START] = np.maximum(runs[:, _START], runs[:, _BLOCK] + low)
+            runs[:, _STOP] = np.minimum(runs[:, _STOP], runs[:, _BLOCK] + high)
+            sides.append(Rectangle(runs[runs[:, _START] < runs[:, _STOP]]))
+        return Rectangle.join(sides)
+
+    def at_places(self, places: NDArray[np.int64]) -> "Rectangle":
+        """Single tiles, counted from 0 along the rows."""
+        ends = np.cumsum(self.runs[:, _STOP] - self.runs[:, _START])
+        rows = np.searchsorted(ends, places, side="right")
+        runs = self.runs[rows]
+        runs[:, _START] = runs[:, _STOP] - (ends[rows] - places)
+        runs[:, _STOP] = runs[:, _START] + 1
+        return Rectangle(runs)
+
+    def halves(self) -> tuple["Rectangle", "Rectangle"]:
+        """Of two or more tiles, cut across the longer side so as to share fewest blocks."""
+        if self.height < max(2, len(self.partners)):
+            return self.split(len(self) // 2)
+        ends = np.cumsum(self.runs[:, _STOP] - self.runs[:, _START])
+        return self.split_rows(max(1, int(np.searchsorted(ends, ends[-1] // 2, side="right"))))
 
     def split_rows(self, height: int) -> tuple["Rectangle", "Rectangle"]:
         return Rectangle(self.runs[:height]), Rectangle(self.runs[height:])

@@ -1,5 +1,7 @@
 """Sets of tile numbers."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,8 +19,10 @@ class Ranges:
         values, times = np.unique(edges, return_counts=True)
         self.edges: NDArray[np.int64] = values[times == 1]
 
-    def __add__(self, other: "Ranges") -> "Ranges":
-        return Ranges(np.concatenate([self.edges, other.edges]))
+    @staticmethod
+    def union(sets: Iterable["Ranges"]) -> "Ranges":
+        """Of sets that share no number."""
+        return Ranges(np.concatenate([one.edges for one in sets]))
 
     def __len__(self) -> int:
         return int(np.sum(self.edges[1::2] - self.edges[0::2]))

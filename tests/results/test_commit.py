@@ -7,7 +7,7 @@ import pytest
 
 import dscan
 from dscan import DscanError, InputError
-from dscan.results.folder import Folder
+from dscan.storage import LocalFolder
 from tests.helpers import snapshot
 from tests.studies import make_study
 
@@ -126,13 +126,13 @@ def test_a_crash_at_any_step_of_committing_loses_and_repeats_nothing(
     left = [0]
     for name in ("create", "publish", "remove"):
 
-        def step(*arguments, real=getattr(Folder, name)):  # noqa: B008
+        def step(*arguments, real=getattr(LocalFolder, name)):  # noqa: B008
             left[0] -= 1
             if left[0] < 0:
                 raise Crash
             return real(*arguments)
 
-        monkeypatch.setattr(Folder, name, step)
+        monkeypatch.setattr(LocalFolder, name, step)
     for steps in itertools.count():
         out, left[0] = tmp_path / f"out{steps}", steps
         try:
@@ -160,3 +160,18 @@ def test_a_store_that_is_replaced_during_a_scan_is_not_mixed_in(tmp_path, bed, e
     with pytest.raises(DscanError, match="replaced during the scan"):
         dscan.ld(store, tmp_path / "out", progress=swap)
     assert dscan.open_result(tmp_path / "out").info()["pairs_done"] == 0
+
+
+def test_few_hits_over_a_long_run_make_one_part_and_a_small_log(
+    tmp_path, bed, expected, monkeypatch, block_size
+):
+    block_size(8)
+    monkeypatch.setattr("dscan.results.commit._HELD_BYTES", -1)
+    monkeypatch.setattr("dscan.results.commit.PART_SECONDS", 0)
+    monkeypatch.setattr("dscan.cluster.pacing._GROWTH", 1)
+    out = tmp_path / "out"
+    assert dscan.ld(bed, out, min_r2=0).to_arrow().equals(expected)
+    assert len(list(out.glob("*.parquet"))) == 1
+    sizes = [record.stat().st_size for record in out.glob("_dscan/job-*/log/*")]
+    assert len(sizes) > 10
+    assert len(sizes) - sizes.count(0) == 4

@@ -7,6 +7,7 @@ import pytest
 import dscan
 from dscan.scans import task
 from dscan.scans.cache import Cache
+from dscan.scans.memory import Budget, Needs
 from tests.studies import make_study
 
 
@@ -43,5 +44,5 @@ def test_a_cache_too_small_for_any_block_gives_the_same_rows_and_ends_empty(
     monkeypatch.setattr(task, "_cache", Cache(0))
     expected = dscan.ld(vcf, tmp_path / "roomy").to_arrow()
     assert task._cache.nbytes == 0
-    monkeypatch.setattr("dscan.cluster.feeder.available_memory", lambda: 2)
+    monkeypatch.setattr(Needs, "fit", lambda *_: Budget(threads=2, height=1, cache=0, total=0))
     assert dscan.ld(vcf, tmp_path / "tight").to_arrow().equals(expected)

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from dscan.tiles import Backlog, Grid, Ranges
+from dscan.tiles.subsets import partition, sample, strata
 
 
 def test_ranges_merge_and_refuse_overlap():
-    done = Ranges([[5, 7], [0, 2]]) + Ranges([[2, 3], [7, 9], [4, 4]])
+    done = Ranges.union([Ranges([[5, 7], [0, 2]]), Ranges([[2, 3], [7, 9], [4, 4]])])
     assert (done.to_list(), len(done)) == ([[0, 3], [5, 9]], 7)
     with pytest.raises(ValueError, match="two ranges"):
-        done + Ranges([[8, 10]])
+        Ranges.union([done, Ranges([[8, 10]])])
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -34,7 +35,7 @@ def test_every_tile_is_handed_out_once_whatever_workers_do(seed):
             backlog.give_back(task)
         else:
             seen += task
-            done += task.numbers
+            done = Ranges.union([done, task.numbers])
     assert sorted(seen) == tiles
     assert done.to_list() == [[0, len(grid)]]
 
@@ -54,3 +55,17 @@ def test_a_grid_of_billions_of_tiles_is_never_listed():
     backlog = Backlog(grid.without(Ranges([[0, 100_001]])))
     assert backlog.remaining == len(grid) - 100_001 == 5_000_050_000 - 100_001
     assert list(backlog.take("only", 2, height=8)) == [(0, 1, 2), (0, 2, 2)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_partitions_and_strata_cover_each_tile_once(seed):
+    rng = np.random.default_rng(seed)
+    rows = [(0, block, *np.sort(rng.integers(0, 40, 2))) for block in range(30)]
+    tiles, most = Grid(rows).without(Ranges()), int(rng.choice([1, 7, 64, 1000]))
+    parts = partition(tiles, most)
+    assert len(parts) == min(most, len(tiles))
+    for groups in (parts, strata(tiles)):
+        assert sorted(tile for group in groups for tile in group) == sorted(tiles)
+    chosen = list(sample(tiles, most, rng))
+    assert len(set(chosen)) == len(parts)
+    assert set(chosen) <= set(tiles)

@@ -1,32 +1,36 @@
-"""The few operations on files that a result needs, each safe against a crash at any moment."""
+"""A folder on a file system."""
 
 import errno
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from dscan.errors import InputError
-from dscan.outputs import unique
+from dscan.outputs import new_folders, unique
 
 
 @dataclass(frozen=True)
-class Folder:
-    """Names are relative to `root`, with slashes.
-
-    Only `make` creates folders. So a run whose folders another has removed cannot write at all.
-    """
-
+class LocalFolder:
     root: Path
 
     def __str__(self) -> str:
         return str(self.root)
 
-    def path(self, name: str) -> str:
-        return str(self.root / name)
+    def __truediv__(self, name: str) -> "LocalFolder":
+        return LocalFolder(self.root / name)
+
+    def parents(self) -> Sequence["LocalFolder"]:
+        return [LocalFolder(parent) for parent in self.resolved().root.parents]
+
+    def resolved(self) -> "LocalFolder":
+        return LocalFolder(Path(os.path.realpath(self.root)))
+
+    def prepared(self) -> AbstractContextManager[None]:
+        return new_folders(self.root)
 
     def make(self, name: str) -> None:
         (self.root / name).mkdir(parents=True, exist_ok=True)
@@ -34,7 +38,10 @@ class Folder:
     def exists(self, name: str = "") -> bool:
         return os.path.lexists(self.root / name)
 
-    def list(self, name: str = "") -> list[str]:
+    def is_vacant(self) -> bool:
+        return not self.exists() or (os.path.isdir(self.root) and not self.list())
+
+    def list(self, name: str = "") -> Sequence[str]:
         try:
             return sorted(os.listdir(self.root / name))
         except (FileNotFoundError, NotADirectoryError):
@@ -48,7 +55,6 @@ class Folder:
 
     @contextmanager
     def write(self, name: str) -> Iterator[BinaryIO]:
-        """Write a file under a name that is not yet in use; it is on disk when this ends."""
         path = self.root / name
         try:
             with path.open("xb") as file:
@@ -61,9 +67,8 @@ class Folder:
         _sync(path.parent)
 
     def create(self, name: str, content: bytes) -> bool:
-        """Make a file appear whole, unless it exists. Returns whether this call made it."""
         path = self.root / name
-        draft = f"{name.rpartition('/')[0] or '_dscan'}/{unique()}.tmp"
+        draft = str(Path(name).with_name(f"{unique()}.tmp"))
         with self.write(draft) as file:
             file.write(content)
         try:
@@ -82,8 +87,10 @@ class Folder:
         _sync(path.parent)
         return True
 
+    def empty(self, name: str) -> None:
+        os.truncate(self.root / name, 0)
+
     def publish(self, source: str, name: str) -> None:
-        """Move a file to its final name. It does no harm to do so again."""
         try:
             os.replace(self.root / source, self.root / name)
         except FileNotFoundError:
@@ -91,8 +98,17 @@ class Folder:
                 raise
         _sync((self.root / name).parent)
 
+    @contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.root / name
+        finally:
+            self.remove(name)
+
+    def take(self, source: Path, name: str) -> None:
+        source.rename(self.root / name)
+
     def remove(self, name: str) -> None:
-        """Remove a file, or a folder and all in it, if it exists."""
         path = self.root / name
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,200 @@
+"""`dscan submit` on a real scheduler, with stand-ins for workers."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import zarr
+from numpy.typing import NDArray
+
+import dscan
+from benchmarks.standins import StandIn
+from benchmarks.timing import Word, row
+from dscan.api import open_either
+from dscan.calls import pack
+from dscan.store import layout
+from dscan.store.arrays import Appender
+
+SAMPLES, BLOCK = 500_000, 256
+# Pairs x samples a second: the target for an H100, and about what an AVX-512 core does.
+GPU_RATE, CORE_RATE = 1e14, 5e11
+COMPRESSION = 200
+
+
+def _store_without_calls(path: Path, variants: int) -> Path:
+    if not (path / "zarr.json").exists():
+        group = zarr.create_group(path, zarr_format=3)
+        columns: dict[str, NDArray[Any]] = {
+            "variant_contig": (np.arange(variants) * 22 // variants).astype(np.int32),
+            "variant_position": np.arange(variants) * 100,
+            "contig_id": np.arange(1, 23).astype(str),
+            "contig_is_autosome": np.ones(22, np.bool_),
+            "sample_phenotype": (1 + np.arange(SAMPLES) % 2).astype(str),
+        }
+        for name, column in columns.items():
+            kind = str if column.dtype.kind == "U" else column.dtype
+            array = Appender(group, name, kind, (layout.LABEL_CHUNK,), (name.split("_")[0],))
+            array.append(column)
+            array.close()
+        group.attrs[layout.ATTRIBUTE] = {
+            "format_version": layout.FORMAT_VERSION,
+            "fingerprint": "none",
+            "variants": variants,
+            "samples": SAMPLES,
+            "arrays": list(columns),
+            "notes": {},
+        }
+    return path
+
+
+def _stored_block_bytes(folder: Path) -> int:
+    """Of a block with MAF uniform on 0.05 to 0.5 and 0.5% missing, as the store compresses it."""
+    rng, variants = np.random.default_rng(0), layout.plane_chunk(SAMPLES)
+    maf = np.linspace(0.05, 0.5, variants)[:, None]
+    genotypes = rng.binomial(2, maf, (variants, SAMPLES))
+    genotypes[rng.random(genotypes.shape) < 0.005] = 3
+    group = zarr.create_group(folder, zarr_format=3, overwrite=True)
+    for level in (1, 2, 3):
+        bits = pack(genotypes == level)
+        array = Appender(group, str(level), np.uint8, bits.shape, ("variants", "bytes"))
+        array.append(bits)
+        array.close()
+    return sum(chunk.stat().st_size for chunk in folder.glob("*/c.*")) * BLOCK // variants
+
+
+def _start(stack: ExitStack, *command: Word, **how: Any) -> "subprocess.Popen[bytes]":
+    process = stack.enter_context(subprocess.Popen(list(map(str, command)), **how))
+    stack.callback(process.kill)
+    return process
+
+
+class _Bench:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self._stack = folder, stack
+
+    def submit(self) -> "subprocess.Popen[bytes]":
+        command = Path(sys.executable).with_name("dscan")
+        return _start(self._stack, command, "submit", self.folder / "job.toml", "--quiet")
+
+    def info(self) -> dict[str, Any]:
+        with suppress(dscan.DscanError):
+            return open_either(self.folder / "out").info()
+        return {}
+
+    def tasks(self) -> NDArray[np.float64]:
+        """[began, ended, tiles, reads] of each."""
+        return np.loadtxt(self.folder / "tasks.log", ndmin=2)
+
+
+@contextmanager
+def _cluster(folder: Path, variants: int, stand_ins: list[StandIn]) -> Iterator[_Bench]:
+    store = _store_without_calls(folder / f"no-calls-{variants}.zarr", variants)
+    folder = folder / "cluster"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    file = folder / "scheduler.json"
+    (folder / "job.toml").write_text(
+        f'[cluster]\nscheduler_file = "{file.name}"\n'
+        f'[[scan]]\nkind = "epistasis"\ninput = "../{store.name}"\noutput = "out"\n'
+    )
+    with ExitStack() as stack:
+        _start(
+            *(stack, Path(sys.executable).with_name("dask"), "scheduler", "--scheduler-file", file),
+            *("--host", "127.0.0.1", "--port", 0, "--dashboard-address", "127.0.0.1:0"),
+            stderr=subprocess.DEVNULL,
+        )
+        while not file.exists() or not file.read_text().endswith("}"):
+            time.sleep(0.1)
+        workers = _start(
+            *(stack, sys.executable, "-m", "benchmarks.standins"),
+            *(json.loads(file.read_text())["address"], folder / "tasks.log", json.dumps(stand_ins)),
+            stdout=subprocess.PIPE,
+        )
+        if not workers.stdout or not workers.stdout.readline():
+            raise RuntimeError("the stand-ins did not start")
+        yield _Bench(folder, stack)
+
+
+def _a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
+    """The scan's seconds, the ideal for the workers' summed speed, and their busy seconds."""
+    blocks = round((2 * 60 * sum(speeds)) ** 0.5)
+    with _cluster(folder, blocks * BLOCK, [StandIn(speed) for speed in speeds]) as bench:
+        if bench.submit().wait():
+            raise RuntimeError("dscan submit failed")
+        info = bench.info()
+    busy = sum(worker["seconds"] for worker in info["workers"])
+    return info["seconds"], blocks * (blocks + 1) / 2 / sum(speeds), busy
+
+
+def balance(folder: Path) -> None:
+    seconds, ideal, _ = _a_minute(folder, [50] + [5] * 5)
+    figure = f"{seconds / ideal:.3f} ({seconds:.1f} s, {ideal:.1f} s)"
+    row("balance", "one worker 10 times as fast as five: time against the ideal", figure, "1.1")
+    seconds, ideal, _ = _a_minute(folder, [100] + [0.5] * 5)
+    alone = ideal * 102.5 / 100
+    figure = f"{seconds / alone:.3f} ({seconds:.1f} s, {alone:.1f} s)"
+    row("balance", "one 200 times as fast as five: time against its own, alone", figure, "1")
+    seconds, _, busy = _a_minute(folder, [5] * 64)
+    row("balance", "64 equal workers: share of the time busy", f"{busy / 64 / seconds:.3f}", "0.9")
+
+
+def _watch(bench: _Bench, until_done: float) -> tuple[float, list[tuple[float, int, int]]]:
+    """Submit, and kill at that share of the pairs. Gives the start, and (share, hits, memory)."""
+    began, submitter, trace = time.time(), bench.submit(), []
+    first = bench.info().get("pairs_done", 0)
+    while submitter.poll() is None:
+        if (info := bench.info()).get("pairs_done", 0) > first:
+            share = info["pairs_done"] / info["pairs_tested"]
+            with suppress(psutil.Error):
+                trace.append((share, info["hits"], psutil.Process(submitter.pid).memory_info().rss))
+            if share >= until_done:
+                submitter.kill()
+        time.sleep(0.5)
+    return began, trace
+
+
+def biobank(folder: Path) -> None:
+    tile = BLOCK * BLOCK * SAMPLES / COMPRESSION
+    gpu = StandIn(GPU_RATE / tile, memory=80 * 10**9, cores_worth=200, hits_a_task=1000)
+    nodes = [StandIn(CORE_RATE / tile, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2]
+    with _cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
+        started, first_half = _watch(bench, 0.5)
+        restarted, second_half = _watch(bench, np.inf)
+        info, tasks = bench.info(), bench.tasks()
+        parts = [part.stat().st_size for part in (bench.folder / "out").glob("*.parquet")]
+    if not info["complete"]:
+        raise RuntimeError("the scan did not complete")
+    halves = [tasks[tasks[:, 0] < restarted], tasks[tasks[:, 0] >= restarted]]
+    waits = [half[:, 0].min() - at for half, at in zip(halves, (started, restarted), strict=True)]
+    row("biobank", "from the command to the first tile", f"{waits[0]:.1f} s", "seconds")
+    row("biobank", "the same after SIGKILL halfway", f"{waits[1]:.1f} s", "30 s")
+
+    blocks = -(-10_000_000 // BLOCK)
+    ideal = blocks * (blocks + 1) / 2 / ((8 * GPU_RATE + 100 * CORE_RATE) / tile)
+    seconds = sum(half[:, 1].max() - half[:, 0].min() for half in halves)
+    hours = f"{seconds:.0f} s, which stand for {seconds * COMPRESSION / 3600:.1f} h"
+    row("biobank", "time on tiles against the ideal", f"{seconds / ideal:.2f} ({hours})")
+
+    gigabytes = _stored_block_bytes(folder / "chunks.zarr") / 1e9 / COMPRESSION
+    peaks = []
+    for half in halves:
+        reads, edges = np.histogram((half[:, 0] + half[:, 1]) / 2, 10, weights=half[:, 3])
+        peaks.append(reads.max() / (edges[1] - edges[0]) * gigabytes)
+    mean = tasks[:, 3].sum() / seconds * gigabytes
+    figure = f"{mean:.2f} GB/s; {max(peaks):.2f} in the worst twentieth"
+    row("biobank", "reads from the store", figure, "under 2 GB/s")
+
+    thirds = np.array_split(np.array(first_half), 3)
+    figure = ", ".join(f"{third[:, 2].max() / 1e6:,.0f} MB" for third in thirds)
+    figure += f" at {', '.join(f'{third[-1, 1] / 1e6:.1f}' for third in thirds)} million hits"
+    figure += f"; {max(rss for _, _, rss in second_half) / 1e6:,.0f} MB in the second run"
+    row("biobank", "the submitter's memory in each third of its first run", figure, "flat")
+    row("biobank", "parts", f"{len(parts)} for {info['hits']:,} hits from {len(tasks):,} tasks")

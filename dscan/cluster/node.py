@@ -1,0 +1,131 @@
+"""The worker processes of one machine. As a program, this is what a Slurm job runs."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from dask.utils import parse_bytes
+
+from dscan.errors import DscanError
+
+# Threads share the work on candidates and hits that holds the GIL, and more would wait for it.
+THREADS_PER_WORKER = 16
+# A worker that ends sooner than this has most likely never run.
+_SETTLED_SECONDS = 30.0
+_MOST_FALSE_STARTS = 5
+
+
+def share_threads(threads: int, workers: int | None = None) -> list[int]:
+    count = workers or -(-threads // THREADS_PER_WORKER)
+    return [max(1, (threads + place) // count) for place in range(count)]
+
+
+class _Process:
+    """A subprocess, since multiprocessing would run a user's script again in each worker."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings, self._false_starts = settings, 0
+        self._start()
+
+    def _start(self) -> None:
+        self._started = time.monotonic()
+        self._process = subprocess.Popen(
+            # With -P, a checkout in the working folder cannot shadow the installed package.
+            [sys.executable, "-P", "-m", "dscan.cluster.worker"],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
+            # Ctrl-C is for the parent, which has a result to save first.
+            start_new_session=True,
+        )
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps(self._settings).encode() + b"\n")
+
+    @property
+    def is_dismissed(self) -> bool:
+        return self._process.poll() == 0
+
+    def restart_if_ended(self) -> None:
+        code = self._process.poll()
+        if code is None:
+            return
+        self.stop()
+        settled = time.monotonic() - self._started > _SETTLED_SECONDS
+        self._false_starts = 0 if settled else self._false_starts + 1
+        if self._false_starts >= _MOST_FALSE_STARTS:
+            raise DscanError(
+                f"A worker process has ended {self._false_starts} times soon after its start, the "
+                f"last time with status {code}. If it printed no cause, it may have run out of "
+                "memory: lower --memory or --workers, and run the same command again."
+            )
+        self._start()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+class Node:
+    def __init__(
+        self,
+        scheduler: str,
+        threads: list[int],
+        memory: int,
+        *,
+        interface: str | None = None,
+        keys: str | None = None,
+        verbose: bool = False,
+    ) -> None:
+        """Start a worker for each of `threads`. They share `memory`, unless that is 0."""
+        common = {"scheduler": scheduler, "interface": interface, "keys": keys, "verbose": verbose}
+        self.processes = [
+            _Process(common | {"threads": count, "memory": memory // len(threads)})
+            for count in threads
+        ]
+
+    def tend(self) -> None:
+        for process in self.processes:
+            process.restart_if_ended()
+
+    def close(self) -> None:
+        for process in self.processes:
+            process.stop()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run dscan's workers in a batch job.")
+    parser.add_argument("scheduler")
+    parser.add_argument("--nthreads", type=int, required=True)
+    parser.add_argument("--memory-limit", type=parse_bytes, required=True)
+    parser.add_argument("--interface", required=True)
+    parser.add_argument("--keys", required=True)
+    parser.add_argument("--gpus", type=int, default=0)
+    # dask-jobqueue adds arguments that are meant for `dask worker`.
+    given, _ = parser.parse_known_args()
+    node = Node(
+        given.scheduler,
+        share_threads(given.nthreads),
+        given.memory_limit,
+        interface=given.interface,
+        keys=given.keys,
+        verbose=True,
+    )
+    try:
+        # A worker ends without an error when its scheduler has gone.
+        while not any(process.is_dismissed for process in node.processes):
+            node.tend()
+            time.sleep(0.5)
+    except DscanError as error:
+        sys.exit(f"Error: {error}")
+    finally:
+        node.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""The functions that run on a worker."""
+
+import os
+import socket
+import threading
+import time
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from distributed import get_worker
+
+from dscan.cluster.work import Readiness, Runner, Work
+from dscan.errors import DscanError
+from dscan.system import available_memory
+from dscan.tiles import Rectangle
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Dask pauses a worker at 80% of its memory limit.
+_SHARE_OF_LIMIT = 0.7
+# A submitter that was killed never closes its runner, so only the latest few are kept.
+_RUNNERS_KEPT = 16
+
+
+class _Slot:
+    """A runner, closed once it is no longer wanted and its last task has ended."""
+
+    def __init__(self, runner: Runner[Any]) -> None:
+        self._runner = runner
+        self._turns = threading.Semaphore(runner.readiness.threads)
+        self._lock = threading.Lock()
+        self._running, self._wanted = 0, True
+
+    def run(self, tiles: Rectangle) -> tuple[Any, float] | None:
+        with self._turns:
+            with self._lock:
+                if not self._wanted:
+                    return None
+                self._running += 1
+            try:
+                started = time.perf_counter()
+                return self._runner.run(tiles, self._checkpoint), time.perf_counter() - started
+            except Exception:
+                if self._wanted:
+                    raise
+                return None
+            finally:
+                with self._lock:
+                    self._running -= 1
+                    self._close_if_idle()
+
+    def release(self) -> None:
+        with self._lock:
+            self._wanted = False
+            self._close_if_idle()
+
+    def _checkpoint(self) -> None:
+        # Dask cannot stop a running task.
+        if not self._wanted:
+            raise DscanError("The scan has stopped.")
+
+    def _close_if_idle(self) -> None:
+        if not self._wanted and not self._running:
+            self._runner.close()
+
+
+# By address, since several workers can share a process, and then by feeder.
+_slots: dict[str, OrderedDict[str, _Slot]] = {}
+
+
+def _with_plain_errors(function: Callable[P, T]) -> Callable[P, T]:
+    """A task whose error Dask cannot send never ends, so only the kind and the words travel."""
+
+    @wraps(function)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> T:
+        plain: Exception
+        try:
+            return function(*arguments, **keywords)
+        except DscanError as error:
+            plain = type(error)(str(error))
+        except OSError as error:
+            plain = OSError(str(error))
+        except MemoryError:
+            plain = MemoryError()
+        except Exception as error:
+            plain = RuntimeError(f"{type(error).__name__}: {error}")
+            plain.add_note(traceback.format_exc())
+        raise plain
+
+    return guarded
+
+
+@_with_plain_errors
+def set_up(feeder: str, work: Work[Any], memory: int | None) -> tuple[Readiness, int, str]:
+    """The worker's offer, the threads that it has, and a name that people can find it by."""
+    worker = get_worker()
+    limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
+    bounds = [bound for bound in (memory, limit and int(limit * _SHARE_OF_LIMIT)) if bound]
+    runner = work.set_up(threads, min(bounds, default=0) or available_memory())
+    slots = _slots.setdefault(worker.address, OrderedDict())
+    slots[feeder] = _Slot(runner)
+    while len(slots) > _RUNNERS_KEPT:
+        slots.popitem(last=False)[1].release()
+    return runner.readiness, threads, f"process {os.getpid()} on {socket.gethostname()}"
+
+
+@_with_plain_errors
+def run(feeder: str, tiles: Rectangle) -> tuple[Any, float] | None:
+    """The task's value and seconds; None if this worker is not set up, as after a restart."""
+    slot = _slots.get(get_worker().address, OrderedDict()).get(feeder)
+    return slot.run(tiles) if slot else None
+
+
+def release(feeder: str, dask_worker: Any) -> None:
+    with suppress(KeyError):
+        _slots[dask_worker.address].pop(feeder).release()

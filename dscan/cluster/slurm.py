@@ -1,0 +1,180 @@
+"""Keeps Slurm jobs submitted, through dask-jobqueue."""
+
+import asyncio
+import logging
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from dscan.display import counted
+from dscan.errors import DscanError, InputError
+from dscan.options.cluster import SlurmOptions
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 30.0
+_MOST_BARREN_ROUNDS = 3
+_COMMAND_SECONDS = 60
+
+
+@cache
+def _job_class() -> Any:
+    # Importing dask-jobqueue makes Ctrl-C exit at once, and with status 0.
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        from dask_jobqueue.slurm import SLURMJob
+    except ValueError as error:
+        raise InputError(
+            "dask-jobqueue can be imported only on the main thread. Import it there first."
+        ) from error
+    if signal.getsignal(signal.SIGINT) is not handler:
+        signal.signal(signal.SIGINT, handler)
+    return SLURMJob
+
+
+@dataclass(frozen=True)
+class Slurm:
+    """The jobs that a job file asks for."""
+
+    pools: tuple[SlurmOptions, ...]
+    interface: str
+    folder: Path
+    """For the jobs' logs and keys, on a file system that the nodes share."""
+
+    def check(self, submitting: bool) -> None:
+        if not find_spec("dask_jobqueue") or not find_spec("cryptography"):
+            raise InputError(
+                "Slurm needs dscan's slurm extra. In a clone of dscan, run: pip install '.[slurm]'"
+            )
+        _job_class()
+        if self.interface not in psutil.net_if_addrs():
+            raise InputError(
+                f"This machine has no network interface {self.interface}. Choose the one that the "
+                f"nodes can reach, of: {', '.join(psutil.net_if_addrs())}."
+            )
+        if submitting and not all(map(shutil.which, ("sbatch", "squeue", "scancel"))):
+            raise InputError(
+                "sbatch, squeue or scancel is not on the PATH. Run this where you submit jobs."
+            )
+
+    def job(self, pool: SlurmOptions, scheduler: str, keys: str) -> Any:
+        # sbatch reads a directive much as a shell would, and then fills in what follows a %.
+        log = re.sub(r'(["\\])', r"\\\1", str(self.folder).replace("%", "%%")) + "/%j.log"
+        arguments = ["--keys", keys, "--gpus", str(pool.gpus)]
+        has_gpu_directive = any(re.match(r"--(gres|gpus)|-G", line) for line in pool.directives)
+        return _job_class()(
+            shlex.quote(scheduler),
+            name="dscan",
+            job_name="dscan",
+            cores=pool.cores,
+            memory=pool.memory,
+            processes=1,
+            queue=pool.queue,
+            account=pool.account,
+            walltime=pool.walltime,
+            interface=pool.interface or self.interface,
+            python=f"exec {shlex.quote(sys.executable)} -P",
+            worker_command="dscan.cluster.node",
+            worker_extra_args=[shlex.quote(argument) for argument in arguments],
+            job_script_prologue=list(pool.prologue),
+            job_extra_directives=[
+                f'--output="{log}"',
+                *([f"--gres=gpu:{pool.gpus}"] if pool.gpus and not has_gpu_directive else []),
+                *pool.directives,
+            ],
+        )
+
+    def scripts(self) -> list[str]:
+        return [self.job(pool, "SCHEDULER", "KEYS").job_script() for pool in self.pools]
+
+
+class Jobs:
+    """A job that ends while there is work to do, by preemption or at its walltime, is replaced."""
+
+    def __init__(self, slurm: Slurm, scheduler: str, keys: str) -> None:
+        self._slurm, self._scheduler, self._keys = slurm, scheduler, keys
+        self._wanted = [pool for pool in slurm.pools for _ in range(pool.jobs)]
+        self._submitted: dict[str, SlurmOptions] = {}
+        self._barren_rounds = 0
+        self._polled_at = time.monotonic()
+        # Slurm's commands can take many seconds, in which workers must still be fed.
+        self._thread = ThreadPoolExecutor(1)
+        self._round = self._thread.submit(lambda: None)
+        self._closing = False
+
+    def start(self) -> None:
+        self._round = self._thread.submit(self._submit)
+        self._round.result()
+        jobs = counted(len(self._submitted), "Slurm job")
+        logger.info("Submitted %s, with logs in %s.", jobs, self._slurm.folder)
+
+    def tend(self, has_workers: bool) -> None:
+        if has_workers:
+            self._barren_rounds = 0
+        elif self._barren_rounds >= _MOST_BARREN_ROUNDS:
+            raise DscanError(
+                "The Slurm jobs keep ending before any worker joins. Their logs, in "
+                f"{self._slurm.folder}, should say why. The nodes must see that folder and this "
+                f"Python, and reach {self._scheduler}."
+            )
+        if self._round.done() and time.monotonic() - self._polled_at >= POLL_SECONDS:
+            self._round.result()
+            self._polled_at = time.monotonic()
+            self._round = self._thread.submit(self._replace_ended)
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.shutdown()
+        if self._submitted and _run("scancel", *self._submitted) is None:
+            logger.warning("scancel failed. Run: scancel %s", " ".join(self._submitted))
+
+    def _submit(self) -> None:
+        while self._wanted and not self._closing:
+            job = self._slurm.job(self._wanted[0], self._scheduler, self._keys)
+            starting: Coroutine[Any, Any, None] = job.start()
+            try:
+                asyncio.run(asyncio.wait_for(starting, _COMMAND_SECONDS))
+            except (RuntimeError, ValueError, TimeoutError) as error:
+                cause = str(error).rpartition("stderr:\n")[2].strip() or "no answer"
+                raise DscanError(
+                    f"Slurm did not take a job ({cause}). Check the job file's slurm tables; "
+                    "--dry-run shows the scripts."
+                ) from error
+            self._submitted[job.job_id] = self._wanted.pop(0)
+
+    def _replace_ended(self) -> None:
+        queue = _run("squeue", "--noheader", "--name=dscan", "--format=%i")
+        if queue is None:
+            return
+        ended = self._submitted.keys() - set(queue.split())
+        self._wanted += [self._submitted.pop(job) for job in ended]
+        self._barren_rounds += bool(self._wanted)
+        if ended:
+            logger.info("Replacing Slurm jobs that have ended: %s.", ", ".join(sorted(ended)))
+        try:
+            self._submit()
+        except DscanError as error:
+            logger.warning("%s dscan will try again.", error)
+
+
+def _run(*command: str) -> str | None:
+    """The command's output, or None if it failed."""
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=_COMMAND_SECONDS
+        ).stdout
+    return None

@@ -1,0 +1,54 @@
+"""One worker process. Its parent gives it a line of settings, and it ends when its parent does."""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import threading
+from typing import Any
+
+import dask.config
+from distributed import Worker
+
+from dscan.cluster.network import NO_PAGES, NO_WEB, listening, shared_security
+
+
+def _end_with_parent() -> None:
+    sys.stdin.read()
+    os._exit(0)
+
+
+async def _serve(
+    scheduler: str, threads: int, memory: int, interface: str | None, keys: str | None
+) -> None:
+    security: dict[str, Any] = {"security": shared_security(keys)} if keys else {}
+    async with Worker(
+        scheduler,
+        nthreads=threads,
+        memory_limit=memory,
+        dashboard_address=NO_WEB,
+        death_timeout=120,
+        **listening(interface),
+        **security,
+    ) as worker:
+        await worker.finished()
+
+
+def main() -> None:
+    settings = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if not settings.pop("verbose"):
+        logging.disable(logging.CRITICAL)
+    with dask.config.set(NO_PAGES):
+        try:
+            asyncio.run(_serve(**settings))
+        except TimeoutError:
+            # Not a failure to retry: a job may start long after its scheduler has gone.
+            sys.stderr.write(f"No scheduler answers at {settings['scheduler']}.\n")
+    # Nothing is left to save, and a task that is still running would delay an ordinary exit.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Where a scan runs. These options never change its rows."""
+
+from dataclasses import dataclass
+
+from dscan.errors import InputError
+from dscan.options.declare import FILE, LINES, PATH, SIZE, Options, option, pattern, whole
+
+_NAME = pattern("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
+_ADDRESS = pattern(
+    "ADDRESS",
+    "like tcp://HOST:PORT or tls://HOST:PORT (for a file, use --scheduler-file)",
+    r"(\w+://)?([\w.-]+|\[[\w:.%]+\]):\d{1,5}",
+)
+_WALLTIME = pattern("TIME", 'a Slurm time such as "12:00:00"', r"(\d+-)?\d+(:\d+){0,2}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(Options):
+    threads: int | None = option(
+        None, whole(1), "Threads to compute on. By default, every core that dscan may use."
+    )
+    workers: int | None = option(
+        None, whole(1), "Processes to share the threads among. By default, one for every 16."
+    )
+    memory: int | None = option(
+        None, SIZE, "The most memory that each worker may use, such as 8GB."
+    )
+    scheduler: str | None = option(
+        None, _ADDRESS, "Run on the workers of this Dask scheduler instead of this machine."
+    )
+    scheduler_file: str | None = option(
+        None, PATH, "The same, from the file that `dask scheduler --scheduler-file` writes."
+    )
+    tls_ca_file: str | None = option(None, FILE, "The authority that a TLS scheduler is known by.")
+    tls_cert: str | None = option(None, FILE, "The certificate to show to a TLS scheduler.")
+    tls_key: str | None = option(None, FILE, "The key of --tls-cert, unless that file holds it.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scheduler and self.scheduler_file:
+            raise InputError("--scheduler and --scheduler-file both name a scheduler. Give one.")
+        if self.tls_ca_file or self.tls_cert or self.tls_key:
+            if not (self.tls_ca_file and self.tls_cert):
+                raise InputError("TLS needs --tls-ca-file and --tls-cert. Give both.")
+            if not self.names_scheduler:
+                raise InputError("--tls-cert is for a running scheduler. Give --scheduler too.")
+        if self.workers and self.threads and self.workers > self.threads:
+            raise InputError("Each worker needs a thread. Lower --workers, or raise --threads.")
+
+    @property
+    def names_scheduler(self) -> bool:
+        return bool(self.scheduler or self.scheduler_file)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmOptions(Options):
+    """Slurm jobs of one shape."""
+
+    jobs: int = option(1, whole(1), "How many to keep submitted.")
+    cores: int | None = option(None, whole(1), "Of each job.")
+    memory: int | None = option(None, SIZE, "Of each job.")
+    gpus: int = option(0, whole(0), "Of each job.")
+    queue: str | None = option(None, _NAME, "The partition.")
+    account: str | None = option(None, _NAME, "The account to charge.")
+    walltime: str | None = option(None, _WALLTIME, "Of each job. One that ends is submitted again.")
+    interface: str | None = option(None, _NAME, "On these nodes, if it is not the cluster's.")
+    directives: tuple[str, ...] = option((), LINES, "More arguments for #SBATCH lines.")
+    prologue: tuple[str, ...] = option((), LINES, "Shell lines to run before the workers.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.cores or not self.memory:
+            raise InputError('Each job needs a size. Give cores and memory, such as 32 and "64GB".')
+        if self.gpus > self.cores:
+            raise InputError("Each GPU needs a core to feed it. Ask for more cores.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkOptions(Options):
+    interface: str | None = option(None, _NAME, "Where Slurm's nodes can reach this machine.")

@@ -1,0 +1,161 @@
+"""A scan as a partition to look at, and as a lazy Dask DataFrame."""
+
+import atexit
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dask.config
+import numpy as np
+import pyarrow as pa
+from dask.delayed import delayed
+from dask.system import CPU_COUNT
+
+from dscan.cluster.connect import Venue
+from dscan.display import Facts, as_html, as_text, counted
+from dscan.options import ScanOptions
+from dscan.progress import Reporter
+from dscan.results.schema import hit_schema
+from dscan.results.summary import describe_study
+from dscan.scans.access import Access
+from dscan.scans.design import Design
+from dscan.scans.importing import import_source, source_at
+from dscan.scans.job import SCANS, Job, make_job
+from dscan.scans.pairs import count_pairs
+from dscan.scans.run import take_census
+from dscan.scans.task import BlockSource, TileJob, TileScanner
+from dscan.scans.variant_table import VariantTable, write_variants
+from dscan.storage import Folder, LocalFolder
+from dscan.store.reader import StoreReader
+from dscan.system import available_memory
+from dscan.tiles import Ranges, Rectangle
+from dscan.tiles.subsets import partition
+
+if TYPE_CHECKING:
+    import dask.dataframe
+    import pandas
+
+
+class _Shared:
+    """What every partition needs. It is one key of the graph, so a worker gets it once."""
+
+    def __init__(self, job: TileJob, access: Access, variants: bytes, memory: int | None) -> None:
+        self._job, self._access, self._variants, self._memory = job, access, variants, memory
+
+    def scan(self, tiles: Rectangle) -> "pandas.DataFrame":
+        store = self._access.open_store()
+        batches: list[pa.RecordBatch] = []
+        with closing(VariantTable(pa.BufferReader(self._variants))) as variants:
+            memory = self._memory or available_memory()
+            blocks = BlockSource(self._job, store, variants, CPU_COUNT, memory)
+            while tiles:
+                panel, tiles = tiles.split_rows(blocks.budget.height)
+                batches += TileScanner(blocks).hits(panel)
+        return pa.Table.from_batches(batches, hit_schema(self._job.measure.figures)).to_pandas()
+
+
+class Plan:
+    """A scan that is cut into partitions and has not run, from `dscan.plan`."""
+
+    def __init__(
+        self, job: Job, design: Design, store: StoreReader, shared: _Shared, partitions: int
+    ) -> None:
+        self._job, self._shared = job, shared
+        self._parts = partition(job.grid.without(Ranges()), partitions)
+        spans, rows = design.selection.spans(design.rule), design.selection.loci().row
+        self._described = [
+            _describe(part, job.tiles.block_size, spans, rows, store) for part in self._parts
+        ]
+
+    @property
+    def pairs_tested(self) -> int:
+        return self._job.manifest.pairs_tested
+
+    @property
+    def partitions(self) -> "pandas.DataFrame":
+        """A row for each partition of `to_dask`: its reference variants (a) and partners (b)."""
+        import pandas
+
+        return pandas.DataFrame(self._described)
+
+    def to_dask(self) -> "dask.dataframe.DataFrame":
+        """The hits as a lazy Dask DataFrame. Computing it runs the scan, and writes nothing."""
+        from dask.dataframe import from_delayed
+
+        name = f"dscan-{self._job.tiles.id}"
+        shared = delayed(self._shared, name=f"{name}-variants", traverse=False)
+        scan = delayed(_Shared.scan)
+        tasks = [
+            scan(
+                shared,
+                delayed(part, name=f"{name}-tiles-{n}", traverse=False),
+                dask_key_name=f"{name}-scan-{n}",
+            )
+            for n, part in enumerate(self._parts)
+        ]
+        empty = hit_schema(self._job.tiles.measure.figures).empty_table().to_pandas()
+        # Dask takes every column of objects for text, and the counts are lists.
+        with dask.config.set({"dataframe.convert-string": False}):
+            frame: dask.dataframe.DataFrame = from_delayed(tasks, empty, verify_meta=False)
+        return frame
+
+    def _facts(self) -> tuple[str, Facts]:
+        manifest = self._job.manifest
+        tiles = f"{counted(len(self._job.grid), 'tile')} of {manifest.grid['block_size']:,} squared"
+        return f"dscan {manifest.scan} plan", [
+            *describe_study(manifest.input["path"], manifest.study),
+            ("Pairs", f"{self.pairs_tested:,}, in {tiles}"),
+            ("Threshold", manifest.study["threshold"]["rule"]),
+            ("Partitions", f"{len(self._parts):,}"),
+        ]
+
+    def __str__(self) -> str:
+        return as_text(*self._facts())
+
+    def __repr__(self) -> str:
+        parts = counted(len(self._parts), "partition")
+        return f"<dscan.Plan: {self._job.manifest.scan}, {self.pairs_tested:,} pairs, {parts}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._facts())
+
+
+def _describe(
+    part: Rectangle, block_size: int, spans: Any, rows: Any, store: StoreReader
+) -> dict[str, Any]:
+    pairs = 0
+    for _, block, start, stop in part.rows():
+        mine = spans[block * block_size : (block + 1) * block_size]
+        pairs += count_pairs(np.clip(mine, start * block_size, stop * block_size))
+    described: dict[str, Any] = {"region_pair": part.rows()[0][0]}
+    for side, blocks in (("a", part.references), ("b", part.partners)):
+        variants = rows[blocks.start * block_size : blocks.stop * block_size]
+        for end, row in (("first", int(variants[0])), ("last", int(variants[-1]))):
+            described[f"{end}_index_{side}"] = row
+            described[f"{end}_chrom_{side}"] = store.contigs[store.contig[row]]
+            described[f"{end}_pos_{side}"] = int(store.position[row])
+    return described | {"tiles": len(part), "pairs": pairs}
+
+
+def make_plan(
+    kind: str, input: Folder, options: ScanOptions, partitions: int, venue: Venue, report: Reporter
+) -> Plan:
+    path = input
+    if source := source_at(input):
+        # The DataFrame may outlive the plan, so the store stays for as long as the process.
+        path = LocalFolder(Path(tempfile.mkdtemp(prefix="dscan-")))
+        atexit.register(shutil.rmtree, path.root, ignore_errors=True)
+        import_source(source, "", path, False, report)
+    store = StoreReader(path)
+    scan, access = SCANS[kind](store, options), Access(path, store.fingerprint)
+    with venue.open() as cluster:
+        census = take_census(cluster, access, store, scan, report)
+    job, design = make_job(store, scan, options, str(input), census)
+    if venue.options.memory:
+        job.tiles.needs.check(venue.options.memory)
+    variants = pa.BufferOutputStream()
+    write_variants(variants, census._replace(counts={}), design, job.tiles.block_size)
+    shared = _Shared(job.tiles, access, variants.getvalue().to_pybytes(), venue.options.memory)
+    return Plan(job, design, store, shared, partitions)

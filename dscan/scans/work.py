@@ -1,0 +1,59 @@
+"""A scan's tasks, as the cluster's workers run them."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dscan.cluster.work import Readiness
+from dscan.results.manifest import Names
+from dscan.results.schema import BEST_FIRST
+from dscan.results.sink import Delivery, HitSink
+from dscan.scans.access import Access
+from dscan.scans.task import BlockSource, TileJob, TileScanner
+from dscan.scans.variant_table import VariantTable
+from dscan.storage import Folder
+from dscan.tiles import Rectangle
+
+
+class TaskResult(NamedTuple):
+    pairs: int
+    delivery: Delivery
+    tallies: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class TileWork:
+    job: TileJob
+    access: Access
+    folder: Folder
+
+    def set_up(self, threads: int, memory: int) -> "TileRunner":
+        return TileRunner(self, threads, memory)
+
+
+class TileRunner:
+    def __init__(self, work: TileWork, threads: int, memory: int) -> None:
+        self._work, self._names = work, Names(work.job.id)
+        store = work.access.open_store()
+        work.access.check_result()
+        self._variants = VariantTable(work.folder.open(self._names.variants))
+        self.blocks = BlockSource(work.job, store, self._variants, threads, memory)
+        budget = self.blocks.budget
+        self.readiness = Readiness(
+            threads=budget.threads,
+            height=budget.height,
+            memory=budget.total,
+            device=self.blocks.kernel.device,
+        )
+
+    def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> TaskResult:
+        scanner = TileScanner(self.blocks, checkpoint)
+        with HitSink(self._work.folder, self._names, BEST_FIRST[self._work.job.scan]) as sink:
+            for batch in scanner.hits(tiles):
+                sink.add(batch)
+        return TaskResult(scanner.pairs, sink.delivery(), dict(scanner.tallies))
+
+    def close(self) -> None:
+        with closing(self._variants):
+            self.blocks.discard()

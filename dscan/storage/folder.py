@@ -1,0 +1,61 @@
+"""The few operations on files that dscan needs, each safe against a crash at any moment."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+
+class Folder(Protocol):
+    """Names are relative to the folder, with slashes. Every failure is an OSError.
+
+    A folder is only an address, which `str` gives. It holds no credentials, so it can be sent to
+    workers and written to a manifest.
+    """
+
+    def __truediv__(self, name: str) -> "Folder": ...
+
+    def parents(self) -> Sequence["Folder"]:
+        """The folders that hold this one, nearest first and with links followed."""
+
+    def resolved(self) -> "Folder":
+        """Equal for all addresses of one folder."""
+
+    def prepared(self) -> AbstractContextManager[None]:
+        """Make the folder, or refuse it as a place for output. It goes if it stays empty."""
+
+    def make(self, name: str) -> None:
+        """Make a folder. Nothing else does."""
+
+    def exists(self, name: str = "") -> bool: ...
+
+    def is_vacant(self) -> bool:
+        """Whether nothing is here, or only an empty folder."""
+
+    def list(self, name: str = "") -> Sequence[str]:
+        """The sorted names in a folder; none if there is no such folder."""
+
+    def open(self, name: str) -> BinaryIO: ...
+
+    def read(self, name: str) -> bytes: ...
+
+    def write(self, name: str) -> AbstractContextManager[BinaryIO]:
+        """Write a file under a name that is not yet in use. It is durable when this ends."""
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Make a file appear whole, unless it exists. Returns whether this call made it."""
+
+    def empty(self, name: str) -> None:
+        """Free a file's space, and keep its name taken."""
+
+    def publish(self, source: str, name: str) -> None:
+        """Move a file to its final name, in place of any there. Doing so again does no harm."""
+
+    def scratch(self, name: str) -> AbstractContextManager[Path]:
+        """A local path to build things under, for `take`. It is removed afterwards."""
+
+    def take(self, source: Path, name: str) -> None:
+        """Move a file or a flat folder here from `scratch`."""
+
+    def remove(self, name: str) -> None:
+        """Remove a file, or a folder and all in it, if it exists."""

@@ -1,0 +1,168 @@
+"""The processes and Slurm jobs that dscan starts itself."""
+
+import os
+import shlex
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import dscan
+from dscan import DscanError
+from tests.helpers import DSCAN, run, wait_until
+
+
+def listening(processes):
+    sockets = [socket for process in processes for socket in process.net_connections()]
+    return [socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN]
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_worker_processes_listen_on_loopback_and_are_replaced(long_study, tmp_path):
+    before, seen, addresses = set(psutil.Process().children()), set(), []
+
+    def kill_all_once(progress):
+        workers = set(psutil.Process().children()) - before
+        if progress.stage == "scan" and not seen:
+            wait_until(lambda: all(len(listening([worker])) == 2 for worker in workers))
+            addresses.extend(listening(workers))
+            for worker in workers:
+                worker.kill()
+        if progress.stage == "scan":
+            seen.update(workers)
+
+    options = {"min_r2": long_study.MIN_R2, "threads": 2, "workers": 2}
+    dscan.ld(long_study.store, tmp_path / "out", progress=kill_all_once, **options)
+    long_study.assert_in(tmp_path / "out")
+    assert addresses == ["127.0.0.1"] * 4
+    assert len(seen) == 4
+    assert all(map(is_gone, seen))
+
+
+def test_worker_processes_end_with_a_parent_that_is_killed(rig, long_study, tmp_path):
+    submitter = rig.start(DSCAN, *long_study.command(tmp_path / "out", "--workers", 2))
+    wait_until(lambda: len(psutil.Process(submitter.pid).children()) == 2)
+    workers = psutil.Process(submitter.pid).children()
+    submitter.kill()
+    assert wait_until(lambda: all(map(is_gone, workers)))
+
+
+JOB = """
+[cluster]
+interface = "lo"
+
+[[cluster.slurm]]
+jobs = 2
+cores = 1
+memory = "2GB"
+queue = "short"
+walltime = "01:00:00"
+prologue = ["{prologue}"]
+{more}
+[[scan]]
+kind = "ld"
+input = "{study.store}"
+output = "out"
+min_r2 = {study.MIN_R2}
+"""
+
+
+class Slurm:
+    """Stands in for Slurm's commands, and runs each script here. A job's id is its process's."""
+
+    def __init__(self, folder, study):
+        self.queue, self.folder, self._study = folder / "queue", folder / "it's 100% $mine", study
+        self.queue.mkdir()
+        self.folder.mkdir()
+        commands = {
+            "sbatch": 'grep -q "p absent" "$1" && { echo invalid partition >&2; exit 1; }\n'
+            'cp "$1" script-$$; setsid bash script-$$ >log-$$ 2>&1 </dev/null &\n'
+            'touch job-$!; echo "Submitted batch job $!"',
+            "squeue": "for job in job-*; do\n"
+            'grep -qs "^State:.[^Z]" /proc/${job#job-}/status && echo ${job#job-}; done; true',
+            "scancel": "for job; do [ -e job-$job ] && kill $job; done; true",
+        }
+        for name, script in commands.items():
+            (self.queue / name).write_text(
+                f"#!/bin/sh\ncd {shlex.quote(str(self.queue))}\n{script}"
+            )
+            (self.queue / name).chmod(0o755)
+
+    def job_file(self, prologue="true", more=""):
+        path = self.folder / "job.toml"
+        path.write_text(JOB.format(study=self._study, prologue=prologue, more=more))
+        return path
+
+    @property
+    def jobs(self):
+        return [int(path.name[4:]) for path in self.queue.glob("job-*")]
+
+    def running(self):
+        found = []
+        for job in self.jobs:
+            with suppress(psutil.NoSuchProcess):
+                found.append(psutil.Process(job))
+        return [process for process in found if not is_gone(process)]
+
+
+@pytest.fixture
+def slurm(tmp_path, long_study, monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("the stand-in for Slurm needs Linux")
+    fake = Slurm(tmp_path, long_study)
+    monkeypatch.setenv("PATH", f"{fake.queue}:{os.environ['PATH']}")
+    monkeypatch.setattr("dscan.cluster.slurm.POLL_SECONDS", 0.2)
+    yield fake
+    for process in fake.running():
+        process.kill()
+
+
+def test_slurm_jobs_use_mutual_tls_are_replaced_and_are_cancelled(slurm, long_study):
+    preempted, modes, on_ctrl_c = [], [], signal.getsignal(signal.SIGINT)
+
+    def preempt_all_once(progress):
+        if progress.stage == "scan" and not preempted:
+            modes.extend(p.stat().st_mode & 0o777 for p in slurm.folder.glob("*/.keys-*/*"))
+            preempted.extend(slurm.running())
+            for job in preempted:
+                job.kill()
+
+    (result,) = dscan.submit(slurm.job_file(), progress=preempt_all_once)
+    long_study.assert_in(slurm.folder / "out")
+    assert all(worker["name"].startswith("tls://127.0.0.1") for worker in result.info()["workers"])
+    assert (len(preempted), len(slurm.jobs), modes) == (2, 4, [0o600, 0o600])
+    wait_until(lambda: not slurm.running())
+    assert not list(slurm.folder.glob("*/.keys-*"))
+    assert signal.getsignal(signal.SIGINT) is on_ctrl_c
+
+
+def test_jobs_that_never_give_a_worker_end_the_run(slurm):
+    with pytest.raises(DscanError, match=r"keep ending before any worker joins.*job-slurm"):
+        dscan.submit(slurm.job_file(prologue="exit 1"))
+
+
+def test_a_job_that_slurm_refuses_ends_the_run_and_cancels_the_others(slurm):
+    more = '[[cluster.slurm]]\ncores = 1\nmemory = "1GB"\nqueue = "absent"'
+    with pytest.raises(DscanError, match="invalid partition"):
+        dscan.submit(slurm.job_file(prologue="exec sleep 600", more=more))
+    assert len(slurm.jobs) == 2
+    wait_until(lambda: not slurm.running())
+
+
+def test_a_dry_run_shows_the_scripts_and_submits_nothing(slurm):
+    more = '[[cluster.slurm]]\ncores = 8\nmemory = "64GiB"\ngpus = 4\ndirectives = ["-C h100"]'
+    done = run("submit", slurm.job_file(more=more), "--dry-run")
+    assert done.returncode == 0, done.stderr
+    for line in ["-p short", "-t 01:00:00", "--mem=64G", "--gres=gpu:4", "-C h100"]:
+        assert done.stderr.count(f"#SBATCH {line}\n") == 1
+    assert "100%% $mine" in done.stderr
+    assert "on 10 cores" in done.stdout
+    assert not slurm.jobs
+    assert [path.name for path in slurm.folder.iterdir()] == ["job.toml"]

@@ -1,0 +1,63 @@
+"""Balancing, in simulated time."""
+
+import heapq
+import itertools
+import math
+
+import pytest
+
+from dscan.cluster.pacing import Pace, Piece, Stragglers, Worker
+from dscan.cluster.work import Readiness
+from dscan.tiles import Backlog, Grid, Ranges
+
+
+def finishing_time(speeds, blocks, hangs_at=math.inf):
+    """One thread at each speed, in tiles a second. The first may stop answering."""
+    backlog = Backlog(Grid([(0, b, b, blocks) for b in range(blocks)]).without(Ranges()))
+    workers = {Worker(str(n), Readiness(threads=1, height=16)): s for n, s in enumerate(speeds)}
+    free, order = dict.fromkeys(workers, 0.0), itertools.count()
+    events, now, left = [], 0.0, backlog.remaining
+
+    def start(worker, piece):
+        free[worker] = max(now, free[worker]) + piece.size / workers[worker]
+        task = worker.start(piece, now)
+        if worker.address != "0" or free[worker] < hangs_at:
+            heapq.heappush(events, (free[worker], next(order), worker, task))
+
+    while left:
+        pace, stragglers = Pace(workers, backlog.remaining, now), Stragglers(workers, now)
+        for worker in sorted(workers, key=lambda worker: -worker.speed):
+            while backlog.remaining and worker.has_room() and (size := pace.next_size(worker)):
+                tiles = backlog.take(worker.address, size, 16)
+                start(worker, Piece(tiles, len(tiles)))
+            if not backlog.remaining and (piece := stragglers.piece_for(worker)):
+                start(worker, piece)
+        if not events or events[0][0] > now + 0.25:
+            now += 0.25
+            assert now < 1000
+            continue
+        now, _, worker, task = heapq.heappop(events)
+        worker.tasks.remove(task)
+        worker.measure(task.piece.size, task.piece.size / workers[worker])
+        left -= 0 if task.piece.done else task.piece.size
+        task.piece.done = True
+    return now
+
+
+@pytest.mark.parametrize(
+    "speeds", [[100] + [10] * 5, [200] + [1] * 5, [200] + [0.001] * 5, [10] * 16, [9, 10, 11] * 5]
+)
+def test_workers_finish_as_their_summed_speed_allows(speeds):
+    assert finishing_time(speeds, 140) <= 1.03 * (140 * 141 / 2) / sum(speeds)
+
+
+def test_nothing_waits_for_the_fastest_worker_once_it_hangs():
+    assert finishing_time([100, 10, 10], 60, hangs_at=10) < 10 + (1830 - 1000) / 20 + 60
+
+
+def test_tasks_with_many_hits_are_longer_up_to_a_limit():
+    worker = Worker("only", Readiness(threads=1))
+    for stretch, seconds in [(0, 1.5), (4, 6.0), (100, 15.0), (0, 1.5)]:
+        worker.measure(1500, 1.5, stretch)
+        assert Pace([worker], 10**9, 0).next_size(worker) == min(6000, 1000 * seconds)
+        assert worker.task_seconds == seconds

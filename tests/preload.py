@@ -1,0 +1,36 @@
+"""Loaded into `dask worker` processes, so that a test can set their pace and script faults."""
+
+import os
+import time
+from pathlib import Path
+
+import dscan
+from dscan.scans.task import TileScanner
+from dscan.scans.work import TileRunner
+
+RIG, FAULT = Path(os.environ["RIG"]), os.environ.get("RIG_FAULT")
+# Dask runs this file twice, in one namespace.
+hits, run = globals().setdefault("REAL", (TileScanner.hits, TileRunner.run))
+
+
+def paced(tiles):
+    for tile in tiles:
+        (RIG / f"busy-{os.getpid()}").touch()
+        if FAULT == "broken":
+            raise OSError("the mount has gone")
+        if FAULT == "deadly":
+            os._exit(1)
+        time.sleep(float((RIG / "pace").read_text()))
+        yield tile
+
+
+def run_twice(runner, tiles, checkpoint):
+    run(runner, tiles, checkpoint)
+    return run(runner, tiles, checkpoint)
+
+
+TileScanner.hits = lambda scanner, tiles: hits(scanner, paced(tiles))
+if FAULT == "twice":
+    TileRunner.run = run_twice
+if FAULT == "old":
+    dscan.__version__ = "0.0.1"
