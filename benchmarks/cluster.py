@@ -164,7 +164,9 @@ def _watch(bench: _Bench, until_done: float) -> tuple[float, list[tuple[float, i
 def biobank(folder: Path) -> None:
     tile = BLOCK * BLOCK * SAMPLES / COMPRESSION
     gpu = StandIn(GPU_RATE / tile, memory=80 * 10**9, cores_worth=200, hits_a_task=1000)
-    nodes = [StandIn(CORE_RATE / tile, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2]
+    nodes = [
+        StandIn(CORE_RATE / tile, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2
+    ]
     with _cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
         started, first_half = _watch(bench, 0.5)
         restarted, second_half = _watch(bench, np.inf)

@@ -3,10 +3,12 @@
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import dscan as library
 from benchmarks import data
 from benchmarks.timing import Run, Word, dscan, row, timed
+from dscan.options.declare import flag_of
 
 THREADS = 2
 
@@ -79,6 +81,31 @@ def start(folder: Path) -> None:
         row("start", f"`dscan {scan}` against its imports", figure, "at most 1.6")
 
 
+def dry_run(folder: Path) -> None:
+    """Each projection against the run that follows it."""
+    out, wide = folder / "result", data.wide(folder).store
+    dense = {"region": "1:1-6000000", "max_p": 0.2}
+    cases: list[tuple[str, str, Path, dict[str, Any]]] = [
+        ("gwas", "epistasis", data.gwas(folder).store, {}),
+        ("gwas, a fifth of the pairs hits", "epistasis", data.gwas(folder).store, dense),
+        ("wide", "ld", wide, {}),
+        ("wide, `--memory 600MB`", "ld", wide, {"memory": "600MB"}),
+    ]
+    for name, kind, store, options in cases:
+        options["threads"] = THREADS
+        guess = getattr(library, kind)(store, out, dry_run=True, overwrite=True, **options)
+        flags = [word for key, value in options.items() for word in (flag_of(key), value)]
+        peak = dscan(kind, store, "-o", out, *flags).megabytes
+        info = library.open_result(out).info()
+        written = sum(part.stat().st_size for part in out.glob("*.parquet"))
+        figure = (
+            f"time {guess.seconds / info['seconds']:.2f}, hits {guess.hits / info['hits']:.2f}, "
+            f"bytes {guess.bytes / written:.2f}, memory {guess.memory / 1e6 / peak:.2f} "
+            f"(peak {peak:.0f} MB)"
+        )
+        row("dry-run", f"{name}: projected against measured", figure, "memory at least 1")
+
+
 def _compare(name: str, ours: Run, study: data.Study, job: list[Word], target: str) -> None:
     if not shutil.which("plink1.9"):
         row(name, "seconds; plink1.9 is not installed", f"{ours.seconds:.1f}")
@@ -109,4 +136,3 @@ def _check_planted(name: str, study: data.Study, out: Path, threshold: float) ->
     near = sum(x < 1.05 * threshold for x in above)
     figure = f"all {len(above):,}, {near} of them within 5% of it"
     row(name, "planted pairs above the threshold that are found", figure, "all")
-def dry_run(folder): pass

@@ -76,7 +76,9 @@ class _Sleeper:
         if count := stand_in.hits_a_task:
             schema = hit_schema(job.measure.figures)
             columns = [
-                pa.array([[n] * 9 for n in range(count)] if pa.types.is_list(kind) else range(count))
+                pa.array(
+                    [[n] * 9 for n in range(count)] if pa.types.is_list(kind) else range(count)
+                )
                 for kind in schema.types
             ]
             self._rows = pack_rows([pa.record_batch(columns, schema.names).cast(schema)])

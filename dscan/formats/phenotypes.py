@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,7 @@ def from_file(
     )
 
 
+@lru_cache(maxsize=1024)
 def _token(cell: str) -> str:
     """One spelling for each value; empty if it is missing."""
     number = as_number(cell)

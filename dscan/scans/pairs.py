@@ -13,6 +13,9 @@ Whole = NDArray[np.int64]
 Spans = NDArray[np.int32]
 """A kernel's mask: (start, skip_start, skip_stop, stop) for each variant."""
 
+# So few that the arrays in between stay in the processor's cache.
+_AT_ONCE = 16_384
+
 
 class Loci(NamedTuple):
     """Where variants lie, in the order of the store."""
@@ -40,17 +43,25 @@ class PairRule:
 
     def spans(self, a: Loci, b: Loci) -> Spans:
         """The partners among `b` of each of `a`. Either may be any part of the scan's variants."""
+        keys = {column: b.contig << 40 | getattr(b, column) for column in ("position", "rank")}
+        spans = np.empty((len(a.row), 4), np.int32)
+        for first in range(0, len(spans), _AT_ONCE):
+            some = slice(first, first + _AT_ONCE)
+            spans[some] = self._spans(Loci(*(column[some] for column in a)), b, keys)
+        return spans
+
+    def _spans(self, a: Loci, b: Loci, keys: dict[str, Whole]) -> Whole:
         start, stop = (
             np.full(len(a.row), np.searchsorted(b.row, x)) for x in (self.b.start, self.b.stop)
         )
         for column, reach in (("position", self.window_bases), ("rank", self.window_ranks)):
             if reach is not None:
-                low, high = _within(a, b, column, reach)
+                low, high = _within(a, keys[column], column, reach)
                 start, stop = np.maximum(start, low), np.minimum(stop, high)
         stop = np.where(_among(a.row, self.a), np.maximum(start, stop), start)
 
         # Both kinds of skipped partner include the variant itself, so together they are one run.
-        skip_start, skip_stop = _within(a, b, "rank", self.ld_width)
+        skip_start, skip_stop = _within(a, keys["rank"], "rank", self.ld_width)
         if not self.ld_width:
             skip_start, skip_stop = (
                 np.searchsorted(b.row, a.row, side) for side in ("left", "right")
@@ -67,16 +78,15 @@ class PairRule:
         )
         stop = np.maximum(start, stop)
         skips = np.clip(skip_start, start, stop), np.clip(skip_stop, start, stop)
-        return np.column_stack([start, *skips, stop]).astype(np.int32)
+        return np.column_stack([start, *skips, stop])
 
 
 def _among(rows: Whole, region: range) -> NDArray[np.bool_]:
     return (region.start <= rows) & (rows < region.stop)
 
 
-def _within(a: Loci, b: Loci, column: str, reach: int) -> tuple[Whole, Whole]:
-    """The run of `b` on each of `a`'s contig whose `column` differs by at most `reach`."""
-    keys = b.contig << 40 | getattr(b, column)
+def _within(a: Loci, keys: Whole, column: str, reach: int) -> tuple[Whole, Whole]:
+    """The run of `keys` on each of `a`'s contig whose `column` differs by at most `reach`."""
     base, value, reach = a.contig << 40, getattr(a, column), min(reach, MAX_POSITION)
     return (
         np.searchsorted(keys, base | np.maximum(value - reach, 0), "left"),
@@ -85,8 +95,8 @@ def _within(a: Loci, b: Loci, column: str, reach: int) -> tuple[Whole, Whole]:
 
 
 def count_pairs(spans: Spans) -> int:
-    start, skip_start, skip_stop, stop = spans.sum(axis=0, dtype=np.int64).tolist()
-    return int(stop - start - (skip_stop - skip_start))
+    start, skip_start, skip_stop, stop = spans.T
+    return int(np.sum(stop - start - (skip_stop - skip_start), dtype=np.int64))
 
 
 def make_grid(spans: Spans, block_size: int) -> Grid:

@@ -1,6 +1,7 @@
 """A scan as a partition to look at, and as a lazy Dask DataFrame."""
 
 import atexit
+import io
 import shutil
 import tempfile
 from contextlib import closing
@@ -155,7 +156,7 @@ def make_plan(
     job, design = make_job(store, scan, options, str(input), census)
     if venue.options.memory:
         job.tiles.needs.check(venue.options.memory)
-    variants = pa.BufferOutputStream()
+    variants = io.BytesIO()
     write_variants(variants, census._replace(counts={}), design, job.tiles.block_size)
-    shared = _Shared(job.tiles, access, variants.getvalue().to_pybytes(), venue.options.memory)
+    shared = _Shared(job.tiles, access, variants.getvalue(), venue.options.memory)
     return Plan(job, design, store, shared, partitions)

@@ -32,9 +32,11 @@ def write_variants(file: BinaryIO, census: Census, design: Design, block_size: i
     }
     table = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
     cuts = [0, *np.flatnonzero(selection.listed)[block_size::block_size].tolist(), len(table)]
-    with pa.ipc.new_file(file, table.schema) as writer:
+    buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
+    with pa.ipc.new_file(buffered, table.schema) as writer:
         for start, stop in pairwise(cuts):
             writer.write_batch(table.slice(start, stop - start))
+    buffered.detach()
 
 
 class VariantTable:
@@ -51,10 +53,12 @@ class VariantTable:
         self._source.close()
 
     def census(self) -> Census:
-        table = self._file.read_all()
+        # One read, since on S3 each is a request.
+        self._source.seek(0)
+        table = pa.ipc.open_file(pa.BufferReader(self._source.read())).read_all()
 
         def column(name: str) -> NDArray[Any]:
-            return np.concatenate([to_numpy(chunk) for chunk in table[name].chunks])
+            return to_numpy(table[name].combine_chunks(pa.system_memory_pool()))
 
         diploid, haploid = (
             np.frombuffer(bytes.fromhex(self._metadata[f"{ploidy}_samples"]), np.uint8)

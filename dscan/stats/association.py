@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from dscan.stats.tails import Floats, upper_tail, upper_tail_1df
 
 CHI8_DF = 8
+_AT_ONCE = 16_384
 
 
 def pearson(cases: Floats, controls: Floats) -> Floats:
@@ -36,6 +37,12 @@ def chi8(counts: NDArray[Any], pseudocount: str) -> Floats:
 
 def single_variant_p(cases: NDArray[Any], controls: NDArray[Any]) -> Floats:
     """The genotypic test of [3, variant] counts; NaN without two genotypes and both classes."""
+    # A slice at a time stays in the processor's cache, which is several times faster.
+    slices = [slice(start, start + _AT_ONCE) for start in range(0, cases.shape[1] + 1, _AT_ONCE)]
+    return np.concatenate([_single_variant_p(cases[:, s], controls[:, s]) for s in slices])
+
+
+def _single_variant_p(cases: NDArray[Any], controls: NDArray[Any]) -> Floats:
     statistic = pearson(cases.astype(np.float64), controls.astype(np.float64))
     df = np.where(np.isnan(statistic), 0, np.count_nonzero(cases + controls, axis=0) - 1)
     p = np.full(len(statistic), np.nan)
