@@ -135,7 +135,7 @@ def _a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
 
 
 def balance(folder: Path) -> None:
-    seconds, ideal, _ = _a_minute(folder, [50] + [5] * 5)
+    seconds, ideal, _ = _a_minute(folder, [50.0] + [5.0] * 5)
     figure = f"{seconds / ideal:.3f} ({seconds:.1f} s, {ideal:.1f} s)"
     row("balance", "one worker 10 times as fast as five: time against the ideal", figure, "1.1")
     seconds, ideal, _ = _a_minute(folder, [100] + [0.5] * 5)

@@ -124,7 +124,7 @@ class Roster:
             readiness, threads, place = answer.result()
             self.remove(address)
             worker = self.ready[address] = Worker(address, readiness, f"{address} ({place})")
-            if readiness.threads < threads:
+            if readiness.memory and readiness.threads < threads:
                 self._cluster.warn_once(
                     f"Worker {worker.name} has memory for {counted(readiness.threads, 'thread')} "
                     f"of its {threads}. Give it more, or raise --memory, to use them all."

@@ -18,7 +18,7 @@ class Readiness:
     height: int = 1
     """The reference blocks that it keeps."""
     memory: int = 0
-    """The most that it expects to use."""
+    """The most that it expects to use; 0 for work that is too light to count."""
     device: str = ""
     trial_seconds: float = 0.0
     """On a tile that every worker tries, if the work asks for that."""
