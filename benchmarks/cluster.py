@@ -163,7 +163,7 @@ def _watch(bench: _Bench, until_done: float) -> tuple[float, list[tuple[float, i
 
 def biobank(folder: Path) -> None:
     tile = BLOCK * BLOCK * SAMPLES / COMPRESSION
-    gpu = StandIn(GPU_RATE / tile, memory=80 * 10**9, cores_worth=200, hits_a_task=1000)
+    gpu = StandIn(GPU_RATE / tile, gpu_memory=80 * 10**9, hits_a_task=1000)
     nodes = [
         StandIn(CORE_RATE / tile, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.data import CASES, CONTROLS
 from benchmarks.timing import row
 from dscan import simulation
-from dscan.kernels import Block, Screen
+from dscan.kernels import Block, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
 from dscan.native import native
 
@@ -66,12 +66,10 @@ def _block(
 def _seconds(kernel: CpuKernel, blocks: list[Block], screen: Screen) -> float:
     """The best time for one tile, as the ceiling is the best of its attempts."""
     a, b = map(kernel.prepare, blocks)
-    variants = blocks[0].groups[0].shape[1]
-    mask = np.tile(np.array([0, 0, 0, variants], np.int32), (variants, 1))
     times: list[float] = []
     while len(times) < 2 or sum(times) < 1.5:
         start = time.perf_counter()
-        for _ in kernel.scan(a, b, mask, screen):
+        for _ in kernel.scan([Pairing(a, b, None)], screen):
             pass
         times.append(time.perf_counter() - start)
     return min(times)

@@ -11,7 +11,6 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import dask.config
@@ -20,7 +19,7 @@ import pyarrow as pa
 from distributed import Worker, get_worker
 
 from dscan.cluster import network
-from dscan.cluster.work import Readiness
+from dscan.cluster.work import Readiness, Resources
 from dscan.results.parts import pack_rows
 from dscan.results.schema import hit_schema
 from dscan.results.sink import Delivery
@@ -34,15 +33,14 @@ class StandIn(NamedTuple):
     """On each thread."""
     threads: int = 1
     memory: int = 64 * 10**9
-    cores_worth: int = 1
-    """How many times a core's panel it wants."""
+    gpu_memory: int = 0
     hits_a_task: int = 0
 
 
 class _Counter:
     """Finds every variant the same, with a MAF of 0.25."""
 
-    def __init__(self, work: CensusWork, threads: int, _: int) -> None:
+    def __init__(self, work: CensusWork, threads: int) -> None:
         self._work, self.readiness = work, Readiness(threads=threads)
 
     def run(self, tiles: Rectangle, _: Callable[[], None]) -> Census:
@@ -65,9 +63,9 @@ class _Sleeper:
         work.access.open_store()
         work.access.check_result()
         job, needs = work.job, work.job.needs
-        budget = replace(needs, panel=needs.panel * stand_in.cores_worth).fit(
-            threads, stand_in.memory
-        )
+        budget = needs.fit(threads, stand_in.memory)
+        if stand_in.gpu_memory:
+            budget = needs.fit_gpu(threads, stand_in.memory, stand_in.gpu_memory, job.block_size)
         self.readiness = Readiness(threads=budget.threads, height=budget.height, device="stand-in")
         self._stand_in, self._log, self._pairs = stand_in, log, job.block_size**2
         self._room, self._lock = budget.cache // needs.block, threading.Lock()
@@ -131,11 +129,11 @@ async def _serve(scheduler: str, stand_ins: dict[str, StandIn]) -> None:
 def main(scheduler: str, log: str, described: str) -> None:
     stand_ins = {str(n): StandIn(*fields) for n, fields in enumerate(json.loads(described))}
 
-    def sleeper(work: TileWork, threads: int, _: int) -> Any:
-        return _Sleeper(work, threads, stand_ins[get_worker().name], log)
+    def sleeper(work: TileWork, resources: Resources) -> Any:
+        return _Sleeper(work, resources.threads, stand_ins[get_worker().name], log)
 
-    def counter(work: CensusWork, threads: int, memory: int) -> Any:
-        return _Counter(work, threads, memory)
+    def counter(work: CensusWork, resources: Resources) -> Any:
+        return _Counter(work, resources.threads)
 
     for kind, stand_in in ((TileWork, sleeper), (CensusWork, counter)):
         setattr(kind, "set_up", stand_in)  # noqa: B010

@@ -229,10 +229,10 @@ def _scan(
 def _run(
     requests: "list[Request]", venue: "Venue", dry_run: bool, progress: Reporter | None
 ) -> "list[Result] | list[Projection]":
-    from dscan.kernels import local_kernel
+    from dscan.kernels import CpuKernel
     from dscan.scans.request import project_all, run_all
 
-    local_kernel()  # A bad DSCAN_ISA is better found before anything is written.
+    CpuKernel()  # A bad DSCAN_ISA is better found before anything is written.
     if dry_run:
         return project_all(requests, venue, _reporter(progress))
     run_all(requests, venue, _reporter(progress))

@@ -7,3 +7,6 @@ class DscanError(Exception):
 
 class InputError(DscanError, ValueError):
     """A file, an option or an output path cannot be used. Nothing on disk has changed."""
+
+
+GPU_EXTRA = "In a clone of dscan, run: pip install '.[cu13]' (or cu12, for a driver before 580)."

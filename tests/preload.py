@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import dscan
-from dscan.scans.task import TileScanner
+from dscan.scans.scanner import TileScanner
 from dscan.scans.work import TileRunner
 
 RIG, FAULT = Path(os.environ["RIG"]), os.environ.get("RIG_FAULT")

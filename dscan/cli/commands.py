@@ -168,6 +168,20 @@ def info(
 
 
 @app.command()
+def doctor() -> None:
+    """Check this machine's CPU and GPU kernels, and measure their speed."""
+    from dscan.doctor import examine
+
+    is_well = True
+    with reporting():
+        for finding in examine():
+            typer.echo(as_text(finding.title, finding.facts))
+            is_well &= finding.is_well
+    if not is_well:
+        raise typer.Exit(1)
+
+
+@app.command()
 @with_options(ExportOptions)
 def export(
     result: Annotated[str, typer.Argument(metavar="RESULT", help="The output of a scan.")],

@@ -1,9 +1,11 @@
 """Finding or starting the cluster that scans run on."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import dask.config
@@ -12,9 +14,11 @@ from distributed import Client, LocalCluster, default_client
 from distributed.utils import silence_logging_cmgr
 
 from dscan.cluster import network
+from dscan.cluster.gpus import Gpu, choose_gpus
 from dscan.cluster.node import Node, share_threads
 from dscan.cluster.scheduler import reach
 from dscan.cluster.slurm import Jobs, Slurm
+from dscan.cluster.work import Limits
 from dscan.errors import InputError
 from dscan.options.cluster import ClusterOptions
 from dscan.outputs import new_folders
@@ -26,8 +30,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False)
 class Cluster:
     client: Client
-    memory: int | None = None
-    """The user's bound for each worker."""
+    limits: Limits
     embedded: bool = False
     """Whether its one worker is this process."""
     expected: int = 0
@@ -53,8 +56,19 @@ class Venue:
         if not options.names_scheduler and not slurm:
             client = _users_client(client)
         self._client, self.options, self.slurm = client, options, slurm
-        if (self.is_running or slurm) and (options.threads or options.workers):
-            logger.warning("threads and workers are ignored: the cluster's workers have their own.")
+        self.limits = Limits(options.memory, options.gpus != "none")
+        self._names_gpus = options.gpus not in (None, "auto", "none")
+        if (self.is_running or slurm) and (options.threads or options.workers or self._names_gpus):
+            logger.warning(
+                "threads, workers and the GPUs' numbers are ignored: the cluster has its own."
+            )
+        elif self._names_gpus:
+            # Before an import that may take an hour. Any other choice can wait, and cannot fail.
+            _ = self._gpus
+
+    @cached_property
+    def _gpus(self) -> list[Gpu]:
+        return [] if self.slurm else choose_gpus(self.options.gpus)
 
     @property
     def is_running(self) -> bool:
@@ -65,29 +79,34 @@ class Venue:
         """The user's client is left open. A dry run submits no Slurm job, and runs here."""
         with ExitStack() as stack:
             if self._client is not None:
-                yield Cluster(self._client, self.options.memory)
+                yield Cluster(self._client, self.limits)
             elif self.options.names_scheduler:
                 client = reach(self.options)
                 stack.callback(_close, client)
-                yield Cluster(client, self.options.memory)
+                yield Cluster(client, self.limits)
             elif self.slurm and not dry_run:
                 yield self._on_slurm(self.slurm, stack)
             else:
                 yield self._on_this_node(stack)
 
     def _on_this_node(self, stack: ExitStack) -> Cluster:
-        memory = self.options.memory
-        threads = share_threads(self.options.threads or CPU_COUNT, self.options.workers)
-        if len(threads) == 1:
+        options, gpus = self.options, self._gpus
+        threads = share_threads(options.threads or CPU_COUNT, len(gpus), options.workers)
+        if len(threads) == 1 and not gpus:
             # In a notebook, most of the process's memory is not for Dask to manage.
             client, _ = _own_scheduler(
                 stack, None, n_workers=1, threads_per_worker=threads[0], memory_limit=0
             )
-            return Cluster(client, memory, embedded=True, expected=1)
+            return Cluster(client, self.limits, embedded=True, expected=1)
         client, address = _own_scheduler(stack, None, n_workers=0)
-        node = Node(address, threads, 0 if memory else available_memory())
+        node = Node(address, threads, gpus, 0 if options.memory else available_memory())
         stack.enter_context(closing(node))
-        return Cluster(client, memory, expected=len(threads), tend=lambda _: node.tend())
+        count = len(node.processes)
+        # A scan starts on whoever comes first, unless GPUs were asked for by name.
+        while self._names_gpus and len(client.nthreads()) < count:
+            node.tend()
+            time.sleep(0.05)
+        return Cluster(client, self.limits, expected=count, tend=lambda _: node.tend())
 
     def _on_slurm(self, slurm: Slurm, stack: ExitStack) -> Cluster:
         stack.enter_context(new_folders(slurm.folder))
@@ -96,7 +115,7 @@ class Venue:
         client, address = _own_scheduler(stack, slurm.interface, n_workers=0, security=security)
         jobs = stack.enter_context(closing(Jobs(slurm, address, keys)))
         jobs.start()
-        return Cluster(client, self.options.memory, tend=jobs.tend)
+        return Cluster(client, self.limits, tend=jobs.tend)
 
 
 def _users_client(client: Client | None) -> Client | None:

@@ -6,21 +6,26 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from dask.utils import parse_bytes
 
+from dscan.cluster.gpus import Gpu, find_gpus
 from dscan.errors import DscanError
 
 # Threads share the work on candidates and hits that holds the GIL, and more would wait for it.
 THREADS_PER_WORKER = 16
+# One task keeps the GPU busy while the other starts or ends.
+THREADS_PER_GPU = 2
 # A worker that ends sooner than this has most likely never run.
 _SETTLED_SECONDS = 30.0
 _MOST_FALSE_STARTS = 5
 
 
-def share_threads(threads: int, workers: int | None = None) -> list[int]:
+def share_threads(cores: int, gpus: int, workers: int | None = None) -> list[int]:
+    """The threads of each CPU worker, from the cores that the GPUs' workers leave."""
+    threads = max(0, cores - THREADS_PER_GPU * gpus)
     count = workers or -(-threads // THREADS_PER_WORKER)
     return [max(1, (threads + place) // count) for place in range(count)]
 
@@ -28,8 +33,8 @@ def share_threads(threads: int, workers: int | None = None) -> list[int]:
 class _Process:
     """A subprocess, since multiprocessing would run a user's script again in each worker."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings, self._false_starts = settings, 0
+    def __init__(self, settings: dict[str, Any], environment: dict[str, str]) -> None:
+        self._settings, self._environment, self._false_starts = settings, environment, 0
         self._start()
 
     def _start(self) -> None:
@@ -39,7 +44,7 @@ class _Process:
             [sys.executable, "-P", "-m", "dscan.cluster.worker"],
             stdin=subprocess.PIPE,
             bufsize=0,
-            env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
+            env={"OPENBLAS_NUM_THREADS": "1"} | os.environ | self._environment,
             # Ctrl-C is for the parent, which has a result to save first.
             start_new_session=True,
         )
@@ -76,16 +81,26 @@ class Node:
         self,
         scheduler: str,
         threads: list[int],
+        gpus: list[Gpu],
         memory: int,
         *,
         interface: str | None = None,
         keys: str | None = None,
         verbose: bool = False,
     ) -> None:
-        """Start a worker for each of `threads`. They share `memory`, unless that is 0."""
-        common = {"scheduler": scheduler, "interface": interface, "keys": keys, "verbose": verbose}
+        """Start a worker for each of `threads` and `gpus`. They share `memory`, unless it is 0."""
+        common: dict[str, Any] = {
+            "scheduler": scheduler,
+            "interface": interface,
+            "keys": keys,
+            "verbose": verbose,
+        }
+        common |= {"memory": memory // (len(threads) + len(gpus))}
         self.processes = [
-            _Process(common | {"threads": count, "memory": memory // len(threads)})
+            _Process(common | {"threads": THREADS_PER_GPU, "gpu": True}, gpu.environment)
+            for gpu in gpus
+        ] + [
+            _Process(common | {"threads": count, "gpu": False}, {"CUDA_VISIBLE_DEVICES": ""})
             for count in threads
         ]
 
@@ -108,23 +123,24 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, default=0)
     # dask-jobqueue adds arguments that are meant for `dask worker`.
     given, _ = parser.parse_known_args()
-    node = Node(
-        given.scheduler,
-        share_threads(given.nthreads),
-        given.memory_limit,
-        interface=given.interface,
-        keys=given.keys,
-        verbose=True,
-    )
     try:
-        # A worker ends without an error when its scheduler has gone.
-        while not any(process.is_dismissed for process in node.processes):
-            node.tend()
-            time.sleep(0.5)
+        gpus = find_gpus()[: given.gpus] if given.gpus else []
+        node = Node(
+            given.scheduler,
+            share_threads(given.nthreads, len(gpus)),
+            gpus,
+            given.memory_limit,
+            interface=given.interface,
+            keys=given.keys,
+            verbose=True,
+        )
+        with closing(node):
+            # A worker ends without an error when its scheduler has gone.
+            while not any(process.is_dismissed for process in node.processes):
+                node.tend()
+                time.sleep(0.5)
     except DscanError as error:
         sys.exit(f"Error: {error}")
-    finally:
-        node.close()
 
 
 if __name__ == "__main__":

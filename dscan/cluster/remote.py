@@ -11,9 +11,10 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from dscan.cluster.work import Readiness, Runner, Work
+from dscan.cluster.work import Limits, Readiness, Resources, Runner, Work
 from dscan.errors import DscanError
 from dscan.system import available_memory
 from dscan.tiles import Rectangle
@@ -95,18 +96,31 @@ def _with_plain_errors(function: Callable[P, T]) -> Callable[P, T]:
     return guarded
 
 
+def resources(limits: Limits) -> Resources:
+    """Of the worker that calls this, or of this machine if none does."""
+    try:
+        worker = get_worker()
+    except ValueError:
+        return Resources(CPU_COUNT, limits.memory or available_memory(), gpu=False)
+    own = worker.memory_manager.memory_limit
+    bounds = [bound for bound in (limits.memory, own and int(own * _SHARE_OF_LIMIT)) if bound]
+    # Nothing else marks a dask-cuda worker: it is of Dask's own class, and has no resources.
+    gpu = any(type(one).__module__.startswith("dask_cuda.") for one in worker.plugins.values())
+    return Resources(
+        worker.state.nthreads, min(bounds, default=0) or available_memory(), gpu and limits.gpus
+    )
+
+
 @_with_plain_errors
-def set_up(feeder: str, work: Work[Any], memory: int | None) -> tuple[Readiness, int, str]:
+def set_up(feeder: str, work: Work[Any], limits: Limits) -> tuple[Readiness, int, str]:
     """The worker's offer, the threads that it has, and a name that people can find it by."""
-    worker = get_worker()
-    limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
-    bounds = [bound for bound in (memory, limit and int(limit * _SHARE_OF_LIMIT)) if bound]
-    runner = work.set_up(threads, min(bounds, default=0) or available_memory())
-    slots = _slots.setdefault(worker.address, OrderedDict())
+    own = resources(limits)
+    runner = work.set_up(own)
+    slots = _slots.setdefault(get_worker().address, OrderedDict())
     slots[feeder] = _Slot(runner)
     while len(slots) > _RUNNERS_KEPT:
         slots.popitem(last=False)[1].release()
-    return runner.readiness, threads, f"process {os.getpid()} on {socket.gethostname()}"
+    return runner.readiness, own.threads, f"process {os.getpid()} on {socket.gethostname()}"
 
 
 @_with_plain_errors

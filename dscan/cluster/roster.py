@@ -48,7 +48,7 @@ class Roster:
         self._cluster.tend(bool(self.ready))
         if self.ready:
             self._idle_since = time.monotonic()
-        elif self.refused and not self.checking:
+        elif self._is_hopeless():
             raise next(reversed(self.refused.values()))[0]
         elif self._idle_since and time.monotonic() - self._idle_since > _PATIENCE_SECONDS:
             logger.info("Waiting for workers. The scan goes on as soon as one is ready.")
@@ -69,7 +69,7 @@ class Roster:
         """Give a worker nothing until it has been checked again."""
         self.remove(address)
         self.refused[address] = error, time.monotonic()
-        if self.ready or self.checking:
+        if not self._is_hopeless():
             self._cluster.warn_once(f"{error} The scan goes on without that worker.")
 
     def blame(self, name: str, error: BaseException) -> BaseException:
@@ -89,6 +89,10 @@ class Roster:
             )
         named.__cause__ = error
         return named
+
+    def _is_hopeless(self) -> bool:
+        everyone = max(1, self._cluster.expected)
+        return not self.ready and not self.checking and len(self.refused) >= everyone
 
     def _update(self, addresses: set[str]) -> None:
         for address in {*self.ready, *self.checking, *self.refused} - addresses:
@@ -112,7 +116,7 @@ class Roster:
             )
             self.refuse(address, DscanError(message))
         else:
-            arguments = self.link.id, self._work, self._cluster.memory
+            arguments = self.link.id, self._work, self._cluster.limits
             self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
 
     def _admit(self, address: str, answer: Pending[Any]) -> None:
@@ -124,6 +128,8 @@ class Roster:
             readiness, threads, place = answer.result()
             self.remove(address)
             worker = self.ready[address] = Worker(address, readiness, f"{address} ({place})")
+            for warning in readiness.warnings:
+                self._cluster.warn_once(f"Worker {worker.name}: {warning}")
             if readiness.memory and readiness.threads < threads:
                 self._cluster.warn_once(
                     f"Worker {worker.name} has memory for {counted(readiness.threads, 'thread')} "

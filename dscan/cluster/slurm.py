@@ -21,7 +21,7 @@ from typing import Any
 import psutil
 
 from dscan.display import counted
-from dscan.errors import DscanError, InputError
+from dscan.errors import GPU_EXTRA, DscanError, InputError
 from dscan.options.cluster import SlurmOptions
 
 logger = logging.getLogger(__name__)
@@ -60,6 +60,8 @@ class Slurm:
             raise InputError(
                 "Slurm needs dscan's slurm extra. In a clone of dscan, run: pip install '.[slurm]'"
             )
+        if any(pool.gpus for pool in self.pools) and submitting and not find_spec("dask_cuda"):
+            raise InputError(f"Jobs with GPUs need dask-cuda and CuPy. {GPU_EXTRA}")
         _job_class()
         if self.interface not in psutil.net_if_addrs():
             raise InputError(

@@ -2,11 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from dscan.tiles import Rectangle
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+class Limits(NamedTuple):
+    """What the user allows each worker."""
+
+    memory: int | None = None
+    gpus: bool = True
+
+
+class Resources(NamedTuple):
+    """What a worker may use."""
+
+    threads: int
+    memory: int
+    gpu: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +35,7 @@ class Readiness:
     memory: int = 0
     """The most that it expects to use; 0 for work that is too light to count."""
     device: str = ""
+    warnings: tuple[str, ...] = ()
     trial_seconds: float = 0.0
     """On a tile that every worker tries, if the work asks for that."""
 
@@ -40,5 +56,5 @@ class Runner(Protocol[T_co]):
 class Work(Protocol[T_co]):
     """It is sent to each worker once."""
 
-    def set_up(self, threads: int, memory: int) -> Runner[T_co]:
+    def set_up(self, resources: Resources) -> Runner[T_co]:
         """Raise a DscanError, with the remedy, if this worker cannot take part."""

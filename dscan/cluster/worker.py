@@ -20,19 +20,25 @@ def _end_with_parent() -> None:
 
 
 async def _serve(
-    scheduler: str, threads: int, memory: int, interface: str | None, keys: str | None
+    scheduler: str, threads: int, memory: int, interface: str | None, keys: str | None, gpu: bool
 ) -> None:
-    security: dict[str, Any] = {"security": shared_security(keys)} if keys else {}
-    async with Worker(
-        scheduler,
-        nthreads=threads,
-        memory_limit=memory,
-        dashboard_address=NO_WEB,
-        death_timeout=120,
+    arguments: dict[str, Any] = {
+        "nthreads": threads,
+        "memory_limit": memory,
+        "dashboard": False,
+        "dashboard_address": NO_WEB,
+        "death_timeout": 120,
+        "security": shared_security(keys) if keys else None,
         **listening(interface),
-        **security,
-    ) as worker:
-        await worker.finished()
+    }
+    if gpu:
+        from dask_cuda import CUDAWorker
+
+        worker = CUDAWorker(scheduler, **arguments)
+    else:
+        worker = Worker(scheduler, **arguments)
+    await worker
+    await worker.finished()
 
 
 def main() -> None:
@@ -40,6 +46,8 @@ def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if not settings.pop("verbose"):
         logging.disable(logging.CRITICAL)
+        # For the process that dask-cuda starts.
+        os.environ["DASK_LOGGING__DISTRIBUTED"] = "critical"
     with dask.config.set(NO_PAGES):
         try:
             asyncio.run(_serve(**settings))

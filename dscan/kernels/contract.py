@@ -1,11 +1,22 @@
 """What every kernel does, whatever it runs on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+SCREEN_SHAPES = {
+    "chi8_paper": (2, 3),
+    "chi8_proportional": (2, 3),
+    "r2_haplotype": (1, 2),
+    "r2_genotype": (1, 3),
+}
+"""The groups of samples and the levels that each screen of screens.h takes."""
+
+BATCH = 32_768
+"""The most candidates that a kernel yields at once."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +57,21 @@ class Operand(Protocol):
     def nbytes(self) -> int: ...
 
 
+class Pairing(NamedTuple):
+    """A tile, as a kernel sees it."""
+
+    a: Any
+    b: Any
+    """Operands."""
+    mask: NDArray[np.int32] | None
+    """A row (start, skip_start, skip_stop, stop) for each variant of `a`, which is paired with
+    those of `b` in [start, stop) but not in [skip_start, skip_stop). None stands for all pairs."""
+    tag: Any = None
+    """The caller's own."""
+
+
 class Kernel(Protocol):
-    """Both methods may be called from several threads at once."""
+    """Its methods may be called from several threads at once."""
 
     @property
     def device(self) -> str:
@@ -55,12 +79,17 @@ class Kernel(Protocol):
 
     def prepare(self, block: Block) -> Operand: ...
 
-    def scan(self, a: Any, b: Any, mask: NDArray[np.int32], screen: Screen) -> Iterator[Candidates]:
-        """Yield, in batches of bounded size, the masked pairs of two operands that may be hits.
+    def scan(
+        self, tiles: Iterable[Pairing], screen: Screen
+    ) -> Iterator[tuple[Pairing, Candidates]]:
+        """Yield, in batches, the masked pairs that may be hits. It may take tiles well ahead.
 
         A pair whose statistic reaches the threshold is yielded exactly once, with exact counts.
         So may be pairs just below it, and pairs whose statistic is undefined.
-
-        `mask` has a row (start, skip_start, skip_stop, stop) for each variant of `a`, which is
-        paired with those of `b` in [start, stop) but not in [skip_start, skip_stop).
         """
+
+    def free_memory(self) -> int | None:
+        """The room for operands on the device; None if they lie in the host's memory."""
+
+    def release(self) -> None:
+        """Give the memory of operands that are gone back to the device's other users."""

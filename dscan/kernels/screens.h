@@ -8,9 +8,11 @@
 #if defined(__CUDACC__)
 #define DSCAN_INLINE __device__ __forceinline__
 #define DSCAN_UNROLL _Pragma("unroll")
+#define DSCAN_SQRT sqrt
 #else
 #define DSCAN_INLINE inline __attribute__((always_inline))
 #define DSCAN_UNROLL _Pragma("GCC unroll 16")
+#define DSCAN_SQRT __builtin_sqrt
 #endif
 
 namespace dscan {
@@ -18,7 +20,7 @@ namespace dscan {
 // Each screen below bounds its rounding error on the square root of its statistic by `scale`
 // times a few dozen float32 roundings of 6e-8. This lowers the root by well over that.
 DSCAN_INLINE float lowered(double threshold, double scale) {
-  const double root = __builtin_sqrt(threshold) * (1 - 1e-5) - 1e-5 * scale;
+  const double root = DSCAN_SQRT(threshold) * (1 - 1e-5) - 1e-5 * scale;
   return root > 0 ? static_cast<float>(root * root) : 0.0f;
 }
 
@@ -31,7 +33,7 @@ struct Chi8Screen {
   float cutoff;
 
   DSCAN_INLINE Chi8Screen(double threshold, double samples)
-      : cutoff(lowered(threshold, __builtin_sqrt(samples + 18))) {}
+      : cutoff(lowered(threshold, DSCAN_SQRT(samples + 18))) {}
 
   template <class F>
   DSCAN_INLINE F operator()(const F (&table)[2][3][3], const F (&n)[2]) const {
@@ -115,18 +117,26 @@ struct GenotypeR2Screen {
   }
 };
 
-// Calls visit(name, Tag<Screen>) for every screen: the one list of them.
+// The screens by the names that contract.py gives them.
+namespace screens {
+using chi8_paper = Chi8Screen<false>;
+using chi8_proportional = Chi8Screen<true>;
+using r2_haplotype = HaplotypeR2Screen;
+using r2_genotype = GenotypeR2Screen;
+}  // namespace screens
+
 template <class Screen>
 struct Tag {
   using Type = Screen;
 };
 
+// Calls visit(name, Tag<Screen>) for every screen.
 template <class Visit>
 DSCAN_INLINE void for_each_screen(Visit&& visit) {
-  visit("chi8_paper", Tag<Chi8Screen<false>>{});
-  visit("chi8_proportional", Tag<Chi8Screen<true>>{});
-  visit("r2_haplotype", Tag<HaplotypeR2Screen>{});
-  visit("r2_genotype", Tag<GenotypeR2Screen>{});
+  visit("chi8_paper", Tag<screens::chi8_paper>{});
+  visit("chi8_proportional", Tag<screens::chi8_proportional>{});
+  visit("r2_haplotype", Tag<screens::r2_haplotype>{});
+  visit("r2_genotype", Tag<screens::r2_genotype>{});
 }
 
 }  // namespace dscan

@@ -1,9 +1,10 @@
 """Where a scan runs. These options never change its rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from dscan.errors import InputError
-from dscan.options.declare import FILE, LINES, PATH, SIZE, Options, option, pattern, whole
+from dscan.options.declare import FILE, LINES, PATH, SIZE, Kind, Options, option, pattern, whole
 
 _NAME = pattern("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
 _ADDRESS = pattern(
@@ -14,13 +15,29 @@ _ADDRESS = pattern(
 _WALLTIME = pattern("TIME", 'a Slurm time such as "12:00:00"', r"(\d+-)?\d+(:\d+){0,2}")
 
 
+def _gpus(value: Any) -> str | None:
+    words = value if isinstance(value, list | tuple) else str(value).lower().split(",")
+    written = [str(word).strip() for word in words] or ["none"]
+    if written in (["auto"], ["none"]):
+        return written[0]
+    if not all(word.isascii() and word.isdigit() for word in written):
+        return None
+    return ",".join(dict.fromkeys(str(int(word)) for word in written))
+
+
+_GPUS = Kind(str, "auto|none|0,1", "auto, none, or the GPUs' numbers such as 0,1", _gpus)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ClusterOptions(Options):
     threads: int | None = option(
         None, whole(1), "Threads to compute on. By default, every core that dscan may use."
     )
+    gpus: str | None = option(
+        None, _GPUS, "Which GPUs to use, by their numbers from 0. By default, all that work."
+    )
     workers: int | None = option(
-        None, whole(1), "Processes to share the threads among. By default, one for every 16."
+        None, whole(1), "CPU processes to share the threads among. By default, one for every 16."
     )
     memory: int | None = option(
         None, SIZE, "The most memory that each worker may use, such as 8GB."

@@ -12,7 +12,7 @@ from dscan.results.arrow import from_numpy, from_text
 from dscan.results.schema import LABELS
 from dscan.scans.design import Columns
 from dscan.scans.packing import Packing
-from dscan.scans.pairs import Loci, Spans
+from dscan.scans.pairs import Ends, Loci, Spans
 from dscan.scans.selection import Status
 from dscan.store.reader import StoreReader
 
@@ -23,6 +23,7 @@ class LoadedBlock:
 
     number: int
     loci: Loci
+    ends: Ends
     used: NDArray[np.bool_]
     """Which of `loci` the fields below hold."""
     operand: Operand | None
@@ -47,9 +48,11 @@ def load_block(
             packing.block(store.calls(packing.planes, rows[used]), int(used.sum()))
         )
     store.check_unchanged()
+    loci = Loci(rows, contig.astype(np.int64), position, variants["rank"])
     return LoadedBlock(
         number,
-        Loci(rows, contig.astype(np.int64), position, variants["rank"]),
+        loci,
+        loci.ends(),
         used,
         operand,
         {

@@ -25,6 +25,9 @@ class Cache:
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
         self._loading: dict[Hashable, Future[Any]] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
     def get(self, key: Hashable, load: Callable[[], T]) -> T:
         value: T
         with self._lock:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.calls import Bits, count
-from dscan.cluster.work import Readiness
+from dscan.cluster.work import Readiness, Resources
 from dscan.scans.access import Access
 from dscan.scans.memory import Needs
 from dscan.store.layout import plane_chunk
@@ -80,7 +80,8 @@ class CensusWork:
         ]
         return Grid(rows).without(Ranges())
 
-    def set_up(self, threads: int, memory: int) -> "CensusRunner":
+    def set_up(self, resources: Resources) -> "CensusRunner":
+        threads, memory, _ = resources
         # If memory is too small, it is for the scan to say how much it needs, which is more.
         return CensusRunner(self, _NEEDS.fit(threads, max(memory, _NEEDS.least)).threads)
 

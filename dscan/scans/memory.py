@@ -5,12 +5,22 @@ from dataclasses import dataclass
 
 from dscan.display import size
 from dscan.errors import InputError
+from dscan.scans.ahead import READERS
 
 BASE_BYTES = 260_000_000
 """Python with Dask, Zarr and Arrow loaded, and what their allocators keep."""
 
 PANEL_VARIANTS = 32_768
 """With so many to pair each partner with, a core reads under 10 MB a second."""
+
+LOCI_BYTES = 256
+"""What the host keeps for each variant of a cached block: its locus, labels and padding."""
+
+# CuPy, the compiler and CUDA's context, on the host. This is an allowance, not a measurement.
+_GPU_BASE_BYTES = 700_000_000
+_GPU_IN_CORES = 200
+# The rest is for candidates, and for blocks that are loading or are held by a launch.
+_SHARE_OF_DEVICE = 0.7
 
 # Enough for every block of a small study, which is then read only once.
 _ROOMY_CACHE = 256 << 20
@@ -29,7 +39,10 @@ class Budget:
 class Needs:
     """In bytes, at worst."""
 
+    base: int = BASE_BYTES
     thread: int
+    loading: int = 0
+    """The part of `thread` that is for loading a block."""
     block: int = 0
     blocks: int = 0
     """How many there are."""
@@ -38,7 +51,7 @@ class Needs:
 
     @property
     def least(self) -> int:
-        return BASE_BYTES + self.thread + 3 * self.block
+        return self.base + self.thread + 3 * self.block
 
     def check(self, memory: int) -> None:
         if memory < self.least:
@@ -51,7 +64,7 @@ class Needs:
     def fit(self, threads: int, memory: int) -> Budget:
         """As many of `threads` as `memory` allows, and then as tall a panel."""
         self.check(memory)
-        room = memory - BASE_BYTES - 2 * self.block
+        room = memory - self.base - 2 * self.block
         threads = min(threads, room // (self.thread + self.block))
         spare = room - threads * (self.thread + self.block)
         # Beside the panel, each thread has a partner, and one more is on its way out.
@@ -64,4 +77,25 @@ class Needs:
         )
         holds_all = cache == self.blocks * self.block
         height = self.panel if holds_all else min(self.panel, cache // self.block - passing)
-        return Budget(threads, height, cache, BASE_BYTES + threads * self.thread + cache)
+        return Budget(threads, height, cache, self.base + threads * self.thread + cache)
+
+    def fit_gpu(self, threads: int, memory: int, device_memory: int, block_size: int) -> Budget:
+        """The cache is on the device, and each thread has readers that load ahead of it."""
+        on_host = block_size * LOCI_BYTES
+        host = Needs(
+            base=self.base + _GPU_BASE_BYTES,
+            thread=self.thread + READERS * self.loading,
+            block=on_host,
+        )
+        threads = host.fit(threads, memory).threads
+        fixed = host.base + threads * host.thread
+        room = int(device_memory * _SHARE_OF_DEVICE) // self.block
+        if room < 2:
+            raise InputError(
+                f"The GPU has {size(device_memory)} free, and this scan needs "
+                f"{size(2 * self.block / _SHARE_OF_DEVICE)}. Free it, or give --gpus none."
+            )
+        kept = min(self.blocks, room, (memory - fixed) // on_host)
+        passing = 0 if kept == self.blocks else threads * (READERS + 2)
+        height = max(1, min(_GPU_IN_CORES * self.panel, kept - passing))
+        return Budget(threads, height, kept * self.block, fixed + kept * on_host)

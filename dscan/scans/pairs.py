@@ -27,6 +27,20 @@ class Loci(NamedTuple):
     rank: Whole
     """Only differences within a contig have a meaning."""
 
+    def ends(self) -> "Ends":
+        first, last = (Locus(*(int(column[place]) for column in self)) for place in (0, -1))
+        return first, last
+
+
+class Locus(NamedTuple):
+    row: int
+    contig: int
+    position: int
+    rank: int
+
+
+Ends = tuple[Locus, Locus]
+
 
 @dataclass(frozen=True, kw_only=True)
 class PairRule:
@@ -40,6 +54,28 @@ class PairRule:
     ld_width: int = 0
     window_bases: int | None = None
     window_ranks: int | None = None
+
+    def covers(self, a: Ends, b: Ends) -> bool:
+        """Whether every pair of two blocks is certainly tested. It costs far less than `spans`."""
+        if not (a[0].row in self.a and a[1].row in self.a):
+            return False
+        if not (b[0].row in self.b and b[1].row in self.b):
+            return False
+        if a[1].row < b[0].row:
+            (first, before), (after, last) = a, b
+        elif a[0].row >= self.b.stop:
+            (first, before), (after, last) = b, a
+        else:
+            return False
+        if before.contig == after.contig and after.rank - before.rank <= self.ld_width:
+            return False
+        return all(
+            reach is None or (first.contig == last.contig and distance <= reach)
+            for reach, distance in (
+                (self.window_bases, last.position - first.position),
+                (self.window_ranks, last.rank - first.rank),
+            )
+        )
 
     def spans(self, a: Loci, b: Loci) -> Spans:
         """The partners among `b` of each of `a`. Either may be any part of the scan's variants."""

@@ -12,9 +12,10 @@ import dask.config
 import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
-from dask.system import CPU_COUNT
 
 from dscan.cluster.connect import Venue
+from dscan.cluster.remote import resources
+from dscan.cluster.work import Limits
 from dscan.display import Facts, as_html, as_text, counted
 from dscan.options import ScanOptions
 from dscan.progress import Reporter
@@ -26,11 +27,11 @@ from dscan.scans.importing import import_source, source_at
 from dscan.scans.job import SCANS, Job, make_job
 from dscan.scans.pairs import count_pairs
 from dscan.scans.run import take_census
-from dscan.scans.task import BlockSource, TileJob, TileScanner
+from dscan.scans.scanner import TileScanner
+from dscan.scans.task import BlockSource, TileJob
 from dscan.scans.variant_table import VariantTable, write_variants
 from dscan.storage import Folder, LocalFolder
 from dscan.store.reader import StoreReader
-from dscan.system import available_memory
 from dscan.tiles import Ranges, Rectangle
 from dscan.tiles.subsets import partition
 
@@ -42,15 +43,14 @@ if TYPE_CHECKING:
 class _Shared:
     """What every partition needs. It is one key of the graph, so a worker gets it once."""
 
-    def __init__(self, job: TileJob, access: Access, variants: bytes, memory: int | None) -> None:
-        self._job, self._access, self._variants, self._memory = job, access, variants, memory
+    def __init__(self, job: TileJob, access: Access, variants: bytes, limits: Limits) -> None:
+        self._job, self._access, self._variants, self._limits = job, access, variants, limits
 
     def scan(self, tiles: Rectangle) -> "pandas.DataFrame":
         store = self._access.open_store()
         batches: list[pa.RecordBatch] = []
         with closing(VariantTable(pa.BufferReader(self._variants))) as variants:
-            memory = self._memory or available_memory()
-            blocks = BlockSource(self._job, store, variants, CPU_COUNT, memory)
+            blocks = BlockSource(self._job, store, variants, resources(self._limits))
             while tiles:
                 panel, tiles = tiles.split_rows(blocks.budget.height)
                 batches += TileScanner(blocks).hits(panel)
@@ -158,5 +158,5 @@ def make_plan(
         job.tiles.needs.check(venue.options.memory)
     variants = io.BytesIO()
     write_variants(variants, census._replace(counts={}), design, job.tiles.block_size)
-    shared = _Shared(job.tiles, access, variants.getvalue(), venue.options.memory)
+    shared = _Shared(job.tiles, access, variants.getvalue(), venue.limits)
     return Plan(job, design, store, shared, partitions)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dscan.cluster.connect import Cluster
 from dscan.cluster.feeder import feed, survey
 from dscan.cluster.slurm import Slurm
-from dscan.cluster.work import Readiness
+from dscan.cluster.work import Readiness, Resources
 from dscan.display import Facts, as_html, as_text, counted, duration, size
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
@@ -20,7 +20,7 @@ from dscan.results.parts import write_part
 from dscan.results.schema import hit_schema
 from dscan.results.summary import describe_devices, describe_study
 from dscan.scans.job import Job
-from dscan.scans.task import TileScanner
+from dscan.scans.scanner import TileScanner
 from dscan.scans.work import TileRunner, TileWork
 from dscan.storage import Folder
 from dscan.tiles import Ranges, Rectangle, Tile
@@ -78,8 +78,8 @@ class _SampleWork:
     work: TileWork
     trial: Tile
 
-    def set_up(self, threads: int, memory: int) -> "_Sampler":
-        return _Sampler(self.work.set_up(threads, memory), self.trial)
+    def set_up(self, resources: Resources) -> "_Sampler":
+        return _Sampler(self.work.set_up(resources), self.trial)
 
 
 class _Sampler:

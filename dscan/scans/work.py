@@ -5,12 +5,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dscan.cluster.work import Readiness
+from dscan.cluster.work import Readiness, Resources
 from dscan.results.manifest import Names
 from dscan.results.schema import BEST_FIRST
 from dscan.results.sink import Delivery, HitSink
 from dscan.scans.access import Access
-from dscan.scans.task import BlockSource, TileJob, TileScanner
+from dscan.scans.scanner import TileScanner
+from dscan.scans.task import BlockSource, TileJob
 from dscan.scans.variant_table import VariantTable
 from dscan.storage import Folder
 from dscan.tiles import Rectangle
@@ -28,23 +29,24 @@ class TileWork:
     access: Access
     folder: Folder
 
-    def set_up(self, threads: int, memory: int) -> "TileRunner":
-        return TileRunner(self, threads, memory)
+    def set_up(self, resources: Resources) -> "TileRunner":
+        return TileRunner(self, resources)
 
 
 class TileRunner:
-    def __init__(self, work: TileWork, threads: int, memory: int) -> None:
+    def __init__(self, work: TileWork, resources: Resources) -> None:
         self._work, self._names = work, Names(work.job.id)
         store = work.access.open_store()
         work.access.check_result()
         self._variants = VariantTable(work.folder.open(self._names.variants))
-        self.blocks = BlockSource(work.job, store, self._variants, threads, memory)
+        self.blocks = BlockSource(work.job, store, self._variants, resources)
         budget = self.blocks.budget
         self.readiness = Readiness(
             threads=budget.threads,
             height=budget.height,
             memory=budget.total,
             device=self.blocks.kernel.device,
+            warnings=tuple(self.blocks.warnings),
         )
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> TaskResult:

@@ -1,21 +1,20 @@
 """The SIMD kernels, behind the kernel contract."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dscan.errors import InputError
-from dscan.kernels.contract import Block, Candidates, Screen
+from dscan.kernels.contract import BATCH, Block, Candidates, Pairing, Screen
 from dscan.native import native
-
-BATCH = 32_768
 
 
 class CpuOperand(NamedTuple):
     packed: native.Operand
+    variants: int
     table_shape: tuple[int, int, int]
 
     @property
@@ -41,11 +40,28 @@ class CpuKernel:
         return f"cpu ({self.instruction_set})"
 
     def prepare(self, block: Block) -> CpuOperand:
-        levels = block.groups[0].shape[0]
+        levels, variants, _ = block.groups[0].shape
         packed = native.Operand(block.groups, block.sizes)
-        return CpuOperand(packed, (len(block.groups), levels, levels))
+        return CpuOperand(packed, variants, (len(block.groups), levels, levels))
+
+    def free_memory(self) -> None:
+        return None
+
+    def release(self) -> None:
+        pass
 
     def scan(
+        self, tiles: Iterable[Pairing], screen: Screen
+    ) -> Iterator[tuple[Pairing, Candidates]]:
+        for tile in tiles:
+            mask = tile.mask
+            if mask is None:
+                mask = np.zeros((tile.a.variants, 4), np.int32)
+                mask[:, 3] = tile.b.variants
+            for candidates in self._scan(tile.a, tile.b, mask, screen):
+                yield tile, candidates
+
+    def _scan(
         self, a: CpuOperand, b: CpuOperand, mask: NDArray[np.int32], screen: Screen
     ) -> Iterator[Candidates]:
         cursor = 0

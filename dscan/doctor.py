@@ -1,0 +1,65 @@
+"""What `dscan doctor` finds: the software, and each device's kernels with their speed."""
+
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from typing import NamedTuple
+
+from dask.system import CPU_COUNT
+
+from dscan.cluster.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus, try_kernels
+from dscan.display import Facts, counted, size
+from dscan.errors import DscanError
+from dscan.kernels import CpuKernel
+from dscan.kernels.contract import SCREEN_SHAPES
+from dscan.kernels.trial import measure
+from dscan.system import available_memory
+from dscan.version import __version__
+
+_PACKAGES = ("dask", "distributed", "zarr", "pyarrow", "numpy")
+_EXTRAS = ("cupy-cuda12x", "cupy-cuda13x", "cupy", "dask-cuda", "s3fs", "dask-jobqueue")
+_UNIT = "pairs x samples a second"
+
+
+class Finding(NamedTuple):
+    title: str
+    facts: Facts
+    is_well: bool = True
+
+
+def examine() -> Iterator[Finding]:
+    yield Finding(
+        f"dscan {__version__} on Python {platform.python_version()}, {platform.machine()}",
+        [("Packages", _versions(_PACKAGES)), ("Extras", _versions(_EXTRAS) or "none")],
+    )
+    kernel = CpuKernel()
+    yield Finding(
+        f"{kernel.device}, {counted(CPU_COUNT, 'core')}, {size(available_memory())} free",
+        [(screen, f"{measure(kernel, screen):.2g} {_UNIT} on a core") for screen in SCREEN_SHAPES],
+    )
+    try:
+        yield from map(_examine_gpu, find_gpus())
+        check_dask_cuda()
+    except DscanError as error:
+        yield Finding("No GPU is used", [("Cause", str(error))], isinstance(error, NoDriver))
+
+
+def _examine_gpu(gpu: Gpu) -> Finding:
+    try:
+        trials = try_kernels(gpu, SCREEN_SHAPES)
+    except DscanError as error:
+        return Finding(str(gpu), [("FAILED", str(error))], False)
+    facts = []
+    for trial in trials:
+        fastest = max(other["speed"] for other in trials if other["screen"] == trial["screen"])
+        verdict = f"matches the CPU, {trial['speed']:.2g} {_UNIT}"
+        verdict += " (used)" * (trial["speed"] == fastest)
+        label = f"{trial['screen']}, {trial['engine']}"
+        facts.append((label, f"FAILED: {trial['fault']}" if trial["fault"] else verdict))
+    return Finding(str(gpu), facts, not any(trial["fault"] for trial in trials))
+
+
+def _versions(names: tuple[str, ...]) -> str:
+    return ", ".join(
+        f"{name} {found.version}" for name in names for found in metadata.distributions(name=name)
+    )

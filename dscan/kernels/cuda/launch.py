@@ -1,0 +1,118 @@
+"""One launch of scan.cu over several tiles."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.kernels.contract import BATCH, SCREEN_SHAPES, Candidates, Pairing, Screen
+from dscan.kernels.cuda.device import Device
+from dscan.kernels.cuda.program import ALIGNMENT, THREADS, Program
+
+CAPACITY = 1 << 18
+"""Candidates that one launch can return. It is at least the pairs of the smallest piece."""
+
+_TILE_WORDS = 14
+
+
+class Piece(NamedTuple):
+    """Variants of a tile's two operands."""
+
+    tile: Pairing
+    first_a: int
+    stop_a: int
+    first_b: int
+    stop_b: int
+
+    @property
+    def pairs(self) -> int:
+        return (self.stop_a - self.first_a) * (self.stop_b - self.first_b)
+
+    def cut(self, pairs: int) -> list["Piece"]:
+        """Into pieces of at most `pairs`, or of the least size."""
+        height, width = self.stop_a - self.first_a, self.stop_b - self.first_b
+        if self.pairs <= pairs or max(height, width) <= ALIGNMENT:
+            return [self]
+        half = -(-max(height, width) // (2 * ALIGNMENT)) * ALIGNMENT
+        if height >= width:
+            middle = self.first_a + half
+            halves = self._replace(stop_a=middle), self._replace(first_a=middle)
+        else:
+            middle = self.first_b + half
+            halves = self._replace(stop_b=middle), self._replace(first_b=middle)
+        return [piece for one in halves for piece in one.cut(pairs)]
+
+
+class Lane:
+    """A queue with its own buffer for candidates. It runs one launch at a time."""
+
+    def __init__(self, device: Device, engine: str, screen: Screen) -> None:
+        self._device, self._engine, self._screen = device, engine, screen
+        groups, levels = SCREEN_SHAPES[screen.name]
+        self._table = groups, levels, levels
+        self._queue = device.queue()
+        self._found = device.empty((CAPACITY, 3 + groups * levels * levels))
+        self._plan: Any = None
+        self.pieces: list[Piece] = []
+        """Those of the launch. They keep its operands on the device while it runs."""
+
+    def start(self, pieces: list[Piece]) -> None:
+        missing = any(piece.tile.a.has_missing or piece.tile.b.has_missing for piece in pieces)
+        program = Program(self._engine, self._screen.name, missing)
+        function = self._device.function(program.source, "scan")
+        patch_a, patch_b, _ = program.patch
+        patches = max(
+            -(-(stop_a - first_a) // patch_a) * -(-(stop_b - first_b) // patch_b)
+            for _, first_a, stop_a, first_b, stop_b in pieces
+        )
+        _, sizes, steps = pieces[0].tile.a.shape
+        self.pieces, self._plan = pieces, self._queue.upload(_plan(pieces))
+        self._queue.launch(
+            function,
+            (patches, len(pieces)),
+            THREADS,
+            self._plan,
+            self._found,
+            np.uint32(len(self._found)),
+            *map(np.int32, (steps[0], sum(steps), sizes[0], sizes[-1])),
+            np.float64(self._screen.threshold),
+        )
+
+    def wait(self) -> None:
+        self._queue.wait()
+
+    def finish(self) -> tuple[int, NDArray[np.int32] | None]:
+        """How many candidates there are, and their records; None if they did not all fit."""
+        self.wait()
+        count = int(self._queue.download(self._plan[:1])[0])
+        if count > len(self._found):
+            return count, None
+        if not count:
+            return 0, np.empty((0, 3), np.int32)
+        return count, self._queue.download(self._found[:count])
+
+    def by_tile(
+        self, pieces: list[Piece], records: NDArray[np.int32]
+    ) -> Iterator[tuple[Pairing, Candidates]]:
+        records = records[np.argsort(records[:, 0], kind="stable")]
+        numbers, starts = np.unique(records[:, 0], return_index=True)
+        for number, own in zip(numbers.tolist(), np.split(records, starts)[1:], strict=True):
+            for start in range(0, len(own), BATCH):
+                some = own[start : start + BATCH]
+                counts = some[:, 3:].reshape(-1, *self._table)
+                yield pieces[number].tile, Candidates(some[:, 1], some[:, 2], counts)
+
+
+def _plan(pieces: list[Piece]) -> NDArray[np.int32]:
+    words, masks = [0, 0], []
+    end = 1 + len(pieces) * _TILE_WORDS // 2
+    for tile, first_a, stop_a, first_b, stop_b in pieces:
+        mask = 0
+        if tile.mask is not None:
+            # The kernel adds a variant's place in its operand, not in the piece.
+            mask, end = end - first_a, end + stop_a - first_a
+            masks.append(tile.mask[first_a:stop_a].ravel())
+        has_mask = tile.mask is not None
+        words += (*tile.a.side, first_a, stop_a, *tile.b.side, first_b, stop_b, has_mask, mask)
+    return np.concatenate([np.array(words, np.int64).view(np.int32), *masks], dtype=np.int32)

@@ -1,0 +1,266 @@
+// Counts and screens the pairs of many tiles in one launch.
+//
+// A thread block takes a patch of one tile, and steps through the samples 256 at a time. Each
+// thread keeps every count of its own few pairs in registers, so it can screen them alone.
+//
+// program.py defines DSCAN_SCREEN; DSCAN_TENSOR, for the tensor cores in place of __popc;
+// DSCAN_MISSING, to count a plane of missing calls too; and the shape of a patch.
+#include "dscan/kernels/cuda/ptx.cuh"
+#include "dscan/kernels/screens.h"
+
+namespace dscan {
+
+using Screen = screens::DSCAN_SCREEN;
+constexpr bool kTensor = DSCAN_TENSOR, kMissing = DSCAN_MISSING;
+constexpr int G = Screen::kGroups, L = Screen::kLevels, P = L - 1, kPlanes = P + kMissing;
+
+constexpr int kThreads = 256, kStages = 3;
+constexpr int kPatchA = DSCAN_PATCH_A, kPatchB = DSCAN_PATCH_B, kVariants = kPatchA + kPatchB;
+constexpr int kWarpsA = DSCAN_WARPS_A, kWarpsB = kThreads / 32 / kWarpsA;
+// A warp's share of the patch, in fragments of 16 by 8 pairs.
+constexpr int M = kPatchA / kWarpsA / 16, N = kPatchB / kWarpsB / 8;
+static_assert(M * 16 * kWarpsA == kPatchA && N * 8 * kWarpsB == kPatchB, "warps fill the patch");
+
+// launch.py writes these two.
+struct Side {
+  const uint4* bits;  // [step][plane][padded variant][256 bits]; one group's steps, then the next's
+  const int* totals;  // [padded variant][group][plane]; always with the plane of missing calls
+  long long padded, planes;
+  long long first, stop;  // The variants to scan. `first` is a multiple of every patch size.
+};
+
+struct Tile {
+  Side a, b;
+  long long has_mask;  // Without one, every pair is wanted.
+  long long mask;      // plan[mask + a] is the span of variant a.
+};
+
+struct Shared {
+  uint4 bits[kStages][kPlanes][2 * kVariants];  // The variants of a, and then those of b.
+  int totals[kVariants][G][L];
+  float cutoff;
+};
+
+// [fragment row][fragment column][plane of a][plane of b][pair], with pairs as mma_and_popc has.
+using Products = int[M][N][kPlanes][kPlanes][4];
+
+// Feeds the stages. Neighbouring threads copy neighbouring 16 bytes.
+class Loader {
+ public:
+  DSCAN_INLINE Loader(Shared& shared, const Tile& tile, int first_a, int first_b, int steps)
+      : shared_(shared), steps_left_(steps) {
+    DSCAN_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      const int piece = round * kThreads + threadIdx.x;
+      const bool is_a = piece < 2 * kPatchA, is_idle = piece >= 2 * kVariants;
+      const Side& side = is_a ? tile.a : tile.b;
+      from_[round] = side.bits + (is_a ? 2 * first_a + piece : 2 * (first_b - kPatchA) + piece);
+      stride_[round] = 2 * static_cast<int>(side.padded);
+      planes_[round] = is_idle ? 0 : static_cast<int>(side.planes);
+      // A block without missing calls has no plane for them.
+      for (int stage = 0; kMissing && planes_[round] == P && stage < kStages; ++stage) {
+        shared.bits[stage][kPlanes - 1][piece] = uint4{0, 0, 0, 0};
+      }
+    }
+  }
+
+  DSCAN_INLINE void start_next(int stage) {
+    if (steps_left_-- > 0) {
+      DSCAN_UNROLL
+      for (int round = 0; round < kRounds; ++round) {
+        DSCAN_UNROLL
+        for (int plane = 0; plane < kPlanes; ++plane) {
+          if (plane >= planes_[round]) continue;
+          start_copy(&shared_.bits[stage][plane][round * kThreads + threadIdx.x], from_[round]);
+          from_[round] += stride_[round];
+        }
+      }
+    }
+    // Even an empty group, so that the wait for a stage always counts back by the same number.
+    end_copy_group();
+  }
+
+ private:
+  static constexpr int kRounds = (2 * kVariants + kThreads - 1) / kThreads;
+  Shared& shared_;
+  int steps_left_;
+  const uint4* from_[kRounds];
+  int stride_[kRounds], planes_[kRounds];
+};
+
+// Where a thread's pairs lie in the patch.
+struct Place {
+  int g, t, warp_a, warp_b;
+
+  DSCAN_INLINE Place()
+      : g(threadIdx.x % 32 / 4),
+        t(threadIdx.x % 4),
+        warp_a(threadIdx.x / 32 % kWarpsA * M * 16),
+        warp_b(threadIdx.x / 32 / kWarpsA * N * 8) {}
+
+  DSCAN_INLINE int a(int m, int half) const { return warp_a + 16 * m + 8 * half + g; }
+  DSCAN_INLINE int b(int n, int odd) const { return warp_b + 8 * n + 2 * t + odd; }
+};
+
+using Stage = uint4[kPlanes][2 * kVariants];
+
+DSCAN_INLINE uint2 quarter(const Stage& stage, int plane, int variant, int which) {
+  return reinterpret_cast<const uint2*>(stage[plane])[4 * variant + which];
+}
+
+// Each load is of 256 consecutive bytes over the warp, which no two banks share.
+DSCAN_INLINE void count_on_tensor_cores(const Stage& stage, const Place& at, Products& products) {
+  uint2 columns[N][kPlanes];
+  DSCAN_UNROLL
+  for (int i = 0; i < N * kPlanes; ++i) {
+    const int n = i / kPlanes, q = i % kPlanes;
+    columns[n][q] = quarter(stage, q, kPatchA + at.warp_b + 8 * n + at.g, at.t);
+  }
+  DSCAN_UNROLL
+  for (int i = 0; i < M * kPlanes; ++i) {
+    const int m = i / kPlanes, p = i % kPlanes;
+    const uint2 row = quarter(stage, p, at.a(m, 0), at.t);
+    const uint2 row8 = quarter(stage, p, at.a(m, 1), at.t);
+    DSCAN_UNROLL
+    for (int j = 0; j < N * kPlanes; ++j) {
+      const int n = j / kPlanes, q = j % kPlanes;
+      mma_and_popc(products[m][n][p][q], row, row8, columns[n][q]);
+    }
+  }
+}
+
+DSCAN_INLINE void count_with_popc(const Stage& stage, const Place& at, Products& products) {
+#pragma unroll 1
+  for (int which = 0; which < 4; ++which) {
+    uint2 columns[N][kPlanes][2];
+    DSCAN_UNROLL
+    for (int i = 0; i < N * kPlanes * 2; ++i) {
+      const int n = i / 2 / kPlanes, q = i / 2 % kPlanes, odd = i % 2;
+      columns[n][q][odd] = quarter(stage, q, kPatchA + at.b(n, odd), which);
+    }
+    DSCAN_UNROLL
+    for (int i = 0; i < M * kPlanes * 2; ++i) {
+      const int m = i / 2 / kPlanes, p = i / 2 % kPlanes, half = i % 2;
+      const uint2 row = quarter(stage, p, at.a(m, half), which);
+      DSCAN_UNROLL
+      for (int j = 0; j < N * kPlanes * 2; ++j) {
+        const int n = j / 2 / kPlanes, q = j / 2 % kPlanes, odd = j % 2;
+        const uint2 column = columns[n][q][odd];
+        products[m][n][p][q][2 * half + odd] += __popc(row.x & column.x) + __popc(row.y & column.y);
+      }
+    }
+  }
+}
+
+// One group's table, from the products of the levels above 0 and the margins. Returns its total.
+DSCAN_INLINE int make_table(const int (&products)[kPlanes][kPlanes][4], int pair,
+                            const int (&totals_a)[L], const int (&totals_b)[L], int size,
+                            int (&table)[L][L]) {
+  constexpr int kGone = kPlanes - 1;
+  const int n = kMissing ? size - totals_a[P] - totals_b[P] + products[kGone][kGone][pair] : size;
+  table[0][0] = n;
+  DSCAN_UNROLL
+  for (int q = 0; q < P; ++q) {
+    table[0][q + 1] = totals_b[q] - (kMissing ? products[kGone][q][pair] : 0);
+    table[0][0] -= table[0][q + 1];
+  }
+  DSCAN_UNROLL
+  for (int p = 0; p < P; ++p) {
+    table[p + 1][0] = totals_a[p] - (kMissing ? products[p][kGone][pair] : 0);
+    DSCAN_UNROLL
+    for (int q = 0; q < P; ++q) {
+      table[p + 1][q + 1] = products[p][q][pair];
+      table[p + 1][0] -= products[p][q][pair];
+      table[0][q + 1] -= products[p][q][pair];
+    }
+    table[0][0] -= table[p + 1][0];
+  }
+  return n;
+}
+
+// Whether variant `a` is paired with any of b's from `first` to before `stop`.
+DSCAN_INLINE bool is_wanted(const int4* plan, const Tile& tile, int a, int first, int stop) {
+  stop = min(stop, static_cast<int>(tile.b.stop));
+  if (a >= tile.a.stop) return false;
+  if (!tile.has_mask) return first < stop;
+  const int4 span = plan[tile.mask + a];
+  first = max(first, span.x);
+  stop = min(stop, span.w);
+  return first < stop && (first < span.y || stop > span.z);
+}
+
+}  // namespace dscan
+
+// `plan` is 16 bytes that start with the count of candidates, a Tile for each blockIdx.y, and the
+// masks. Candidates beyond `capacity` are counted but not written, so that the host can try again.
+extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
+    scan(int4* plan, int* candidates, unsigned capacity, int first_steps, int steps, int first_size,
+         int last_size, double threshold) {
+  using namespace dscan;
+  __shared__ Shared shared;
+
+  const Tile& tile = reinterpret_cast<const Tile*>(plan + 1)[blockIdx.y];
+  const int across = (static_cast<int>(tile.b.stop - tile.b.first) + kPatchB - 1) / kPatchB;
+  const int first_a = static_cast<int>(tile.a.first) + blockIdx.x / across * kPatchA;
+  const int first_b = static_cast<int>(tile.b.first) + blockIdx.x % across * kPatchB;
+  const int my_a = first_a + threadIdx.x % kPatchA;
+  if (!__syncthreads_or(is_wanted(plan, tile, my_a, first_b, first_b + kPatchB))) return;
+
+  Loader loader(shared, tile, first_a, first_b, steps);
+  DSCAN_UNROLL
+  for (int stage = 0; stage < kStages - 1; ++stage) loader.start_next(stage);
+  for (int i = threadIdx.x; i < kVariants * G * L; i += kThreads) {
+    shared.totals[i / (G * L)][i / L % G][i % L] =
+        i < kPatchA * G * L ? tile.a.totals[first_a * G * L + i]
+                            : tile.b.totals[(first_b - kPatchA) * G * L + i];
+  }
+  // Once, since it takes square roots in float64, which most cards are slow at.
+  if (threadIdx.x == 0) shared.cutoff = Screen(threshold, first_size + (G - 1) * last_size).cutoff;
+
+  const Place at;
+  Products products[G] = {};
+  int step = 0, stage = 0;
+  DSCAN_UNROLL
+  for (int g = 0; g < G; ++g) {
+#pragma unroll 1
+    for (; step < (g + 1 < G ? first_steps : steps); ++step) {
+      wait_for_copies<kStages - 2>();
+      // Now this stage is whole, and no thread is still reading the one before it.
+      __syncthreads();
+      loader.start_next(stage == 0 ? kStages - 1 : stage - 1);
+      if (kTensor) {
+        count_on_tensor_cores(shared.bits[stage], at, products[g]);
+      } else {
+        count_with_popc(shared.bits[stage], at, products[g]);
+      }
+      stage = stage + 1 == kStages ? 0 : stage + 1;
+    }
+  }
+
+  Screen screen(0, 0);
+  screen.cutoff = shared.cutoff;
+  DSCAN_UNROLL
+  for (int i = 0; i < M * N * 4; ++i) {
+    const int m = i / 4 / N, n = i / 4 % N, pair = i % 4;
+    const int a = at.a(m, pair / 2), b = at.b(n, pair % 2);
+    int table[G][L][L];
+    float cells[G][L][L], sizes[G];
+    DSCAN_UNROLL
+    for (int g = 0; g < G; ++g) {
+      sizes[g] = make_table(products[g][m][n], pair, shared.totals[a][g],
+                            shared.totals[kPatchA + b][g], g ? last_size : first_size, table[g]);
+      DSCAN_UNROLL
+      for (int c = 0; c < L * L; ++c) cells[g][c / L][c % L] = table[g][c / L][c % L];
+    }
+    if (screen(cells, sizes) < 0) continue;
+    if (!is_wanted(plan, tile, first_a + a, first_b + b, first_b + b + 1)) continue;
+    const unsigned slot = atomicAdd(reinterpret_cast<unsigned*>(plan), 1u);
+    if (slot >= capacity) continue;
+    int* out = candidates + slot * (3 + G * L * L);
+    out[0] = blockIdx.y;
+    out[1] = first_a + a;
+    out[2] = first_b + b;
+    DSCAN_UNROLL
+    for (int c = 0; c < G * L * L; ++c) out[3 + c] = table[c / (L * L)][c / L % L][c % L];
+  }
+}

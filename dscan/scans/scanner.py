@@ -1,0 +1,104 @@
+"""Turns tiles into hits."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dscan.kernels import Candidates, Pairing
+from dscan.kernels.contract import BATCH
+from dscan.results.arrow import from_numpy
+from dscan.results.schema import hit_schema
+from dscan.scans.blocks import LoadedBlock, kernel_mask
+from dscan.scans.design import Columns
+from dscan.scans.pairs import count_pairs
+from dscan.scans.task import BlockSource
+from dscan.tiles import Tile
+
+_MOST_HELD = 512
+
+
+class _Side(NamedTuple):
+    """A row for each candidate."""
+
+    columns: Columns
+    labels: pa.RecordBatch
+
+
+class _Found(NamedTuple):
+    counts: NDArray[np.int32]
+    a: _Side
+    b: _Side
+
+
+class TileScanner:
+    """Scans tiles for one task, and keeps count of what it has seen."""
+
+    def __init__(self, blocks: BlockSource, checkpoint: Callable[[], None] = lambda: None) -> None:
+        self._blocks, self._job, self._checkpoint = blocks, blocks.job, checkpoint
+        self._schema = hit_schema(self._job.measure.figures)
+        self.pairs = 0
+        self.tallies: Counter[str] = Counter()
+
+    def hits(self, tiles: Iterable[Tile]) -> Iterator[pa.RecordBatch]:
+        """Candidates of many tiles are finished together, since a GPU finds a few in each."""
+        held: list[_Found] = []
+        count, pairings = 0, self._pairings(self._blocks.in_good_time(tiles))
+        for tile, candidates in self._blocks.kernel.scan(pairings, self._job.measure.screen):
+            self._checkpoint()
+            held.append(self._gather(candidates, *tile.tag))
+            count += len(candidates.a)
+            if count >= BATCH // 2 or len(held) >= _MOST_HELD:
+                yield from self._finish(held)
+                held, count = [], 0
+        if held:
+            yield from self._finish(held)
+
+    def _pairings(self, tiles: Iterable[Tile]) -> Iterator[Pairing]:
+        for region_pair, reference, partner in tiles:
+            self._checkpoint()
+            a, b = self._blocks.block(reference), self._blocks.block(partner)
+            rule, spans = self._job.rules[region_pair], None
+            if rule.covers(a.ends, b.ends):
+                self.pairs += len(a.used) * len(b.used)
+            else:
+                spans = rule.spans(a.loci, b.loci)
+                self.pairs += count_pairs(spans)
+            if a.operand is not None and b.operand is not None:
+                mask = None if spans is None else kernel_mask(spans, a, b)
+                yield Pairing(a.operand, b.operand, mask, (a, b))
+
+    def _gather(self, candidates: Candidates, a: LoadedBlock, b: LoadedBlock) -> _Found:
+        sides = [
+            _Side(
+                {name: column[places] for name, column in block.columns.items()},
+                self._blocks.labels(block).take(from_numpy(places)),
+            )
+            for block, places in ((a, candidates.a), (b, candidates.b))
+        ]
+        return _Found(candidates.counts, *sides)
+
+    def _finish(self, held: list[_Found]) -> Iterator[pa.RecordBatch]:
+        measure = self._job.measure
+        counts, a, b = held[0] if len(held) == 1 else _join(held)
+        hit, figures, tallies = measure.finish(counts, a.columns, b.columns)
+        self.tallies.update(tallies)
+        if hit.any():
+            arrays = [*a.labels.columns, *b.labels.columns]
+            arrays += [from_numpy(figures[name]) for name in measure.figures]
+            batch = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+            yield batch if hit.all() else batch.take(from_numpy(np.flatnonzero(hit)))
+
+
+def _join(held: list[_Found]) -> _Found:
+    sides = [
+        _Side(
+            {name: np.concatenate([one.columns[name] for one in side]) for name in side[0].columns},
+            pa.concat_batches([one.labels for one in side]),
+        )
+        for side in ([found.a for found in held], [found.b for found in held])
+    ]
+    return _Found(np.concatenate([found.counts for found in held]), *sides)
