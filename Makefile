@@ -3,10 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# For the GPU targets: the extra to install, or a Python that already has CuPy and dscan.
+CUDA ?= cu13
+GPU_SETUP := $(if $(GPU_PYTHON),,$(VENV)/.$(CUDA))
+GPU_PYTHON ?= $(BIN)/python
 NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
-FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h')
+FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: demo test bench lint format install clean
+.PHONY: test-gpu test-gpu-cluster bench-gpu cuda-checks demo test bench lint format install clean
 
 demo: install
 	$(BIN)/dscan demo
@@ -16,6 +20,19 @@ test: install $(VENV)/.dev
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# What tests need to compile the CUDA kernels and to check the calls to CuPy and dask-cuda: 1 GB.
+cuda-checks: install
+	$(PIP) cupy-cuda13x 'dask-cuda[cu13]' nvidia-cuda-nvrtc nvidia-cuda-nvdisasm
+
+test-gpu: $(GPU_SETUP)
+	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py $(ARGS)
+
+bench-gpu: $(GPU_SETUP)
+	$(GPU_PYTHON) -m benchmarks.gpu
+
+test-gpu-cluster: $(GPU_SETUP)
+	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/cluster/test_gpus.py $(ARGS)
 
 lint: install $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -49,4 +66,8 @@ $(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(NATIVE)
 
 $(VENV)/.dev: $(VENV)/.tools pyproject.toml | $(VENV)/.built
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.$(CUDA): $(VENV)/.built $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[$(CUDA)]'
 	@touch $@

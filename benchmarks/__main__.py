@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, kernels
+from benchmarks import cluster, commands, feeding, kernels
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -14,6 +14,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "gwas": commands.gwas,
     "wide": commands.wide,
     "start": commands.start,
+    "feeding": feeding.run,
     "dry-run": commands.dry_run,
     "balance": cluster.balance,
     "biobank": cluster.biobank,

@@ -133,7 +133,9 @@ def _request(table: Table, path: Path, label: str, overwrite: bool) -> Request:
             input=folder_at(_beside(path, table["input"])),
             output=folder_at(_beside(path, table["output"])),
             options=pick(options, _anchored(table, path, options)),
-            overwrite=pick(OutputOptions, table).overwrite or overwrite,
+            overwrite=overwrite,
+            # A file is run again to continue it, so it cannot mean "start again".
+            replace_other=pick(OutputOptions, table).overwrite,
             label=label,
         )
 

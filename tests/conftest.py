@@ -4,9 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import LongStudy, Rig
+# The kernels' tests must run without Dask, Zarr and Arrow, so fixtures import what they need.
 
 DATA = Path(os.environ.get("DSCAN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+ON_GPU = bool(os.environ.get("DSCAN_TEST_GPU"))
+if not ON_GPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +38,8 @@ def block_size(monkeypatch):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("DSCAN_TEST_NO_SKIPS"):
+    may_skip = item.get_closest_marker("gpu")
+    if report.skipped and not may_skip and os.environ.get("DSCAN_TEST_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"DSCAN_TEST_NO_SKIPS is set, but this test skipped: {report.longrepr[2]}"
     return report
@@ -42,10 +47,33 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def long_study(tmp_path_factory):
+    from tests.rig import LongStudy
+
     return LongStudy(tmp_path_factory.mktemp("long"))
 
 
 @pytest.fixture
 def rig(tmp_path):
+    from tests.rig import Rig
+
     with Rig(tmp_path / "rig") as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def emulator(program):
+    from tests.emulation.gpu import ROOT, Emulator
+
+    program("g++")
+    cache = ROOT / "build" / "emulation"
+    cache.mkdir(parents=True, exist_ok=True)
+    return Emulator(cache)
+
+
+@pytest.fixture(scope="session")
+def real_gpu():
+    from dscan.kernels.cuda.device import Device
+
+    if not ON_GPU:
+        pytest.skip("needs a GPU; run `make test-gpu` or `make test-gpu-cluster`")
+    return Device()

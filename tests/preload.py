@@ -20,6 +20,8 @@ def paced(tiles):
             raise OSError("the mount has gone")
         if FAULT == "deadly":
             os._exit(1)
+        while (RIG / f"hold-{os.getpid()}").exists():
+            time.sleep(0.01)
         time.sleep(float((RIG / "pace").read_text()))
         yield tile
 
@@ -34,3 +36,9 @@ if FAULT == "twice":
     TileRunner.run = run_twice
 if FAULT == "old":
     dscan.__version__ = "0.0.1"
+
+
+def dask_setup(worker):
+    if FAULT == "gpu":
+        # What marks a worker of dask-cuda.
+        worker.plugins["gpu"] = type("CPUAffinity", (), {"__module__": "dask_cuda.plugins"})()

@@ -109,8 +109,8 @@ class Rig(ExitStack):
 
         return wait_until(read)
 
-    def workers(self, count, fault="", env=None, preload=True):
-        command = [DASK, "worker", self.address, "--nthreads", 1, "--no-nanny", *self.tls]
+    def workers(self, count, fault="", env=None, preload=True, more=()):
+        command = [DASK, "worker", self.address, "--nthreads", 1, "--no-nanny", *self.tls, *more]
         command += ["--preload", Path(__file__).with_name("preload.py")] if preload else []
         env = {"RIG_FAULT": fault} | (env or {})
         started = [self.start(*command, *_LOOPBACK, env=env) for _ in range(count)]
@@ -135,6 +135,13 @@ class Rig(ExitStack):
         assert submitter.wait(120) == status, submitter.log.read_text()
         assert "Traceback" not in submitter.log.read_text()
         return submitter.log.read_text()
+
+    def hold(self, worker):
+        """Keep a worker from scanning any tile."""
+        (self.folder / f"hold-{worker.pid}").touch()
+
+    def release(self, worker):
+        (self.folder / f"hold-{worker.pid}").unlink(missing_ok=True)
 
     def is_busy(self, worker):
         return (self.folder / f"busy-{worker.pid}").exists()

@@ -5,9 +5,32 @@ import io
 import os
 import signal
 import sys
+import threading
 
 from dscan.display import printable
 from dscan.errors import DscanError, InputError
+
+INTERRUPTED = 130
+_SECONDS_TO_STOP = 10.0
+
+
+def _interrupt(*_: object) -> None:
+    # Storage that hangs must not keep the process, and a result survives an end at any moment.
+    deadline = threading.Timer(_SECONDS_TO_STOP, _give_up)
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt
+
+
+def _give_up() -> None:
+    try:
+        os.write(
+            2,
+            b"Interrupted, and storage or the cluster does not answer. To continue from what was "
+            b"saved before, run the same command again, without --overwrite.\n",
+        )
+    finally:
+        os._exit(INTERRUPTED)
 
 
 def main() -> None:
@@ -15,7 +38,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes millions of objects and no garbage.
     gc.set_threshold(100_000, 20, 20)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    for ignorable in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(ignorable) != signal.SIG_IGN:
+            signal.signal(ignorable, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from dscan.cli import INTERRUPTED
 from dscan.display import duration, printable, size
 from dscan.progress import Progress, Reporter, ignore
 
 if TYPE_CHECKING:
     from rich.live import Live
-
-INTERRUPTED = 130
 
 # Work that ends sooner than the first figure shows no progress at all.
 _TERMINAL_SECONDS = (0.3, 0.1)

@@ -34,7 +34,7 @@ class Cluster:
     embedded: bool = False
     """Whether its one worker is this process."""
     expected: int = 0
-    """The workers that are sure to come."""
+    """The workers that have been started or asked for, at the least."""
     tend: Callable[[bool], None] = lambda _: None
     """Replaces what has ended. It is called often, and told whether any worker is ready."""
     _warnings: set[str] = field(default_factory=set)
@@ -115,7 +115,9 @@ class Venue:
         client, address = _own_scheduler(stack, slurm.interface, n_workers=0, security=security)
         jobs = stack.enter_context(closing(Jobs(slurm, address, keys)))
         jobs.start()
-        return Cluster(client, self.limits, tend=jobs.tend)
+        return Cluster(
+            client, self.limits, expected=sum(p.jobs for p in slurm.pools), tend=jobs.tend
+        )
 
 
 def _users_client(client: Client | None) -> Client | None:

@@ -50,6 +50,14 @@ def feed(
             yield feeder.step()
 
 
+def await_worker(cluster: Cluster, work: Work[Any]) -> None:
+    """Return once a worker has been found fit for `work`."""
+    roster = Roster(cluster, work, lambda _: None)
+    with closing(roster.link):
+        while not roster.ready:
+            roster.wait()
+
+
 def survey(cluster: Cluster, work: Work[Any]) -> list[Readiness]:
     """What each worker that is there now would offer for `work`."""
     roster = Roster(cluster, work, lambda _: None)

@@ -21,6 +21,11 @@ THREADS_PER_GPU = 2
 # A worker that ends sooner than this has most likely never run.
 _SETTLED_SECONDS = 30.0
 _MOST_FALSE_STARTS = 5
+_DEFAULT_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # When a GPU's worker is killed, this would announce that it is tidying up.
+    "PYTHONWARNINGS": "ignore:resource_tracker",
+}
 
 
 def share_threads(cores: int, gpus: int, workers: int | None = None) -> list[int]:
@@ -44,7 +49,7 @@ class _Process:
             [sys.executable, "-P", "-m", "dscan.cluster.worker"],
             stdin=subprocess.PIPE,
             bufsize=0,
-            env={"OPENBLAS_NUM_THREADS": "1"} | os.environ | self._environment,
+            env=_DEFAULT_ENVIRONMENT | os.environ | self._environment,
             # Ctrl-C is for the parent, which has a result to save first.
             start_new_session=True,
         )

@@ -41,6 +41,7 @@ class Roster:
         self.refused: dict[str, tuple[BaseException, float]] = {}
         self.link = Link(cluster.client, self._update)
         self._cluster, self._work, self._on_loss = cluster, work, on_loss
+        self._has_lost_one = False
         self._idle_since: float | None = time.monotonic()
 
     def wait(self) -> None:
@@ -63,6 +64,7 @@ class Roster:
 
     def lose(self, address: str) -> None:
         if worker := self.remove(address):
+            self._has_lost_one = True
             self._on_loss(worker)
 
     def refuse(self, address: str, error: BaseException) -> None:
@@ -91,8 +93,10 @@ class Roster:
         return named
 
     def _is_hopeless(self) -> bool:
-        everyone = max(1, self._cluster.expected)
-        return not self.ready and not self.checking and len(self.refused) >= everyone
+        """A worker that was fit and has gone is likely to be replaced by one like it."""
+        if self.ready or self.checking or self._has_lost_one:
+            return False
+        return len(self.refused) >= max(1, self._cluster.expected)
 
     def _update(self, addresses: set[str]) -> None:
         for address in {*self.ready, *self.checking, *self.refused} - addresses:

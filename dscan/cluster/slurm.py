@@ -159,7 +159,7 @@ class Jobs:
             self._submitted[job.job_id] = self._wanted.pop(0)
 
     def _replace_ended(self) -> None:
-        queue = _run("squeue", "--noheader", "--name=dscan", "--format=%i")
+        queue = _run("squeue", "--noheader", "--me", "--all", "--format=%i")
         if queue is None:
             return
         ended = self._submitted.keys() - set(queue.split())

@@ -19,18 +19,23 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-async def _serve(
-    scheduler: str, threads: int, memory: int, interface: str | None, keys: str | None, gpu: bool
-) -> None:
-    arguments: dict[str, Any] = {
+def worker_arguments(
+    threads: int, memory: int, interface: str | None, keys: str | None, verbose: bool
+) -> dict[str, Any]:
+    return {
         "nthreads": threads,
         "memory_limit": memory,
         "dashboard": False,
         "dashboard_address": NO_WEB,
+        "silence_logs": None if verbose else logging.CRITICAL,
         "death_timeout": 120,
         "security": shared_security(keys) if keys else None,
         **listening(interface),
     }
+
+
+async def _serve(scheduler: str, gpu: bool, **settings: Any) -> None:
+    arguments = worker_arguments(**settings)
     if gpu:
         from dask_cuda import CUDAWorker
 
@@ -44,10 +49,8 @@ async def _serve(
 def main() -> None:
     settings = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if not settings.pop("verbose"):
+    if not settings["verbose"]:
         logging.disable(logging.CRITICAL)
-        # For the process that dask-cuda starts.
-        os.environ["DASK_LOGGING__DISTRIBUTED"] = "critical"
     with dask.config.set(NO_PAGES):
         try:
             asyncio.run(_serve(**settings))

@@ -26,9 +26,9 @@ def random_block(
     return Block(tuple(groups), sizes)
 
 
-def measure(kernel: Kernel, screen: str, missing: float = 0.005, variants: int = 0) -> float:
+def measure(kernel: Kernel, screen: str, missing: float = 0.005) -> float:
     """Pairs x samples a second, on one thread and with no pair near the threshold."""
-    rng, variants = np.random.default_rng(0), variants or VARIANTS
+    rng, variants = np.random.default_rng(0), VARIANTS
     groups, levels = SCREEN_SHAPES[screen]
     sizes = SIZES if groups == 2 else (sum(SIZES),)
     a, b = (kernel.prepare(random_block(rng, variants, sizes, levels, missing)) for _ in "ab")

@@ -90,8 +90,12 @@ def check_target(folder: Folder) -> None:
         )
 
 
-def different_job(folder: Folder, difference: str) -> InputError:
-    return InputError(
+class DifferentJob(InputError):
+    pass
+
+
+def different_job(folder: Folder, difference: str) -> DifferentJob:
+    return DifferentJob(
         f"{folder} holds the result of a different job: {difference}. "
         "Choose another output path, or replace it with --overwrite."
     )

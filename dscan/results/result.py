@@ -14,7 +14,7 @@ from dscan.outputs import local_path, writing
 from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
 from dscan.results.parts import read_part
-from dscan.results.schema import TABLE_ORDER, hit_schema
+from dscan.results.schema import TABLE_ORDER, dask_dtype, hit_schema
 from dscan.results.summary import summarise
 from dscan.storage import Folder, LocalFolder, refuse_nested
 from dscan.system import available_memory
@@ -106,7 +106,8 @@ class Result:
         from dask.dataframe import read_parquet
 
         frame: dask.dataframe.DataFrame = read_parquet(
-            [str(self._folder / part) for part in self._parts()]
+            [str(self._folder / part) for part in self._parts()],
+            arrow_to_pandas={"types_mapper": dask_dtype},
         )
         return frame
 

@@ -31,3 +31,10 @@ def hit_schema(figures: tuple[str, ...]) -> pa.Schema:
 
 def sort_key(row: dict[str, Any], order: Order) -> tuple[Any, ...]:
     return tuple(row[name] if way == "ascending" else -row[name] for name, way in order)
+
+
+def dask_dtype(kind: pa.DataType) -> Any:
+    """For `types_mapper`. Dask takes a column of objects for text, or cannot write it."""
+    import pandas
+
+    return pandas.ArrowDtype(kind) if pa.types.is_list(kind) else None

@@ -7,8 +7,8 @@ from dscan.display import size
 from dscan.errors import InputError
 from dscan.scans.ahead import READERS
 
-BASE_BYTES = 260_000_000
-"""Python with Dask, Zarr and Arrow loaded, and what their allocators keep."""
+BASE_BYTES = 320_000_000
+"""Python with Dask, Zarr and Arrow loaded, what their allocators keep, and room for committing."""
 
 PANEL_VARIANTS = 32_768
 """With so many to pair each partner with, a core reads under 10 MB a second."""
@@ -58,7 +58,8 @@ class Needs:
             rounded = math.ceil(self.least / 1e7) * 10
             raise InputError(
                 f"This scan needs {rounded:,} MB of memory on a worker, and may use "
-                f"{size(memory)}. Give --memory {rounded}MB or more, on workers that have it."
+                f"{size(memory)}. Give --memory {rounded}MB or more, on workers that have it. Of a "
+                "`dask worker --memory-limit`, dscan uses only 70%."
             )
 
     def fit(self, threads: int, memory: int) -> Budget:

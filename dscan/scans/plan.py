@@ -2,13 +2,13 @@
 
 import atexit
 import io
+import logging
 import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import dask.config
 import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
@@ -19,7 +19,7 @@ from dscan.cluster.work import Limits
 from dscan.display import Facts, as_html, as_text, counted
 from dscan.options import ScanOptions
 from dscan.progress import Reporter
-from dscan.results.schema import hit_schema
+from dscan.results.schema import dask_dtype, hit_schema
 from dscan.results.summary import describe_study
 from dscan.scans.access import Access
 from dscan.scans.design import Design
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     import dask.dataframe
     import pandas
 
+logger = logging.getLogger(__name__)
+
 
 class _Shared:
     """What every partition needs. It is one key of the graph, so a worker gets it once."""
@@ -51,10 +53,14 @@ class _Shared:
         batches: list[pa.RecordBatch] = []
         with closing(VariantTable(pa.BufferReader(self._variants))) as variants:
             blocks = BlockSource(self._job, store, variants, resources(self._limits))
+            for warning in blocks.warnings:
+                logger.warning("%s", warning)
             while tiles:
                 panel, tiles = tiles.split_rows(blocks.budget.height)
                 batches += TileScanner(blocks).hits(panel)
-        return pa.Table.from_batches(batches, hit_schema(self._job.measure.figures)).to_pandas()
+        return pa.Table.from_batches(batches, hit_schema(self._job.measure.figures)).to_pandas(
+            types_mapper=dask_dtype
+        )
 
 
 class Plan:
@@ -96,10 +102,12 @@ class Plan:
             )
             for n, part in enumerate(self._parts)
         ]
-        empty = hit_schema(self._job.tiles.measure.figures).empty_table().to_pandas()
-        # Dask takes every column of objects for text, and the counts are lists.
-        with dask.config.set({"dataframe.convert-string": False}):
-            frame: dask.dataframe.DataFrame = from_delayed(tasks, empty, verify_meta=False)
+        empty = (
+            hit_schema(self._job.tiles.measure.figures)
+            .empty_table()
+            .to_pandas(types_mapper=dask_dtype)
+        )
+        frame: dask.dataframe.DataFrame = from_delayed(tasks, empty, verify_meta=False)
         return frame
 
     def _facts(self) -> tuple[str, Facts]:

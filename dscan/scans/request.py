@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from dscan.cluster.connect import Cluster, Venue
+from dscan.cluster.feeder import await_worker
 from dscan.errors import DscanError, InputError
 from dscan.formats import Source
 from dscan.options import ScanOptions
-from dscan.outputs import writing
+from dscan.outputs import unique, writing
 from dscan.progress import Reporter
 from dscan.results.commit import Committer
 from dscan.results.log import State, published_parts, read_state
-from dscan.results.manifest import PRIVATE, check_target, install, read_manifest
+from dscan.results.manifest import PRIVATE, DifferentJob, check_target, install, read_manifest
 from dscan.scans import job, run
 from dscan.scans.access import remove_tokens, shared
 from dscan.scans.design import Scan
@@ -23,6 +25,7 @@ from dscan.scans.projection import Projection, project
 from dscan.scans.variant_table import VariantTable, write_variants
 from dscan.scans.work import TileWork
 from dscan.storage import Folder, refuse_nested
+from dscan.store.layout import description_at
 from dscan.store.reader import StoreReader
 
 logger = logging.getLogger(__name__)
@@ -37,6 +40,8 @@ class Request:
     output: Folder
     options: ScanOptions
     overwrite: bool
+    replace_other: bool = False
+    """Overwrite, but only the result of a different job."""
     label: str = ""
     """Among several, which one a message is about."""
 
@@ -96,18 +101,28 @@ class _Run:
 
     def __init__(self, request: Request) -> None:
         self.request, self._folder = request, request.output
+        self._overwrite, self._has_overwritten = request.overwrite, False
+        self._new_import: str | None = None
+        self._new_home: str | None = None
         with self.speaking():
             refuse_nested(self._folder)
             check_target(self._folder)
             self._earlier = None if request.overwrite else read_manifest(self._folder)
             self.state = State()
+            self._compare(job.check_same_options, request.kind, request.options)
             if self._earlier:
-                job.check_same_options(self._folder, self._earlier, request.kind, request.options)
                 self.state = read_state(self._folder, self._earlier.names)
                 published_parts(self._folder, self._earlier.names, self.state)
             self.source = source_at(request.input)
-        self._new_import: str | None = None
-        self._new_home: str | None = None
+
+    def _compare(self, check: Callable[..., None], *arguments: Any) -> None:
+        try:
+            if self._earlier:
+                check(self._folder, self._earlier, *arguments)
+        except DifferentJob:
+            if not self.request.replace_other:
+                raise
+            self._overwrite, self._earlier, self.state = True, None, State()
 
     @contextmanager
     def speaking(self) -> Iterator[None]:
@@ -116,8 +131,11 @@ class _Run:
             with writing(self._folder):
                 yield
         except DscanError as error:
-            if self.request.label:
-                raise type(error)(f"{self.request.label}: {error}") from error
+            message = f"{self.request.label}: {error}" if self.request.label else str(error)
+            if self._has_overwritten and "again" in message and not isinstance(error, InputError):
+                message += " Leave out --overwrite then, to keep what was saved."
+            if message != str(error):
+                raise type(error)(message) from error
             raise
 
     @contextmanager
@@ -126,23 +144,24 @@ class _Run:
     ) -> Iterator[None]:
         """Import the input unless another of `stores` is it, and make the checks that allows."""
         request, folder = self.request, self._folder
-        keep_import = not (dry_run or self.state.complete)
+        keep_import = not dry_run
         with ExitStack() as stack:
             if not self.state.complete or self.source:
                 stack.enter_context((folder / PRIVATE).prepared())
             try:
                 if request.input not in stores:
-                    path = self._import(self.source, report) if self.source else request.input
+                    path = (
+                        self._import(self.source, dry_run, report) if self.source else request.input
+                    )
                     stores[request.input] = StoreReader(path)
                 store = stores[request.input]
                 self._inputs: tuple[StoreReader, Scan] | None = (
                     store,
                     job.SCANS[request.kind](store, request.options),
                 )
-                if self._earlier:
-                    job.check_same_input(folder, self._earlier, *self._inputs)
+                self._compare(job.check_same_input, *self._inputs)
                 if self.state.complete:
-                    self._inputs = None
+                    self._inputs, keep_import = None, False
                 else:
                     self.access = stack.enter_context(shared(store, folder))
                 del store
@@ -156,9 +175,12 @@ class _Run:
                         with suppress(OSError):
                             folder.remove(name)
 
-    def _import(self, source: Source, report: Reporter) -> Folder:
+    def _import(self, source: Source, dry_run: bool, report: Reporter) -> Folder:
         digest = source.digest()
         name = f"{PRIVATE}/{_IMPORTED}{digest[:16]}.zarr"
+        if dry_run and not description_at(self._folder / name):
+            # A dry run removes its import, which a real run must therefore never find.
+            name = f"{PRIVATE}/{_IMPORTED}{unique()}.zarr"
         if import_source(source, digest, self._folder / name, False, report):
             self._new_import = name
         return self._folder / name
@@ -187,6 +209,8 @@ class _Run:
         folder.make(names.work)
         with folder.write(names.variants) as file:
             write_variants(file, census, design, self._job.tiles.block_size)
+        # Too little memory, or no working GPU, is better found while nothing has been replaced.
+        await_worker(cluster(), self._work)
 
     def project(self, cluster: Callable[[], Cluster], venue: Venue) -> Projection:
         if self._earlier and self.state.complete:
@@ -200,11 +224,12 @@ class _Run:
         if home is None:
             return
         try:
-            install(folder, manifest, self.request.overwrite)
+            install(folder, manifest, self._overwrite)
         except InputError:
             self._new_home = home
             raise
-        for name in folder.list(PRIVATE) if self.request.overwrite else []:
+        self._has_overwritten = self.request.overwrite
+        for name in folder.list(PRIVATE) if self._overwrite else []:
             if name.startswith(_IMPORTED) and (folder / PRIVATE / name).resolved() not in inputs:
                 folder.remove(f"{PRIVATE}/{name}")
         if is_queued:

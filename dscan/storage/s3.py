@@ -36,6 +36,12 @@ def _s3() -> Iterator[Any]:
 
     try:
         yield s3
+    except ValueError as error:
+        if "endpoint" not in str(error).lower():
+            raise
+        raise ConnectionError(
+            "the S3 endpoint is not valid (set AWS_ENDPOINT_URL to https://HOST[:PORT])"
+        ) from None
     except PermissionError as error:
         if not isinstance(error.__cause__, exceptions.ClientError):
             raise

@@ -127,3 +127,12 @@ def test_a_mistake_anywhere_is_found_before_any_result_changes(job, old, new, me
 def test_a_job_file_from_windows_is_read(job, encoding):
     job.write_bytes(JOB.replace("\n", "\r\n").encode(encoding))
     assert [result.complete for result in dscan.submit(job)] == [True, True]
+
+
+def test_overwrite_in_the_file_replaces_another_job_and_never_its_own(job):
+    dscan.submit(job)
+    job.write_text(JOB.replace("min_r2 = 0.1", "min_r2 = 0.3\noverwrite = true"))
+    assert dscan.submit(job)[1].info()["options"]["min_r2"] == 0.3
+    before = snapshot(job.parent)
+    dscan.submit(job)
+    assert snapshot(job.parent) == before

@@ -131,7 +131,7 @@ def test_a_stopped_submitter_wakes_after_another_took_over(rig, long_study, out,
 def test_ctrl_c_and_sigterm_save_the_work_and_say_how_to_continue(rig, long_study, out, caplog):
     rig.scheduler()
     rig.workers(1)
-    for stop in (signal.SIGINT, signal.SIGTERM):
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         submitter = rig.under_way(long_study, out)
         submitter.send_signal(stop)
         submitter.wait(120)

@@ -85,7 +85,8 @@ class Slurm:
             "sbatch": 'grep -q "p absent" "$1" && { echo invalid partition >&2; exit 1; }\n'
             'cp "$1" script-$$; setsid bash script-$$ >log-$$ 2>&1 </dev/null &\n'
             'touch job-$!; echo "Submitted batch job $!"',
-            "squeue": "for job in job-*; do\n"
+            "squeue": '[ "$*" = "--noheader --me --all --format=%i" ] || exit 1\n'
+            "for job in job-*; do\n"
             'grep -qs "^State:.[^Z]" /proc/${job#job-}/status && echo ${job#job-}; done; true',
             "scancel": "for job; do [ -e job-$job ] && kill $job; done; true",
         }
@@ -166,3 +167,23 @@ def test_a_dry_run_shows_the_scripts_and_submits_nothing(slurm):
     assert "on 10 cores" in done.stdout
     assert not slurm.jobs
     assert [path.name for path in slurm.folder.iterdir()] == ["job.toml"]
+
+
+def test_a_job_with_gpus_runs_dask_cuda_workers_over_tls(slurm, emulator, monkeypatch):
+    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make cuda-checks`")
+    for name, value in emulator.environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC", "1")
+    job = slurm.job_file()
+    text = job.read_text().replace("jobs = 2", "gpus = 1")
+    job.write_text(f'{text}region = "1:1-1000"\n')
+    addresses = []
+
+    def note_sockets(progress):
+        if progress.stage == "scan":
+            addresses.extend(listening(slurm.running()[0].children(recursive=True)))
+
+    (result,) = dscan.submit(job, progress=note_sockets)
+    (worker,) = result.info()["workers"]
+    assert (worker["name"][:6], worker["device"][:12]) == ("tls://", "Emulated GPU")
+    assert set(addresses) == {"127.0.0.1"}

@@ -97,3 +97,24 @@ def test_a_scan_runs_over_tls_and_a_stranger_is_refused(rig, long_study, tmp_pat
     assert not (tmp_path / "out").exists()
     rig.finish(rig.submit(*command))
     long_study.assert_in(tmp_path / "out")
+
+
+def test_an_unfit_worker_does_not_end_a_scan_whose_fit_one_is_preempted(rig, long_study, tmp_path):
+    rig.scheduler()
+    rig.workers(1, fault="old")
+    (fit,) = rig.workers(1)
+    submitter = rig.under_way(long_study, tmp_path / "out")
+    fit.kill()
+    rig.workers(1)
+    rig.finish(submitter)
+    long_study.assert_in(tmp_path / "out")
+
+
+def test_a_result_is_not_overwritten_for_workers_without_the_memory(rig, long_study, tmp_path):
+    dscan.ld(long_study.store, tmp_path / "out", region="1:1-100")
+    before = snapshot(tmp_path / "out")
+    rig.scheduler()
+    rig.workers(1, more=["--memory-limit", "500MB"])
+    said = rig.finish(rig.submit(*long_study.command(tmp_path / "out", "--overwrite")), status=2)
+    assert "--memory-limit" in said
+    assert snapshot(tmp_path / "out") == before

@@ -41,7 +41,17 @@ class ServedKernel:
     def prepare(self, block):
         return block
 
-    def scan(self, a, b, mask, screen):
+    def scan(self, tiles, screen):
+        for tile in tiles:
+            whole = np.tile(
+                np.int32([0, 0, 0, tile.b.groups[0].shape[1]]), (tile.a.groups[0].shape[1], 1)
+            )
+            for batch in self._scan(
+                tile.a, tile.b, whole if tile.mask is None else tile.mask, screen
+            ):
+                yield tile, batch
+
+    def _scan(self, a, b, mask, screen):
         fields = [self.device.encode(), screen.name.encode()]
         for block in (a, b):
             levels, variants, _ = block.groups[0].shape

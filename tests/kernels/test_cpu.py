@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 
 from dscan import InputError
-from dscan.kernels import Block, Screen, local_kernel
+from dscan.kernels import Block, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
 from dscan.native import native
 
 
 def test_the_fastest_instruction_set_is_the_default_and_the_environment_overrides_it(monkeypatch):
     monkeypatch.delenv("DSCAN_ISA", raising=False)
-    assert local_kernel().device == f"cpu ({native.instruction_sets()[0]})"
+    assert CpuKernel().device == f"cpu ({native.instruction_sets()[0]})"
     monkeypatch.setenv("DSCAN_ISA", "portable")
-    assert local_kernel().device == "cpu (portable)"
+    assert CpuKernel().device == "cpu (portable)"
 
 
 def test_an_instruction_set_that_cannot_run_is_an_error_not_a_fallback(monkeypatch):
     monkeypatch.setenv("DSCAN_ISA", "sse9")
     with pytest.raises(InputError, match=r"sse9.*portable"):
-        local_kernel()
+        CpuKernel()
 
 
 def operand(kernel, variants, samples):
@@ -37,7 +37,7 @@ def test_blocks_that_do_not_match_are_refused():
         (a, mask, "chi8_paper"),
     ]:
         with pytest.raises(ValueError, match=r"samples|mask|screen"):
-            list(kernel.scan(a, b, spans, Screen(screen, 0)))
+            list(kernel.scan([Pairing(a, b, spans)], Screen(screen, 0)))
 
 
 def test_python_runs_while_a_kernel_does():

@@ -1,22 +1,17 @@
 """The kernel contract, against per-pair counting."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
 
-from dscan.kernels import Block, Screen
+from dscan.kernels import Block, Pairing, Screen
+from dscan.kernels.contract import SCREEN_SHAPES as SCREENS
 from tests import reference
 
-# Sample groups and levels.
-SCREENS = {
-    "chi8_paper": (2, 3),
-    "chi8_proportional": (2, 3),
-    "r2_haplotype": (1, 2),
-    "r2_genotype": (1, 3),
-}
 # Around bytes, words, the 31 words that fill a byte counter, and the words of one slab.
-EDGES = [1, 7, 8, 31, 32, 33, 63, 64, 65, 511, 512, 513, 992, 993, 3072, 3073, 6144, 6145]
+EDGES = [1, 7, 8, 31, 32, 33, 63, 64, 65, 256, 257, 511, 512, 513, 992, 993, 3072, 3073, 6144, 6145]
 
 every_screen = pytest.mark.parametrize("screen", SCREENS)
 
@@ -43,11 +38,10 @@ def scan(kernel, screen, a, b, sizes, threshold=0.0, mask=None):
         )
         return kernel.prepare(Block(groups, tuple(sizes)))
 
-    if mask is None:
-        mask = np.tile(np.int32([0, 0, 0, len(b)]), (len(a), 1))
+    tile = Pairing(operand(a), operand(b), mask)
     found = [
         ((i, j), counts)
-        for batch in kernel.scan(operand(a), operand(b), mask, Screen(screen, threshold))
+        for _, batch in kernel.scan([tile], Screen(screen, threshold))
         for i, j, counts in zip(
             batch.a.tolist(), batch.b.tolist(), batch.counts.tolist(), strict=True
         )
@@ -156,3 +150,28 @@ def test_a_pair_right_on_the_threshold_is_kept_and_weak_pairs_are_not(kernel, sc
         assert {pair for pair, value in values.items() if value >= threshold} <= found.keys()
         floor = math.sqrt(threshold) * 0.9999 - slack
         assert not [pair for pair in found if math.sqrt(values[pair]) < floor]
+
+
+def test_unlike_tiles_come_back_under_their_own_tags(kernel):
+    rng = np.random.default_rng(4)
+    shapes = [(270, 0), (5, 0.1), (129, 0)]
+    calls = [draw(rng, variants, 40, 2, missing) for variants, missing in shapes]
+    operands = [
+        kernel.prepare(Block((np.packbits([c == 1, c < 0], axis=2, bitorder="little"),), (40,)))
+        for c in calls
+    ]
+    tiles, expected = [], {}
+    for i, j in np.ndindex(3, 3):
+        mask = np.sort(rng.integers(0, len(calls[j]) + 1, (len(calls[i]), 4), np.int32), axis=1)
+        tiles.append(Pairing(operands[i], operands[j], mask if i != j else None, (i, j)))
+        both = (calls[i] == 1).astype(int) @ (calls[j] == 1).T
+        for (a, b), count in np.ndenumerate(both):
+            if i == j or (mask[a, 0] <= b < mask[a, 3] and not mask[a, 1] <= b < mask[a, 2]):
+                expected[i, j, a, b] = count
+    # Often enough to overflow a GPU's buffer.
+    found = Counter(
+        (*tile.tag, a, b, count)
+        for tile, batch in kernel.scan(tiles * 3, Screen("r2_haplotype", 0))
+        for a, b, count in np.column_stack([batch.a, batch.b, batch.counts[:, 0, 1, 1]]).tolist()
+    )
+    assert found == {(*pair, count): 3 for pair, count in expected.items()}

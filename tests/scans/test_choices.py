@@ -1,5 +1,6 @@
 """What a scan decides for itself, and what it refuses."""
 
+import itertools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import dscan
 from dscan import InputError
+from dscan.scans.pairs import Loci, PairRule, count_pairs
 from tests.studies import make_study
 
 
@@ -139,3 +141,19 @@ def test_a_scan_of_a_file_reports_what_the_import_met(tmp_path):
     vcf = make_study(1).write_vcf(tmp_path / "in.vcf")
     vcf.write_text(vcf.read_text().replace("0|1", "0|.", 3))
     assert "half calls, read as missing: 3" in str(dscan.ld(vcf, tmp_path / "out"))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_tile_that_is_taken_to_be_whole_is_whole(seed):
+    rng, n = np.random.default_rng(seed), 40
+    contig = np.sort(rng.integers(0, 2, n))
+    loci = Loci(np.arange(n), contig, np.cumsum(rng.integers(0, 3, n)), np.arange(n))
+    a, b = (range(*np.sort(rng.choice([0, n, *rng.integers(0, n, 2)], 2, False))) for _ in "ab")
+    limits = [{}, {"ld_width": 3}, {"window_bases": 12}, {"window_ranks": 9}][seed % 4]
+    rule = PairRule(a=a, b=a if seed % 3 else b, **limits)
+    blocks = [Loci(*(column[first : first + 3] for column in loci)) for first in range(0, n, 3)]
+    for x, y in itertools.product(blocks, repeat=2):
+        whole = count_pairs(rule.spans(x, y)) == len(x.row) * len(y.row)
+        covered = rule.covers(x.ends(), y.ends())
+        assert covered <= whole
+        assert covered == whole or x.row[0] > y.row[0]

@@ -1,6 +1,7 @@
 """Plans, dry runs and memory budgets."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client
 
@@ -18,7 +19,9 @@ def bed(tmp_path):
 
 def as_rows(frame):
     ordered = frame.sort_values(["index_a", "index_b"])
-    return {name: list(map(str, column)) for name, column in ordered.items()}
+    return {
+        name: [np.asarray(cell).tolist() for cell in column] for name, column in ordered.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,9 @@ def test_a_plan_gives_the_rows_of_the_scan(tmp_path, bed, block_size, kind, opti
     assert as_rows(frame.compute()) == as_rows(result.to_pandas())
     assert as_rows(result.to_dask().compute()) == as_rows(result.to_pandas())
     assert frame.dtypes.equals(frame.compute().dtypes)
+    for name, lazy in [("planned", frame), ("scanned", result.to_dask())]:
+        lazy.to_parquet(tmp_path / name, write_index=False)
+        assert len(pq.read_table(tmp_path / name)) == result.info()["hits"]
     for number, part in parts.iterrows():
         hits = frame.partitions[number].compute()
         assert hits.index_a.between(part.first_index_a, part.last_index_a).all()
@@ -102,7 +108,23 @@ def test_a_budget_stays_within_its_memory(seed):
 
 def test_a_worker_that_is_short_of_memory_uses_fewer_threads(tmp_path, bed, caplog):
     expected = dscan.ld(bed, tmp_path / "roomy").to_arrow()
-    result = dscan.ld(bed, tmp_path / "tight", threads=8, memory="420MB")
+    result = dscan.ld(bed, tmp_path / "tight", threads=8, memory="480MB")
     assert result.to_arrow().equals(expected)
     assert result.info()["workers"][0]["threads"] == 2
     assert "has memory for 2 threads of its 8" in caplog.text
+
+
+def test_a_dry_run_leaves_the_import_of_a_run_that_starts_beside_it(tmp_path, bed):
+    def start_the_real_one(progress):
+        if progress.stage == "count" and not imports:
+            with pytest.raises(KeyboardInterrupt):
+                dscan.ld(bed, tmp_path / "out", progress=interrupt_scanning)
+            imports.extend(tmp_path.glob("out/_dscan/input-*"))
+
+    def interrupt_scanning(progress):
+        if progress.stage == "scan":
+            raise KeyboardInterrupt
+
+    imports = []
+    dscan.ld(bed, tmp_path / "out", dry_run=True, progress=start_the_real_one)
+    assert sorted(path.exists() for path in imports) == [False, True]

@@ -158,6 +158,7 @@ def test_mistakes_get_a_message_without_the_secret(bucket, s3, vcf):
         (["ld", vcf, "-o", f"{bucket}/mine", "--overwrite"], {}, "not a dscan result"),
         (["ld", f"{bucket}/mine/thesis.txt", "-o", f"{bucket}/out"], {}, "dscan import"),
         (["ld", vcf, "-o", f"{bucket}/out"], no_keys, "AWS_ACCESS_KEY_ID"),
+        (["info", f"{bucket}/out"], {"AWS_ENDPOINT_URL": f"a:{SECRET}@127.0.0.1:1"}, "not valid"),
         (["info", f"{bucket}/out"], {"AWS_SECRET_ACCESS_KEY": f"{SECRET}!"}, "credentials"),
     ]:
         done = run(*command, env=env)

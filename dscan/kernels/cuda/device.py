@@ -55,10 +55,13 @@ class Queue:
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
         self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._sources: list[NDArray[Any]] = []
 
     def upload(self, array: NDArray[Any]) -> Any:
         """The caller must keep the copy until it has waited for all work that uses it."""
         copy = self._cupy.empty(array.shape, array.dtype)
+        # Where the GPU can read ordinary memory, as on Grace Hopper, it does so only later.
+        self._sources.append(array)
         copy.set(array, stream=self._stream)
         return copy
 
@@ -71,6 +74,7 @@ class Queue:
         event = self._cupy.cuda.Event(block=True, disable_timing=True)
         event.record(self._stream)
         event.synchronize()
+        self._sources.clear()
 
     def download(self, array: Any) -> NDArray[Any]:
         copy: NDArray[Any] = array.get(stream=self._stream)

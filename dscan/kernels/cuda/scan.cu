@@ -218,6 +218,8 @@ extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
   if (threadIdx.x == 0) shared.cutoff = Screen(threshold, first_size + (G - 1) * last_size).cutoff;
 
   const Place at;
+  // At the ragged edge of a tile, some warps only help to load.
+  const bool has_pairs = first_a + at.warp_a < tile.a.stop && first_b + at.warp_b < tile.b.stop;
   Products products[G] = {};
   int step = 0, stage = 0;
   DSCAN_UNROLL
@@ -228,15 +230,16 @@ extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
       // Now this stage is whole, and no thread is still reading the one before it.
       __syncthreads();
       loader.start_next(stage == 0 ? kStages - 1 : stage - 1);
-      if (kTensor) {
+      if (has_pairs && kTensor) {
         count_on_tensor_cores(shared.bits[stage], at, products[g]);
-      } else {
+      } else if (has_pairs) {
         count_with_popc(shared.bits[stage], at, products[g]);
       }
       stage = stage + 1 == kStages ? 0 : stage + 1;
     }
   }
 
+  if (!has_pairs) return;
   Screen screen(0, 0);
   screen.cutoff = shared.cutoff;
   DSCAN_UNROLL

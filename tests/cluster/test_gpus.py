@@ -1,0 +1,168 @@
+"""GPU workers beside CPU workers: emulated ones, and real ones under `make test-gpu-cluster`."""
+
+import json
+import re
+
+import pytest
+
+import dscan
+from dscan.cluster.node import share_threads
+from dscan.scans import task
+from tests.helpers import run
+from tests.kernels.test_cuda import WRONG_FRAGMENTS
+from tests.studies import make_study
+
+SCANS = [
+    ("epistasis", {"max_p": 0.05, "ld_width": 3}),
+    ("epistasis", {"max_p": 1e-3, "pseudocount": "proportional", "region": "2", "region_b": "1"}),
+    ("ld", {"method": "haplotype", "min_r2": 0.1}),
+    ("ld", {"method": "genotype", "min_r2": 0.05, "window_variants": 150}),
+]
+
+
+@pytest.fixture
+def store(tmp_path):
+    study = make_study(3, 700, 300, contigs=("1", "2"))
+    study.alleles[:250] = study.alleles[:250].clip(0)
+    study.write_phenotypes(tmp_path / "pheno.tsv")
+    return dscan.import_genotypes(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "store")
+
+
+def with_phenotype(kind, options, folder):
+    return options | ({"pheno": str(folder / "pheno.tsv")} if kind == "epistasis" else {})
+
+
+def devices(info):
+    return {worker["device"].partition(" (")[0] for worker in info["workers"]}
+
+
+def test_a_mixed_cluster_gives_exactly_the_cpus_rows(rig, emulator, store, tmp_path, block_size):
+    block_size(64)
+    rig.scheduler()
+    rig.workers(1, fault="gpu", env=emulator.environment())
+    (cpu,) = rig.workers(1)
+    for number, (kind, options) in enumerate(SCANS):
+        scan, options = getattr(dscan, kind), with_phenotype(kind, options, tmp_path)
+        expected = scan(store, tmp_path / f"cpu{number}", **options).to_arrow()
+        rig.hold(cpu)
+
+        def release_once_the_gpu_has_worked(progress):
+            if progress.stage == "scan" and progress.done:
+                rig.release(cpu)
+
+        out = tmp_path / f"mixed{number}"
+        rig.set_pace(0.02)
+        result = scan(
+            store, out, scheduler=rig.address, progress=release_once_the_gpu_has_worked, **options
+        )
+        assert len(expected) > 0
+        assert result.to_arrow().equals(expected)
+        assert devices(result.info()) == {"Emulated GPU", "cpu"}
+    result = dscan.ld(store, tmp_path / "none", scheduler=rig.address, gpus="none")
+    assert devices(result.info()) == {"cpu"}
+
+
+def test_a_study_larger_than_the_card_is_scanned(emulator, tmp_path, block_size, monkeypatch):
+    from dscan.kernels.cuda import CudaKernel
+
+    block_size(128)
+    bed = make_study(1, 2500, 2000).write_bed(tmp_path / "in.bed")
+    options = {"window_variants": 500, "threads": 1}
+    expected = dscan.ld(bed, tmp_path / "cpu", **options).to_arrow()
+    monkeypatch.setattr("dscan.kernels.cuda.launch.CAPACITY", 4096)
+    device, cupy = emulator.device(memory=1_500_000)
+    uploaded, kernel = [], CudaKernel(device, "popc")
+    monkeypatch.setattr(task, "choose_kernel", lambda *_: (kernel, []))
+    monkeypatch.setattr(
+        kernel, "prepare", lambda block: _noted(uploaded, CudaKernel.prepare(kernel, block))
+    )
+    assert dscan.ld(bed, tmp_path / "gpu", **options).to_arrow().equals(expected)
+    assert sum(uploaded) > 1_500_000 > cupy.usage.peak
+
+
+def _noted(sizes, operand):
+    sizes.append(operand.nbytes)
+    return operand
+
+
+def test_cpu_workers_get_the_cores_that_gpus_leave():
+    assert share_threads(100, 8) == [14] * 6
+    assert (share_threads(4, 1), share_threads(2, 4), share_threads(2, 4, 1)) == ([2], [], [1])
+
+
+def submit_all(folder, cluster, env=None):
+    """Runs every scan through `dscan submit`, and checks it against one CPU thread."""
+    lines = ["[cluster]", *cluster]
+    for number, (kind, options) in enumerate(SCANS):
+        table = {"kind": kind, "input": "store", "output": f"out{number}"}
+        table |= with_phenotype(kind, options, folder)
+        lines += ["[[scan]]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
+    (folder / "job.toml").write_text("\n".join(lines))
+    done = run("submit", folder / "job.toml", env=env)
+    assert done.returncode == 0, done.stderr
+    for number, (kind, options) in enumerate(SCANS):
+        options = with_phenotype(kind, options, folder) | {"threads": 1, "gpus": "none"}
+        expected = getattr(dscan, kind)(folder / "store", folder / f"cpu{number}", **options)
+        assert dscan.open_result(folder / f"out{number}").to_arrow().equals(expected.to_arrow())
+    return done.stderr, [dscan.open_result(folder / f"out{n}").info() for n in range(len(SCANS))]
+
+
+def test_submit_starts_a_real_dask_cuda_worker_for_each_emulated_gpu(emulator, store, tmp_path):
+    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make cuda-checks`")
+    env = emulator.environment(gpus=2) | {"DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC": "1"}
+    said, infos = submit_all(tmp_path, ["gpus = [0, 1]", "threads = 4"], env)
+    assert re.search(r"Using GPU 0, Emulated GPU \(sm_90, 1 GB\); GPU 1", said)
+    assert "leaked" not in said
+    assert "distributed.batched" not in said
+    assert [devices(info) for info in infos] == [{"Emulated GPU"}] * len(SCANS)
+
+
+@pytest.mark.gpu
+def test_real_gpu_and_cpu_workers_share_a_scan(real_gpu, tmp_path):
+    study = make_study(3, 20_000, 4000, contigs=("1", "2"))
+    study.write_phenotypes(tmp_path / "pheno.tsv")
+    dscan.import_genotypes(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "store")
+    _, infos = submit_all(tmp_path, ['gpus = "0"', "threads = 3"], {"DSCAN_ISA": "portable"})
+    assert set().union(*map(devices, infos)) == {real_gpu.card.name, "cpu"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "flag", "words"),
+    [
+        (None, "0", "hides every GPU"),
+        ({}, "1", "CUDA finds 1 GPU"),
+        ({"sabotage": [("__popc(row.x", "__popc(~row.x")], "sm": 75}, "0", "No kernel passes"),
+        (None, "first", "--gpus must be auto, none"),
+    ],
+)
+def test_naming_a_gpu_that_cannot_be_used_is_an_error(emulator, tmp_path, settings, flag, words):
+    vcf = make_study(1).write_vcf(tmp_path / "in.vcf")
+    env = {} if settings is None else emulator.environment(**settings)
+    if env:
+        # Only its presence is looked at.
+        (tmp_path / "dask_cuda.py").touch()
+        env["PYTHONPATH"] += f":{tmp_path}"
+    done = run("ld", vcf, "-o", tmp_path / "out", "--gpus", flag, env=env)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, words in line, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_auto_says_why_it_uses_no_gpu(emulator, tmp_path):
+    vcf = make_study(1).write_vcf(tmp_path / "in.vcf")
+    done = run("ld", vcf, "-o", tmp_path / "asked", "--gpus", "auto")
+    assert (done.returncode, done.stderr.startswith("No GPU is used.")) == (0, True)
+    (tmp_path / "cupy.py").write_text("raise ImportError")
+    env = emulator.environment() | {"PYTHONPATH": str(tmp_path)}
+    done = run("ld", vcf, "-o", tmp_path / "default", env=env)
+    assert done.returncode == 0
+    assert re.match(r"Warning: No GPU is used.*pip install '\.\[cu13\]'", done.stderr)
+
+
+def test_doctor_shows_each_kernels_check_and_speed(emulator):
+    done = run("doctor")
+    assert done.returncode == 0
+    assert re.search(r"cpu \(.*\n  chi8_paper +\S+ pairs x samples a second", done.stdout)
+    done = run("doctor", env=emulator.environment(sabotage=[WRONG_FRAGMENTS]))
+    assert done.returncode == 1
+    assert len(re.findall(r"tensor +FAILED: .* differ from the CPU's", done.stdout)) == 4
+    assert len(re.findall(r"popc +matches the CPU, \S+ pairs .* \(used\)", done.stdout)) == 4
