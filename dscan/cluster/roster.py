@@ -105,9 +105,15 @@ class Roster:
         for address in addresses - self.ready.keys() - self.checking:
             if address not in self.refused or self.refused[address][1] < overdue:
                 self.checking.add(address)
-                # This needs nothing of dscan's on the worker but its name.
-                then = partial(self._compare_version, address)
-                self.link.call(address, then, pkgutil.resolve_name, "dscan:__version__")
+                self._check(address)
+
+    def _check(self, address: str) -> None:
+        if self._cluster.embedded:
+            self._set_up(address)
+        else:
+            # This needs nothing of dscan's on the worker but its name.
+            then = partial(self._compare_version, address)
+            self.link.call(address, then, pkgutil.resolve_name, "dscan:__version__")
 
     def _compare_version(self, address: str, answer: Pending[str]) -> None:
         if was_lost(answer):
@@ -120,8 +126,11 @@ class Roster:
             )
             self.refuse(address, DscanError(message))
         else:
-            arguments = self.link.id, self._work, self._cluster.limits
-            self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
+            self._set_up(address)
+
+    def _set_up(self, address: str) -> None:
+        arguments = self.link.id, self._work, self._cluster.limits
+        self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
 
     def _admit(self, address: str, answer: Pending[Any]) -> None:
         if was_lost(answer):

@@ -16,7 +16,14 @@ from dscan.outputs import unique, writing
 from dscan.progress import Reporter
 from dscan.results.commit import Committer
 from dscan.results.log import State, published_parts, read_state
-from dscan.results.manifest import PRIVATE, DifferentJob, check_target, install, read_manifest
+from dscan.results.manifest import (
+    MANIFEST,
+    PRIVATE,
+    DifferentJob,
+    check_target,
+    install,
+    read_manifest,
+)
 from dscan.scans import job, run
 from dscan.scans.access import remove_tokens, shared
 from dscan.scans.design import Scan
@@ -210,7 +217,8 @@ class _Run:
         with folder.write(names.variants) as file:
             write_variants(file, census, design, self._job.tiles.block_size)
         # Too little memory, or no working GPU, is better found while nothing has been replaced.
-        await_worker(cluster(), self._work)
+        if not cluster().embedded or folder.exists(MANIFEST):
+            await_worker(cluster(), self._work)
 
     def project(self, cluster: Callable[[], Cluster], venue: Venue) -> Projection:
         if self._earlier and self.state.complete:

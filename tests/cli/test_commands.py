@@ -83,7 +83,7 @@ def files(tmp_path_factory):
         ("ld in.vcf -o in.vcf/out", "Cannot create"),
         ("import in.vcf -o mine --overwrite", "not a dscan store"),
         ("ld in.vcf -o out --memory 8000", "--memory must be a size with its unit"),
-        ("ld in.vcf -o new/out --memory 100MB", "Give --memory 3"),
+        ("ld in.vcf -o new/out --memory 100MB", "Give --memory 400MB"),
         ("ld in.vcf -o out --scheduler dask.json", "use --scheduler-file"),
         ("ld in.vcf -o out --scheduler tls://127.0.0.1:1", "Give --tls-ca-file"),
         ("ld in.vcf -o gs://bucket/out", "gs:// address cannot be used"),

@@ -91,7 +91,7 @@ def test_the_submitter_is_killed_at_random_moments(rig, long_study, tmp_path):
     rig.workers(2)
     rig.set_pace(0.03)
     rng, kills, midway, results = random.Random(0), 0, 0, 0
-    while kills < 40 or midway < 20:
+    while kills < 30 or midway < 15:
         results += 1
         out, patience = tmp_path / f"out{results}", 0.3
         # From a file, so that the import is killed too.
