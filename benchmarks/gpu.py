@@ -8,11 +8,12 @@ import numpy as np
 
 from benchmarks.timing import row
 from dscan.errors import DscanError
+from dscan.gpus import ENGINES, engines_of
 from dscan.kernels import trial
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda import CudaKernel, check
 from dscan.kernels.cuda.device import Device
-from dscan.kernels.cuda.program import ENGINES, with_includes
+from dscan.kernels.cuda.program import with_includes
 
 _THREADS, _CHAINS, _BITS_IN_MMA = 256, 16, 16 * 8 * 256
 _CASES = [
@@ -48,7 +49,7 @@ def main() -> None:
     top = ceiling(device) if card.capability >= ENGINES["tensor"] else 0.0
     row("gpu", "mma alone: bit pairs a second", f"{top:.3g}" if top else "not on this card")
     for name, screen, missing, target in _CASES:
-        for tried in check.trials(screen):
+        for tried in (check.try_here(e, screen) for e in engines_of(card.capability)):
             figure = f"FAILED: {tried.fault}"
             if not tried.fault:
                 rate = trial.measure(CudaKernel(device, tried.engine), screen, missing)

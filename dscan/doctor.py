@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from dask.system import CPU_COUNT
 
-from dscan.cluster.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus, try_kernels
 from dscan.display import Facts, counted, size
 from dscan.errors import DscanError
+from dscan.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus, try_kernels
 from dscan.kernels import CpuKernel
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.trial import measure
@@ -45,18 +45,15 @@ def examine() -> Iterator[Finding]:
 
 
 def _examine_gpu(gpu: Gpu) -> Finding:
-    try:
-        trials = try_kernels(gpu, SCREEN_SHAPES)
-    except DscanError as error:
-        return Finding(str(gpu), [("FAILED", str(error))], False)
-    facts = []
-    for trial in trials:
-        fastest = max(other["speed"] for other in trials if other["screen"] == trial["screen"])
-        verdict = f"matches the CPU, {trial['speed']:.2g} {_UNIT}"
-        verdict += " (used)" * (trial["speed"] == fastest)
-        label = f"{trial['screen']}, {trial['engine']}"
-        facts.append((label, f"FAILED: {trial['fault']}" if trial["fault"] else verdict))
-    return Finding(str(gpu), facts, not any(trial["fault"] for trial in trials))
+    trials, facts = try_kernels(gpu, SCREEN_SHAPES), []
+    for screen in SCREEN_SHAPES:
+        rivals = [trial for trial in trials if trial.screen == screen]
+        for trial in rivals:
+            verdict = f"matches the CPU, {trial.speed:.2g} {_UNIT}"
+            verdict += " (used)" * (trial is max(rivals, key=lambda rival: rival.speed))
+            verdict = f"FAILED: {trial.fault}" if trial.fault else verdict
+            facts.append((f"{screen}, {trial.engine}", verdict))
+    return Finding(str(gpu), facts, not any(trial.fault for trial in trials))
 
 
 def _versions(names: tuple[str, ...]) -> str:

@@ -34,6 +34,8 @@ def run_twice(runner, tiles, checkpoint):
 TileScanner.hits = lambda scanner, tiles: hits(scanner, paced(tiles))
 if FAULT == "twice":
     TileRunner.run = run_twice
+if FAULT == "stillborn":
+    TileRunner.__init__ = lambda *_: os._exit(1)
 if FAULT == "old":
     dscan.__version__ = "0.0.1"
 

@@ -14,12 +14,12 @@ from distributed import Client, LocalCluster, default_client
 from distributed.utils import silence_logging_cmgr
 
 from dscan.cluster import network
-from dscan.cluster.gpus import Gpu, choose_gpus
 from dscan.cluster.node import Node, share_threads
 from dscan.cluster.scheduler import reach
 from dscan.cluster.slurm import Jobs, Slurm
 from dscan.cluster.work import Limits
 from dscan.errors import InputError
+from dscan.gpus import Gpu, choose_gpus
 from dscan.options.cluster import ClusterOptions
 from dscan.outputs import new_folders
 from dscan.system import available_memory
@@ -56,8 +56,8 @@ class Venue:
         if not options.names_scheduler and not slurm:
             client = _users_client(client)
         self._client, self.options, self.slurm = client, options, slurm
-        self.limits = Limits(options.memory, options.gpus != "none")
         self._names_gpus = options.gpus not in (None, "auto", "none")
+        self.limits = Limits(options.memory, options.gpus != "none", self._names_gpus)
         if (self.is_running or slurm) and (options.threads or options.workers or self._names_gpus):
             logger.warning(
                 "threads, workers and the GPUs' numbers are ignored: the cluster has its own."

@@ -11,8 +11,8 @@ from typing import Any
 
 from dask.utils import parse_bytes
 
-from dscan.cluster.gpus import Gpu, find_gpus
 from dscan.errors import DscanError
+from dscan.gpus import Gpu, find_gpus
 
 # Threads share the work on candidates and hits that holds the GIL, and more would wait for it.
 THREADS_PER_WORKER = 16

@@ -107,7 +107,10 @@ def resources(limits: Limits) -> Resources:
     # Nothing else marks a dask-cuda worker: it is of Dask's own class, and has no resources.
     gpu = any(type(one).__module__.startswith("dask_cuda.") for one in worker.plugins.values())
     return Resources(
-        worker.state.nthreads, min(bounds, default=0) or available_memory(), gpu and limits.gpus
+        worker.state.nthreads,
+        min(bounds, default=0) or available_memory(),
+        gpu and limits.gpus,
+        limits.needs_gpu,
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from concurrent.futures import Future as Pending
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 RECHECK_SECONDS = 60.0
 _PATIENCE_SECONDS = 5.0
+_MOST_FALSE_STARTS = 3
 
 
 def was_lost(answer: Pending[Any]) -> bool:
@@ -42,6 +44,9 @@ class Roster:
         self.link = Link(cluster.client, self._update)
         self._cluster, self._work, self._on_loss = cluster, work, on_loss
         self._has_lost_one = False
+        # Of workers that were being set up: by host, and as it stood when each one began.
+        self._deaths: Counter[str] = Counter()
+        self._deaths_before: dict[str, int] = {}
         self._idle_since: float | None = time.monotonic()
 
     def wait(self) -> None:
@@ -59,13 +64,29 @@ class Roster:
         """If the worker is still there, it will be checked as a new one."""
         self.link.forget(address)
         self.checking.discard(address)
+        self._deaths_before.pop(address, None)
         self.refused.pop(address, None)
         return self.ready.pop(address, None)
 
     def lose(self, address: str) -> None:
+        if (deaths := self._deaths_before.pop(address, None)) is not None:
+            self._count_death(address, deaths + 1)
         if worker := self.remove(address):
             self._has_lost_one = True
             self._on_loss(worker)
+
+    def _count_death(self, address: str, deaths: int) -> None:
+        """Only deaths in turn add up, so a preemption of many workers at once counts as one."""
+        host = address.rpartition(":")[0]
+        self._deaths[host] = max(self._deaths[host], deaths)
+        if deaths >= _MOST_FALSE_STARTS:
+            message = (
+                f"Workers on {host} keep dying while they get ready. Run `dscan doctor` there, "
+                "and see their logs."
+            )
+            if not self.ready:
+                raise DscanError(message)
+            self._cluster.warn_once(message)
 
     def refuse(self, address: str, error: BaseException) -> None:
         """Give a worker nothing until it has been checked again."""
@@ -129,6 +150,7 @@ class Roster:
             self._set_up(address)
 
     def _set_up(self, address: str) -> None:
+        self._deaths_before[address] = self._deaths[address.rpartition(":")[0]]
         arguments = self.link.id, self._work, self._cluster.limits
         self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
 
@@ -143,7 +165,7 @@ class Roster:
             worker = self.ready[address] = Worker(address, readiness, f"{address} ({place})")
             for warning in readiness.warnings:
                 self._cluster.warn_once(f"Worker {worker.name}: {warning}")
-            if readiness.memory and readiness.threads < threads:
+            if readiness.memory and not readiness.trial_seconds and readiness.threads < threads:
                 self._cluster.warn_once(
                     f"Worker {worker.name} has memory for {counted(readiness.threads, 'thread')} "
                     f"of its {threads}. Give it more, or raise --memory, to use them all."

@@ -14,6 +14,8 @@ class Limits(NamedTuple):
 
     memory: int | None = None
     gpus: bool = True
+    needs_gpu: bool = False
+    """Whether a GPU that cannot be used is an error, and not a reason to use the cores."""
 
 
 class Resources(NamedTuple):
@@ -22,6 +24,7 @@ class Resources(NamedTuple):
     threads: int
     memory: int
     gpu: bool
+    needs_gpu: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,9 @@ from distributed import Worker
 
 from dscan.cluster.network import NO_PAGES, NO_WEB, listening, shared_security
 
+# Dask's nanny would have malloc hand back every large array, and blocks then load slowly.
+_NO_TRIMMING: dict[str, Any] = {"distributed.nanny.pre-spawn-environ": {}}
+
 
 def _end_with_parent() -> None:
     sys.stdin.read()
@@ -51,7 +54,7 @@ def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if not settings["verbose"]:
         logging.disable(logging.CRITICAL)
-    with dask.config.set(NO_PAGES):
+    with dask.config.set(NO_PAGES | _NO_TRIMMING):
         try:
             asyncio.run(_serve(**settings))
         except TimeoutError:

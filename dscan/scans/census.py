@@ -81,7 +81,7 @@ class CensusWork:
         return Grid(rows).without(Ranges())
 
     def set_up(self, resources: Resources) -> "CensusRunner":
-        threads, memory, _ = resources
+        threads, memory = resources.threads, resources.memory
         # If memory is too small, it is for the scan to say how much it needs, which is more.
         return CensusRunner(self, _NEEDS.fit(threads, max(memory, _NEEDS.least)).threads)
 

@@ -58,6 +58,9 @@ class _Shared:
             while tiles:
                 panel, tiles = tiles.split_rows(blocks.budget.height)
                 batches += TileScanner(blocks).hits(panel)
+            # Nothing tells a worker which partition is its last, and the card is not ours to keep.
+            if blocks.is_on_device:
+                blocks.discard()
         return pa.Table.from_batches(batches, hit_schema(self._job.measure.figures)).to_pandas(
             types_mapper=dask_dtype
         )

@@ -28,6 +28,7 @@ from dscan.tiles.subsets import sample, strata
 
 # Of each stratum: a few at first, and then as many as take about so long.
 _FEWEST_TILES, _MOST_TILES, _SAMPLING_SECONDS = 3, 32, 8.0
+_LAUNCH_SECONDS, _TILES_IN_A_LAUNCH = 0.01, 128
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -86,7 +87,9 @@ class _Sampler:
     def __init__(self, runner: TileRunner, trial: Tile) -> None:
         self._runner, self._unit = runner, 1.0
         self._unit = min(self._read(trial, lambda: None).scanning for _ in range(2))
-        self.readiness = replace(runner.readiness, trial_seconds=self._unit)
+        # A GPU's threads take turns on one card.
+        threads = 1 if runner.blocks.is_on_device else runner.readiness.threads
+        self.readiness = replace(runner.readiness, trial_seconds=self._unit, threads=threads)
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> dict[Tile, _Reading]:
         return {tile: self._read(tile, checkpoint) for tile in tiles}
@@ -107,6 +110,12 @@ class _Sampler:
                 part.add(batch)
                 hits += len(batch)
         seconds = time.perf_counter() - started
+        if blocks.is_on_device and seconds < _LAUNCH_SECONDS:
+            # One tile alone times the launch, not the card.
+            started = time.perf_counter()
+            for _ in TileScanner(blocks, checkpoint).hits([tile] * _TILES_IN_A_LAUNCH):
+                pass
+            seconds = (time.perf_counter() - started) / _TILES_IN_A_LAUNCH
         size = written.size() - empty.size()
         return _Reading(scanner.pairs, hits, size, seconds / self._unit, loading / self._unit)
 

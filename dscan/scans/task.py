@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dscan.calls import row_bytes
 from dscan.cluster.work import Resources
+from dscan.errors import DscanError
 from dscan.kernels import choose_kernel
 from dscan.results.schema import hit_schema
 from dscan.results.sink import sink_bytes
@@ -61,19 +62,30 @@ class BlockSource:
         self, job: TileJob, store: StoreReader, variants: VariantTable, resources: Resources
     ) -> None:
         self.job, self._store, self._variants = job, store, variants
+        try:
+            self._equip(resources)
+        except DscanError as error:
+            if not resources.gpu:
+                raise
+            if resources.needs_gpu:
+                raise type(error)(f"Its GPU cannot be used. {error}") from error
+            self._equip(resources._replace(gpu=False))
+            self.warnings.append(f"Its GPU is NOT USED, and it scans on its cores. {error}")
+        _cache.limit = self.budget.cache
+
+    def _equip(self, resources: Resources) -> None:
+        job, threads, memory = self.job, resources.threads, resources.memory
         self.kernel, self.warnings = choose_kernel(job.measure.screen.name, resources.gpu)
-        threads, memory, _ = resources
         free = self.kernel.free_memory()
-        self._is_on_device = free is not None
+        self.is_on_device = free is not None
         if free is None:
             self.budget = job.needs.fit(threads, memory)
         else:
             self.budget = job.needs.fit_gpu(threads, memory, free + _cache.nbytes, job.block_size)
-        _cache.limit = self.budget.cache
 
     def in_good_time(self, tiles: Iterable[Tile]) -> Iterable[Tile]:
         """A core can do no better than to load its own blocks. A GPU must not wait for them."""
-        if not self._is_on_device:
+        if not self.is_on_device:
             return tiles
         return read_ahead(tiles, lambda number: self._key(number) in _cache, self.block)
 

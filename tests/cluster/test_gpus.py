@@ -166,3 +166,20 @@ def test_doctor_shows_each_kernels_check_and_speed(emulator):
     assert done.returncode == 1
     assert len(re.findall(r"tensor +FAILED: .* differ from the CPU's", done.stdout)) == 4
     assert len(re.findall(r"popc +matches the CPU, \S+ pairs .* \(used\)", done.stdout)) == 4
+
+
+@pytest.mark.parametrize(
+    ("crashes", "device", "words"),
+    [("kTensor", "Emulated GPU (popc)", "tensor kernel FAILED"), ("true", "cpu", "NOT USED")],
+)
+def test_a_kernel_that_crashes_is_reported_and_the_scan_goes_on(
+    rig, emulator, tmp_path, caplog, crashes, device, words
+):
+    trap = ("  const Place at;", f"  if ({crashes}) __trap(); const Place at;")
+    rig.scheduler()
+    rig.workers(1, fault="gpu", env=emulator.environment(sabotage=[trap]))
+    vcf = make_study(1).write_vcf(tmp_path / "in.vcf")
+    result = dscan.ld(vcf, tmp_path / "out", scheduler=rig.address)
+    assert result.to_arrow().equals(dscan.ld(vcf, tmp_path / "cpu").to_arrow())
+    assert result.info()["workers"][0]["device"].startswith(device)
+    assert words in caplog.text

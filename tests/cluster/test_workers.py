@@ -118,3 +118,11 @@ def test_a_result_is_not_overwritten_for_workers_without_the_memory(rig, long_st
     said = rig.finish(rig.submit(*long_study.command(tmp_path / "out", "--overwrite")), status=2)
     assert "--memory-limit" in said
     assert snapshot(tmp_path / "out") == before
+
+
+def test_workers_that_keep_dying_as_they_get_ready_end_the_scan(rig, long_study, tmp_path):
+    rig.scheduler()
+    submitter = rig.submit(*long_study.command(tmp_path / "out"))
+    for _ in range(3):
+        rig.workers(1, fault="stillborn")[0].wait(120)
+    assert "keep dying while they get ready" in rig.finish(submitter, status=1)

@@ -3,9 +3,9 @@ import platform
 
 import pytest
 
+from dscan.gpus import ENGINES
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda import CudaKernel
-from dscan.kernels.cuda.program import ENGINES
 from dscan.native import native
 from tests.kernels.served import ServedKernel, build
 

@@ -83,12 +83,20 @@ def best_kernel(emulator, monkeypatch):
     def choose(**settings):
         device, _ = emulator.device(**settings)
         monkeypatch.setattr(check, "device", lambda: device)
-        check.trials.cache_clear()
+        monkeypatch.setattr(check, "_settled", {})
+        monkeypatch.setattr(check, "try_engine", lambda e, s, _: [check.try_here(e, *s)])
         kernel, warnings = check.best_kernel("r2_haplotype")
         return kernel.device, warnings
 
-    yield choose
-    check.trials.cache_clear()
+    return choose
+
+
+def test_a_card_that_was_full_is_tried_again(best_kernel, emulator, monkeypatch):
+    with pytest.raises(DscanError, match="the card is full"):
+        best_kernel(memory=1000)
+    device, _ = emulator.device()
+    monkeypatch.setattr(check, "device", lambda: device)
+    assert check.best_kernel("r2_haplotype")[1] == []
 
 
 @pytest.mark.parametrize("fastest", ["tensor", "popc"])
@@ -119,7 +127,7 @@ def test_a_kernel_that_fails_is_reported_and_not_used(best_kernel, fault):
 def test_the_emulation_and_the_check_catch_a_mistake_in_the_source(best_kernel, fault):
     # The last copy is waited for, since the emulation would otherwise end the process.
     drain = ("  if (!has_pairs) return;", "  wait_for_copies<0>(); if (!has_pairs) return;")
-    with pytest.raises(DscanError, match=r"tensor kernel FAILED.*popc kernel FAILED.*--gpus none"):
+    with pytest.raises(DscanError, match=r"tensor kernel FAILED.*popc kernel FAILED.*doctor"):
         best_kernel(sabotage=[fault, drain])
 
 

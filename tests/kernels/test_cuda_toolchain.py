@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from dscan.gpus import ENGINES
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda import CudaKernel, check
-from dscan.kernels.cuda.program import ENGINES, OPTIONS, Program, with_includes
+from dscan.kernels.cuda.program import OPTIONS, Program, with_includes
 from tests.emulation.gpu import ROOT, SITE
 
 REASON = "CUDA's packages are not installed; run `make cuda-checks`"
@@ -82,7 +83,7 @@ def real_signature(function):
 def test_every_call_to_cupy_fits_its_real_signature(cupy, emulator, monkeypatch):
     device, stand_in = emulator.device()
     monkeypatch.setattr(check, "device", lambda: device)
-    assert not check._try("tensor", "r2_haplotype").fault
+    assert not check.try_here("tensor", "r2_haplotype").fault
     kernel = CudaKernel(device, "tensor")
     kernel.free_memory()
     kernel.release()

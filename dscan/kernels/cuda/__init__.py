@@ -20,7 +20,7 @@ _LAUNCH_SHARE = 1 / 16
 
 
 class CudaKernel:
-    """`engine` is one of `program.ENGINES`. `check.best_kernel` chooses among them."""
+    """`engine` is one of `gpus.ENGINES`. `check.best_kernel` chooses among them."""
 
     def __init__(self, device: Device, engine: str) -> None:
         self._device, self._engine = device, engine

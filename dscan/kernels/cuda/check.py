@@ -2,26 +2,19 @@
 
 from collections import Counter
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dscan.errors import DscanError
+from dscan.gpus import Trial, engines_of, try_engine
 from dscan.kernels.contract import SCREEN_SHAPES, Block, Kernel, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda import CudaKernel
 from dscan.kernels.cuda.device import Device
-from dscan.kernels.cuda.program import ENGINES
 from dscan.kernels.trial import measure, random_block
 
-
-class Trial(NamedTuple):
-    engine: str
-    screen: str
-    speed: float = 0.0
-    """Pairs x samples a second."""
-    fault: str = ""
+_settled: dict[tuple[str, str], Trial] = {}
 
 
 @cache
@@ -29,37 +22,44 @@ def device() -> Device:
     return Device()
 
 
-@cache
-def trials(screen: str) -> list[Trial]:
-    """Of every engine that the card has."""
-    capability = device().card.capability
-    return [_try(engine, screen) for engine, least in ENGINES.items() if capability >= least]
+def _try(engine: str, screen: str) -> Trial:
+    if (engine, screen) in _settled:
+        return _settled[engine, screen]
+    (trial,) = try_engine(engine, [screen], {})
+    # A card in exclusive mode serves only the process that has it already.
+    if "busy or unavailable" in trial.fault:
+        trial = try_here(engine, screen)
+    if trial.is_settled:
+        _settled[engine, screen] = trial
+    return trial
 
 
 def best_kernel(screen: str) -> tuple[Kernel, list[str]]:
     """The fastest kernel that passed, and a warning for each that did not."""
     name = device().card.name
+    trials = [_try(engine, screen) for engine in engines_of(device().card.capability)]
     faults = [
         f"The {trial.engine} kernel FAILED its check on {name} and is not used: {trial.fault}."
-        for trial in trials(screen)
+        for trial in trials
         if trial.fault
     ]
     advice = "Run `dscan doctor` there, and report its output."
-    passed = [trial for trial in trials(screen) if not trial.fault]
+    passed = [trial for trial in trials if not trial.fault]
     if not passed:
-        raise DscanError(f"{' '.join(faults)} {advice} --gpus none scans without GPUs.")
+        raise DscanError(f"{' '.join(faults)} {advice}")
     fastest = max(passed, key=lambda trial: trial.speed)
     return CudaKernel(device(), fastest.engine), [f"{fault} {advice}" for fault in faults]
 
 
-def _try(engine: str, screen: str) -> Trial:
+def try_here(engine: str, screen: str) -> Trial:
     kernel = CudaKernel(device(), engine)
     try:
         fault = _compare(kernel, screen)
         return Trial(engine, screen, 0.0 if fault else measure(kernel, screen), fault)
     except Exception as error:
         # Compilers, drivers and libraries that are missing each raise something else.
-        return Trial(engine, screen, fault=f"{type(error).__name__}: {str(error)[:500]}".strip())
+        cause = "the card is full" if isinstance(error, MemoryError) else type(error).__name__
+        return Trial(engine, screen, 0.0, f"{cause}: {str(error)[:500]}".strip(), is_settled=False)
 
 
 def _compare(kernel: Kernel, screen: str) -> str:
@@ -94,10 +94,12 @@ def _compare(kernel: Kernel, screen: str) -> str:
 def _found(
     kernel: Kernel, blocks: list[Block], mask: NDArray[np.int32] | None, screen: Screen
 ) -> Counter[bytes]:
-    """Each candidate's places and counts."""
+    """Each candidate's tile, places and counts. A masked tile shares its launch with another."""
     a, b = map(kernel.prepare, blocks)
     found: Counter[bytes] = Counter()
-    for _, batch in kernel.scan([Pairing(a, b, mask)], screen):
-        rows = np.column_stack([batch.a, batch.b, batch.counts.reshape(len(batch.a), -1)])
+    tiles = [Pairing(b, a, None, 0), Pairing(a, b, mask, 1)][mask is None :]
+    for tile, batch in kernel.scan(tiles, screen):
+        tag = np.full_like(batch.a, tile.tag)
+        rows = np.column_stack([tag, batch.a, batch.b, batch.counts.reshape(len(batch.a), -1)])
         found.update(np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist())
     return found

@@ -11,9 +11,6 @@ THREADS = 256
 ALIGNMENT = 128
 """Every patch size divides it."""
 
-ENGINES = {"tensor": 80, "popc": 0}
-"""Each way to count, with the least compute capability that has it."""
-
 OPTIONS = ("--std=c++17",)
 
 _ROOT = Path(__file__).parents[3]

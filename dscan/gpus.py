@@ -1,4 +1,4 @@
-"""Finding this machine's GPUs."""
+"""Finding and trying this machine's GPUs, without starting CUDA in this process."""
 
 import ctypes
 import json
@@ -6,7 +6,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -15,6 +15,9 @@ from dscan.display import counted, size
 from dscan.errors import GPU_EXTRA, DscanError, InputError
 
 logger = logging.getLogger(__name__)
+
+ENGINES = {"tensor": 80, "popc": 0}
+"""Each way for a GPU to count, with the least compute capability that has it."""
 
 _REPORT_SECONDS = 600
 
@@ -61,10 +64,34 @@ def find_gpus() -> list[Gpu]:
     ]
 
 
-def try_kernels(gpu: Gpu, screens: Iterable[str]) -> list[dict[str, Any]]:
-    """The engine, screen, speed and fault of each kernel."""
-    trials: list[dict[str, Any]] = _report(gpu.environment, list(screens))["trials"]
-    return trials
+class Trial(NamedTuple):
+    """A kernel's check against the CPU."""
+
+    engine: str
+    screen: str
+    speed: float = 0.0
+    """Pairs x samples a second."""
+    fault: str = ""
+    is_settled: bool = True
+    """False after an error that may pass, such as a full card."""
+
+
+def try_engine(engine: str, screens: Iterable[str], environment: dict[str, str]) -> list[Trial]:
+    """In a process of its own: a kernel that faults spoils CUDA for the rest of its process."""
+    screens = list(screens)
+    try:
+        return [Trial(**trial) for trial in _report(environment, [engine, *screens])["trials"]]
+    except DscanError as error:
+        return [Trial(engine, s, fault=str(error).rstrip("."), is_settled=False) for s in screens]
+
+
+def try_kernels(gpu: Gpu, screens: Collection[str]) -> list[Trial]:
+    engines = engines_of(gpu.capability)
+    return [trial for engine in engines for trial in try_engine(engine, screens, gpu.environment)]
+
+
+def engines_of(capability: int) -> list[str]:
+    return [engine for engine, least in ENGINES.items() if capability >= least]
 
 
 def check_dask_cuda() -> None:
@@ -103,16 +130,16 @@ def _usable(gpus: list[Gpu], named: list[int]) -> list[Gpu]:
     with ThreadPoolExecutor(len(chosen)) as pool:
         results = pool.map(lambda gpu: try_kernels(gpu, ["r2_haplotype"]), chosen)
         for gpu, trials in zip(chosen, results, strict=True):
-            if all(trial["fault"] for trial in trials):
+            if all(trial.fault for trial in trials):
                 raise DscanError(
-                    f"No kernel passes its check on {gpu}: {trials[-1]['fault']}. "
+                    f"No kernel passes its check on {gpu}: {trials[-1].fault}. "
                     "`dscan doctor` has the details."
                 )
     return chosen
 
 
-def _report(environment: dict[str, str], screens: list[str]) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", "dscan.kernels.cuda.report", *screens]
+def _report(environment: dict[str, str], arguments: list[str]) -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "dscan.kernels.cuda.report", *arguments]
     try:
         done = subprocess.run(
             command,
