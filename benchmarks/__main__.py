@@ -14,6 +14,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "gwas": commands.gwas,
     "wide": commands.wide,
     "start": commands.start,
+    "pairs": commands.region_pairs,
     "feeding": feeding.run,
     "dry-run": commands.dry_run,
     "balance": cluster.balance,

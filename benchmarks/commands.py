@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import dscan as library
 from benchmarks import data
 from benchmarks.timing import Run, Word, dscan, row, timed
@@ -81,6 +83,33 @@ def start(folder: Path) -> None:
         row("start", f"`dscan {scan}` against its imports", figure, "at most 1.6")
 
 
+def region_pairs(folder: Path) -> None:
+    """As in Figure 4 of the quickLD paper."""
+    study, out, listed = data.many(folder), folder / "result", folder / "pairs.txt"
+    rng = np.random.default_rng(7)
+    sizes = rng.integers(1000, 10_001, (1000, 2))
+    firsts = rng.integers(1, study.variants - sizes)
+    lines = [
+        " ".join(
+            f"1:{1000 * first}-{1000 * (first + size - 1)}"
+            for first, size in zip(*pair, strict=True)
+        )
+        for pair in zip(firsts, sizes, strict=True)
+    ]
+
+    def scan(count: int) -> tuple[float, float]:
+        listed.write_text("\n".join(lines[:count]))
+        how: list[Word] = ["--pairs", listed] if count else []
+        run = dscan("ld", study.store, "-o", out, "--threads", THREADS, *how)
+        return library.open_result(out).info()["pairs_tested"] / run.seconds, run.megabytes
+
+    (whole, _), (_, few_megabytes), (rate, megabytes) = map(scan, (0, 10, 1000))
+    figure = f"{rate / whole:.2f} ({rate:.3g} and {whole:.3g} pairs/s)"
+    row("pairs", "1,000 region pairs: rate against one region's", figure, "0.7")
+    figure = f"{megabytes / few_megabytes:.2f} ({megabytes:.0f} MB, {few_megabytes:.0f} MB)"
+    row("pairs", "peak memory against that of 10", figure, "1")
+
+
 def dry_run(folder: Path) -> None:
     """Each projection against the run that follows it."""
     out, wide = folder / "result", data.wide(folder).store
@@ -89,7 +118,7 @@ def dry_run(folder: Path) -> None:
         ("gwas", "epistasis", data.gwas(folder).store, {}),
         ("gwas, a fifth of the pairs hits", "epistasis", data.gwas(folder).store, dense),
         ("wide", "ld", wide, {}),
-        ("wide, `--memory 600MB`", "ld", wide, {"memory": "600MB"}),
+        ("wide, `--memory 650MB`", "ld", wide, {"memory": "650MB"}),
     ]
     for name, kind, store, options in cases:
         options["threads"] = THREADS

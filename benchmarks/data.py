@@ -106,6 +106,17 @@ def chr20(folder: Path, vcf: Path, copies: int) -> Study:
     return _make(study, np.arange(source.n_samples) % 2 == 0, batches, positions=positions)
 
 
+def many(folder: Path) -> Study:
+    """Many variants of few samples, where whatever a region costs beside its pairs shows most."""
+    rng = np.random.default_rng(6)
+
+    def batches(_: Planted) -> Batches:
+        for _batch in range(10):
+            yield simulation.haplotypes(rng, 10_000, 500)
+
+    return _make(Study(folder / "many", 100_000, 2), np.arange(500) % 2 == 0, batches)
+
+
 def tiny(folder: Path) -> Study:
     def batches(_: Planted) -> Batches:
         yield simulation.haplotypes(np.random.default_rng(4), 200, 100, linked=5)

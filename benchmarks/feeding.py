@@ -20,6 +20,7 @@ from dscan.scans.access import Access
 from dscan.scans.census import CensusWork
 from dscan.scans.job import SCANS, make_job
 from dscan.scans.scanner import TileScanner
+from dscan.scans.scope import Scope
 from dscan.scans.variant_table import VariantTable, write_variants
 from dscan.storage import folder_at
 from dscan.store.reader import StoreReader
@@ -63,16 +64,19 @@ class _Idle:
 
 def run(folder: Path) -> None:
     store, options = StoreReader(folder_at(data.gwas(folder).store)), EpistasisOptions()
-    scan, resources = SCANS["epistasis"](store, options), Resources(1, 10**10, gpu=True)
-    access = Access(store.path, store.fingerprint)
-    counting = CensusWork(access, store.n_samples, scan.scope.counted, scan.groups)
+    scan, resources = (
+        SCANS["epistasis"](Scope(store, {}, options), options),
+        Resources(1, 10**10, gpu=True),
+    )
+    access = Access.to(scan.scope.stores)
+    counting = CensusWork(access, store.n_samples, scan.counted, scan.groups, scan.hwe_samples)
     census = counting.set_up(resources).run(counting.tiles(), lambda: None)
-    job, design = make_job(store, scan, options, "", census)
+    job, design = make_job(scan, options, "", census)
     table, device = io.BytesIO(), _Idle()
-    write_variants(table, census, design, job.tiles.block_size)
+    write_variants(table, census, design, job.tiles.block_size, None)
     kernel = CudaKernel(cast(Device, device), "tensor")
     with mock.patch.object(task, "choose_kernel", return_value=(kernel, [])):
-        blocks = task.BlockSource(job.tiles, store, VariantTable(table), resources)
+        blocks = task.BlockSource(job.tiles, scan.scope.stores, VariantTable(table), resources)
     budget = job.tiles.block_size**2 * store.n_samples / _TARGET_RATE
     loading = np.median([blocks.block(n).seconds for n in range(job.tiles.blocks)])
     row("feeding", "loading a block, in tiles at the H100 target", f"{loading / budget:.0f}")

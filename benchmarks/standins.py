@@ -23,7 +23,7 @@ from dscan.cluster.work import Readiness, Resources
 from dscan.results.parts import pack_rows
 from dscan.results.schema import hit_schema
 from dscan.results.sink import Delivery
-from dscan.scans.census import GENOTYPE_PLANES, Census, CensusWork
+from dscan.scans.census import GENOTYPE_PLANES, Census, CensusWork, Counts
 from dscan.scans.work import TaskResult, TileWork
 from dscan.tiles import Rectangle
 
@@ -50,7 +50,10 @@ class _Counter:
         each = dict(zip(GENOTYPE_PLANES, (3 / 16, 1 / 32, 0), strict=True))
         shares = {f"{plane}_{group}": each[plane] for plane in each for group in work.groups}
         shares |= dict.fromkeys(("haploid", "haploid_alt", "phased"), 0)
-        counts = {n: np.full(len(rows), s * work.samples, np.int32) for n, s in shares.items()}
+        counts: Counts = {
+            n: np.full(len(rows), s * work.samples, np.int32) for n, s in shares.items()
+        }
+        counts["hwe_p"] = np.ones(len(rows))
         everyone = np.bitwise_or.reduce(list(work.groups.values()))
         return Census(rows, counts, everyone, 0 * everyone)
 
@@ -60,7 +63,7 @@ class _Counter:
 
 class _Sleeper:
     def __init__(self, work: TileWork, threads: int, stand_in: StandIn, log: str) -> None:
-        work.access.open_store()
+        work.access.open_stores()
         work.access.check_result()
         job, needs = work.job, work.job.needs
         budget = needs.fit(threads, stand_in.memory)
@@ -72,7 +75,7 @@ class _Sleeper:
         self._cached: OrderedDict[int, None] = OrderedDict()
         self._rows = b""
         if count := stand_in.hits_a_task:
-            schema = hit_schema(job.measure.figures)
+            schema = hit_schema(job.figures)
             columns = [
                 pa.array(
                     [[n] * 9 for n in range(count)] if pa.types.is_list(kind) else range(count)

@@ -14,7 +14,16 @@ from dscan.cluster.slurm import Slurm
 from dscan.errors import InputError
 from dscan.options import SCAN_OPTIONS, OutputOptions
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
-from dscan.options.declare import FILE, PATH, Options, declared_in, flag_of, pick, refuse_unknown
+from dscan.options.declare import (
+    FILE,
+    PATH,
+    STORE,
+    Options,
+    declared_in,
+    flag_of,
+    pick,
+    refuse_unknown,
+)
 from dscan.scans.request import Request
 from dscan.storage import folder_at
 
@@ -110,7 +119,9 @@ def _beside(path: Path, value: Any) -> Any:
 
 def _anchored(table: Table, path: Path, options: type[Options]) -> Table:
     """`table` with its paths taken from the job file's folder."""
-    paths = {one.name for one in declared_in(options) if one.metadata["kind"] in (FILE, PATH)}
+    paths = {
+        one.name for one in declared_in(options) if one.metadata["kind"] in (FILE, PATH, STORE)
+    }
     return {key: _beside(path, value) if key in paths else value for key, value in table.items()}
 
 

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 
 def joint_counts(a, b, levels):
@@ -63,7 +63,34 @@ def linkage(table):
     return row
 
 
-def pairs(study, passing, region=None, region_b=None):
+def haplotypes(table, cis):
+    """The 2 x 2 haplotypes of a table of genotypes, if `cis` double heterozygotes are AB/ab."""
+    found = np.zeros((2, 2, *np.shape(cis)))
+    for (i, j), count in np.ndenumerate(table):
+        if (i, j) != (1, 1):
+            found[int(i > 0), int(j > 0)] += count
+            found[int(i > 1), int(j > 1)] += count
+    return found + np.array([[cis, table[1][1] - cis], [table[1][1] - cis, cis]])
+
+
+def log_likelihood(table, cis):
+    f = haplotypes(table, cis) / (2 * np.sum(table))
+    chances = np.zeros((3, 3, *np.shape(cis)))
+    for i, j, k, m in np.ndindex(2, 2, 2, 2):
+        chances[i + k, j + m] += f[i, j] * f[k, m]
+    return sum(special.xlogy(count, chances[cell]) for cell, count in np.ndenumerate(table))
+
+
+def hardy_weinberg_p(n0, n1, n2):
+    n, alt = n0 + n1 + n2, n1 + 2 * n2
+    ways = {
+        het: 2**het * math.comb(n, het) * math.comb(n - het, (alt - het) // 2)
+        for het in range(alt % 2, min(alt, 2 * n - alt) + 1, 2)
+    }
+    return sum(w for w in ways.values() if w <= ways[n1]) / sum(ways.values())
+
+
+def pairs(study, passing, region=None, region_b=None, min_distance_kb=0):
     """(a, b, rank difference or None across contigs) for each pair that the regions allow."""
 
     def inside(variant, text):
@@ -82,6 +109,8 @@ def pairs(study, passing, region=None, region_b=None):
         for a in first
         for b in second
         if a != b and not (a in both and b in both and a > b)
+        if study.contig[a] != study.contig[b]
+        or abs(study.position[a] - study.position[b]) >= round(1000 * min_distance_kb)
     ], sorted({*first, *second})
 
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from dscan.display import listing
 from dscan.errors import InputError
-from dscan.formats.sample_table import SampleTable, as_number, plain_name, read_sample_table
+from dscan.formats.sample_table import SampleTable, read_sample_table
+from dscan.formats.table import as_number, plain_name
 
 _MISSING = {
     "",

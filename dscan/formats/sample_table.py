@@ -1,33 +1,25 @@
-"""Tables with a row for each sample, as people and spreadsheets write them.
+"""Side files with a row for each sample.
 
-Such a file does not say how it is separated, where it starts or which column names the samples.
-The study's sample names settle all three: the right reading is the one that finds them.
+The study's sample names settle how such a file is separated, where it starts and which column
+names the samples.
 """
 
-import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from dscan.display import listing
 from dscan.errors import InputError
-from dscan.formats.streams import numbered_lines, open_file
+from dscan.formats.table import Row, as_number, best, plain_name, readings
 
-_SEPARATORS = ("\t", ",", ";", "|", " ")
 _ID_NAME = re.compile(r"iid|id2?|eid|(sample|subject|individual|participant|patient)s?(id|name)?")
 _FAMILY_NAME = re.compile(r"fid|id1|fam(ily)?(id)?")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
+class NoMatch(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,36 +36,30 @@ class SampleTable:
         return (self.header and Row(0, self.header).cell(column)) or f"column {column + 1}"
 
 
-def plain_name(heading: str) -> str:
-    """A heading without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", heading.casefold())
-
-
-def as_number(cell: str) -> float | None:
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
-
-
 def read_sample_table(
-    path: Path, samples: Sequence[str], families: Sequence[str] | None, heading: str | None = None
+    path: Path,
+    samples: Sequence[str],
+    families: Sequence[str] | None,
+    heading: str | None = None,
+    names_only: bool = False,
 ) -> SampleTable:
-    """`heading` is one that the user says the table has, which helps to find the header."""
-    with open_file(path) as file:
-        if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    lines = list(numbered_lines(path))
-    known = set(samples)
+    """`heading` is one that the user says the table has, which helps to find the header.
+
+    With `names_only`, it is a list: it need hold no values, and any that it holds are ignored.
+    """
+    known, least = set(samples), 1 if names_only else 2
     # A header typed with spaces above rows of tabs is found only by the reading that takes both.
-    separator, rows = max(
-        ((separator, _split(lines, separator)) for separator in _SEPARATORS),
-        key=lambda reading: (
-            sum(_names_a_sample(row, known) for row in reading[1]),
-            any(heading in row.cells for row in reading[1][:20]),
+    separator, rows = best(
+        readings(path),
+        lambda rows: (
+            sum(_names_a_sample(row, known, least) for row in rows),
+            any(heading in row.cells for row in rows[:20]),
         ),
     )
-    if not any(_names_a_sample(row, known) for row in rows):
+    if not any(_names_a_sample(row, known, least) for row in rows):
         raise _no_match(path, samples)
-    header, rows = _find_header(rows, known, heading)
-    name, family = _find_names(path, header, rows, known)
+    header, rows = _find_header(rows, known, heading, least)
+    name, family = _find_names(path, header, rows, known, least)
     matched, unmatched = _match(path, rows, name, family, samples, families)
     if not matched:
         raise _no_match(path, samples)
@@ -82,49 +68,34 @@ def read_sample_table(
     if header and not header[0]:
         used.discard(0)  # the row numbers that R and pandas write
     columns = sorted(used - {name, family})
-    _check_widths(path, separator, header, [row for _, row in matched], name, columns)
+    if not names_only:
+        _check_widths(path, separator, header, [row for _, row in matched], name, columns)
     return SampleTable(path, header, columns, matched, unmatched)
 
 
-def _no_match(path: Path, samples: Sequence[str]) -> InputError:
-    return InputError(
+def _no_match(path: Path, samples: Sequence[str]) -> NoMatch:
+    return NoMatch(
         f"No row of {path} has the name of a sample and a value beside it. The samples are named "
         f"{listing(samples, 3)}. Write them exactly so, in a column headed IID."
     )
 
 
-def _split(lines: list[tuple[int, str]], separator: str) -> list[Row]:
-    rows = []
-    for number, line in lines:
-        text = re.sub(r"\s", " ", line.strip()) if separator == " " else line
-        cells = text.split(separator)
-        if '"' in text or separator == " ":
-            try:
-                (cells,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
-            except csv.Error:
-                continue
-        cells = [cell.strip().strip("\ufeff\u200b") for cell in cells]
-        if any(cells):
-            rows.append(Row(number, cells))
-    return rows
-
-
-def _names_a_sample(row: Row, known: set[str]) -> bool:
-    return len(row.cells) > 1 and (
+def _names_a_sample(row: Row, known: set[str], least: int) -> bool:
+    return len(row.cells) >= least and (
         not known.isdisjoint(row.cells) or "_".join(row.cells[:2]) in known
     )
 
 
 def _find_header(
-    rows: list[Row], known: set[str], heading: str | None
+    rows: list[Row], known: set[str], heading: str | None, least: int
 ) -> tuple[list[str] | None, list[Row]]:
     """The header, if there is one, and the rows of data."""
-    named = [row for row in rows if _names_a_sample(row, known)]
+    named = [row for row in rows if _names_a_sample(row, known, least)]
     width = Counter(len(row.cells) for row in named).most_common(1)[0][0]
     values = {(i, cell) for row in named for i, cell in enumerate(row.cells) if cell}
 
     def could_head(row: Row) -> bool:
-        return width - 1 <= len(row.cells) <= width + 1 and sum(map(bool, row.cells)) > 1
+        return width - 1 <= len(row.cells) <= width + 1 and sum(map(bool, row.cells)) >= least
 
     def has_id_name(row: Row) -> bool:
         return any(_ID_NAME.fullmatch(plain_name(cell)) for cell in row.cells)
@@ -137,7 +108,8 @@ def _find_header(
     above = [row for row in rows[: rows.index(named[0])] if could_head(row)]
     headers = (
         [row for row in above if has_id_name(row)]
-        or [row for row in above if not is_data(row)]
+        # In a bare list, a name that matches no sample looks like any other heading.
+        or [row for row in above if not is_data(row) and (width > 1 or row.cells == ["x"])]
         or [row for row in above[:1] if heading in row.cells and not (heading or "").isdecimal()]
     )
     top = headers[-1] if headers else Row(0, [])
@@ -158,13 +130,13 @@ def _find_header(
 
 
 def _find_names(
-    path: Path, header: list[str] | None, rows: list[Row], known: set[str]
+    path: Path, header: list[str] | None, rows: list[Row], known: set[str], least: int
 ) -> tuple[int, int | None]:
     """The column of sample names, and that of family names if there is one."""
     width = max(len(row.cells) for row in rows)
     found = [len(known & {row.cell(i) for row in rows}) for i in range(width)]
     if header is None:
-        two_names = width > 2 and found[1] >= found[0]
+        two_names = width > least and found[1] >= found[0]
         return (1, 0) if two_names else (found.index(max(found)), None)
     headings = [plain_name(Row(0, header).cell(i)) for i in range(width)]
     family = next((i for i, text in enumerate(headings) if _FAMILY_NAME.fullmatch(text)), None)

@@ -12,6 +12,7 @@ SCREEN_SHAPES = {
     "chi8_proportional": (2, 3),
     "r2_haplotype": (1, 2),
     "r2_genotype": (1, 3),
+    "r2_ml": (1, 3),
 }
 """The groups of samples and the levels that each screen of screens.h takes."""
 

@@ -117,12 +117,37 @@ struct GenotypeR2Screen {
   }
 };
 
+// A bound on r2 by maximum likelihood. D grows with the share of double heterozygotes that have
+// both ALTs on one haplotype, and the margins stay, so r2 is greatest with all or with none.
+struct LikeliestR2Screen {
+  static constexpr int kGroups = 1, kLevels = 3;
+  float cutoff;
+
+  DSCAN_INLINE LikeliestR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  template <class F>
+  DSCAN_INLINE F operator()(const F (&table)[1][3][3], const F (&)[1]) const {
+    const auto& t = table[0];
+    const F neither = 2.0f * t[0][0] + t[1][0] + t[0][1], both = 2.0f * t[2][2] + t[1][2] + t[2][1];
+    const F only_a = 2.0f * t[2][0] + t[1][0] + t[2][1],
+            only_b = 2.0f * t[0][2] + t[1][2] + t[0][1];
+    const F doubt = t[1][1];
+    const F most = (neither + doubt) * (both + doubt) - only_a * only_b;
+    const F least = neither * both - (only_a + doubt) * (only_b + doubt);
+    const F determinant = most > -least ? most : least;
+    const F spread_a = (neither + only_b + doubt) * (only_a + both + doubt);
+    const F spread_b = (neither + only_a + doubt) * (only_b + both + doubt);
+    return determinant * determinant - cutoff * spread_a * spread_b;
+  }
+};
+
 // The screens by the names that contract.py gives them.
 namespace screens {
 using chi8_paper = Chi8Screen<false>;
 using chi8_proportional = Chi8Screen<true>;
 using r2_haplotype = HaplotypeR2Screen;
 using r2_genotype = GenotypeR2Screen;
+using r2_ml = LikeliestR2Screen;
 }  // namespace screens
 
 template <class Screen>
@@ -137,6 +162,7 @@ DSCAN_INLINE void for_each_screen(Visit&& visit) {
   visit("chi8_proportional", Tag<screens::chi8_proportional>{});
   visit("r2_haplotype", Tag<screens::r2_haplotype>{});
   visit("r2_genotype", Tag<screens::r2_genotype>{});
+  visit("r2_ml", Tag<screens::r2_ml>{});
 }
 
 }  // namespace dscan

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 
 from dscan.errors import InputError
-from dscan.options.declare import FILE, FLAG, REGION, Options, choice, number, option, text, whole
+from dscan.options.declare import (
+    FILE,
+    FLAG,
+    REGION,
+    STORE,
+    Options,
+    choice,
+    number,
+    option,
+    text,
+    whole,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +50,44 @@ class ScanOptions(Options):
     region_b: str | None = option(
         None, REGION, "Pair the variants of --region with those of this region instead."
     )
+    input_b: str | None = option(
+        None, STORE, "Take each pair's second variant from here. Samples are matched by name."
+    )
+    pairs: str | None = option(
+        None, FILE, "A list of region pairs: two regions a line, BEDPE, or quickLD's form."
+    )
+    min_distance_kb: float | None = option(
+        None, number(0), "Skip pairs on one chromosome that are closer than this many kilobases."
+    )
+    samples: str | None = option(None, FILE, "Use only the samples in this list.")
+    exclude_samples: str | None = option(None, FILE, "Leave out the samples in this list.")
+    groups: str | None = option(None, FILE, "A table of sample names and groups, for --group.")
+    group: str | None = option(
+        None, text("NAME"), "Use only this group of --groups, or several between commas."
+    )
+    variants: str | None = option(None, FILE, "Use only the variants in this list: ID or CHR:POS.")
+    exclude_variants: str | None = option(None, FILE, "Leave out the variants in this list.")
     maf: float | None = option(
         None, number(0, 0.5), "Leave out variants whose minor allele frequency is below this."
+    )
+    min_mac: int | None = option(
+        None, whole(0), "Leave out variants whose minor allele count is below this."
+    )
+    max_missing_rate: float | None = option(
+        None, number(0, 1), "Leave out variants that are missing in a larger share of the samples."
+    )
+    hwe: float | None = option(
+        None, number(0, 1), "Leave out variants whose exact Hardy-Weinberg p is below this."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.region_b and not self.region:
+        if self.region_b and not self.region and not self.input_b:
             raise InputError("--region-b is the second of two regions. Give --region too.")
+        if self.pairs and (self.region or self.region_b):
+            raise InputError("--pairs and --region both say which regions to scan. Give one.")
+        if bool(self.groups) != bool(self.group):
+            raise InputError("--groups FILE and --group NAME go together. Give both.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +139,9 @@ class LdOptions(ScanOptions):
     min_r2: float = option(0.2, number(0, 1), "Report pairs with at least this r2.")
     method: str = option(
         "auto",
-        choice("auto", "haplotype", "genotype"),
-        "Count phased haplotypes, or correlate allele counts. auto counts haplotypes where it can.",
+        choice("auto", "haplotype", "genotype", "ml"),
+        "Count phased haplotypes, correlate allele counts, or estimate haplotypes by maximum "
+        "likelihood. auto counts haplotypes where it can, and else correlates.",
     )
     window_kb: float | None = option(
         None, number(0), "Scan only pairs on one chromosome at most this many kilobases apart."
@@ -107,6 +149,12 @@ class LdOptions(ScanOptions):
     window_variants: int | None = option(
         None, whole(1), "Scan only pairs on one chromosome at most this many variants apart."
     )
+    missing: str = option(
+        "pairwise",
+        choice("pairwise", "impute"),
+        "Use the samples called at both variants, or draw missing alleles from their frequency.",
+    )
+    seed: int = option(0, whole(0), "The seed of --missing impute.")
 
 
 SCAN_OPTIONS: dict[str, type[ScanOptions]] = {"epistasis": EpistasisOptions, "ld": LdOptions}

@@ -94,6 +94,12 @@ def _lines(value: Any) -> tuple[str, ...] | None:
 SIZE = Kind(str, "SIZE", "a size with its unit, such as 8GB or 500MiB", _size)
 LINES = Kind(str, "", "a list of lines of text", _lines)
 PATH = Kind(str, "FILE", "a path", _path)
+STORE = Kind(
+    str,
+    "INPUT",
+    "a store or a genotype file",
+    lambda value: named if "://" in str(named := getattr(value, "path", value)) else _path(named),
+)
 FLAG = Kind(bool, "", "True or False", lambda value: value if isinstance(value, bool) else None)
 FILE = Kind(
     str,

@@ -13,7 +13,7 @@ from dscan.outputs import unique
 from dscan.results.log import append, read_state
 from dscan.results.manifest import Manifest
 from dscan.results.parts import read_part, unpack_rows, write_part
-from dscan.results.schema import BEST_FIRST, hit_schema
+from dscan.results.schema import best_first, hit_schema
 from dscan.results.sink import Delivery, best_of
 from dscan.storage import Folder
 from dscan.tiles import Ranges
@@ -51,7 +51,7 @@ class Committer:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self._names = folder, manifest.names
         self._schema = hit_schema(tuple(manifest.figures))
-        self._order = BEST_FIRST[manifest.scan]
+        self._order = best_first(manifest.scan, manifest.figures)
         self._held: list[Outcome] = []
         self._published = -1
         self._started = self._committed_at = self._part_at = time.monotonic()

@@ -14,7 +14,7 @@ from dscan.outputs import local_path, writing
 from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
 from dscan.results.parts import read_part
-from dscan.results.schema import TABLE_ORDER, dask_dtype, hit_schema
+from dscan.results.schema import dask_dtype, hit_schema, table_order
 from dscan.results.summary import summarise
 from dscan.storage import Folder, LocalFolder, refuse_nested
 from dscan.system import available_memory
@@ -95,7 +95,7 @@ class Result:
                 f"{size(available_memory())} is free. Use to_dask(), or export them to a file."
             )
         table = pa.Table.from_batches(self._batches(parts), self._schema)
-        return table.sort_by(TABLE_ORDER[self._manifest.scan])
+        return table.sort_by(table_order(self._manifest.scan, self._manifest.figures))
 
     def to_pandas(self) -> "pandas.DataFrame":
         """All hits, in the order of `to_arrow`."""
@@ -111,6 +111,14 @@ class Result:
         )
         return frame
 
+    def variants(self) -> "pandas.DataFrame":
+        """A row for each variant that was counted, with its figures and what became of it."""
+        self._state()
+        table = pa.ipc.open_file(self._folder.read(self._manifest.names.variants)).read_all()
+        shown = ["input", "index", "chrom", "pos", "id", "status"]
+        shown += ["frequency", "missing_rate", "hwe_p", "p_single"]
+        return table.select([name for name in shown if name in table.column_names]).to_pandas()
+
     def export(
         self, path: str | os.PathLike[str], *, format: str = "tsv", overwrite: bool = False
     ) -> None:
@@ -120,7 +128,7 @@ class Result:
         options = ExportOptions(format=format, overwrite=overwrite)
         target = local_path(path)
         refuse_nested(LocalFolder(target))
-        order = TABLE_ORDER[self._manifest.scan]
+        order = table_order(self._manifest.scan, self._manifest.figures)
         batches = self._batches(self._parts())
         with writing(target):
             export_tsv(batches, self._schema.names, order, target, options.overwrite)

@@ -1,5 +1,6 @@
 """The hit table's columns and order."""
 
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -9,18 +10,33 @@ _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 LABELS = {"index": _INT, "chrom": _TEXT, "pos": _INT, "id": _TEXT, "ref": _TEXT, "alt": _TEXT}
 
 _FIGURES = {
-    **dict.fromkeys(["df", "n", "n_case", "n_control"], _INT),
+    **dict.fromkeys(["df", "n", "n_case", "n_control", "region_pair"], _INT),
     **dict.fromkeys(["counts_case", "counts_control"], pa.list_(_INT)),
 }
 
 Order = list[tuple[str, str]]
 _BY_INDEX = [("index_a", "ascending"), ("index_b", "ascending")]
 
-BEST_FIRST: dict[str, Order] = {
+_BEST_FIRST: dict[str, Order] = {
     "epistasis": [("neglog10_p", "descending"), ("statistic", "descending"), *_BY_INDEX],
     "ld": [("r2", "descending"), *_BY_INDEX],
 }
-TABLE_ORDER: dict[str, Order] = {"epistasis": BEST_FIRST["epistasis"], "ld": _BY_INDEX}
+
+
+def _with_region_pair(order: Order, figures: Collection[str], first: bool = False) -> Order:
+    """Two region pairs may share a pair of variants, and no two rows may tie."""
+    column = [("region_pair", "ascending")] * ("region_pair" in figures)
+    return column + order if first else order + column
+
+
+def best_first(scan: str, figures: Collection[str]) -> Order:
+    return _with_region_pair(_BEST_FIRST[scan], figures)
+
+
+def table_order(scan: str, figures: Collection[str]) -> Order:
+    if scan == "ld":
+        return _with_region_pair(_BY_INDEX, figures, first=True)
+    return best_first(scan, figures)
 
 
 def hit_schema(figures: tuple[str, ...]) -> pa.Schema:

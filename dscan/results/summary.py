@@ -7,29 +7,45 @@ from dscan.display import Facts, counted, duration
 
 Info = dict[str, Any]
 
-_REMOVED = {
+REMOVED = {
+    "not_in_every_input": "not in every input",
+    "not_in_list": "not in the list",
+    "not_in_group": "not in the group",
+    "excluded": "excluded",
     "no_phenotype": "without a phenotype",
     "outside_regions": "outside the regions",
     "nonautosomal": "on X, Y or MT",
     "not_varying": "that do not vary",
+    "missing_rate": "above --max-missing-rate",
+    "hwe": "below --hwe",
     "maf": "below --maf",
+    "mac": "below --min-mac",
 }
 
 
-def describe_study(input_path: str, study: Info) -> list[tuple[str, str]]:
+def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
     """What is known before any pair is scanned."""
-    facts = [("Input", input_path), ("Samples", _used(study["samples"]))]
+    facts = [
+        ("" if key == "path_b" else "Input", input[key])
+        for key in ("path", "path_b")
+        if key in input
+    ]
+    facts.append(("Samples", _used(study["samples"])))
     facts += [("Import", f"{note}: {count:,}") for note, count in study["import_notes"].items()]
     if phenotype := study.get("phenotype"):
         facts.append(("Phenotype", _phenotype(phenotype)))
     facts += [("Variants", _used(study["variants"])), ("Method", study["method_description"])]
     if marginal := study.get("marginal"):
         facts.append(("Marginal", _marginal(marginal)))
+    if listed := study.get("region_pairs"):
+        facts.append(("Regions", counted(len(listed), "region pair")))
+    if close := study["pairs_too_close"]:
+        facts.append(("Distance", f"{counted(close, 'pair')} left out by --min-distance-kb"))
     return facts
 
 
 def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
-    facts = describe_study(info["input"]["path"], info)
+    facts = describe_study(info["input"], info)
     pairs = f"{info['pairs_tested']:,} tested"
     if not info["complete"]:
         pairs = f"{info['pairs_done']:,} of {info['pairs_tested']:,} done"
@@ -50,7 +66,7 @@ def _used(counts: Info) -> str:
     text = f"{counts['used']:,} of {counts['total']:,} used"
     if "cases" in counts:
         text += f": {counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')}"
-    removed = [f"{n:,} {_REMOVED[reason]}" for reason, n in counts["removed"].items() if n]
+    removed = [f"{n:,} {REMOVED[reason]}" for reason, n in counts["removed"].items() if n]
     return text + (f"; left out: {', '.join(removed)}" if removed else "")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from dscan.errors import DscanError
 from dscan.outputs import unique
 from dscan.results.manifest import PRIVATE
+from dscan.scans.stores import Stores
 from dscan.storage import Folder, S3Folder
 from dscan.store.reader import StoreReader
 
@@ -17,23 +18,18 @@ _TOKEN = ".token"
 
 @dataclass(frozen=True)
 class Access:
-    store: Folder
-    fingerprint: str
+    stores: tuple[tuple[Folder, str], ...]
+    """Each with its fingerprint."""
     result: Folder | None = None
     token: str = ""
     """A file that was just made in the result, and so is not in any copy of it."""
 
-    def open_store(self) -> StoreReader:
-        try:
-            store = StoreReader(self.store, self.fingerprint)
-            store.rows("variant_position", np.zeros(1, np.int64))
-        except DscanError as error:
-            cause = error.__cause__ or "no store is there"
-            raise DscanError(
-                f"Cannot read the store {self.store} ({cause}). {_remedy(self.store)}"
-            ) from error
-        store.check_unchanged()
-        return store
+    @classmethod
+    def to(cls, stores: Stores, result: Folder | None = None, token: str = "") -> "Access":
+        return cls(tuple((one.path, one.fingerprint) for one in stores.readers), result, token)
+
+    def open_stores(self) -> Stores:
+        return Stores([_open(*address) for address in self.stores])
 
     def check_result(self) -> None:
         if self.result is None:
@@ -51,6 +47,17 @@ class Access:
             ) from error
 
 
+def _open(path: Folder, fingerprint: str) -> StoreReader:
+    try:
+        store = StoreReader(path, fingerprint)
+        store.rows("variant_position", np.zeros(1, np.int64))
+    except DscanError as error:
+        cause = error.__cause__ or "no store is there"
+        raise DscanError(f"Cannot read the store {path} ({cause}). {_remedy(path)}") from error
+    store.check_unchanged()
+    return store
+
+
 def _remedy(folder: Folder) -> str:
     if isinstance(folder, S3Folder):
         return "Give every worker the same S3 endpoint, and credentials for this bucket."
@@ -58,12 +65,15 @@ def _remedy(folder: Folder) -> str:
 
 
 @contextmanager
-def shared(store: StoreReader, result: Folder) -> Iterator[Access]:
+def shared(stores: Stores, result: Folder) -> Iterator[Access]:
     token = f"{PRIVATE}/{unique()}{_TOKEN}"
+    access = Access.to(stores, result, token)
+    # They hold arrays for every variant, which must not live as long as the scan.
+    del stores
     try:
         with result.write(token):
             pass
-        yield Access(store.path, store.fingerprint, result, token)
+        yield access
     finally:
         with suppress(OSError):
             result.remove(token)

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from dscan.kernels import Kernel, Operand
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.schema import LABELS
+from dscan.scans import imputation
 from dscan.scans.design import Columns
+from dscan.scans.imputation import Imputer
 from dscan.scans.packing import Packing
 from dscan.scans.pairs import Ends, Loci, Spans
 from dscan.scans.selection import Status
-from dscan.store.reader import StoreReader
+from dscan.scans.stores import Stores
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,31 @@ class LoadedBlock:
 
 
 def load_block(
-    number: int, variants: Columns, store: StoreReader, packing: Packing, kernel: Kernel
+    number: int,
+    variants: Columns,
+    store: Stores,
+    packing: Packing,
+    imputer: Imputer | None,
+    kernel: Kernel,
 ) -> LoadedBlock:
     started = time.perf_counter()
-    rows, used = variants["index"], variants["status"] == Status.USED
+    rows, used = variants["row"], variants["status"] == Status.USED
     contig, position = (store.rows(name, rows) for name in ("variant_contig", "variant_position"))
     operand = None
     if used.any():
-        operand = kernel.prepare(
-            packing.block(store.calls(packing.planes, rows[used]), int(used.sum()))
-        )
+        calls = store.calls(imputation.PLANES if imputer else packing.planes, rows[used])
+        if imputer and "missing" in calls:
+            labels = zip(
+                [store.contigs[code].removeprefix("chr") for code in contig[used].tolist()],
+                position[used].tolist(),
+                *(
+                    store.rows(name, rows[used]).tolist()
+                    for name in ("variant_id", "variant_allele")
+                ),
+                strict=True,
+            )
+            calls = imputer.fill(calls, list(labels), variants["frequency"][used])
+        operand = kernel.prepare(packing.block(calls, int(used.sum())))
     store.check_unchanged()
     loci = Loci(rows, contig.astype(np.int64), position, variants["rank"])
     return LoadedBlock(
@@ -58,7 +75,7 @@ def load_block(
         {
             name: column[used]
             for name, column in variants.items()
-            if name not in ("index", "status", "rank")
+            if name not in ("row", "status", "rank", "frequency")
         },
         time.perf_counter() - started,
     )
@@ -70,12 +87,12 @@ def kernel_mask(spans: Spans, a: LoadedBlock, b: LoadedBlock) -> Spans:
     return np.ascontiguousarray(used_before[spans[a.used]])
 
 
-def load_labels(block: LoadedBlock, store: StoreReader) -> pa.RecordBatch:
+def load_labels(block: LoadedBlock, store: Stores) -> pa.RecordBatch:
     """The hit table's columns for each variant of the operand. Few blocks ever need them."""
     rows = block.loci.row[block.used]
     ref, alt = store.rows("variant_allele", rows).T.tolist()
     arrays = [
-        from_numpy(rows),
+        from_numpy(store.index(rows)),
         from_text([store.contigs[code] for code in block.loci.contig[block.used].tolist()]),
         from_numpy(block.loci.position[block.used]),
         from_text(store.rows("variant_id", rows).tolist()),

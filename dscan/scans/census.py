@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,15 @@ from dscan.calls import Bits, count
 from dscan.cluster.work import Readiness, Resources
 from dscan.scans.access import Access
 from dscan.scans.memory import Needs
+from dscan.stats.equilibrium import hardy_weinberg_p
 from dscan.store.layout import plane_chunk
 from dscan.tiles import Grid, Ranges, Rectangle
 
-Counts = dict[str, NDArray[np.int32]]
+Counts = dict[str, NDArray[Any]]
 
 GENOTYPE_PLANES = ("het", "hom_alt", "missing")
 
+_RANGES_IN_A_TASK = 64
 # Six planes of a step, and their chunks while they are decoded.
 _NEEDS = Needs(thread=48 << 20)
 
@@ -27,8 +29,8 @@ class Census(NamedTuple):
 
     rows: NDArray[np.int64]
     counts: Counts
-    """`het`, `hom_alt` and `missing` with each group's name after them, such as `het_case`; and
-    `haploid`, `haploid_alt` and `phased` for all groups together."""
+    """`het`, `hom_alt` and `missing` with each group's name after them, such as `het_case`;
+    `haploid`, `haploid_alt` and `phased` for all groups together; and `hwe_p`."""
     diploid: Bits
     haploid: Bits
     """The samples with at least one call of that ploidy."""
@@ -55,7 +57,11 @@ class Tally:
     def census(self) -> Census:
         rows, counts = zip(*sorted(self._pieces, key=lambda piece: piece[0][0]), strict=True)
         joined = {name: np.concatenate([piece[name] for piece in counts]) for name in counts[0]}
-        return Census(np.concatenate(rows), joined, self._diploid, self._haploid)
+        all_rows = np.concatenate(rows)
+        if np.any(all_rows[1:] < all_rows[:-1]):
+            order = np.argsort(all_rows)
+            all_rows, joined = all_rows[order], {name: c[order] for name, c in joined.items()}
+        return Census(all_rows, joined, self._diploid, self._haploid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +72,7 @@ class CensusWork:
     samples: int
     ranges: tuple[range, ...]
     groups: dict[str, Bits]
+    hwe_samples: Bits
 
     @property
     def step(self) -> int:
@@ -88,9 +95,9 @@ class CensusWork:
 
 class CensusRunner:
     def __init__(self, work: CensusWork, threads: int) -> None:
-        self._work, self._store = work, work.access.open_store()
+        self._work, self._store = work, work.access.open_stores()
         work.access.check_result()
-        self.readiness = Readiness(threads=threads)
+        self.readiness = Readiness(threads=threads, height=_RANGES_IN_A_TASK)
 
     def close(self) -> None:
         pass
@@ -103,7 +110,10 @@ class CensusRunner:
             first, stop = step * work.step, (step + 1) * work.step
             tally.add(self._count(np.arange(max(wanted.start, first), min(wanted.stop, stop))))
         self._store.check_unchanged()
-        return tally.census()
+        census = tally.census()
+        diploid = np.stack([census.counts.pop(f"hwe_{genotype}") for genotype in range(3)])
+        census.counts["hwe_p"] = hardy_weinberg_p(diploid, int(count(work.hwe_samples)))
+        return census
 
     def _count(self, rows: NDArray[np.int64]) -> Census:
         store, groups = self._store, self._work.groups
@@ -122,6 +132,12 @@ class CensusRunner:
             for group, samples in groups.items()
             for plane in GENOTYPE_PLANES
         } | {plane: tally(plane, everyone) for plane in ("haploid", "haploid_alt", "phased")}
+        tested = self._work.hwe_samples
+        het, hom_alt, missing, single, single_alt = (
+            tally(plane, tested) for plane in (*GENOTYPE_PLANES, "haploid", "haploid_alt")
+        )
+        counts["hwe_1"], counts["hwe_2"] = het, hom_alt - single_alt
+        counts["hwe_0"] = count(tested) - missing - single - het - counts["hwe_2"]
         none = np.zeros((1, len(everyone)), np.uint8)
         haploid = calls.get("haploid", none)
         never_diploid = np.bitwise_and.reduce(haploid | calls.get("missing", none))

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from dscan.calls import Bits
 from dscan.kernels import Screen
 from dscan.scans.census import Census
+from dscan.scans.imputation import Imputer
 from dscan.scans.packing import Packing
-from dscan.scans.pairs import PairRule
-from dscan.scans.selection import Scope, Selection
+from dscan.scans.pairs import Rules
+from dscan.scans.scope import Scope
+from dscan.scans.selection import Selection
 
 Columns = dict[str, NDArray[Any]]
 
@@ -44,9 +46,10 @@ class Design:
     """All that a scan has decided, once it has seen the counts."""
 
     selection: Selection
-    rule: PairRule
+    rules: Rules
     packing: Packing
     measure: Measure
+    imputer: Imputer | None = None
     variant_columns: Columns
     """A value for each counted variant."""
     study: dict[str, Any]
@@ -60,5 +63,8 @@ class Scan(Protocol):
     scope: Scope
     groups: dict[str, Bits]
     """The samples to count, by name."""
+    hwe_samples: Bits
+    counted: tuple[range, ...]
+    """The rows to count."""
 
     def design(self, census: Census) -> Design: ...

@@ -17,8 +17,8 @@ from dscan.scans.balance import check_balance, check_call_rates
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
 from dscan.scans.packing import GenotypePacking
-from dscan.scans.pairs import PairRule, count_pairs
-from dscan.scans.selection import Flags, Scope, Selection, Status
+from dscan.scans.scope import Scope
+from dscan.scans.selection import Selection, Status, make_rules
 from dscan.stats.association import CHI8_DF, chi8, single_variant_p
 from dscan.stats.tails import Floats, critical_value, upper_tail
 from dscan.store.reader import StoreReader
@@ -62,26 +62,33 @@ class Chi8:
 class EpistasisScan:
     name: ClassVar[str] = "epistasis"
 
-    def __init__(self, store: StoreReader, options: EpistasisOptions) -> None:
-        self._store, self._options = store, options
-        self.scope = Scope(store, options, ranks_matter=options.ld_width > 0)
-        self._phenotype = _read_phenotype(store, options)
+    def __init__(self, scope: Scope, options: EpistasisOptions) -> None:
+        self.scope, self._stores, self._options = scope, scope.stores, options
+        self.counted = scope.counted(ranks_matter=options.ld_width > 0)
+        self._phenotype = _read_phenotype(scope.stores.first, options)
         flags = {"case": self._phenotype.case, "control": self._phenotype.control}
+        flags = {name: members & scope.samples for name, members in flags.items()}
         self.groups = {name: pack(members) for name, members in flags.items()}
+        self.hwe_samples = self.groups["control"]
         self._sizes = {name: int(members.sum()) for name, members in flags.items()}
-        self._rule = PairRule(a=self.scope.a, b=self.scope.b, ld_width=options.ld_width)
+        if name := next((name for name, size in self._sizes.items() if not size), None):
+            raise InputError(
+                f"The samples that were chosen hold no {name}s. The test needs both cases and "
+                "controls: choose other samples."
+            )
+        self._rules = make_rules(scope, options, ld_width=options.ld_width)
 
     def design(self, census: Census) -> Design:
         options = self._options
         selection = self._select(census)
-        pairs = _pairs(self._rule, selection)
-        if not pairs and _pairs(PairRule(a=self.scope.a, b=self.scope.b), selection):
+        pairs = selection.pairs(self._rules)
+        if not pairs and selection.pairs(make_rules(self.scope, options)):
             raise InputError(
                 f"No pair is left to test: all lie within the LD width of {options.ld_width:,} "
                 "variants. Use --ld-width 0 to test every pair."
             )
         if not pairs:
-            raise selection.no_pairs()
+            raise selection.no_pairs(make_rules(self.scope, options))
         max_p = self._max_p(pairs)
         warnings = self._check_balance(selection)
 
@@ -96,7 +103,7 @@ class EpistasisScan:
         critical = critical_value(max_p, CHI8_DF)
         return Design(
             selection=selection,
-            rule=self._rule,
+            rules=self._rules,
             packing=GenotypePacking(tuple(self.groups.values())),
             measure=Chi8(
                 options.pseudocount, max_p, Screen(f"chi8_{options.pseudocount}", critical)
@@ -114,12 +121,11 @@ class EpistasisScan:
         )
 
     def _select(self, census: Census) -> Selection:
-        selection = Selection(self._store, self.scope, census, self._sizes)
+        selection = Selection(self.scope, census, self._sizes)
         if not self._options.keep_nonautosomal:
-            autosomes = self._store.column("contig_is_autosome")
-            selection.mark(Status.NONAUTOSOMAL, ~autosomes[self._store.contig[census.rows]])
+            selection.mark(Status.NONAUTOSOMAL, ~selection.is_autosomal)
         selection.mark(Status.NOT_VARYING, selection.one_genotype)
-        selection.mark(Status.MAF, selection.maf < (self._options.maf or 0))
+        selection.apply_filters(self._options)
         return selection
 
     def _max_p(self, pairs: int) -> float:
@@ -128,7 +134,7 @@ class EpistasisScan:
 
     def _check_balance(self, selection: Selection) -> list[str]:
         def max_p_with(maf: float) -> float | None:
-            pairs = _pairs(self._rule, selection, selection.maf >= maf)
+            pairs = selection.pairs(self._rules, selection.maf >= maf)
             return self._max_p(pairs) if pairs else None
 
         n_case, n_control = self._sizes.values()
@@ -143,12 +149,12 @@ class EpistasisScan:
         best = None
         if marginal.any():
             place = int(np.argmin(np.where(marginal, p_single, np.inf)))
-            row = int(selection.rows[place])
+            stores, rows = self._stores, selection.rows[place : place + 1]
             best = {
-                "index": row,
-                "id": str(self._store.column("variant_id", slice(row, row + 1))[0]),
-                "chrom": self._store.contigs[self._store.contig[row]],
-                "pos": int(self._store.position[row]),
+                "index": int(stores.index(rows)[0]),
+                "id": str(stores.rows("variant_id", rows)[0]),
+                "chrom": stores.contigs[stores.contig[rows[0]]],
+                "pos": int(stores.position[rows[0]]),
                 "p": float(p_single[place]),
             }
         return {
@@ -159,15 +165,12 @@ class EpistasisScan:
         }
 
     def _describe_samples(self) -> dict[str, Any]:
-        total, used = self._store.n_samples, sum(self._sizes.values())
+        used = sum(self._sizes.values())
+        samples = self.scope.describe_samples(
+            used, no_phenotype=int(self.scope.samples.sum()) - used
+        )
         return {
-            "samples": {
-                "total": total,
-                "used": used,
-                "cases": self._sizes["case"],
-                "controls": self._sizes["control"],
-                "removed": {"no_phenotype": total - used},
-            },
+            "samples": samples | {"cases": self._sizes["case"], "controls": self._sizes["control"]},
             "phenotype": {
                 "source": self._phenotype.source,
                 "coding": self._phenotype.coding,
@@ -185,10 +188,6 @@ class EpistasisScan:
             else f"p < {p:.4g} (Bonferroni, alpha {options.alpha:g})"
         )
         return {"p": p, "statistic": critical, "rule": f"{rule}, statistic above {critical:.2f}"}
-
-
-def _pairs(rule: PairRule, selection: Selection, also: Flags | bool = True) -> int:
-    return count_pairs(selection.spans(rule, also))
 
 
 def _read_phenotype(store: StoreReader, options: EpistasisOptions) -> phenotypes.Phenotype:

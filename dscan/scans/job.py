@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -18,18 +19,21 @@ from dscan.scans.census import Census
 from dscan.scans.design import Design, Scan
 from dscan.scans.epistasis import EpistasisScan
 from dscan.scans.ld import LdScan
+from dscan.scans.scope import Scope
 from dscan.scans.task import TileJob
 from dscan.storage import Folder
-from dscan.store.reader import StoreReader
 from dscan.tiles import Grid
 from dscan.version import __version__
 
 logger = logging.getLogger(__name__)
 
-SCANS: dict[str, Callable[[StoreReader, Any], Scan]] = {"epistasis": EpistasisScan, "ld": LdScan}
+SCANS: dict[str, Callable[[Scope, Any], Scan]] = {"epistasis": EpistasisScan, "ld": LdScan}
 
-# These say how to read the samples' groups, which are compared by their fingerprint instead.
-_NOT_COMPARED = {"pheno", "pheno_name", "case_value", "control_value"}
+# These name files or say how to read them. What is read is compared by its fingerprint instead.
+_NOT_COMPARED = {
+    *("pheno", "pheno_name", "case_value", "control_value", "input_b", "pairs"),
+    *("samples", "exclude_samples", "groups", "group", "variants", "exclude_variants"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,6 @@ class Job:
 
 
 def make_job(
-    store: StoreReader,
     scan: Scan,
     options: ScanOptions,
     input_path: str,
@@ -53,24 +56,38 @@ def make_job(
     design = scan.design(census)
     bits = sum(design.packing.sizes) * (design.packing.levels - 1)
     block_size = earlier.grid["block_size"] if earlier else pairs.block_size_for(bits)
-    spans = design.selection.spans(design.rule)
-    grid = pairs.make_grid(spans, block_size)
+    scope, stores, selection = scan.scope, scan.scope.stores, design.selection
+    loci = selection.loci()
+    grid = pairs.make_grid(pairs.reaches(design.rules, loci), block_size)
+    figures = design.measure.figures + ("region_pair",) * bool(scope.region_pairs)
+    where: dict[str, Any] = (
+        {"region_pairs": scope.region_pairs}
+        if scope.region_pairs
+        else {"extents": selection.extents()}
+    )
+    notes = sum((Counter(reader.description["notes"]) for reader in stores.readers), Counter())
+    warnings = scope.warnings + design.study["warnings"]
     manifest = Manifest(
         id=earlier.id if earlier else unique(),
         scan=scan.name,
         options=asdict(options),
         input={
             "path": input_path,
-            "fingerprint": store.fingerprint,
+            **({"path_b": options.input_b} if options.input_b else {}),
+            "fingerprint": stores.fingerprint,
             "samples_fingerprint": _samples_fingerprint(scan),
+            "lists_fingerprint": scope.fingerprint,
         },
-        figures=list(design.measure.figures),
+        figures=list(figures),
         grid={"block_size": block_size, "tiles": len(grid), "digest": grid.digest()},
-        pairs_tested=pairs.count_pairs(spans),
+        pairs_tested=selection.pairs(design.rules),
         study={
-            "variants": design.selection.summary(),
+            "variants": selection.summary(),
+            "pairs_too_close": selection.pairs_too_close(design.rules),
+            **where,
             **design.study,
-            "import_notes": store.description["notes"],
+            "warnings": warnings,
+            "import_notes": dict(notes),
         },
         versions={"dscan": __version__}
         | {module.__name__: module.__version__ for module in (dask, numpy, pyarrow)},
@@ -78,14 +95,16 @@ def make_job(
     tiles = TileJob(
         id=manifest.id,
         scan=scan.name,
-        rules=(design.rule,),
+        rules=design.rules,
+        figures=figures,
+        imputer=design.imputer,
         packing=design.packing,
         measure=design.measure,
         block_size=block_size,
-        blocks=-(-len(spans) // block_size),
-        store_samples=store.n_samples,
+        blocks=-(-len(loci.row) // block_size),
+        store_samples=max(reader.n_samples for reader in stores.readers),
     )
-    for warning in design.study["warnings"]:
+    for warning in warnings:
         logger.warning("%s", warning)
     return Job(manifest, grid, tiles), design
 
@@ -99,11 +118,13 @@ def check_same_options(folder: Folder, manifest: Manifest, name: str, options: S
         raise different_job(folder, difference)
 
 
-def check_same_input(folder: Folder, manifest: Manifest, store: StoreReader, scan: Scan) -> None:
-    if manifest.input["fingerprint"] != store.fingerprint:
+def check_same_input(folder: Folder, manifest: Manifest, scan: Scan) -> None:
+    if manifest.input["fingerprint"] != scan.scope.stores.fingerprint:
         raise different_job(folder, "its genotypes were not these")
     if manifest.input["samples_fingerprint"] != _samples_fingerprint(scan):
-        raise different_job(folder, "its cases and controls were not these")
+        raise different_job(folder, "its samples, or its cases and controls, were not these")
+    if manifest.input["lists_fingerprint"] != scan.scope.fingerprint:
+        raise different_job(folder, "its lists of variants or region pairs were not these")
 
 
 def check_same_tiles(folder: Folder, earlier: Manifest, now: Manifest) -> None:

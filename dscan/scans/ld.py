@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,15 +12,16 @@ from numpy.typing import NDArray
 from dscan.calls import pack
 from dscan.display import counted
 from dscan.errors import InputError
+from dscan.formats import phenotypes
 from dscan.kernels import Screen
 from dscan.options import LdOptions
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
+from dscan.scans.imputation import Imputer, sample_keys
 from dscan.scans.packing import GenotypePacking, HaplotypePacking, Packing
-from dscan.scans.pairs import PairRule, count_pairs
-from dscan.scans.selection import Scope, Selection, Status
+from dscan.scans.scope import Scope
+from dscan.scans.selection import Selection, Status, bases, make_rules
 from dscan.stats import linkage
-from dscan.store.reader import StoreReader
 
 RARE_COUNT = 5
 
@@ -33,6 +35,7 @@ _CORRELATION = ("n", "freq_a", "freq_b", "r", "r2")
 _METHODS = {
     "haplotype": _Method((*_CORRELATION, "d", "dprime"), linkage.from_haplotypes),
     "genotype": _Method(_CORRELATION, linkage.from_genotypes),
+    "ml": _Method((*_CORRELATION, "d", "dprime"), linkage.by_maximum_likelihood),
 }
 
 
@@ -64,68 +67,94 @@ class R2:
 class LdScan:
     name: ClassVar[str] = "ld"
 
-    def __init__(self, store: StoreReader, options: LdOptions) -> None:
-        self._store, self._options = store, options
-        self.scope = Scope(store, options, ranks_matter=options.window_variants is not None)
-        self.groups = {"all": pack(np.ones(store.n_samples, np.bool_))}
-        self._windowed = options.window_kb is not None or options.window_variants is not None
+    def __init__(self, scope: Scope, options: LdOptions) -> None:
+        self.scope, self._stores, self._options = scope, scope.stores, options
+        self.counted = scope.counted(ranks_matter=options.window_variants is not None)
+        self.groups = {"all": pack(scope.samples)}
+        self.hwe_samples = pack(_controls_if_any(scope))
+        kb = options.window_kb
+        self._rules = make_rules(
+            scope,
+            options,
+            window_bases=None if kb is None else math.floor(bases(kb)),
+            window_ranks=options.window_variants,
+        )
 
     def design(self, census: Census) -> Design:
-        options, samples = self._options, self._store.n_samples
-        selection = Selection(self._store, self.scope, census, {"all": samples})
+        options, samples = self._options, int(self.scope.samples.sum())
+        selection = Selection(self.scope, census, {"all": samples})
         selection.mark(Status.NOT_VARYING, selection.minor_count == 0)
-        selection.mark(Status.MAF, selection.maf < (options.maf or 0))
+        selection.apply_filters(options)
         method, reason, warnings = self._choose_method(selection, census)
-        packing: Packing = HaplotypePacking(census.diploid, census.haploid)
+        diploid, haploid, imputer = census.diploid, census.haploid, None
+        description = f"{method}, {reason}"
+        if options.missing == "impute":
+            never_called = self.groups["all"] & ~diploid & ~haploid
+            if diploid.any():
+                diploid = diploid | never_called
+            else:
+                haploid = haploid | never_called
+            imputer = Imputer(
+                options.seed, sample_keys(self._stores.first.samples), diploid, haploid
+            )
+            description += f"; missing calls imputed with seed {options.seed}"
+        packing: Packing = GenotypePacking((self.groups["all"],))
+        if method == "haplotype":
+            packing = HaplotypePacking(diploid, haploid)
         if method == "genotype":
             selection.mark(Status.NOT_VARYING, selection.one_genotype)
-            packing = GenotypePacking((self.groups["all"],))
+        self._check_pairs(selection)
         return Design(
             selection=selection,
-            rule=self._rule(selection),
+            rules=self._rules,
             packing=packing,
             measure=R2(method, options.min_r2),
+            imputer=imputer,
             variant_columns={"minor_count": selection.minor_count},
             study={
-                "samples": {"total": samples, "used": samples, "removed": {}},
+                "samples": self.scope.describe_samples(samples),
                 "method": method,
                 "method_reason": reason,
-                "method_description": f"{method}, {reason}",
+                "method_description": description,
                 "threshold": {"r2": options.min_r2, "rule": f"r2 >= {options.min_r2:g}"},
                 "warnings": warnings,
             },
         )
 
-    def _rule(self, selection: Selection) -> PairRule:
-        kb = self._options.window_kb
-        rule = PairRule(
-            a=self.scope.a,
-            b=self.scope.b,
-            # 1.001 kb is 1000.9999999999999 bases in floating point.
-            window_bases=None if kb is None else math.floor(round(min(kb, 1e15) * 1000, 6)),
-            window_ranks=self._options.window_variants,
-        )
-        if count_pairs(selection.spans(rule)):
-            return rule
-        if count_pairs(selection.spans(PairRule(a=rule.a, b=rule.b))):
+    def _check_pairs(self, selection: Selection) -> None:
+        if selection.pairs(self._rules):
+            return
+        unbounded = make_rules(self.scope, self._options)
+        if selection.pairs(unbounded):
             raise InputError(
                 "No pair is left to test: none lies on one chromosome within the window. "
                 "Widen --window-kb or --window-variants, or leave them out."
             )
-        raise selection.no_pairs()
+        raise selection.no_pairs(unbounded)
+
+    def _crosses_contigs(self, rows: NDArray[np.int64]) -> bool:
+        if self._options.window_kb is not None or self._options.window_variants is not None:
+            return False
+        for rule in self._rules:
+            a, b = (rows[slice(*rows.searchsorted([s.start, s.stop]))] for s in (rule.a, rule.b))
+            if len(a) and len(b):
+                codes = self._stores.contig[[a[0], a[-1], b[0], b[-1]]].tolist()
+                if len({rule.codes_in_b[c] if rule.codes_in_b else c for c in codes}) > 1:
+                    return True
+        return False
 
     def _choose_method(self, selection: Selection, census: Census) -> tuple[str, str, list[str]]:
         """The method, the reason for it, and warnings."""
-        store, asked, listed = self._store, self._options.method, selection.listed
+        store, asked, listed = self._stores, self._options.method, selection.listed
         rows = selection.rows[listed]
         if not len(rows):
-            raise selection.no_pairs()
+            raise selection.no_pairs(self._rules)
         haploid = not np.any((selection.genotypes.sum(axis=0) - census.counts["haploid"])[listed])
         unphased = int(np.sum((selection.genotypes[1] - census.counts["phased"])[listed]))
         phase_sets = store.has("variant_has_phase_set") and bool(
             store.rows("variant_has_phase_set", rows).any()
         )
-        crosses = not self._windowed and store.contig[rows[0]] != store.contig[rows[-1]]
+        crosses = self._crosses_contigs(rows)
 
         if asked == "auto":
             choices = [
@@ -145,12 +174,19 @@ class LdScan:
         if asked == "haplotype" and unphased:
             raise InputError(
                 "--method haplotype needs phased calls, but phase is unknown in "
-                f"{counted(unphased, 'heterozygous call')}. Use --method genotype, or phase the "
-                "data first. D and D' of unphased calls need maximum likelihood (ml), as in "
-                "`plink1.9 --r2 dprime`."
+                f"{counted(unphased, 'heterozygous call')}. Use --method ml, which estimates D and "
+                "D' without phase, or --method genotype."
             )
         if asked == "haplotype" and phase_sets:
             warnings.append("The calls have phase sets (PS), and phase means nothing between two.")
         if asked == "haplotype" and crosses and not haploid:
             warnings.append("Some pairs cross contigs, and phase means nothing there.")
         return asked, "as asked", warnings
+
+
+def _controls_if_any(scope: Scope) -> NDArray[np.bool_]:
+    cells = scope.stores.first.text("sample_phenotype")
+    with suppress(InputError):
+        if cells and (controls := phenotypes.from_fam(cells).control & scope.samples).any():
+            return controls
+    return scope.samples

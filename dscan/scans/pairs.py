@@ -1,5 +1,6 @@
 """Which pairs of variants a scan tests."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,11 +22,14 @@ class Loci(NamedTuple):
     """Where variants lie, in the order of the store."""
 
     row: Whole
-    """In the store."""
+    """Among the scan's stores."""
     contig: Whole
     position: Whole
     rank: Whole
     """Only differences within a contig have a meaning."""
+
+    def part(self, places: slice) -> "Loci":
+        return Loci(*(column[places] for column in self))
 
     def ends(self) -> "Ends":
         first, last = (Locus(*(int(column[place]) for column in self)) for place in (0, -1))
@@ -54,6 +58,9 @@ class PairRule:
     ld_width: int = 0
     window_bases: int | None = None
     window_ranks: int | None = None
+    min_bases: int = 0
+    codes_in_b: tuple[int, ...] = ()
+    """If the two lie in different stores: for each contig, the code of its namesake in b's."""
 
     def covers(self, a: Ends, b: Ends) -> bool:
         """Whether every pair of two blocks is certainly tested. It costs far less than `spans`."""
@@ -61,13 +68,18 @@ class PairRule:
             return False
         if not (b[0].row in self.b and b[1].row in self.b):
             return False
+        if self.codes_in_b:
+            return not self.min_bases and self.window_bases is None
         if a[1].row < b[0].row:
             (first, before), (after, last) = a, b
         elif a[0].row >= self.b.stop:
             (first, before), (after, last) = b, a
         else:
             return False
-        if before.contig == after.contig and after.rank - before.rank <= self.ld_width:
+        if before.contig == after.contig and (
+            after.rank - before.rank <= self.ld_width
+            or after.position - before.position < self.min_bases
+        ):
             return False
         return all(
             reach is None or (first.contig == last.contig and distance <= reach)
@@ -83,10 +95,12 @@ class PairRule:
         spans = np.empty((len(a.row), 4), np.int32)
         for first in range(0, len(spans), _AT_ONCE):
             some = slice(first, first + _AT_ONCE)
-            spans[some] = self._spans(Loci(*(column[some] for column in a)), b, keys)
+            spans[some] = self._spans(a.part(some), b, keys)
         return spans
 
     def _spans(self, a: Loci, b: Loci, keys: dict[str, Whole]) -> Whole:
+        if self.codes_in_b:
+            a = a._replace(contig=np.take(self.codes_in_b, a.contig))
         start, stop = (
             np.full(len(a.row), np.searchsorted(b.row, x)) for x in (self.b.start, self.b.stop)
         )
@@ -96,17 +110,7 @@ class PairRule:
                 start, stop = np.maximum(start, low), np.minimum(stop, high)
         stop = np.where(_among(a.row, self.a), np.maximum(start, stop), start)
 
-        # Both kinds of skipped partner include the variant itself, so together they are one run.
-        skip_start, skip_stop = _within(a, keys["rank"], "rank", self.ld_width)
-        if not self.ld_width:
-            skip_start, skip_stop = (
-                np.searchsorted(b.row, a.row, side) for side in ("left", "right")
-            )
-        overlap_start = np.searchsorted(b.row, max(self.a.start, self.b.start))
-        skip_start = np.where(
-            _among(a.row, self.b), np.minimum(skip_start, overlap_start), skip_start
-        )
-
+        skip_start, skip_stop = self._skipped(a, b, keys)
         skip_start, skip_stop = np.clip(skip_start, start, stop), np.clip(skip_stop, start, stop)
         start, stop = (
             np.where(skip_start == start, skip_stop, start),
@@ -115,6 +119,40 @@ class PairRule:
         stop = np.maximum(start, stop)
         skips = np.clip(skip_start, start, stop), np.clip(skip_stop, start, stop)
         return np.column_stack([start, *skips, stop])
+
+    def _skipped(self, a: Loci, b: Loci, keys: dict[str, Whole]) -> tuple[Whole, Whole]:
+        """Every kind of skipped partner includes the variant itself, so together they are a run."""
+        runs = (
+            [_within(a, keys["position"], "position", self.min_bases - 1)] if self.min_bases else []
+        )
+        if self.codes_in_b:
+            return runs[0] if runs else (0 * a.row, 0 * a.row)
+        if self.ld_width:
+            runs.append(_within(a, keys["rank"], "rank", self.ld_width))
+        if not runs:
+            runs.append((np.searchsorted(b.row, a.row), np.searchsorted(b.row, a.row, "right")))
+        start, stop = np.minimum(runs[0][0], runs[-1][0]), np.maximum(runs[0][1], runs[-1][1])
+        overlap_start = np.searchsorted(b.row, max(self.a.start, self.b.start))
+        return np.where(_among(a.row, self.b), np.minimum(start, overlap_start), start), stop
+
+
+Rules = tuple[PairRule, ...]
+"""One for each region pair."""
+
+
+class Reach(NamedTuple):
+    """A rule's spans among all of a scan's variants, for those of its side a."""
+
+    first: int
+    spans: Spans
+
+
+def reaches(rules: Rules, loci: Loci) -> Iterator[Reach]:
+    for rule in rules:
+        a, b = (slice(*loci.row.searchsorted([side.start, side.stop])) for side in (rule.a, rule.b))
+        spans = rule.spans(loci.part(a), loci.part(b))
+        spans += b.start
+        yield Reach(int(a.start), spans)
 
 
 def _among(rows: Whole, region: range) -> NDArray[np.bool_]:
@@ -135,14 +173,19 @@ def count_pairs(spans: Spans) -> int:
     return int(np.sum(stop - start - (skip_stop - skip_start), dtype=np.int64))
 
 
-def make_grid(spans: Spans, block_size: int) -> Grid:
-    """The tiles that cover one region pair's spans, with blocks of `block_size` variants."""
-    paired = spans[:, 0] < spans[:, 3]
-    firsts = np.arange(0, len(spans), block_size)
-    start = np.minimum.reduceat(np.where(paired, spans[:, 0], len(spans)), firsts)
-    stop = np.maximum.reduceat(np.where(paired, spans[:, 3], 0), firsts)
-    stop = np.where(start < stop, -(-stop // block_size), 0)
-    return Grid(np.column_stack([firsts * 0, firsts // block_size, start // block_size, stop]))
+def make_grid(reached: Iterable[Reach], block_size: int) -> Grid:
+    """The tiles that cover each region pair's spans, with blocks of `block_size` variants."""
+    rows = [np.empty((0, 4), np.int64)]
+    for number, (first, spans) in enumerate(reached):
+        if not len(spans):
+            continue
+        blocks = np.arange(first // block_size, -(-(first + len(spans)) // block_size))
+        cuts, paired = np.maximum(blocks * block_size - first, 0), spans[:, 0] < spans[:, 3]
+        start = np.minimum.reduceat(np.where(paired, spans[:, 0], 2**31 - 1), cuts)
+        stop = np.maximum.reduceat(np.where(paired, spans[:, 3], 0), cuts)
+        stop = np.where(start < stop, -(-stop // block_size), 0)
+        rows.append(np.column_stack([0 * blocks + number, blocks, start // block_size, stop]))
+    return Grid(np.concatenate(rows))
 
 
 def block_size_for(bits_per_variant: int) -> int:

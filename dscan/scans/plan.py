@@ -25,9 +25,11 @@ from dscan.scans.access import Access
 from dscan.scans.design import Design
 from dscan.scans.importing import import_source, source_at
 from dscan.scans.job import SCANS, Job, make_job
-from dscan.scans.pairs import count_pairs
+from dscan.scans.pairs import Reach, count_pairs, reaches
 from dscan.scans.run import take_census
 from dscan.scans.scanner import TileScanner
+from dscan.scans.scope import Scope, further_inputs
+from dscan.scans.stores import Stores
 from dscan.scans.task import BlockSource, TileJob
 from dscan.scans.variant_table import VariantTable, write_variants
 from dscan.storage import Folder, LocalFolder
@@ -49,7 +51,7 @@ class _Shared:
         self._job, self._access, self._variants, self._limits = job, access, variants, limits
 
     def scan(self, tiles: Rectangle) -> "pandas.DataFrame":
-        store = self._access.open_store()
+        store = self._access.open_stores()
         batches: list[pa.RecordBatch] = []
         with closing(VariantTable(pa.BufferReader(self._variants))) as variants:
             blocks = BlockSource(self._job, store, variants, resources(self._limits))
@@ -61,7 +63,7 @@ class _Shared:
             # Nothing tells a worker which partition is its last, and the card is not ours to keep.
             if blocks.is_on_device:
                 blocks.discard()
-        return pa.Table.from_batches(batches, hit_schema(self._job.measure.figures)).to_pandas(
+        return pa.Table.from_batches(batches, hit_schema(self._job.figures)).to_pandas(
             types_mapper=dask_dtype
         )
 
@@ -70,13 +72,14 @@ class Plan:
     """A scan that is cut into partitions and has not run, from `dscan.plan`."""
 
     def __init__(
-        self, job: Job, design: Design, store: StoreReader, shared: _Shared, partitions: int
+        self, job: Job, design: Design, stores: Stores, shared: _Shared, partitions: int
     ) -> None:
         self._job, self._shared = job, shared
         self._parts = partition(job.grid.without(Ranges()), partitions)
-        spans, rows = design.selection.spans(design.rule), design.selection.loci().row
+        loci = design.selection.loci()
+        reached = list(reaches(design.rules, loci))
         self._described = [
-            _describe(part, job.tiles.block_size, spans, rows, store) for part in self._parts
+            _describe(part, job.tiles.block_size, reached, loci.row, stores) for part in self._parts
         ]
 
     @property
@@ -105,11 +108,7 @@ class Plan:
             )
             for n, part in enumerate(self._parts)
         ]
-        empty = (
-            hit_schema(self._job.tiles.measure.figures)
-            .empty_table()
-            .to_pandas(types_mapper=dask_dtype)
-        )
+        empty = hit_schema(self._job.tiles.figures).empty_table().to_pandas(types_mapper=dask_dtype)
         frame: dask.dataframe.DataFrame = from_delayed(tasks, empty, verify_meta=False)
         return frame
 
@@ -117,7 +116,7 @@ class Plan:
         manifest = self._job.manifest
         tiles = f"{counted(len(self._job.grid), 'tile')} of {manifest.grid['block_size']:,} squared"
         return f"dscan {manifest.scan} plan", [
-            *describe_study(manifest.input["path"], manifest.study),
+            *describe_study(manifest.input, manifest.study),
             ("Pairs", f"{self.pairs_tested:,}, in {tiles}"),
             ("Threshold", manifest.study["threshold"]["rule"]),
             ("Partitions", f"{len(self._parts):,}"),
@@ -135,39 +134,44 @@ class Plan:
 
 
 def _describe(
-    part: Rectangle, block_size: int, spans: Any, rows: Any, store: StoreReader
+    part: Rectangle, block_size: int, reached: list[Reach], rows: Any, stores: Stores
 ) -> dict[str, Any]:
-    pairs = 0
-    for _, block, start, stop in part.rows():
-        mine = spans[block * block_size : (block + 1) * block_size]
+    pairs, runs = 0, part.rows()
+    for region_pair, block, start, stop in runs:
+        first, spans = reached[region_pair]
+        mine = spans[max(0, block * block_size - first) : (block + 1) * block_size - first]
         pairs += count_pairs(np.clip(mine, start * block_size, stop * block_size))
-    described: dict[str, Any] = {"region_pair": part.rows()[0][0]}
+    described: dict[str, Any] = {"first_region_pair": runs[0][0], "last_region_pair": runs[-1][0]}
     for side, blocks in (("a", part.references), ("b", part.partners)):
         variants = rows[blocks.start * block_size : blocks.stop * block_size]
-        for end, row in (("first", int(variants[0])), ("last", int(variants[-1]))):
-            described[f"{end}_index_{side}"] = row
-            described[f"{end}_chrom_{side}"] = store.contigs[store.contig[row]]
-            described[f"{end}_pos_{side}"] = int(store.position[row])
+        for end, row in (("first", variants[0]), ("last", variants[-1])):
+            described[f"{end}_index_{side}"] = int(stores.index(row))
+            described[f"{end}_chrom_{side}"] = stores.contigs[stores.contig[row]]
+            described[f"{end}_pos_{side}"] = int(stores.position[row])
     return described | {"tiles": len(part), "pairs": pairs}
 
 
 def make_plan(
     kind: str, input: Folder, options: ScanOptions, partitions: int, venue: Venue, report: Reporter
 ) -> Plan:
-    path = input
-    if source := source_at(input):
+    further = {path: _open(path, report) for path in further_inputs(options)}
+    scope = Scope(further.get(input) or _open(input, report), further, options)
+    scan, access = SCANS[kind](scope, options), Access.to(scope.stores)
+    with venue.open() as cluster:
+        census = take_census(cluster, access, scan, report)
+    job, design = make_job(scan, options, str(input), census)
+    if venue.options.memory:
+        job.tiles.needs.check(venue.options.memory)
+    variants = io.BytesIO()
+    write_variants(variants, census, design, job.tiles.block_size, None)
+    shared = _Shared(job.tiles, access, variants.getvalue(), venue.limits)
+    return Plan(job, design, scope.stores, shared, partitions)
+
+
+def _open(path: Folder, report: Reporter) -> StoreReader:
+    if source := source_at(path):
         # The DataFrame may outlive the plan, so the store stays for as long as the process.
         path = LocalFolder(Path(tempfile.mkdtemp(prefix="dscan-")))
         atexit.register(shutil.rmtree, path.root, ignore_errors=True)
         import_source(source, "", path, False, report)
-    store = StoreReader(path)
-    scan, access = SCANS[kind](store, options), Access(path, store.fingerprint)
-    with venue.open() as cluster:
-        census = take_census(cluster, access, store, scan, report)
-    job, design = make_job(store, scan, options, str(input), census)
-    if venue.options.memory:
-        job.tiles.needs.check(venue.options.memory)
-    variants = io.BytesIO()
-    write_variants(variants, census._replace(counts={}), design, job.tiles.block_size)
-    shared = _Shared(job.tiles, access, variants.getvalue(), venue.limits)
-    return Plan(job, design, store, shared, partitions)
+    return StoreReader(path)

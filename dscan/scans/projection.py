@@ -99,7 +99,7 @@ class _Sampler:
 
     def _read(self, tile: Tile, checkpoint: Callable[[], None]) -> _Reading:
         blocks = self._runner.blocks
-        schema = hit_schema(blocks.job.measure.figures)
+        schema = hit_schema(blocks.job.figures)
         empty, written, hits = pa.MockOutputStream(), pa.MockOutputStream(), 0
         with write_part(empty, schema):
             pass
@@ -145,7 +145,7 @@ def project(
     memory = max(offer.memory for offer in offers)
     output = f"about {counted(hits, 'hit')}, {size(size_of_hits)}"
     facts = [
-        *describe_study(manifest.input["path"], manifest.study),
+        *describe_study(manifest.input, manifest.study),
         ("Pairs", f"{manifest.pairs_tested:,}" + f"; {left:,} left" * bool(state.pairs_done)),
         ("Threshold", manifest.study["threshold"]["rule"]),
         ("Time", f"about {duration(seconds)} on {where}"),

@@ -10,9 +10,8 @@ from typing import Any
 from dscan.cluster.connect import Cluster, Venue
 from dscan.cluster.feeder import await_worker
 from dscan.errors import DscanError, InputError
-from dscan.formats import Source
 from dscan.options import ScanOptions
-from dscan.outputs import unique, writing
+from dscan.outputs import writing
 from dscan.progress import Reporter
 from dscan.results.commit import Committer
 from dscan.results.log import State, published_parts, read_state
@@ -27,17 +26,15 @@ from dscan.results.manifest import (
 from dscan.scans import job, run
 from dscan.scans.access import remove_tokens, shared
 from dscan.scans.design import Scan
-from dscan.scans.importing import import_source, source_at
+from dscan.scans.opening import Inputs
 from dscan.scans.projection import Projection, project
+from dscan.scans.scope import Scope, further_inputs
 from dscan.scans.variant_table import VariantTable, write_variants
 from dscan.scans.work import TileWork
 from dscan.storage import Folder, refuse_nested
-from dscan.store.layout import description_at
 from dscan.store.reader import StoreReader
 
 logger = logging.getLogger(__name__)
-
-_IMPORTED = "input-"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +57,7 @@ def run_all(requests: Sequence[Request], venue: Venue, report: Reporter) -> None
         for one in runs:
             if one.state.complete:
                 logger.info("%s is already complete.", one.request.output)
-        inputs = {one.access.store.resolved() for one in unfinished}
+        inputs = {path.resolved() for one in unfinished for path, _ in one.access.stores}
         for one in unfinished:
             with one.speaking():
                 one.save(inputs, is_queued=one is not unfinished[0])
@@ -92,7 +89,7 @@ def _checked(
         if venue.is_running and not all(one.state.complete for one in runs):
             cluster()
         # The inputs that are stores come first, since an import can take an hour.
-        for one in sorted(runs, key=lambda one: one.source is not None):
+        for one in sorted(runs, key=lambda one: one.inputs.has_files):
             with one.speaking():
                 stack.enter_context(one.opened(stores, dry_run, report))
         for one in runs:
@@ -109,7 +106,6 @@ class _Run:
     def __init__(self, request: Request) -> None:
         self.request, self._folder = request, request.output
         self._overwrite, self._has_overwritten = request.overwrite, False
-        self._new_import: str | None = None
         self._new_home: str | None = None
         with self.speaking():
             refuse_nested(self._folder)
@@ -120,7 +116,8 @@ class _Run:
             if self._earlier:
                 self.state = read_state(self._folder, self._earlier.names)
                 published_parts(self._folder, self._earlier.names, self.state)
-            self.source = source_at(request.input)
+            self._further = further_inputs(request.options)
+            self.inputs = Inputs([request.input, *self._further], self._folder)
 
     def _compare(self, check: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -149,61 +146,44 @@ class _Run:
     def opened(
         self, stores: dict[Folder, StoreReader], dry_run: bool, report: Reporter
     ) -> Iterator[None]:
-        """Import the input unless another of `stores` is it, and make the checks that allows."""
-        request, folder = self.request, self._folder
-        keep_import = not dry_run
+        """Import the inputs that are not among `stores`, and make the checks that allows."""
+        folder, keep_imports = self._folder, not dry_run
         with ExitStack() as stack:
-            if not self.state.complete or self.source:
+            if not self.state.complete or self.inputs.has_files:
                 stack.enter_context((folder / PRIVATE).prepared())
             try:
-                if request.input not in stores:
-                    path = (
-                        self._import(self.source, dry_run, report) if self.source else request.input
-                    )
-                    stores[request.input] = StoreReader(path)
-                store = stores[request.input]
-                self._inputs: tuple[StoreReader, Scan] | None = (
-                    store,
-                    job.SCANS[request.kind](store, request.options),
-                )
-                self._compare(job.check_same_input, *self._inputs)
+                self._scan: Scan | None = self._make_scan(self.inputs.open(stores, dry_run, report))
+                self._compare(job.check_same_input, self._scan)
                 if self.state.complete:
-                    self._inputs, keep_import = None, False
+                    self._scan, keep_imports = None, False
                 else:
-                    self.access = stack.enter_context(shared(store, folder))
-                del store
+                    self.access = stack.enter_context(shared(self._scan.scope.stores, folder))
                 yield
             except InputError:
-                keep_import = False
+                keep_imports = False
                 raise
             finally:
-                for name in (self._new_home, None if keep_import else self._new_import):
-                    if name:
-                        with suppress(OSError):
-                            folder.remove(name)
+                if self._new_home:
+                    with suppress(OSError):
+                        folder.remove(self._new_home)
+                if not keep_imports:
+                    self.inputs.discard_new()
 
-    def _import(self, source: Source, dry_run: bool, report: Reporter) -> Folder:
-        digest = source.digest()
-        name = f"{PRIVATE}/{_IMPORTED}{digest[:16]}.zarr"
-        if dry_run and not description_at(self._folder / name):
-            # A dry run removes its import, which a real run must therefore never find.
-            name = f"{PRIVATE}/{_IMPORTED}{unique()}.zarr"
-        if import_source(source, digest, self._folder / name, False, report):
-            self._new_import = name
-        return self._folder / name
+    def _make_scan(self, stores: dict[Folder, StoreReader]) -> Scan:
+        request, further = self.request, {path: stores[path] for path in self._further}
+        scope = Scope(stores[request.input], further, request.options)
+        return job.SCANS[request.kind](scope, request.options)
 
     def plan(self, cluster: Callable[[], Cluster], memory: int | None, report: Reporter) -> None:
-        assert self._inputs
-        (store, scan), self._inputs = self._inputs, None
+        assert self._scan
+        scan, self._scan = self._scan, None
         request, folder, earlier = self.request, self._folder, self._earlier
         if earlier:
             with closing(VariantTable(folder.open(earlier.names.variants))) as variants:
                 census = variants.census()
         else:
-            census = run.take_census(cluster(), self.access, store, scan, report)
-        self._job, design = job.make_job(
-            store, scan, request.options, str(request.input), census, earlier
-        )
+            census = run.take_census(cluster(), self.access, scan, report)
+        self._job, design = job.make_job(scan, request.options, str(request.input), census, earlier)
         self._work = TileWork(self._job.tiles, self.access, folder)
         if memory:
             self._job.tiles.needs.check(memory)
@@ -215,7 +195,7 @@ class _Run:
         folder.make(names.log)
         folder.make(names.work)
         with folder.write(names.variants) as file:
-            write_variants(file, census, design, self._job.tiles.block_size)
+            write_variants(file, census, design, self._job.tiles.block_size, scan.scope.stores)
         # Too little memory, or no working GPU, is better found while nothing has been replaced.
         if not cluster().embedded or folder.exists(MANIFEST):
             await_worker(cluster(), self._work)
@@ -228,7 +208,8 @@ class _Run:
     def save(self, inputs: set[Folder], is_queued: bool) -> None:
         """`inputs` are the stores that scans are about to read."""
         folder, manifest = self._folder, self._job.manifest
-        home, self._new_home, self._new_import = self._new_home, None, None
+        home, self._new_home = self._new_home, None
+        self.inputs.keep()
         if home is None:
             return
         try:
@@ -237,9 +218,8 @@ class _Run:
             self._new_home = home
             raise
         self._has_overwritten = self.request.overwrite
-        for name in folder.list(PRIVATE) if self._overwrite else []:
-            if name.startswith(_IMPORTED) and (folder / PRIVATE / name).resolved() not in inputs:
-                folder.remove(f"{PRIVATE}/{name}")
+        if self._overwrite:
+            self.inputs.discard_all_but(inputs)
         if is_queued:
             # That leaves a table which can be read while the scan waits for its turn.
             Committer(folder, manifest)

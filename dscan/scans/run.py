@@ -12,14 +12,13 @@ from dscan.scans.census import Census, CensusWork, Tally
 from dscan.scans.design import Scan
 from dscan.scans.job import Job
 from dscan.scans.work import TileWork
-from dscan.store.reader import StoreReader
 from dscan.tiles import Ranges
 
 
-def take_census(
-    cluster: Cluster, access: Access, store: StoreReader, scan: Scan, report: Reporter
-) -> Census:
-    work = CensusWork(access, store.n_samples, scan.scope.counted, scan.groups)
+def take_census(cluster: Cluster, access: Access, scan: Scan, report: Reporter) -> Census:
+    work = CensusWork(
+        access, scan.scope.stores.n_samples, scan.counted, scan.groups, scan.hwe_samples
+    )
     tally, total = Tally(), sum(map(len, work.ranges))
     with closing(feed(cluster, work, work.tiles())) as steps:
         for finished in steps:

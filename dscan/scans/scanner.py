@@ -30,6 +30,7 @@ class _Side(NamedTuple):
 
 class _Found(NamedTuple):
     counts: NDArray[np.int32]
+    region_pair: NDArray[np.int64]
     a: _Side
     b: _Side
 
@@ -39,7 +40,7 @@ class TileScanner:
 
     def __init__(self, blocks: BlockSource, checkpoint: Callable[[], None] = lambda: None) -> None:
         self._blocks, self._job, self._checkpoint = blocks, blocks.job, checkpoint
-        self._schema = hit_schema(self._job.measure.figures)
+        self._schema = hit_schema(self._job.figures)
         self.pairs = 0
         self.tallies: Counter[str] = Counter()
 
@@ -69,9 +70,11 @@ class TileScanner:
                 self.pairs += count_pairs(spans)
             if a.operand is not None and b.operand is not None:
                 mask = None if spans is None else kernel_mask(spans, a, b)
-                yield Pairing(a.operand, b.operand, mask, (a, b))
+                yield Pairing(a.operand, b.operand, mask, (region_pair, a, b))
 
-    def _gather(self, candidates: Candidates, a: LoadedBlock, b: LoadedBlock) -> _Found:
+    def _gather(
+        self, candidates: Candidates, region_pair: int, a: LoadedBlock, b: LoadedBlock
+    ) -> _Found:
         sides = [
             _Side(
                 {name: column[places] for name, column in block.columns.items()},
@@ -79,16 +82,17 @@ class TileScanner:
             )
             for block, places in ((a, candidates.a), (b, candidates.b))
         ]
-        return _Found(candidates.counts, *sides)
+        return _Found(candidates.counts, np.full(len(candidates.a), region_pair), *sides)
 
     def _finish(self, held: list[_Found]) -> Iterator[pa.RecordBatch]:
         measure = self._job.measure
-        counts, a, b = held[0] if len(held) == 1 else _join(held)
+        counts, region_pair, a, b = held[0] if len(held) == 1 else _join(held)
         hit, figures, tallies = measure.finish(counts, a.columns, b.columns)
         self.tallies.update(tallies)
         if hit.any():
             arrays = [*a.labels.columns, *b.labels.columns]
-            arrays += [from_numpy(figures[name]) for name in measure.figures]
+            figures["region_pair"] = region_pair
+            arrays += [from_numpy(figures[name]) for name in self._job.figures]
             batch = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
             yield batch if hit.all() else batch.take(from_numpy(np.flatnonzero(hit)))
 
@@ -101,4 +105,5 @@ def _join(held: list[_Found]) -> _Found:
         )
         for side in ([found.a for found in held], [found.b for found in held])
     ]
-    return _Found(np.concatenate([found.counts for found in held]), *sides)
+    counts, region_pair = (np.concatenate(column) for column in list(zip(*held, strict=True))[:2])
+    return _Found(counts, region_pair, *sides)

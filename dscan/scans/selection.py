@@ -1,6 +1,8 @@
 """Which variants a scan uses, and why it leaves out the others."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
@@ -9,12 +11,10 @@ from numpy.typing import NDArray
 
 from dscan.errors import InputError
 from dscan.options import ScanOptions
-from dscan.options.regions import Region
+from dscan.results.summary import REMOVED
 from dscan.scans.census import Census
-from dscan.scans.pairs import Loci, PairRule, Spans
-from dscan.store.reader import StoreReader
-
-Flags = NDArray[np.bool_]
+from dscan.scans.pairs import Loci, PairRule, Rules, count_pairs, reaches
+from dscan.scans.scope import Flags, Scope
 
 
 class Status(IntEnum):
@@ -23,51 +23,88 @@ class Status(IntEnum):
     USED = 0
     MARGINAL = 1
     OUTSIDE_REGIONS = 2
-    NONAUTOSOMAL = 3
-    NOT_VARYING = 4
-    MAF = 5
+    NOT_IN_LIST = 3
+    EXCLUDED = 4
+    NONAUTOSOMAL = 5
+    NOT_VARYING = 6
+    MISSING_RATE = 7
+    HWE = 8
+    MAF = 9
+    MAC = 10
 
 
-class Scope:
-    """A scan's two sides, as ranges of the store's variants."""
+def bases(kilobases: float) -> float:
+    # 1.001 kb is 1000.9999999999999 bases in floating point.
+    return round(min(kilobases, 1e15) * 1000, 6)
 
-    def __init__(self, store: StoreReader, options: ScanOptions, ranks_matter: bool) -> None:
-        self.a = (
-            store.find(Region.parse(options.region)) if options.region else range(store.n_variants)
-        )
-        self.b = store.find(Region.parse(options.region_b)) if options.region_b else self.a
-        first, last = sorted([self.a, self.b], key=lambda side: side.start)
-        # Variants between two regions are not paired, but they set the two regions' ranks apart.
-        joined = first.stop >= last.start or (
-            ranks_matter and store.contig[first.start] == store.contig[last.start]
-        )
-        self.counted = (
-            (range(first.start, max(first.stop, last.stop)),) if joined else (first, last)
-        )
 
-    def holds(self, rows: NDArray[np.int64]) -> Flags:
-        return ((self.a.start <= rows) & (rows < self.a.stop)) | (
-            (self.b.start <= rows) & (rows < self.b.stop)
-        )
+def make_rules(scope: Scope, options: ScanOptions, **limits: Any) -> Rules:
+    """A rule for each region pair, with `limits` for its fields."""
+    stores, codes = scope.stores, {}
+    least = math.ceil(bases(options.min_distance_kb or 0))
+    rules = []
+    for a, b in scope.sides:
+        rule = PairRule(a=a, b=b, min_bases=least, **limits)
+        place = int(stores.place_of(b.start))
+        if a and stores.place_of(a.start) != place:
+            if place not in codes:
+                codes[place] = stores.codes_in(place)
+            rule = replace(rule, codes_in_b=codes[place])
+            _check_across_stores(scope, rule)
+        rules.append(rule)
+    return tuple(rules)
+
+
+def _check_across_stores(scope: Scope, rule: PairRule) -> None:
+    if rule.window_ranks is not None:
+        raise InputError("--window-variants means nothing between two inputs. Use --window-kb.")
+    if rule.ld_width and rule.codes_in_b:
+        a, b = (np.unique(scope.stores.contig[side.start : side.stop]) for side in (rule.a, rule.b))
+        if set(b.tolist()) & {rule.codes_in_b[code] for code in a.tolist()}:
+            raise InputError(
+                "The two inputs share a chromosome, where --ld-width cannot count the variants "
+                "between a pair. Give --ld-width 0, and --min-distance-kb to skip close pairs."
+            )
 
 
 class Selection:
     """The counted variants, as filters take them away."""
 
-    def __init__(
-        self, store: StoreReader, scope: Scope, census: Census, sizes: Mapping[str, int]
-    ) -> None:
-        self._store, self.rows = store, census.rows
-        self._last: tuple[PairRule, Flags, Spans] | None = None
+    def __init__(self, scope: Scope, census: Census, sizes: Mapping[str, int]) -> None:
+        self._scope, self._stores, self.rows = scope, scope.stores, census.rows
+        self._last: tuple[Rules, Flags, int] | None = None
         self._inside = scope.holds(census.rows)
         self._reason = np.full(len(census.rows), Status.USED, np.int8)
         self.genotypes: NDArray[np.int32] = np.sum(
             [census.genotypes(group, size) for group, size in sizes.items()], axis=0, dtype=np.int32
         )
-        alleles = 2 * self.genotypes.sum(axis=0) - census.counts["haploid"]
+        called, samples = self.genotypes.sum(axis=0, dtype=np.int32), sum(sizes.values())
+        alleles = np.maximum(2 * called - census.counts["haploid"], 1)
         alt = self.genotypes[1] + 2 * self.genotypes[2] - census.counts["haploid_alt"]
         self.minor_count = np.minimum(alt, alleles - alt)
-        self.maf = self.minor_count / np.maximum(alleles, 1)
+        self.maf = self.minor_count / alleles
+        self.is_autosomal = self._stores.is_autosome[self._stores.contig[census.rows]]
+        self.columns: dict[str, NDArray[Any]] = {
+            "frequency": np.where(called, alt / alleles, np.nan),
+            "missing_rate": (samples - called) / samples,
+            "hwe_p": np.where(self.is_autosomal, census.counts["hwe_p"], np.nan),
+        }
+        for status, flags in (
+            (Status.NOT_IN_LIST, scope.not_in_list),
+            (Status.EXCLUDED, scope.in_exclusions),
+        ):
+            if flags is not None:
+                self.mark(status, flags[census.rows])
+
+    def apply_filters(self, options: ScanOptions) -> None:
+        if options.max_missing_rate is not None:
+            self.mark(Status.MISSING_RATE, self.columns["missing_rate"] > options.max_missing_rate)
+        if options.hwe:
+            self.mark(Status.HWE, self.columns["hwe_p"] < options.hwe)
+        if options.maf:
+            self.mark(Status.MAF, self.maf < options.maf)
+        if options.min_mac:
+            self.mark(Status.MAC, self.minor_count < options.min_mac)
 
     @property
     def listed(self) -> Flags:
@@ -93,36 +130,54 @@ class Selection:
         """The listed variants, or what they would be if a filter left only `also`."""
         chosen = self.listed & also
         rows = self.rows[chosen]
-        contig, position = self._store.contig[rows], self._store.position[rows]
+        contig, position = self._stores.contig[rows], self._stores.position[rows]
         return Loci(rows, contig.astype(np.int64), position, self.ranks(also)[chosen])
 
-    def spans(self, rule: PairRule, also: Flags | bool = True) -> Spans:
-        """The partners of each of `loci(also)` among them all."""
+    def pairs(self, rules: Rules, also: Flags | bool = True) -> int:
         chosen = (self._reason <= Status.MARGINAL) & also
         # A design asks for the same again and again, which takes seconds for millions of variants.
-        if not (self._last and self._last[0] == rule and np.array_equal(self._last[1], chosen)):
-            self._last, loci = None, self.loci(also)
-            self._last = rule, chosen, rule.spans(loci, loci)
+        if not (self._last and self._last[0] == rules and np.array_equal(self._last[1], chosen)):
+            count = sum(count_pairs(reach.spans) for reach in reaches(rules, self.loci(also)))
+            self._last = rules, chosen, count
         return self._last[2]
 
-    def summary(self) -> dict[str, Any]:
-        counts = np.bincount(self.status(), minlength=len(Status))
-        counts[Status.OUTSIDE_REGIONS] += self._store.n_variants - len(self.rows)
-        removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
-        return {"total": self._store.n_variants, "used": int(self.listed.sum()), "removed": removed}
+    def pairs_too_close(self, rules: Rules) -> int:
+        """Those that only --min-distance-kb leaves out."""
+        if not rules[0].min_bases:
+            return 0
+        without = self.pairs(tuple(replace(rule, min_bases=0) for rule in rules))
+        return without - self.pairs(rules)
 
-    def no_pairs(self) -> InputError:
+    def extents(self) -> dict[str, list[list[Any]]]:
+        """Each side's contigs, with the first and last position that is scanned."""
+        stores, extents = self._stores, {}
+        for side, name in enumerate("ab"):
+            rows = self.rows[self.listed & self._scope.holds(self.rows, (side,))]
+            firsts = np.flatnonzero(np.diff(stores.contig[rows], prepend=-1))
+            lasts = np.append(firsts[1:], len(rows)) - 1
+            extents[name] = [
+                [stores.contigs[stores.contig[i]], int(stores.position[i]), int(stores.position[j])]
+                for i, j in zip(rows[firsts], rows[lasts], strict=True)
+            ]
+        return extents
+
+    def summary(self) -> dict[str, Any]:
+        counts, total = np.bincount(self.status(), minlength=len(Status)), self._stores.n_variants
+        counts[Status.OUTSIDE_REGIONS] += total - len(self.rows)
+        removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
+        return {"total": total, "used": int(self.listed.sum()), "removed": removed}
+
+    def no_pairs(self, rules: Rules) -> InputError:
         """The error for filters that leave nothing to pair."""
+        if self.pairs_too_close(rules):
+            return InputError(
+                "No pair is left to test: all are too close. Lower --min-distance-kb."
+            )
         summary = self.summary()
-        removed = summary["removed"]
-        causes = [
-            (removed["nonautosomal"], "are on X, Y or MT (see --keep-nonautosomal)"),
-            (removed["not_varying"], "do not vary among the samples"),
-            (removed["maf"], "are below --maf"),
-            (removed["outside_regions"], "lie outside the regions"),
-        ]
+        words = REMOVED | {"nonautosomal": "on X, Y or MT (see --keep-nonautosomal)"}
+        causes = [f"{n:,} {words[reason]}" for reason, n in summary["removed"].items() if n]
         return InputError(
-            f"No pair is left to test. Of {summary['total']:,} variants, "
-            + "".join(f"{count:,} {why}, " for count, why in causes if count)
-            + f"{summary['used']:,} can be used. Give more variants, or relax the options."
+            f"No pair is left to test. Of {summary['total']:,} variants, {summary['used']:,} can "
+            f"be used{'; left out: ' * bool(causes)}{', '.join(causes)}. Give more variants, or "
+            "relax the options."
         )

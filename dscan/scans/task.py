@@ -15,11 +15,12 @@ from dscan.scans.ahead import read_ahead
 from dscan.scans.blocks import LoadedBlock, load_block, load_labels
 from dscan.scans.cache import Cache
 from dscan.scans.design import Measure
+from dscan.scans.imputation import Imputer
 from dscan.scans.memory import LOCI_BYTES, PANEL_VARIANTS, Needs
 from dscan.scans.packing import Packing
-from dscan.scans.pairs import PairRule
+from dscan.scans.pairs import Rules
+from dscan.scans.stores import Stores
 from dscan.scans.variant_table import VariantTable
-from dscan.store.reader import StoreReader
 from dscan.tiles import Tile
 
 # One for the process, whatever scans and threads it serves.
@@ -32,8 +33,10 @@ class TileJob:
 
     id: str
     scan: str
-    rules: tuple[PairRule, ...]
-    """One for each region pair."""
+    rules: Rules
+    figures: tuple[str, ...]
+    """The measure's, and `region_pair` if the rules came from a list."""
+    imputer: Imputer | None
     packing: Packing
     measure: Measure
     block_size: int
@@ -46,8 +49,10 @@ class TileJob:
         block = self.block_size * (sum(packing.sizes) * packing.levels // 7 + LOCI_BYTES)
         plane = self.block_size * row_bytes(self.store_samples)
         loading = 2 * len(packing.planes) * plane + 2 * block
+        if self.imputer:
+            loading += 12 * plane + (64 << 20)
         return Needs(
-            thread=loading + sink_bytes(hit_schema(self.measure.figures)),
+            thread=loading + sink_bytes(hit_schema(self.figures)),
             loading=loading,
             block=block,
             blocks=self.blocks,
@@ -59,7 +64,7 @@ class BlockSource:
     """A job's blocks on one worker, through the process's cache."""
 
     def __init__(
-        self, job: TileJob, store: StoreReader, variants: VariantTable, resources: Resources
+        self, job: TileJob, store: Stores, variants: VariantTable, resources: Resources
     ) -> None:
         self.job, self._store, self._variants = job, store, variants
         try:
@@ -96,7 +101,12 @@ class BlockSource:
         return _cache.get(
             self._key(number),
             lambda: load_block(
-                number, self._variants.block(number), self._store, self.job.packing, self.kernel
+                number,
+                self._variants.block(number),
+                self._store,
+                self.job.packing,
+                self.job.imputer,
+                self.kernel,
             ),
         )
 

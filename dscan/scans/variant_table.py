@@ -12,21 +12,29 @@ from dscan.results.arrow import from_numpy, from_text, to_numpy
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
 from dscan.scans.selection import Status
+from dscan.scans.stores import Stores
+
+_IDS_AT_ONCE = 1 << 18
+# What workers need of a variant, beside the design's columns.
+_FOR_WORKERS = ("row", "rank", "frequency")
 
 
-def write_variants(file: BinaryIO, census: Census, design: Design, block_size: int) -> None:
+def write_variants(
+    file: BinaryIO, census: Census, design: Design, block_size: int, stores: Stores | None
+) -> None:
+    """Without `stores`, the table has only what workers need."""
     selection = design.selection
     statuses = from_text([status.name.lower() for status in Status])
-    arrays = {
-        "index": from_numpy(census.rows),
-        "status": pa.DictionaryArray.from_arrays(from_numpy(selection.status()), statuses),
-        "rank": from_numpy(selection.ranks()),
-    } | {
-        name: from_numpy(column)
-        for name, column in (census.counts | design.variant_columns).items()
-    }
+    numbers = {"row": census.rows, "rank": selection.ranks(), **design.variant_columns}
+    numbers["frequency"] = selection.columns["frequency"]
+    arrays = {"status": pa.DictionaryArray.from_arrays(from_numpy(selection.status()), statuses)}
+    if stores:
+        arrays |= _labels(stores, census.rows)
+        numbers |= census.counts | selection.columns
+    arrays |= {name: from_numpy(column) for name, column in numbers.items()}
     metadata = {
         "counts": ",".join(census.counts),
+        "for_workers": ",".join([*_FOR_WORKERS, *design.variant_columns]),
         "diploid_samples": census.diploid.tobytes().hex(),
         "haploid_samples": census.haploid.tobytes().hex(),
     }
@@ -37,6 +45,21 @@ def write_variants(file: BinaryIO, census: Census, design: Design, block_size: i
         for start, stop in pairwise(cuts):
             writer.write_batch(table.slice(start, stop - start))
     buffered.detach()
+
+
+def _labels(stores: Stores, rows: NDArray[np.int64]) -> dict[str, pa.Array]:
+    labels = {
+        "index": from_numpy(stores.index(rows)),
+        "chrom": from_text(stores.contigs).take(from_numpy(stores.contig[rows])),
+        "pos": from_numpy(stores.position[rows]),
+    }
+    if stores.has("variant_id"):
+        slices = np.split(rows, range(_IDS_AT_ONCE, len(rows), _IDS_AT_ONCE))
+        ids = [from_text(stores.rows("variant_id", some).tolist()) for some in slices]
+        labels["id"] = pa.concat_arrays([some.cast(pa.large_string()) for some in ids])
+    if len(stores.readers) > 1:
+        labels["input"] = from_numpy(stores.place_of(rows))
+    return labels
 
 
 class VariantTable:
@@ -65,17 +88,15 @@ class VariantTable:
             for ploidy in ("diploid", "haploid")
         )
         return Census(
-            column("index"), {name: column(name) for name in self._counts}, diploid, haploid
+            column("row"), {name: column(name) for name in self._counts}, diploid, haploid
         )
 
     def block(self, number: int) -> Columns:
-        """The block's variants, with every column but the counts."""
+        """The block's variants, with the columns that workers need."""
         with self._lock:
             batch = self._file.get_batch(number)
         status = to_numpy(batch["status"].indices)
         listed = status <= Status.MARGINAL
         return {"status": status[listed]} | {
-            name: to_numpy(batch[name])[listed]
-            for name in batch.schema.names
-            if name != "status" and name not in self._counts
+            name: to_numpy(batch[name])[listed] for name in self._metadata["for_workers"].split(",")
         }

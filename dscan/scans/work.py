@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dscan.cluster.work import Readiness, Resources
 from dscan.results.manifest import Names
-from dscan.results.schema import BEST_FIRST
+from dscan.results.schema import best_first
 from dscan.results.sink import Delivery, HitSink
 from dscan.scans.access import Access
 from dscan.scans.scanner import TileScanner
@@ -36,7 +36,7 @@ class TileWork:
 class TileRunner:
     def __init__(self, work: TileWork, resources: Resources) -> None:
         self._work, self._names = work, Names(work.job.id)
-        store = work.access.open_store()
+        store = work.access.open_stores()
         work.access.check_result()
         self._variants = VariantTable(work.folder.open(self._names.variants))
         self.blocks = BlockSource(work.job, store, self._variants, resources)
@@ -51,7 +51,9 @@ class TileRunner:
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> TaskResult:
         scanner = TileScanner(self.blocks, checkpoint)
-        with HitSink(self._work.folder, self._names, BEST_FIRST[self._work.job.scan]) as sink:
+        with HitSink(
+            self._work.folder, self._names, best_first(self._work.job.scan, self._work.job.figures)
+        ) as sink:
             for batch in scanner.hits(tiles):
                 sink.add(batch)
         return TaskResult(scanner.pairs, sink.delivery(), dict(scanner.tallies))

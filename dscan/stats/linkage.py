@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dscan.stats.tails import Floats, log
+
 Columns = dict[str, NDArray[Any]]
 
 
@@ -28,9 +30,13 @@ def from_haplotypes(counts: NDArray[Any]) -> Columns:
     """LD of [pair, allele of a, allele of b] haplotype counts."""
     (neither, only_b), (only_a, both) = np.ascontiguousarray(counts.transpose(1, 2, 0), np.int64)
     n = neither + only_a + only_b + both
-    alt_a, alt_b = only_a + both, only_b + both
+    return _from_margins(n, only_a + both, only_b + both, both * neither - only_a * only_b)
+
+
+def _from_margins(
+    n: NDArray[Any], alt_a: NDArray[Any], alt_b: NDArray[Any], determinant: NDArray[Any]
+) -> Columns:
     ref_a, ref_b = n - alt_a, n - alt_b
-    determinant = both * neither - only_a * only_b
     limit = np.where(
         determinant < 0,
         np.minimum(alt_a * alt_b, ref_a * ref_b),
@@ -42,7 +48,7 @@ def from_haplotypes(counts: NDArray[Any]) -> Columns:
         "freq_b": alt_b / n,
         **_correlation(determinant, alt_a * ref_a, alt_b * ref_b),
         "d": determinant / (n * n),
-        "dprime": determinant / limit,
+        "dprime": np.clip(determinant / limit, -1.0, 1.0),
     }
 
 
@@ -64,3 +70,63 @@ def from_genotypes(counts: NDArray[Any]) -> Columns:
             n * (b[1] + 4 * b[2]) - sum_b * sum_b,
         ),
     }
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def by_maximum_likelihood(counts: NDArray[Any]) -> Columns:
+    """LD of the likeliest haplotypes behind [pair, genotype of a, genotype of b] sample counts."""
+    t = np.ascontiguousarray(counts.transpose(1, 2, 0), np.int64)
+    # Only the double heterozygotes leave their haplotypes in doubt.
+    neither, only_b, only_a, both = known = np.array(
+        [2 * t[i, j] + t[1, j] + t[i, 1] for i in (0, 2) for j in (0, 2)]
+    )
+    doubt = t[1, 1]
+    cis, some = np.zeros(len(doubt)), doubt > 0
+    cis[some] = _likeliest_cis(known[:, some].astype(np.float64), doubt[some].astype(np.float64))
+    trans = doubt - cis
+    determinant = (both + cis) * (neither + cis) - (only_a + trans) * (only_b + trans)
+    n = known.sum(axis=0) + 2 * doubt
+    return _from_margins(n, only_a + both + doubt, only_b + both + doubt, determinant)
+
+
+def _likeliest_cis(known: Floats, doubt: Floats) -> Floats:
+    """How many double heterozygotes have both ALTs on one haplotype.
+
+    The likelihood peaks where a cubic rises through 0, which it does at most twice.
+    """
+    neither, only_b, only_a, both = known
+
+    def cubic(cis: Floats) -> Floats:
+        trans = doubt - cis
+        return cis * (only_a + trans) * (only_b + trans) - trans * (both + cis) * (neither + cis)
+
+    def root(low: Floats, high: Floats) -> Floats:
+        for _ in range(56):
+            middle = (low + high) / 2
+            above = cubic(middle) > 0
+            low, high = np.where(above, low, middle), np.where(above, middle, high)
+        # The ends are roots where a haplotype is never seen, and perfect LD must be exactly 1.
+        at_top = (doubt - low < 1e-12 * doubt) & (cubic(doubt) == 0)
+        return np.where(at_top, doubt, low)
+
+    def likelihood(cis: Floats) -> Floats:
+        cells = known + np.array([cis, doubt - cis, doubt - cis, cis])
+        terms = [
+            *zip(known, cells, strict=True),
+            (doubt, cells[0] * cells[3] + cells[1] * cells[2]),
+        ]
+        total: Floats = sum((times * log(np.maximum(x, 1e-300)) for times, x in terms), 0 * doubt)
+        return total
+
+    # The cubic is 2 y^3 + b y^2 + c y + a constant, and falls between its two turning points.
+    b = both + neither - only_a - only_b - 3 * doubt
+    c = (only_a + doubt) * (only_b + doubt) + both * neither - doubt * (both + neither)
+    spread = np.sqrt(np.maximum(b * b - 6 * c, 0))
+    peak, trough = (np.clip((-b + way * spread) / 6, 0, doubt) for way in (-1, 1))
+    first, last = root(0 * doubt, peak), root(trough, doubt)
+    has_first, has_last = cubic(peak) >= 0, cubic(trough) <= 0
+    # Of two that are equally likely, the one with the lower D.
+    gain = likelihood(last) - likelihood(first)
+    return np.where(
+        ~has_first | (has_last & (gain > 1e-12 * np.abs(likelihood(first)))), last, first
+    )

@@ -29,7 +29,7 @@ def _times_exp(factor: Floats, x: Floats) -> Floats:
         return np.ldexp(factor * series, exponent.astype(np.int32))
 
 
-def _log(x: Floats) -> Floats:
+def log(x: Floats) -> Floats:
     exponent = np.frexp(x * math.sqrt(0.5))[1]
     mantissa = np.ldexp(x, -exponent)
     z = (mantissa - 1) / (mantissa + 1)
@@ -47,7 +47,7 @@ def upper_tail(statistic: Floats, df: int) -> tuple[Floats, Floats]:
     for k in range(df // 2 - 1, 0, -1):
         series = 1 + series * half / k
     p = np.minimum(_times_exp(series, -half), 1.0)
-    return p, np.maximum((half - _log(series)) / _LN10, 0.0)
+    return p, np.maximum((half - log(series)) / _LN10, 0.0)
 
 
 def upper_tail_1df(statistic: Floats) -> Floats:

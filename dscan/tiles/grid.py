@@ -31,7 +31,13 @@ class Rectangle:
 
     def __iter__(self) -> Iterator[Tile]:
         """Finishes with each partner in turn."""
-        for partner in self.partners:
+        # The partners of several region pairs may lie far apart.
+        partners = self.partners
+        opened, closed = (
+            np.bincount(self.runs[:, end] - partners.start, minlength=len(partners) + 1)
+            for end in (_START, _STOP)
+        )
+        for partner in (partners.start + np.flatnonzero(np.cumsum(opened - closed))).tolist():
             here = (self.runs[:, _START] <= partner) & (partner < self.runs[:, _STOP])
             for pair, block in self.runs[here, :_START].tolist():
                 yield pair, block, partner

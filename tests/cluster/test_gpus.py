@@ -17,6 +17,7 @@ SCANS = [
     ("epistasis", {"max_p": 1e-3, "pseudocount": "proportional", "region": "2", "region_b": "1"}),
     ("ld", {"method": "haplotype", "min_r2": 0.1}),
     ("ld", {"method": "genotype", "min_r2": 0.05, "window_variants": 150}),
+    ("ld", {"method": "ml", "min_r2": 0.1, "missing": "impute", "region": "2"}),
 ]
 
 
@@ -164,8 +165,8 @@ def test_doctor_shows_each_kernels_check_and_speed(emulator):
     assert re.search(r"cpu \(.*\n  chi8_paper +\S+ pairs x samples a second", done.stdout)
     done = run("doctor", env=emulator.environment(sabotage=[WRONG_FRAGMENTS]))
     assert done.returncode == 1
-    assert len(re.findall(r"tensor +FAILED: .* differ from the CPU's", done.stdout)) == 4
-    assert len(re.findall(r"popc +matches the CPU, \S+ pairs .* \(used\)", done.stdout)) == 4
+    assert len(re.findall(r"tensor +FAILED: .* differ from the CPU's", done.stdout)) == 5
+    assert len(re.findall(r"popc +matches the CPU, \S+ pairs .* \(used\)", done.stdout)) == 5
 
 
 @pytest.mark.parametrize(

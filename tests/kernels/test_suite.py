@@ -62,6 +62,10 @@ def naive(screen, a, b, sizes):
 def statistic(screen, counts):
     if screen.startswith("chi8"):
         return reference.chi8(*counts, screen.removeprefix("chi8_"))
+    if screen == "r2_ml":
+        # The screen is a bound: the greater r2 of the two extreme phases.
+        ends = [reference.haplotypes(counts[0], cis) for cis in (0, counts[0][1][1])]
+        return float(np.max([statistic("r2_haplotype", [table]) for table in ends]))
     row = reference.linkage(np.array(counts[0]))
     return float(row["r2"]) if row else math.nan
 
@@ -106,7 +110,7 @@ def test_counts_above_65535_do_not_wrap(kernel, screen):
 @pytest.mark.parametrize("seed", range(12))
 def test_only_masked_pairs_come_back(kernel, seed):
     rng = np.random.default_rng(seed)
-    screen = list(SCREENS)[seed % 4]
+    screen = list(SCREENS)[seed % len(SCREENS)]
     groups, levels = SCREENS[screen]
     sizes = [9, 14][:groups]
     a, b = (draw(rng, rng.choice([1, 16, 63, 64, 65, 130]), sum(sizes), levels, 0.1) for _ in "ab")

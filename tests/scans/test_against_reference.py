@@ -30,6 +30,8 @@ def draw_case(seed, block_size, monkeypatch, **study_options):
         {"region": f"1:{at[11]}-{at[17]}", "region_b": f"1:{at[0]}-{at[7]}"},
         {"region": "1", "region_b": f"1:{at[4]}-{at[12]}"},
     ][seed % 7]
+    if seed % 4 == 1:
+        regions["min_distance_kb"] = [0.001, 0.101, 1.1][seed % 3]
     return rng, study, regions | ({"maf": 0.05} if rng.random() < 0.3 else {})
 
 

@@ -44,7 +44,7 @@ def test_haplotypes_are_never_invented_and_warned_of_across_contigs(tmp_path, ca
     dscan.ld(vcf, tmp_path / "across", method="haplotype")
     assert "phase means nothing there" in caplog.text
     vcf.write_text(vcf.read_text().replace("0|1", "0/1", 1))
-    with pytest.raises(InputError, match=r"unknown in 1 heterozygous call\..*\(ml\)"):
+    with pytest.raises(InputError, match=r"unknown in 1 heterozygous call\..*--method ml"):
         dscan.ld(vcf, tmp_path / "unphased", method="haplotype")
 
 
@@ -149,7 +149,9 @@ def test_a_tile_that_is_taken_to_be_whole_is_whole(seed):
     contig = np.sort(rng.integers(0, 2, n))
     loci = Loci(np.arange(n), contig, np.cumsum(rng.integers(0, 3, n)), np.arange(n))
     a, b = (range(*np.sort(rng.choice([0, n, *rng.integers(0, n, 2)], 2, False))) for _ in "ab")
-    limits = [{}, {"ld_width": 3}, {"window_bases": 12}, {"window_ranks": 9}][seed % 4]
+    limits = [{}, {"ld_width": 3}, {"window_bases": 12}, {"window_ranks": 9}, {"min_bases": 5}][
+        seed % 5
+    ]
     rule = PairRule(a=a, b=a if seed % 3 else b, **limits)
     blocks = [Loci(*(column[first : first + 3] for column in loci)) for first in range(0, n, 3)]
     for x, y in itertools.product(blocks, repeat=2):

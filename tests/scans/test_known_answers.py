@@ -131,3 +131,20 @@ def test_haplotype_ld_agrees_with_vcftools(tmp_path, program, phased_vcf):
     }
     for ours, theirs in columns.items():
         np.testing.assert_allclose(hits[ours], expected[theirs], rtol=1e-5, atol=1e-9, err_msg=ours)
+
+
+def test_ml_and_hardy_weinberg_agree_with_plink(data, tmp_path, plink):
+    bfile = data / "snpstats/for_exercise"
+    part = ["--bfile", bfile, "--chr", 10, "--to-bp", 2_000_000, "--from-bp", 1]
+    window = ["--ld-window", 10**6, "--ld-window-kb", 200, "--ld-window-r2", 0.05]
+    expected = plink("ld", *part, "--r2", "dprime-signed", *window)
+    options = {"region": "10:1-2000000", "window_kb": 200, "min_r2": 0.05}
+    result = dscan.ld(bfile, tmp_path / "out", method="ml", **options)
+    both = result.to_pandas().merge(
+        expected, how="outer", left_on=["id_a", "id_b"], right_on=["SNP_A", "SNP_B"]
+    )
+    assert len(both) > 3000
+    np.testing.assert_allclose(both.r2, both.R2, rtol=2e-5)
+    np.testing.assert_allclose(both.dprime, both.DP, rtol=2e-5)
+    tested = plink("hwe", *part, "--hardy").query("TEST == 'UNAFF'")
+    np.testing.assert_allclose(result.variants().hwe_p, tested.P, rtol=1e-3)

@@ -9,7 +9,10 @@ from scipy import stats
 
 from dscan.stats import linkage
 from dscan.stats.association import chi8, pseudocount_bias, single_variant_p
+from dscan.stats.equilibrium import hardy_weinberg_p
+from dscan.stats.linkage import by_maximum_likelihood
 from dscan.stats.tails import critical_value, upper_tail
+from tests import reference
 
 
 def test_figure_5_of_the_paper_four_times_over():
@@ -85,3 +88,40 @@ def test_perfect_ld_is_exactly_one(n):
     genotypes = np.zeros((len(alt), 3, 3), int)
     genotypes[:, 0, 0], genotypes[:, 1, 2] = n - alt, alt
     assert set(linkage.from_genotypes(genotypes)["r2"]) == {1.0}
+
+
+@pytest.mark.parametrize("samples", [1, 2, 7, 40, 1500])
+def test_hardy_weinberg_p_is_the_sum_over_tables_that_are_no_likelier(samples):
+    rng = np.random.default_rng(samples)
+    shares = [*rng.dirichlet([1, 1, 1], 20), [0.25, 0.5, 0.25], [0.9, 0.1, 0], [1, 0, 0], [0, 1, 0]]
+    counts = rng.multinomial(samples, shares)
+    expected = [reference.hardy_weinberg_p(*row) for row in counts.tolist()]
+    np.testing.assert_allclose(
+        hardy_weinberg_p(counts.T, samples), expected, rtol=1e-8, atol=1e-300
+    )
+    assert np.isnan(hardy_weinberg_p(np.zeros((3, 1), int), samples)).all()
+
+
+@pytest.mark.parametrize("samples", [3, 12, 100, 500_000])
+def test_no_phase_is_likelier_than_the_estimated_one(samples):
+    rng = np.random.default_rng(samples)
+    tables = rng.multinomial(samples, rng.dirichlet([0.3] * 9, 150)).reshape(-1, 3, 3)
+    figures = by_maximum_likelihood(tables)
+    defined = np.flatnonzero(~np.isnan(figures["r2"]))
+    assert len(defined) > 100
+    for place in defined:
+        table, d, a, b = tables[place], *(figures[x][place] for x in ("d", "freq_a", "freq_b"))
+        cis = (d + a * b) * 2 * samples - reference.haplotypes(table, 0)[1, 1]
+        assert -1e-6 <= cis <= table[1, 1] + 1e-6
+        rivals = reference.log_likelihood(table, np.linspace(0, table[1, 1], 401)).max()
+        ours = reference.log_likelihood(table, np.clip(cis, 0, table[1, 1]))
+        assert ours >= rivals - 1e-9 * (1 + abs(rivals))
+        assert figures["r2"][place] == pytest.approx(d * d / (a * (1 - a) * b * (1 - b)))
+
+
+def test_perfect_ld_by_maximum_likelihood_is_exactly_one():
+    diagonals = np.random.default_rng(0).integers(0, 3000, (200, 3)) + np.array([1, 0, 0])
+    tables = np.array([np.diag(diagonal) for diagonal in diagonals])
+    for sign, turned in [(1, tables), (-1, tables[:, ::-1])]:
+        figures = by_maximum_likelihood(turned)
+        assert {*figures["r2"], *(sign * figures["dprime"])} == {1.0}

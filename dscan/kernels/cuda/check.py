@@ -69,7 +69,7 @@ def _compare(kernel: Kernel, screen: str) -> str:
     sizes = (801, 555)[:groups]
     mask = np.sort(rng.integers(0, 134, (131, 4), np.int32), axis=1)
     # About a null pair's median, so that the screen keeps some and drops some.
-    median = 7.0 if groups == 2 else 0.45 / sizes[0]
+    median = 7.0 if groups == 2 else 0.03 if screen == "r2_ml" else 0.45 / sizes[0]
     for missing, spans, threshold in [
         ((0, 0), None, 0.0),
         ((0.1, 0.02), None, 0.0),

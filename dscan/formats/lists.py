@@ -1,0 +1,122 @@
+"""Side files that choose samples or variants."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.display import listing
+from dscan.errors import InputError
+from dscan.formats.sample_table import NoMatch, read_sample_table
+from dscan.formats.table import Row, as_number, best, plain_name, readings
+
+_VARIANT_HEADINGS = {"id", "snp", "snps", "snpid", "rsid", "rs", "name", "marker", "markername"}
+_VARIANT_HEADINGS |= {"variant", "variants", "variantid", "x"}
+
+
+class Listed(NamedTuple):
+    chosen: NDArray[np.bool_]
+    unmatched: int
+    """Entries that name nothing in the study."""
+
+
+def listed_samples(path: Path, samples: Sequence[str], families: Sequence[str] | None) -> Listed:
+    chosen, known = np.zeros(len(samples), np.bool_), set(samples)
+    rows = best(readings(path), lambda rows: sum(len(known & {*r.cells}) for r in rows)).rows
+    rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
+    if len(rows) == 1 and len(names := {*rows[0].cells} - {""}) > 1:
+        # All on one line, unless it is one sample's FID and IID, or its row of a .fam.
+        found = names & known
+        pedigree = (rows[0].cell(0), rows[0].cell(1)) in zip(families or (), samples, strict=False)
+        if len(found) > 1 and not pedigree:
+            return Listed(np.array([name in found for name in samples]), len(names - found))
+    try:
+        table = read_sample_table(path, samples, families, names_only=True)
+    except NoMatch:
+        return Listed(chosen, len(rows))
+    chosen[[sample for sample, _ in table.matched]] = True
+    return Listed(chosen, len(table.unmatched))
+
+
+def group_members(
+    path: Path, name: str, samples: Sequence[str], families: Sequence[str] | None
+) -> Listed:
+    """`name` is one group, or several between commas. They may be in any one column."""
+    table = read_sample_table(path, samples, families)
+    values = {column: {row.cell(column) for _, row in table.matched} for column in table.columns}
+    everything = set().union(*values.values()) - {""}
+
+    def spellings(wanted: str) -> set[str]:
+        if wanted in everything and as_number(wanted) is None:
+            return {wanted}
+        return {value for value in everything if _plain_value(value) == _plain_value(wanted)}
+
+    chosen = np.zeros(len(samples), np.bool_)
+    for wanted in [name] if spellings(name) else [part.strip() for part in name.split(",")]:
+        found = spellings(wanted)
+        members = {
+            table.name_of(column): frozenset(s for s, r in table.matched if r.cell(column) in found)
+            for column in table.columns
+            if found & values[column]
+        }
+        if not members:
+            raise InputError(
+                f"No sample is in a group {wanted!r} in {path}. Give --group one of: "
+                f"{listing(sorted(everything))}."
+            )
+        if len(set(members.values())) > 1:
+            raise InputError(
+                f"{path} has {wanted!r} in several columns: {listing(list(members))}. Keep only "
+                "the column of groups beside the samples' names."
+            )
+        chosen[list(next(iter(members.values())))] = True
+    return Listed(chosen, len(table.unmatched))
+
+
+def _plain_value(cell: str) -> str | float:
+    number = as_number(cell)
+    return cell.casefold() if number is None else number
+
+
+def listed_variants(
+    path: Path, variants: int, find: Callable[[set[str]], dict[str, list[int]]]
+) -> Listed:
+    """`find` gives the variants that each of some names stands for, where there are any."""
+    options = readings(path)
+    known = find({cell for reading in options for row in reading.rows for cell in row.cells})
+    rows = best(options, lambda rows: sum(cell in known for row in rows for cell in row.cells)).rows
+    rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
+    names = _names_in(_below_header(rows, known), known)
+    chosen = np.zeros(variants, np.bool_)
+    chosen[[variant for name in names for variant in known.get(name, ())]] = True
+    return Listed(chosen, len(names - known.keys()))
+
+
+def _below_header(rows: list[Row], known: dict[str, list[int]]) -> list[Row]:
+    for place, row in enumerate(rows):
+        if any(cell in known for cell in row.cells):
+            break
+        if _VARIANT_HEADINGS & set(map(plain_name, row.cells)):
+            return rows[place + 1 :]
+    return rows
+
+
+def _names_in(rows: list[Row], known: dict[str, list[int]]) -> set[str]:
+    """The cells of the columns that hold names. Where IDs are numbers, so are other columns."""
+    if len(rows) == 1:
+        return {cell for cell in rows[0].cells if cell}
+    columns = defaultdict(set)
+    for row in rows:
+        for column, cell in enumerate(row.cells):
+            if cell:
+                columns[column].add(cell)
+    found = Counter({column: len(cells & known.keys()) for column, cells in columns.items()})
+    first = max(found, key=found.__getitem__, default=0)
+    for column, cells in columns.items():
+        # PLINK's lists may have several names to a line.
+        if column != first and any(as_number(cell) is None for cell in cells & known.keys()):
+            columns[first] |= cells
+    return columns[first]

@@ -1,0 +1,107 @@
+"""The list of region pairs: two regions to a line, BEDPE, or quickLD's six columns."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from dscan.errors import InputError
+from dscan.formats.table import Row, as_number, best, readings
+from dscan.options.regions import Region
+
+_THOUSANDS = re.compile(r":\s*(\d{1,3}(,\d{3})+|\d+)\s*-\s*(\d{1,3}(,\d{3})+(?![\d:])|\d+)")
+_HEADING = re.compile(r"((region|locus|interval|range|side)[\W_]*)?[ab]|(region|locus)[\W_]*[12]?")
+
+
+class Side(NamedTuple):
+    region: Region
+    file: Path | None = None
+    """In quickLD's form. The region's contig is then that file's only one, and is left empty."""
+
+
+class RegionPair(NamedTuple):
+    line: int
+    a: Side
+    b: Side
+
+
+def read_region_pairs(path: Path) -> list[RegionPair]:
+    def without_thousands(line: str) -> str:
+        return _THOUSANDS.sub(lambda found: re.sub(r"[,\s]", "", found[0]), line)
+
+    def data(rows: list[Row]) -> list[Row]:
+        return [row for row in rows if not row.cells[0].startswith("#")]
+
+    options = readings(path, without_thousands)
+    rows = data(best(options, lambda rows: sum(map(_form, data(rows)))).rows)
+    first = next((place for place, row in enumerate(rows) if _form(row)), len(rows))
+    # Bare contigs cannot be told from a title of two words, unless real regions follow.
+    sure = next((place for place, row in enumerate(rows) if _form(row) > 1), first)
+    while first < sure and not re.search(r"\d|\b(chr)?[XY]\b", " ".join(rows[first].cells)):
+        first += 1
+    above = [
+        row for row in rows[:first] if re.search(r":\s*\d+\s*-|\d{4}\W+\d{4}", " ".join(row.cells))
+    ]
+    if not rows[first:] and not above:
+        raise InputError(
+            f"{path} holds no pair of regions. Write two to a line, such as 1:1-5000 2:1-9000."
+        )
+    return [_pair(path, row) for row in above + rows[first:]]
+
+
+def _form(row: Row) -> int:
+    """2 for a row that is surely a pair, 1 for two bare contigs, 0 for anything else."""
+    cells = _trimmed(row)
+    if len(cells) >= 6 and None not in _bounds(cells):
+        return 2
+    if len(cells) < 2 or not all(cells[:2]) or any(re.search(r"[\s,;]", c) for c in cells[:2]):
+        return 0
+    if any(re.search(r":\d+-\d+$", cell) for cell in cells[:2]):
+        return 2
+    return int(len(cells) == 2 and not all(_HEADING.fullmatch(c.casefold()) for c in cells))
+
+
+def _trimmed(row: Row) -> list[str]:
+    cells = list(row.cells)
+    while not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _bounds(cells: list[str]) -> list[int | None]:
+    numbers = (
+        as_number(c.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", c) else c)
+        for c in (cells[place] for place in (1, 2, 4, 5))
+    )
+    return [int(x) if x is not None and x >= 0 and x.is_integer() else None for x in numbers]
+
+
+def _pair(path: Path, row: Row) -> RegionPair:
+    cells, place = _trimmed(row), f"{path}, line {row.line}"
+    if not _form(row):
+        raise InputError(
+            f"{place}: expected two regions such as 1:1-5000 2:1-9000, or six columns of BEDPE or "
+            "of quickLD. Correct the line, or start it with #."
+        )
+    bounds = [bound for bound in _bounds(cells) if bound is not None] if len(cells) >= 6 else []
+    try:
+        if len(bounds) < 4:
+            return RegionPair(row.line, Side(Region.parse(cells[0])), Side(Region.parse(cells[1])))
+        return RegionPair(
+            row.line, _side(path, cells[0], *bounds[:2]), _side(path, cells[3], *bounds[2:])
+        )
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def _side(path: Path, name: str, start: int, end: int) -> Side:
+    if ".bedpe" in (suffix.lower() for suffix in path.suffixes):
+        return Side(Region.parse(f"{name}:{start + 1}-{end}"))
+    file = path.parent / name
+    if not file.exists() and not file.with_name(f"{file.name}.bed").exists():
+        raise InputError(
+            f"There is no file {file}. Six columns are quickLD's file,start,end,file,start,end, "
+            "unless the list's name ends in .bedpe."
+        )
+    if start > end:
+        raise InputError(f"The region {start}-{end} ends before it starts.")
+    return Side(Region("", (start, end)), file)

@@ -1,0 +1,196 @@
+"""What the user chose to scan: which region pairs, which samples and which variants."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import pack
+from dscan.display import counted, listing
+from dscan.errors import InputError
+from dscan.formats import lists
+from dscan.formats.region_pairs import Side, read_region_pairs
+from dscan.options import ScanOptions
+from dscan.options.regions import Region
+from dscan.scans.stores import Stores
+from dscan.storage import Folder, folder_at
+from dscan.store.contigs import find_contig
+from dscan.store.reader import StoreReader
+
+Flags = NDArray[np.bool_]
+
+
+def further_inputs(options: ScanOptions) -> list[Folder]:
+    """Those that a scan reads beside its INPUT."""
+    pairs = read_region_pairs(Path(options.pairs)) if options.pairs else []
+    files = [side.file for pair in pairs for side in (pair.a, pair.b) if side.file]
+    named: list[object] = [options.input_b] if options.input_b else []
+    return list(dict.fromkeys(map(folder_at, named + files)))
+
+
+class Scope:
+    def __init__(
+        self, first: StoreReader, further: Mapping[Folder, StoreReader], options: ScanOptions
+    ) -> None:
+        """`further` has a store for each of `further_inputs`."""
+        # The same genotypes under two names are one store, in which no pair comes twice.
+        readers = {reader.fingerprint: reader for reader in reversed([first, *further.values()])}
+        order = list(dict.fromkeys(r.fingerprint for r in [first, *further.values()]))
+        self.stores = Stores([readers[fingerprint] for fingerprint in order])
+        self._places = {path: order.index(r.fingerprint) for path, r in further.items()}
+        self._options = options
+        self.warnings: list[str] = []
+        self.region_pairs: list[dict[str, str]] | None = None
+        self.sides = self._from_list(Path(options.pairs)) if options.pairs else self._from_options()
+        """The rows of a and of b, for each region pair."""
+        self.samples_removed: dict[str, int] = {}
+        self.samples = self._choose_samples()
+        self.not_in_list, self.in_exclusions = self._choose_variants()
+
+    @property
+    def fingerprint(self) -> str:
+        """Of what side files chose among the variants."""
+        total = hashlib.sha256(repr(self.region_pairs and self.sides).encode())
+        for flags in (self.not_in_list, self.in_exclusions):
+            total.update(b"-" if flags is None else pack(flags).tobytes())
+        return total.hexdigest()
+
+    def counted(self, ranks_matter: bool) -> tuple[range, ...]:
+        """The rows to count, in order."""
+        ranges, contig = [], self.stores.contig if ranks_matter else None
+        for sides in self.sides:
+            first, last = sorted(sides, key=lambda side: side.start)
+            ranges += [first, last]
+            # Variants between two regions are not paired, but they set their ranks apart.
+            if contig is not None and first and last and contig[first.start] == contig[last.start]:
+                ranges.append(range(first.start, last.start))
+        merged: list[range] = []
+        for one in sorted(filter(None, ranges), key=lambda one: one.start):
+            if merged and one.start <= merged[-1].stop:
+                merged[-1] = range(merged[-1].start, max(merged[-1].stop, one.stop))
+            else:
+                merged.append(one)
+        return tuple(merged)
+
+    def holds(self, rows: NDArray[np.int64], sides: tuple[int, ...] = (0, 1)) -> Flags:
+        """Which of ascending `rows` lie in a region, on either or only one side."""
+        inside = np.zeros(len(rows), np.bool_)
+        for region in {pair[side] for pair in self.sides for side in sides}:
+            inside[slice(*np.searchsorted(rows, [region.start, region.stop]))] = True
+        return inside
+
+    def describe_samples(self, used: int, **also_removed: int) -> dict[str, Any]:
+        removed = self.samples_removed | also_removed
+        return {"total": self.stores.n_samples, "used": used, "removed": removed}
+
+    @property
+    def _place_of_b(self) -> int:
+        return self._places[folder_at(self._options.input_b)] if self._options.input_b else 0
+
+    def _rows(self, place: int, region: Region | None) -> range:
+        whole = self.stores.span(place)
+        if region is None:
+            return whole
+        found = self.stores.readers[place].find(region)
+        return whole[found.start : found.stop]
+
+    def _from_options(self) -> list[tuple[range, range]]:
+        options = self._options
+        a, b = (Region.parse(text) if text else None for text in (options.region, options.region_b))
+        return [(self._rows(0, a), self._rows(self._place_of_b, b if options.input_b else b or a))]
+
+    def _from_list(self, path: Path) -> list[tuple[range, range]]:
+        sides, self.region_pairs, empty = [], [], []
+        for line, a, b in read_region_pairs(path):
+            try:
+                found = self._resolve(a, 0), self._resolve(b, self._place_of_b)
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from error
+            sides.append((found[0][0], found[1][0]))
+            self.region_pairs.append({"a": found[0][1], "b": found[1][1]})
+            if not all(sides[-1]):
+                empty.append(str(line))
+                sides[-1] = range(0), range(0)
+        if len(empty) == len(sides):
+            raise InputError(
+                f"No pair of {path} has variants in both its regions. Check that the list and the "
+                "genotypes are of one genome build."
+            )
+        if empty:
+            self.warnings.append(
+                f"{counted(len(empty), 'region pair')} of {path.name} cannot be scanned, for a "
+                f"region without variants: see line {listing(empty, 10)}."
+            )
+        return sides
+
+    def _resolve(self, side: Side, place: int) -> tuple[range, str]:
+        place = self._places[folder_at(side.file)] if side.file else place
+        region, contigs = side.region, self.stores.readers[place].contigs
+        if side.file and len(contigs) > 1:
+            raise InputError(
+                f"{side.file} has {len(contigs)} contigs, and quickLD's form names none. Write "
+                "each pair as CHR:START-END CHR:START-END."
+            )
+        if str(region) not in contigs:
+            code = 0 if side.file else find_contig(region.contig, contigs)
+            region = Region(contigs[code], region.bounds)
+        try:
+            return self._rows(place, region), str(region)
+        except InputError:
+            return range(0), str(region)
+
+    def _choose_samples(self) -> Flags:
+        options, first = self._options, self.stores.first
+        chosen = np.ones(first.n_samples, np.bool_)
+
+        def keep(reason: str, flags: Flags, cause: str) -> None:
+            self.samples_removed[reason] = int(np.count_nonzero(chosen & ~flags))
+            chosen[:] &= flags
+            if not chosen.any():
+                raise InputError(
+                    f"No sample is left by {cause}. The samples are named "
+                    f"{listing(first.samples, 3)}: check that it writes them so."
+                )
+
+        if len(self.stores.readers) > 1:
+            keep("not_in_every_input", self.stores.in_every_store, "the inputs")
+        if not (options.samples or options.exclude_samples or options.groups):
+            return chosen
+        names = first.samples, first.text("sample_family")
+        if path := options.samples:
+            keep("not_in_list", self._noted(path, lists.listed_samples(Path(path), *names)), path)
+        if (path := options.groups) and options.group:
+            members = lists.group_members(Path(path), options.group, *names)
+            keep("not_in_group", members.chosen, f"--group {options.group}")
+        if path := options.exclude_samples:
+            keep("excluded", ~self._noted(path, lists.listed_samples(Path(path), *names)), path)
+        return chosen
+
+    def _choose_variants(self) -> tuple[Flags | None, Flags | None]:
+        stores = self.stores
+        wanted, unwanted = (
+            self._noted(
+                path, lists.listed_variants(Path(path), stores.n_variants, stores.find_variants)
+            )
+            if path
+            else None
+            for path in (self._options.variants, self._options.exclude_variants)
+        )
+        if wanted is not None and not wanted.any():
+            ids = stores.first.column("variant_id", slice(3)).tolist()
+            raise InputError(
+                f"{self._options.variants} names none of the variants, whose IDs are like "
+                f"{listing(ids)}. Write one ID or CHR:POS to a line."
+            )
+        return None if wanted is None else ~wanted, unwanted
+
+    def _noted(self, path: str, listed: lists.Listed) -> Flags:
+        if listed.unmatched and listed.chosen.any():
+            names = counted(listed.unmatched, "name")
+            self.warnings.append(f"{Path(path).name} has {names} that the genotypes do not.")
+        elif listed.unmatched:
+            self.warnings.append(f"No name in {Path(path).name} is in the genotypes.")
+        return listed.chosen

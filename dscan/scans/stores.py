@@ -1,0 +1,202 @@
+"""A scan's stores as one: the variants of each in turn, over the samples of the first."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import Bits, pack, row_bytes
+from dscan.display import listing
+from dscan.errors import InputError
+from dscan.store.contigs import find_contig
+from dscan.store.reader import StoreReader
+
+Rows = NDArray[np.int64]
+
+_IDS_AT_ONCE = 1 << 19
+
+
+class Stores:
+    """A variant's `row` counts through all stores. So does a contig's code."""
+
+    def __init__(self, readers: Sequence[StoreReader]) -> None:
+        self.readers, self.first = list(readers), readers[0]
+        self.starts = np.cumsum([0, *(reader.n_variants for reader in readers)])
+        self.n_variants, self.n_samples = int(self.starts[-1]), self.first.n_samples
+
+    @property
+    def fingerprint(self) -> str:
+        each = "".join(reader.fingerprint for reader in self.readers)
+        return each if len(self.readers) == 1 else hashlib.sha256(each.encode()).hexdigest()
+
+    def check_unchanged(self) -> None:
+        for reader in self.readers:
+            reader.check_unchanged()
+
+    def has(self, name: str) -> bool:
+        return any(reader.has(name) for reader in self.readers)
+
+    def span(self, place: int) -> range:
+        return range(int(self.starts[place]), int(self.starts[place + 1]))
+
+    def place_of(self, rows: Any) -> Any:
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def index(self, rows: Rows) -> Rows:
+        """In each variant's own store."""
+        index: Rows = rows - self.starts[self.place_of(rows)]
+        return index
+
+    @cached_property
+    def contigs(self) -> list[str]:
+        return [name for reader in self.readers for name in reader.contigs]
+
+    @cached_property
+    def _first_codes(self) -> list[int]:
+        codes: list[int] = np.cumsum([0, *(len(r.contigs) for r in self.readers)]).tolist()
+        return codes
+
+    def codes_in(self, place: int) -> tuple[int, ...]:
+        """For each contig, the code of its namesake in one store, or else its own."""
+        codes = list(range(len(self.contigs)))
+        for code, name in enumerate(self.contigs):
+            try:
+                codes[code] = self._first_codes[place] + find_contig(
+                    name, self.readers[place].contigs
+                )
+            except InputError:
+                continue
+        return tuple(codes)
+
+    @cached_property
+    def contig(self) -> NDArray[np.int32]:
+        return _joined(
+            [r.contig + c for r, c in zip(self.readers, self._first_codes, strict=False)]
+        )
+
+    @cached_property
+    def position(self) -> NDArray[np.int64]:
+        return _joined([reader.position for reader in self.readers])
+
+    @cached_property
+    def is_autosome(self) -> NDArray[np.bool_]:
+        """Of each contig."""
+        return _joined([reader.column("contig_is_autosome") for reader in self.readers])
+
+    def rows(self, name: str, rows: Rows) -> NDArray[Any]:
+        """A variant array's values for ascending `rows`."""
+        pieces = []
+        for place, reader, own in self._split(rows):
+            piece = reader.rows(name, own) if reader.has(name) else np.zeros(len(own), np.bool_)
+            pieces.append(piece + self._first_codes[place] if name == "variant_contig" else piece)
+        return _joined(pieces)
+
+    def calls(self, planes: Sequence[str], rows: Rows) -> dict[str, Bits]:
+        """The named planes for ascending `rows`, less those that are empty."""
+        pieces = [
+            (len(own), self._in_order(place, reader.calls(planes, own)))
+            for place, reader, own in self._split(rows)
+        ]
+        width = row_bytes(self.n_samples)
+        return {
+            plane: _joined(
+                [c[plane] if plane in c else np.zeros((n, width), np.uint8) for n, c in pieces]
+            )
+            for plane in planes
+            if any(plane in calls for _, calls in pieces)
+        }
+
+    def find_variants(self, names: set[str]) -> dict[str, list[int]]:
+        """The rows that each name stands for: as an ID, or else as CHR:POS."""
+        found, names = defaultdict(list), names - {"", "."}
+        for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
+            for first in range(0, reader.n_variants, _IDS_AT_ONCE):
+                ids = reader.column("variant_id", slice(first, first + _IDS_AT_ONCE)).tolist()
+                for row, name in enumerate(ids, start + first):
+                    if name in names:
+                        found[name].append(row)
+        places = defaultdict(list)
+        for name in names - found.keys():
+            contig, _, position = name.rpartition(":")
+            if contig and position.isascii() and position.isdigit() and len(position) < 14:
+                places[contig].append((name, int(position)))
+        for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
+            for contig, wanted in places.items():
+                try:
+                    code = find_contig(contig, reader.contigs)
+                except InputError:
+                    continue
+                first, stop = np.searchsorted(reader.contig, [code, code + 1]).tolist()
+                for name, at in wanted:
+                    ends = start + first + reader.position[first:stop].searchsorted([at, at + 1])
+                    found[name] += range(*ends)
+        return {name: rows for name, rows in found.items() if rows}
+
+    @cached_property
+    def in_every_store(self) -> NDArray[np.bool_]:
+        """Of each of the first store's samples."""
+        present = np.ones(self.n_samples, np.bool_)
+        for columns in self._columns:
+            if columns is not None:
+                present &= columns >= 0
+        return present
+
+    @cached_property
+    def _columns(self) -> list[Rows | None]:
+        """Each store's place for the first one's samples: -1 if none, None if all the same."""
+        return [None] + [_match_samples(self.first, other) for other in self.readers[1:]]
+
+    def _in_order(self, place: int, calls: dict[str, Bits]) -> dict[str, Bits]:
+        columns = self._columns[place]
+        if columns is None:
+            return calls
+        # A few rows at a time, since a bit takes a byte in between.
+        step = max(1, (4 << 20) // max(self.n_samples, self.readers[place].n_samples))
+
+        def reordered(bits: Bits) -> Bits:
+            flags = np.unpackbits(bits, axis=1, bitorder="little").view(np.bool_)
+            return pack(flags.take(columns, axis=1) & (columns >= 0))
+
+        return {
+            plane: _joined([reordered(bits[s : s + step]) for s in range(0, len(bits), step)])
+            for plane, bits in calls.items()
+        }
+
+    def _split(self, rows: Rows) -> Iterator[tuple[int, StoreReader, Rows]]:
+        cuts = np.searchsorted(rows, self.starts).tolist()
+        for place, reader in enumerate(self.readers):
+            if cuts[place] < cuts[place + 1]:
+                yield place, reader, rows[cuts[place] : cuts[place + 1]] - self.starts[place]
+
+
+def _joined(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _match_samples(first: StoreReader, other: StoreReader) -> Rows | None:
+    families = [reader.text("sample_family") for reader in (first, other)]
+    if first.samples == other.samples and (None in families or families[0] == families[1]):
+        return None
+    names: list[list[Any]] = [first.samples, other.samples]
+    if families[0] and families[1] and any(len(set(own)) < len(own) for own in names):
+        names = [list(zip(f or (), s, strict=True)) for f, s in zip(families, names, strict=True)]
+    sources = [reader.description["source"]["files"][0] for reader in (first, other)]
+    common = set(names[0]) & set(names[1])
+    if not common:
+        raise InputError(
+            f"{sources[0]} and {sources[1]} have no sample in common: their names are "
+            f"{listing(first.samples, 3)}; and {listing(other.samples, 3)}. Name them alike."
+        )
+    for own, source in zip(names, sources, strict=True):
+        for name, times in Counter(own).items():
+            if times > 1 and name in common:
+                raise InputError(
+                    f"{source} has {times} samples named {name!r}, so they cannot be matched with "
+                    "another file's. Rename them."
+                )
+    places = {name: place for place, name in enumerate(names[1])}
+    return np.array([places.get(name, -1) for name in names[0]], np.int64)
