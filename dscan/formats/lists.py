@@ -1,5 +1,6 @@
 """Side files that choose samples or variants."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -50,8 +51,6 @@ def group_members(
     everything = set().union(*values.values()) - {""}
 
     def spellings(wanted: str) -> set[str]:
-        if wanted in everything and as_number(wanted) is None:
-            return {wanted}
         return {value for value in everything if _plain_value(value) == _plain_value(wanted)}
 
     chosen = np.zeros(len(samples), np.bool_)
@@ -78,7 +77,7 @@ def group_members(
 
 def _plain_value(cell: str) -> str | float:
     number = as_number(cell)
-    return cell.casefold() if number is None else number
+    return unicodedata.normalize("NFKC", cell).casefold().rstrip(".") if number is None else number
 
 
 def listed_variants(

@@ -9,6 +9,8 @@ from dscan.formats.table import Row, as_number, best, readings
 from dscan.options.regions import Region
 
 _THOUSANDS = re.compile(r":\s*(\d{1,3}(,\d{3})+|\d+)\s*-\s*(\d{1,3}(,\d{3})+(?![\d:])|\d+)")
+# What a spreadsheet leaves of a failed formula starts with a # too.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _HEADING = re.compile(r"((region|locus|interval|range|side)[\W_]*)?[ab]|(region|locus)[\W_]*[12]?")
 
 
@@ -29,7 +31,7 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
         return _THOUSANDS.sub(lambda found: re.sub(r"[,\s]", "", found[0]), line)
 
     def data(rows: list[Row]) -> list[Row]:
-        return [row for row in rows if not row.cells[0].startswith("#")]
+        return [row for row in rows if not _COMMENT.match(row.cells[0])]
 
     options = readings(path, without_thousands)
     rows = data(best(options, lambda rows: sum(map(_form, data(rows)))).rows)
@@ -38,9 +40,7 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
     sure = next((place for place, row in enumerate(rows) if _form(row) > 1), first)
     while first < sure and not re.search(r"\d|\b(chr)?[XY]\b", " ".join(rows[first].cells)):
         first += 1
-    above = [
-        row for row in rows[:first] if re.search(r":\s*\d+\s*-|\d{4}\W+\d{4}", " ".join(row.cells))
-    ]
+    above = [row for row in rows[:first] if _is_spoilt(row)]
     if not rows[first:] and not above:
         raise InputError(
             f"{path} holds no pair of regions. Write two to a line, such as 1:1-5000 2:1-9000."
@@ -60,6 +60,12 @@ def _form(row: Row) -> int:
     return int(len(cells) == 2 and not all(_HEADING.fullmatch(c.casefold()) for c in cells))
 
 
+def _is_spoilt(row: Row) -> bool:
+    """Whether a row that is no pair was meant as one, and is not a title."""
+    numbers = sum(as_number(cell) is not None for cell in row.cells)
+    return numbers >= 4 or bool(re.match(r"\S+:\d+-", row.cells[0]))
+
+
 def _trimmed(row: Row) -> list[str]:
     cells = list(row.cells)
     while not cells[-1]:
@@ -68,11 +74,15 @@ def _trimmed(row: Row) -> list[str]:
 
 
 def _bounds(cells: list[str]) -> list[int | None]:
-    numbers = (
-        as_number(c.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", c) else c)
-        for c in (cells[place] for place in (1, 2, 4, 5))
-    )
-    return [int(x) if x is not None and x >= 0 and x.is_integer() else None for x in numbers]
+    return [_position(cells[place]) for place in (1, 2, 4, 5)]
+
+
+def _position(cell: str) -> int | None:
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", cell):
+        return int(cell.replace(",", ""))
+    # 50.000 may be fifty, or fifty thousand.
+    number = None if re.fullmatch(r"\d{1,3}\.\d{3}", cell) else as_number(cell)
+    return int(number) if number is not None and number >= 0 and number.is_integer() else None
 
 
 def _pair(path: Path, row: Row) -> RegionPair:

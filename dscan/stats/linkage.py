@@ -98,7 +98,9 @@ def _likeliest_cis(known: Floats, doubt: Floats) -> Floats:
 
     def cubic(cis: Floats) -> Floats:
         trans = doubt - cis
-        return cis * (only_a + trans) * (only_b + trans) - trans * (both + cis) * (neither + cis)
+        surplus: Floats = cis * (only_a + trans) * (only_b + trans)
+        surplus -= trans * (both + cis) * (neither + cis)
+        return surplus
 
     def root(low: Floats, high: Floats) -> Floats:
         for _ in range(56):

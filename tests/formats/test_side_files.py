@@ -99,6 +99,7 @@ def test_a_group_in_two_columns_is_refused(file):
         ("", "holds no pair"),
         ("1:1-5 2:1-5\n1:1-5\n", "line 2: expected two regions"),
         ("1:1-5\n1:1-5 2:1-5\n", "line 1: expected two regions"),
+        ("1 0 50.000 2 0 9.000\n", "line 1: expected two regions"),
         ("1:9-5 2:1-5\n", "line 1: The region 1:9-5 ends before"),
         ("1\t0\t5\t2\t0\t5\n", r"line 1: There is no file.*\.bedpe"),
     ],
