@@ -1,0 +1,78 @@
+"""The figure, its style and its words. Nothing here needs pyplot or a display."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from dscan.display import printable
+
+WIDTH = 7.0
+"""Inches: two columns of a journal."""
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "legend.frameon": False,
+    # A name from a user's file may hold dollar signs.
+    "text.parse_math": False,
+    # Journals want text that can be edited, and refuse Type 3 fonts.
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+}
+_LETTERS_AN_INCH = 18
+
+
+class Picture(Figure):
+    def _repr_png_(self) -> bytes:
+        # IPython shows a plain Figure only after pyplot has been used.
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """From the defaults, since a matplotlibrc that asks for TeX would run users' text."""
+    with style.context(["default", _STYLE]):
+        yield
+
+
+def new_figure(
+    width: float, height: float, layout: Literal["constrained"] | None = "constrained"
+) -> Figure:
+    return Picture(figsize=(width, height), dpi=150, layout=layout)
+
+
+def save(figure: Figure, path: Path, format: str) -> None:
+    with styled():
+        figure.savefig(path, format=format, dpi=300)
+
+
+def label(text: str, most: int = 32) -> str:
+    """A name from a user's file, on one line and short enough to leave room for the picture."""
+    text = printable(text).replace("\n", "\\n")
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def add_caption(figure: Figure, sentences: Sequence[str]) -> None:
+    lines = textwrap.fill(" ".join(sentences), int(figure.get_figwidth() * _LETTERS_AN_INCH))
+    figure.supxlabel(lines, x=0.01, ha="left", fontsize=7, color="0.25", linespacing=1.4)
+
+
+def unfinished(info: dict[str, Any]) -> str:
+    """What to add to a title."""
+    if info["complete"]:
+        return ""
+    # Rounded down, so that it never says 100.
+    done = 1000 * info["pairs_done"] // info["pairs_tested"] / 10
+    return f"\nUNFINISHED: {done:g}% of the pairs are done, so hits may be lacking"

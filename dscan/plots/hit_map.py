@@ -1,0 +1,66 @@
+"""Epistasis hits, genome against genome."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from dscan.display import counted
+from dscan.plots.axes import bases, say_no_hits
+from dscan.plots.bins import Bins, gather
+from dscan.plots.coverage import untested
+from dscan.plots.figure import add_caption, new_figure, styled
+from dscan.plots.frame import MOST_BINS, frame_square, title
+from dscan.plots.scene import Scene
+
+# In square points: a dot that is easy to find, one of a bin's size, and what all may cover.
+_LARGEST, _SMALLEST, _INK = 30.0, 1.0, 10_000.0
+
+
+def draw_hit_map(scene: Scene) -> Figure:
+    x, y = (Bins.covering(side.start, side.stop, MOST_BINS) for side in (scene.a, scene.b))
+    grid = gather(scene.points(), x, y, "max")
+    up, across = np.nonzero(~np.isnan(grid.values))
+    best_last = np.argsort(grid.values[up, across], kind="stable")
+    up, across = up[best_last], across[best_last]
+    values, info = grid.values[up, across], scene.info
+    with styled():
+        figure = new_figure(5.6, 5.4)
+        axes = figure.add_subplot()
+        frame_square(axes, scene, x, y)
+        axes.set_title(title(scene, f"Epistasis hits ({info['method']})"))
+        if len(values):
+            least = min(values[0], -math.log10(info["threshold"].get("p") or 1))
+            dots = axes.scatter(
+                x.edges[across] + x.width / 2,
+                y.edges[up] + y.width / 2,
+                s=min(max(_INK / len(values), _SMALLEST), _LARGEST),
+                c=values,
+                cmap="viridis_r",
+                vmin=least,
+                vmax=max(values[-1], least + 1),
+                edgecolors="0.15",
+                linewidths=0.3 if len(values) * _LARGEST <= _INK else 0,
+                clip_on=False,
+                zorder=3,
+                rasterized=len(values) > 5000,
+            )
+            bar = figure.colorbar(dots, cax=axes.inset_axes((1.04, 0.15, 0.03, 0.7)))
+            bar.set_label("Highest \N{MINUS SIGN}log₁₀ p in bin")
+        else:
+            say_no_hits(axes)
+        size = f" ({bases(x.width)} by {bases(y.width)})" if len(values) else ""
+        sentences = [
+            f"Each dot is a bin{size} with at least one hit: {info['threshold']['rule']}.",
+            *untested(info["options"]),
+        ]
+        if (marginal := info.get("marginal")) and marginal["rule"] == "drop" and marginal["count"]:
+            sentences.append(
+                f"Left out: {counted(marginal['count'], 'variant')} significant alone."
+            )
+        samples = info["samples"]
+        sentences.append(
+            f"{counted(samples['cases'], 'case')}, {counted(samples['controls'], 'control')}."
+        )
+        add_caption(figure, sentences)
+    return figure

@@ -1,0 +1,79 @@
+"""The 3 x 3 table of one pair's genotypes, in cases and in controls."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from dscan.plots.figure import label, new_figure, styled, unfinished
+
+# Okabe and Ito's vermilion and blue, which every kind of colour vision tells apart.
+_GROUPS = {"case": ("Cases", "#d55e00"), "control": ("Controls", "#0072b2")}
+
+
+def draw_table(hit: dict[str, Any], info: dict[str, Any]) -> Figure:
+    """Bars are shares of each group, so that unequal groups compare. Labels are counts."""
+    counts = np.array([hit[f"counts_{group}"] for group in _GROUPS]).reshape(2, 3, 3)
+    totals = counts.sum(axis=(1, 2))
+    shares = counts / np.maximum(totals, 1)[:, None, None]
+    with styled():
+        # The titles of the middle row and column are longer than their cells, and would part them.
+        figure = new_figure(5.0, 5.0, layout=None)
+        top = 0.85 if info["complete"] else 0.82
+        figure.subplots_adjust(0.11, 0.08, 0.86, top, wspace=0.07, hspace=0.07)
+        cells = figure.subplots(3, 3, sharex=True, sharey=True, squeeze=False)
+        for (a, b), axes in np.ndenumerate(cells):
+            bars = axes.bar([0, 1], shares[:, a, b], 0.7, color=[c for _, c in _GROUPS.values()])
+            axes.bar_label(bars, [f"{count:,}" for count in counts[:, a, b]], padding=2)
+            axes.set(xticks=[], xlim=(-0.7, 1.7), ylim=(0, 1.25 * shares.max()))
+            axes.tick_params(left=False, labelleft=False, right=b == 2, labelright=b == 2)
+            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        for level in range(3):
+            cells[level, 0].set_ylabel(_genotype(hit, "a", level))
+            cells[0, level].set_xlabel(_genotype(hit, "b", level))
+            cells[0, level].xaxis.set_label_position("top")
+        cells[0, 1].set_title(_variant(hit, "b"), loc="center", fontsize=9)
+        _beside(cells[1, 0], _variant(hit, "a"), 0, -26, size=9)
+        _beside(cells[1, 2], "Share of the cases or of the controls", 1, 36, size=8)
+        names = [f"{name} ({n:,})" for (name, _), n in zip(_GROUPS.values(), totals, strict=True)]
+        figure.legend(list(bars), names, loc="lower center", ncols=2)
+        test = f"{info['method']} statistic {hit['statistic']:.2f}, {hit['df']} df, p = {_p(hit)}"
+        figure.suptitle(test + unfinished(info), x=0.01, ha="left", fontsize=10)
+    return figure
+
+
+def _beside(axes: Axes, text: str, edge: int, points: int, size: int) -> None:
+    axes.annotate(
+        text,
+        (edge, 0.5),
+        (points, 0),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        rotation=90,
+        ha="center",
+        va="center",
+        fontsize=size,
+    )
+
+
+def _variant(hit: dict[str, Any], side: str) -> str:
+    name, place = hit[f"id_{side}"], f"{label(hit[f'chrom_{side}'], 20)}:{hit[f'pos_{side}']:,}"
+    return place if name == "." else f"{label(name, 24)} ({place})"
+
+
+def _genotype(hit: dict[str, Any], side: str, level: int) -> str:
+    ref, alt = (label(hit[f"{allele}_{side}"], 8) for allele in ("ref", "alt"))
+    return "/".join([ref] * (2 - level) + [alt] * level)
+
+
+def _p(hit: dict[str, Any]) -> str:
+    if hit["p"] >= 1e-3:
+        return f"{hit['p']:.2g}"
+    # From the logarithm, since p itself may have underflowed.
+    power, rest = divmod(-hit["neglog10_p"], 1)
+    digits, carry = f"{10**rest:.1e}".split("e")
+    raised = str(int(power) + int(carry)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{digits} \N{MULTIPLICATION SIGN} 10{raised}"
