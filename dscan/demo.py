@@ -1,4 +1,4 @@
-"""A small simulated study with known answers, and both scans of it."""
+"""A small simulated study with known answers, both scans of it, and their pictures."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,8 @@ class Demo:
     store: Path
     epistasis: Result
     ld: Result
+    hit_map: Path
+    heatmap: Path
 
     @property
     def found_planted_pair(self) -> bool:
@@ -45,7 +47,7 @@ def run_demo(folder: Path, progress: Reporter) -> Demo:
     store = api.import_genotypes(
         genotypes, folder / "study.zarr", overwrite=True, progress=progress
     )
-    return Demo(
+    done = Demo(
         genotypes,
         phenotypes,
         folder / "study.zarr",
@@ -53,7 +55,12 @@ def run_demo(folder: Path, progress: Reporter) -> Demo:
             store, folder / "epistasis", pheno=phenotypes, overwrite=True, progress=progress
         ),
         api.ld(store, folder / "ld", window_kb=100, overwrite=True, progress=progress),
+        folder / "epistasis.png",
+        folder / "ld.png",
     )
+    done.epistasis.plot(done.hit_map, overwrite=True)
+    done.ld.plot(done.heatmap, overwrite=True)
+    return done
 
 
 def _simulate(genotypes: Path, phenotypes: Path) -> None:

@@ -13,6 +13,7 @@ from dscan.cli.parameters import with_options
 from dscan.display import as_text, printable
 from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOptions, RunOptions
 from dscan.options.cluster import ClusterOptions
+from dscan.options.output import PlotOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -57,12 +58,12 @@ def demo(
         "dscan-demo"
     ),
 ) -> None:
-    """Simulate a study, run both scans and say what was found."""
+    """Simulate a study, run both scans, draw them and say what was found."""
     with reporting() as progress:
         from dscan.demo import run_demo
 
         done = run_demo(folder, progress)
-    vcf, table, store, hits, ld = (
+    vcf, table, store, hits, ld, hit_map, heatmap = (
         shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
         for path in (
             done.genotypes,
@@ -70,6 +71,8 @@ def demo(
             done.store,
             folder / "epistasis",
             folder / "ld",
+            done.hit_map,
+            done.heatmap,
         )
     )
     verdict = "is the best hit" if done.found_planted_pair else "was NOT found"
@@ -78,7 +81,9 @@ def demo(
         f"\n$ dscan import {vcf} -o {store}\n{dscan.open_store(done.store)}",
         f"\n$ dscan epistasis {store} --pheno {table} -o {hits}\n{done.epistasis}",
         f"\n$ dscan ld {store} --window-kb 100 -o {ld}\n{done.ld}",
-        f"\nThe planted pair {verdict}. For a spreadsheet: dscan export {hits} -o hits.tsv",
+        f"\n$ dscan plot {hits} -o {hit_map}\n$ dscan plot {ld} -o {heatmap}",
+        f"\nThe planted pair {verdict}. The pictures are {hit_map} and {heatmap}.",
+        f"For a spreadsheet: dscan export {hits} -o hits.tsv",
     ]
     typer.echo(printable("\n".join(lines)))
     if not done.found_planted_pair:
@@ -186,10 +191,27 @@ def doctor() -> None:
 def export(
     result: Annotated[str, typer.Argument(metavar="RESULT", help="The output of a scan.")],
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
+        str,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The file to write; gzipped if it ends in .gz."
+        ),
     ],
     **options: Any,
 ) -> None:
     """Write the hits as text: epistasis best first, LD in genome order."""
     with reporting(on_interrupt="No file was written."):
         dscan.open_result(result).export(output, **options)
+
+
+@app.command()
+@with_options(PlotOptions)
+def plot(
+    result: Annotated[str, typer.Argument(metavar="RESULT", help="The output of a scan.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The .png, .svg or .pdf to write.")
+    ],
+    **options: Any,
+) -> None:
+    """Draw an LD heatmap, a map of epistasis hits, or one hit's case/control table."""
+    with reporting(on_interrupt="No file was written."):
+        dscan.open_result(result).plot(output, **options)

@@ -25,8 +25,13 @@ class PlanOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
-    format: str = option("tsv", choice("tsv"), "Tab-separated text, gzipped if FILE ends in .gz.")
-    overwrite: bool = option(False, FLAG, "Replace the file if it exists.")
+    format: str = option(
+        "tsv", choice("tsv", "plink"), "Every column with tabs, or PLINK 1.9's .ld or .epi.cc."
+    )
+    per_pair: bool = option(
+        False, FLAG, "Make the output a folder, with a report for each region pair of --pairs."
+    )
+    overwrite: bool = option(False, FLAG, "Replace the file, or the reports in the folder.")
 
 
 @dataclass(frozen=True, kw_only=True)

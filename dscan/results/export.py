@@ -1,10 +1,11 @@
-"""The hit table as text for other programs."""
+"""The hit table as text for other programs: one file, or one for each region pair."""
 
 import gzip
-import os
+import re
 import tempfile
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,52 +13,81 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.errors import InputError
-from dscan.outputs import whole_file
+from dscan.outputs import new_folders, whole_file
+from dscan.results.arrow import to_numpy
+from dscan.results.reports import Report
+from dscan.results.rows import Rows
 from dscan.results.schema import Order
 from dscan.results.sorting import sorted_tables
+from dscan.results.targets import check_file, check_folder
 
 _ROWS_AT_ONCE = 65_536
+_PER_PAIR = re.compile(r"pair-\d+\.(tsv|ld|epi\.cc)(\.gz)?")
 
 
-def export_tsv(
-    batches: Iterable[pa.RecordBatch], columns: list[str], order: Order, path: Path, overwrite: bool
+def export_file(rows: Rows, report: Report, order: Order, path: Path, overwrite: bool) -> None:
+    check_file(path, overwrite)
+    with whole_file(path) as draft, _scratch(draft.parent) as scratch:
+        _write(_sorted(rows, report, order, scratch), report, draft, path.name)
+
+
+def export_per_pair(
+    rows: Rows, report: Report, order: Order, folder: Path, overwrite: bool, region_pairs: int
 ) -> None:
-    if os.path.lexists(path) and not path.is_file():
-        raise InputError(f"{path} is not an ordinary file. Name a file to write.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another path, or replace it with --overwrite.")
+    """A report for each region pair, also for those without a hit."""
+    check_folder(folder)
+    earlier = [path for path in folder.glob("pair-*") if _PER_PAIR.fullmatch(path.name)]
+    for path in earlier:
+        if not overwrite:
+            raise InputError(
+                f"{folder} holds reports already. Choose another folder, or replace them with "
+                "--overwrite."
+            )
+        check_file(path, overwrite)
+    suffix = report.suffix + ".gz" * (folder.suffix == ".gz")
+    names = [f"pair-{number}{suffix}" for number in range(region_pairs)]
+    order = [("region_pair", "ascending"), *(key for key in order if key[0] != "region_pair")]
+    with new_folders(folder), _scratch(folder) as scratch:
+        pieces = _by_region_pair(_sorted(rows, report, order, scratch))
+        for number, group in groupby(pieces, lambda piece: piece[0]):
+            _write((batch for _, batch in group), report, scratch / names[number], names[number])
+        for name in names:
+            if not (scratch / name).exists():
+                _write([], report, scratch / name, name)
+        # Only now that all are written, so that a failure leaves the earlier reports.
+        for path in earlier:
+            path.unlink()
+        for name in names:
+            (scratch / name).replace(folder / name)
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    # Beside the output, since /tmp is often small or held in memory.
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".sorting-") as scratch:
+        yield Path(scratch)
+
+
+def _sorted(rows: Rows, report: Report, order: Order, scratch: Path) -> Iterator[pa.RecordBatch]:
+    batches = rows.read([*report.columns, *(name for name, _ in order)])
+    for table in sorted_tables(batches, order, scratch):
+        yield from filter(len, table.to_batches(_ROWS_AT_ONCE))
+
+
+def _by_region_pair(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        numbers = to_numpy(batch["region_pair"])
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1), len(batch)]):
+            yield int(numbers[start]), batch.slice(start, stop - start)
+
+
+def _write(batches: Iterable[pa.RecordBatch], report: Report, draft: Path, name: str) -> None:
     with (
-        whole_file(path) as draft,
-        # Beside the output, since /tmp is often small or held in memory.
-        tempfile.TemporaryDirectory(dir=draft.parent, prefix=".sorting-") as scratch,
         draft.open("wb") as file,
-        gzip.GzipFile(path.name, "wb", 1, file, 0)
-        if path.suffix == ".gz"
-        else nullcontext(file) as out,
+        gzip.GzipFile(name, "wb", 1, file, 0) if name.endswith(".gz") else nullcontext(file) as out,
     ):
-        out.write("\t".join(columns).encode() + b"\n")
-        for table in sorted_tables(batches, order, Path(scratch)):
-            for batch in table.to_batches(_ROWS_AT_ONCE):
-                if len(batch):
-                    out.write(_lines(batch))
-
-
-def _lines(batch: pa.RecordBatch) -> memoryview:
-    cells = [_cells(column) for column in batch.columns]
-    cells[-1] = pc.binary_join_element_wise(cells[-1], "", "\n")
-    lines = pc.binary_join_element_wise(*cells, "\t")
-    _, offsets, text = lines.buffers()
-    return memoryview(text)[: np.frombuffer(offsets, np.int32)[len(lines)]]
-
-
-def _cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_list(column.type):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
-    if not pa.types.is_string(column.type):
-        return column.cast(pa.string())
-    if not pc.any(pc.match_substring_regex(pc.unique(column), r'^[-=+@].|["\r]')).as_py():
-        return column
-    # A spreadsheet would run a name like =SUM(A1) as a formula. A lone "-" is a PLINK allele.
-    column = pc.replace_substring_regex(column, r"^([-=+@].)", r"'\1")
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(column, r'["\r]'), quoted, column)
+        out.write(report.header.encode() + b"\n")
+        for batch in batches:
+            lines = pc.binary_join_element_wise(report.lines(batch), "", "\n")
+            _, offsets, text = lines.buffers()
+            out.write(memoryview(text)[: np.frombuffer(offsets, np.int32)[len(lines)]])

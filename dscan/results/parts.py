@@ -52,9 +52,12 @@ def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
 
 
 def read_part(folder: Folder, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """The columns that `schema` names, as its types."""
+    coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     try:
         with folder.open(name) as file:
-            for batch in pq.ParquetFile(file).iter_batches():
+            part = pq.ParquetFile(file, read_dictionary=coded)
+            for batch in part.iter_batches(columns=schema.names):
                 yield batch.cast(schema)
     except (PermissionError, ConnectionError, TimeoutError):
         raise

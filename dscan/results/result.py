@@ -10,17 +10,21 @@ import pyarrow as pa
 from dscan.display import as_html, as_text, size
 from dscan.errors import DscanError, InputError
 from dscan.options import ExportOptions
+from dscan.options.declare import pick
+from dscan.options.output import PlotOptions
 from dscan.outputs import local_path, writing
 from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
 from dscan.results.parts import read_part
+from dscan.results.rows import Rows
 from dscan.results.schema import TABLE_ORDER, dask_dtype, hit_schema
 from dscan.results.summary import summarise
-from dscan.storage import Folder, LocalFolder, refuse_nested
+from dscan.storage import Folder
 from dscan.system import available_memory
 
 if TYPE_CHECKING:
     import dask.dataframe
+    import matplotlib.figure
     import pandas
 
 logger = logging.getLogger(__name__)
@@ -112,18 +116,62 @@ class Result:
         return frame
 
     def export(
-        self, path: str | os.PathLike[str], *, format: str = "tsv", overwrite: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str = "tsv",
+        per_pair: bool = False,
+        overwrite: bool = False,
     ) -> None:
-        """Write the hits as text, in the order of `to_arrow` and in bounded memory."""
-        from dscan.results.export import export_tsv
+        """Write the hits as text, in the order of `to_arrow` and in bounded memory.
 
-        options = ExportOptions(format=format, overwrite=overwrite)
+        `format` is "tsv" or "plink". With `per_pair`, `path` is a folder that gets a report for
+        each region pair. Text is gzipped if `path` ends in .gz.
+        """
+        from dscan.results.export import export_file, export_per_pair
+        from dscan.results.reports import FORMATS
+
+        options = ExportOptions(format=format, per_pair=per_pair, overwrite=overwrite)
         target = local_path(path)
-        refuse_nested(LocalFolder(target))
+        region_pairs = len(self.info().get("region_pairs", ()))
+        if options.per_pair and not region_pairs:
+            raise InputError(f"{self.path} was scanned without --pairs. Leave out --per-pair.")
+        report = FORMATS[options.format](self._manifest.scan, self._schema.names)
         order = TABLE_ORDER[self._manifest.scan]
-        batches = self._batches(self._parts())
+        rows = self._rows()
         with writing(target):
-            export_tsv(batches, self._schema.names, order, target, options.overwrite)
+            if options.per_pair:
+                export_per_pair(rows, report, order, target, options.overwrite, region_pairs)
+            else:
+                export_file(rows, report, order, target, options.overwrite)
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        statistic: str | None = None,
+        aggregate: str | None = None,
+        pair: str | tuple[str, str] | None = None,
+        rank: int | None = None,
+        region_pair: int | None = None,
+        overwrite: bool = False,
+    ) -> "matplotlib.figure.Figure":
+        """Draw the hits, in bounded memory, and save them if a .png, .svg or .pdf is named.
+
+        LD is a heatmap of the `statistic` "r2" or "dprime", whose bins show the `aggregate` "max"
+        or "mean" of their hits. Epistasis is a map of the hits or, given the two IDs of a `pair`
+        or a `rank` from 1, the case/control table of one.
+        """
+        from dscan.results.plotting import plot
+
+        asked = {"statistic": statistic, "aggregate": aggregate, "pair": pair, "rank": rank}
+        options = pick(PlotOptions, {**asked, "region_pair": region_pair, "overwrite": overwrite})
+        # The summary first: if the scan ends in between, the picture must not claim to be whole.
+        info = self.info()
+        return plot(self._rows(), info, options, None if path is None else local_path(path))
+
+    def _rows(self) -> Rows:
+        return Rows(self._folder, self._parts(), self._schema)
 
     def _state(self) -> State:
         now = read_manifest(self._folder)

@@ -52,6 +52,9 @@ def test_the_demo_finds_its_planted_pair_and_can_run_again(tmp_path):
     best = dscan.open_result(tmp_path / "dscan-demo/epistasis").to_pandas().iloc[0]
     assert (best.id_a, best.id_b) == ("planted_a", "planted_b")
     assert "The planted pair is the best hit" in done.stdout
+    for picture in ("dscan-demo/epistasis.png", "dscan-demo/ld.png"):
+        assert picture in done.stdout
+        assert (tmp_path / picture).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,99 @@
+"""The text formats of `dscan export`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dscan.results.arrow import from_numpy, to_numpy
+
+
+class Report(NamedTuple):
+    suffix: str
+    columns: list[str]
+    """Those of the hit table that it needs."""
+    header: str
+    lines: Callable[[pa.RecordBatch], pa.Array]
+
+
+def tsv(scan: str, columns: list[str]) -> Report:
+    def lines(batch: pa.RecordBatch) -> pa.Array:
+        return pc.binary_join_element_wise(*(_tsv_cells(batch[name]) for name in columns), "\t")
+
+    return Report(".tsv", columns, "\t".join(columns), lines)
+
+
+def _tsv_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_list(column.type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+    if not pa.types.is_string(column.type):
+        return column.cast(pa.string())
+    if not pc.any(pc.match_substring_regex(pc.unique(column), r'^[-=+@].|["\r]')).as_py():
+        return column
+    # A spreadsheet would run a name like =SUM(A1) as a formula. A lone "-" is a PLINK allele.
+    column = pc.replace_substring_regex(column, r"^([-=+@].)", r"'\1")
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(column, r'["\r]'), quoted, column)
+
+
+# Each column's heading and least width.
+_PLINK_LD = {
+    "chrom_a": ("CHR_A", 6),
+    "pos_a": ("BP_A", 12),
+    "id_a": ("SNP_A", 12),
+    "chrom_b": ("CHR_B", 6),
+    "pos_b": ("BP_B", 12),
+    "id_b": ("SNP_B", 12),
+    "r2": ("R2", 12),
+    "dprime": ("DP", 12),
+}
+_PLINK_EPISTASIS = {
+    "chrom_a": ("CHR1", 4),
+    "id_a": ("SNP1", 12),
+    "chrom_b": ("CHR2", 4),
+    "id_b": ("SNP2", 12),
+    "statistic": ("STAT", 12),
+    "df": ("DF", 4),
+    "p": ("P", 12),
+}
+_PLINK = {"ld": (".ld", _PLINK_LD), "epistasis": (".epi.cc", _PLINK_EPISTASIS)}
+
+
+def plink(scan: str, columns: list[str]) -> Report:
+    suffix, known = _PLINK[scan]
+    layout = {name: place for name, place in known.items() if name in columns}
+
+    def lines(batch: pa.RecordBatch) -> pa.Array:
+        cells = (pc.utf8_lpad(_plink_cells(batch[name]), w) for name, (_, w) in layout.items())
+        return pc.binary_join_element_wise(*cells, " ")
+
+    header = " ".join(heading.rjust(width) for heading, width in layout.values())
+    return Report(suffix, list(layout), header, lines)
+
+
+def _plink_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        # Only D' can be negative, and `--r2 dprime` gives it without its sign.
+        return _six_digits(pc.abs(column)).cast(pa.string())
+    if not pa.types.is_string(column.type):
+        return column.cast(pa.string())
+    if not pc.any(pc.match_substring_regex(pc.unique(column), r"^$|[[:space:]]")).as_py():
+        return column
+    # Readers split a line at white space, and there is no way to quote it.
+    column = pc.replace_substring_regex(column, "[[:space:]]", "_")
+    return pc.if_else(pc.equal(column, ""), ".", column)
+
+
+def _six_digits(column: pa.Array) -> pa.Array:
+    values = to_numpy(column)
+    # Within this range the power of ten is exact, so the quotient prints without stray digits.
+    usual = (values >= 1e-16) & (values < 1e6)
+    scale = 10.0 ** (5 - np.floor(np.log10(np.where(usual, values, 1))))
+    rounded = np.rint(values * scale) / scale
+    rounded[~usual] = [float(f"{value:.6g}") for value in values[~usual]]
+    return from_numpy(rounded)
+
+
+FORMATS: dict[str, Callable[[str, list[str]], Report]] = {"tsv": tsv, "plink": plink}
