@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, kernels
+from benchmarks import cluster, commands, feeding, kernels, plotting
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -22,6 +22,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
 REAL: dict[str, Callable[[Path, Path], None]] = {
     "kg": commands.kg,
     "window": commands.window,
+    "plot": plotting.run,
     "import": commands.import_vcf,
 }
 
@@ -42,7 +43,7 @@ def main() -> None:
         "--vcf",
         type=Path,
         default=Path("../shared/data/1kg_chr20_25k/chr20.1KG.25K.vcf.gz"),
-        help="phased, complete genotypes of one contig, for kg, window and import",
+        help="phased, complete genotypes of one contig, for kg, window, plot and import",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
