@@ -38,7 +38,7 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
     first = next((place for place, row in enumerate(rows) if _form(row)), len(rows))
     # Bare contigs cannot be told from a title of two words, unless real regions follow.
     sure = next((place for place, row in enumerate(rows) if _form(row) > 1), first)
-    while first < sure and not re.search(r"\d|\b(chr)?[XY]\b", " ".join(rows[first].cells)):
+    while first < sure and not _could_be_contigs(rows[first]):
         first += 1
     above = [row for row in rows[:first] if _is_spoilt(row)]
     if not rows[first:] and not above:
@@ -58,6 +58,10 @@ def _form(row: Row) -> int:
     if any(re.search(r":\d+-\d+$", cell) for cell in cells[:2]):
         return 2
     return int(len(cells) == 2 and not all(_HEADING.fullmatch(c.casefold()) for c in cells))
+
+
+def _could_be_contigs(row: Row) -> bool:
+    return bool(_form(row) and re.search(r"\d|\b(chr)?[XY]\b", " ".join(row.cells)))
 
 
 def _is_spoilt(row: Row) -> bool:

@@ -21,7 +21,9 @@ def saved(rows, header, seed):
     top = [[rng.choice([str.upper, str.lower, str.title])(x) for x in header]] * rng.randrange(2)
     lines = [separator.join(f"{quote}{x}{quote}" for x in row) + padding for row in top + rows]
     lines.insert(rng.randrange(len(lines) + 1), padding)
-    lines[:0] = rng.choice([[], ["# made by hand"], ["Supplementary table of my study", ""]])
+    lines[:0] = rng.choice(
+        [[], ["# made by hand"], ["Supplementary table of my study", ""], ["My list"]]
+    )
     text = end.join(lines) + rng.choice(["", end])
     return text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
 

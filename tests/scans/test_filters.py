@@ -268,3 +268,18 @@ def test_ml_needs_no_phase_and_its_screen_loses_no_hit(study, scan, tmp_path):
         expected = everything[everything.r2 >= threshold].reset_index(drop=True)
         assert len(hits) > 0
         pd.testing.assert_frame_equal(hits, expected)
+
+
+@every_scan
+def test_each_region_pair_has_its_own_report_and_picture(scan, tmp_path, kind):
+    result = scan(kind, pairs=listing(tmp_path / "pairs", ["1 2", "2 2"]))
+    hits = result.to_pandas()
+    result.export(tmp_path / "reports", per_pair=True)
+    for number, report in enumerate(sorted((tmp_path / "reports").iterdir())):
+        own = hits[hits.region_pair == number]
+        assert pd.read_csv(report, sep="\t").id_b.tolist() == own.id_b.tolist() != []
+        labels = [
+            axes.get_xlabel() + axes.get_ylabel() for axes in result.plot(region_pair=number).axes
+        ]
+        assert ("chromosome 1" in "".join(labels)) == (number == 0)
+    assert number == 1
