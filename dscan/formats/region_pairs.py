@@ -34,7 +34,9 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
         return [row for row in rows if not _COMMENT.match(row.cells[0])]
 
     options = readings(path, without_thousands)
-    rows = data(best(options, lambda rows: sum(map(_form, data(rows)))).rows)
+    rows = data(
+        best(options, lambda rows: [sum(map(f, data(rows))) for f in (_form, _is_spoilt)]).rows
+    )
     first = next((place for place, row in enumerate(rows) if _form(row)), len(rows))
     # Bare contigs cannot be told from a title of two words, unless real regions follow.
     sure = next((place for place, row in enumerate(rows) if _form(row) > 1), first)
