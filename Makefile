@@ -10,20 +10,22 @@ GPU_PYTHON ?= $(BIN)/python
 NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
 FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: test-gpu test-gpu-cluster bench-gpu cuda-checks demo test bench lint format install clean
+.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda demo test bench lint format install clean
 
 demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
-	PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
+		-m 'not cuda and not gpu' $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# What tests need to compile the CUDA kernels and to check the calls to CuPy and dask-cuda: 1 GB.
-cuda-checks: install
+# The CUDA path, as far as it can be checked without a GPU. It downloads 1 GB.
+test-cuda: install $(VENV)/.dev
 	$(PIP) cupy-cuda13x 'dask-cuda[cu13]' nvidia-cuda-nvrtc nvidia-cuda-nvdisasm
+	$(BIN)/python -m pytest --numprocesses 2 -m cuda $(ARGS)
 
 test-gpu: $(GPU_SETUP)
 	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py $(ARGS)

@@ -28,12 +28,15 @@ def listed_samples(path: Path, samples: Sequence[str], families: Sequence[str] |
     chosen, known = np.zeros(len(samples), np.bool_), set(samples)
     rows = best(readings(path), lambda rows: sum(len(known & {*r.cells}) for r in rows)).rows
     rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
-    if len(rows) == 1 and len(names := {*rows[0].cells} - {""}) > 1:
-        # All on one line, unless it is one sample's FID and IID, or its row of a .fam.
-        found = names & known
-        pedigree = (rows[0].cell(0), rows[0].cell(1)) in zip(families or (), samples, strict=False)
-        if len(found) > 1 and not pedigree:
-            return Listed(np.array([name in found for name in samples]), len(names - found))
+    cells = [cell for row in rows for cell in row.cells if cell]
+    found, pedigree = known.intersection(cells), set(zip(families or (), samples, strict=False))
+    # Several names to a line, and not FID and IID, which would repeat or be no sample's names.
+    if (
+        len(found) > len(rows)
+        and len(found) > 0.6 * len(cells)
+        and not any((row.cell(0), row.cell(1)) in pedigree for row in rows)
+    ):
+        return Listed(np.array([name in found for name in samples]), len({*cells} - found))
     try:
         table = read_sample_table(path, samples, families, names_only=True)
     except NoMatch:
@@ -77,7 +80,11 @@ def group_members(
 
 def _plain_value(cell: str) -> str | float:
     number = as_number(cell)
-    return unicodedata.normalize("NFKC", cell).casefold().rstrip(".") if number is None else number
+    return (
+        unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+        if number is None or not number.is_integer()
+        else number
+    )
 
 
 def listed_variants(
@@ -88,19 +95,22 @@ def listed_variants(
     known = find({cell for reading in options for row in reading.rows for cell in row.cells})
     rows = best(options, lambda rows: sum(cell in known for row in rows for cell in row.cells)).rows
     rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
-    names = _names_in(_below_header(rows, known), known)
+    names = _under_heading(rows, known) or _names_in(rows, known)
     chosen = np.zeros(variants, np.bool_)
     chosen[[variant for name in names for variant in known.get(name, ())]] = True
     return Listed(chosen, len(names - known.keys()))
 
 
-def _below_header(rows: list[Row], known: dict[str, list[int]]) -> list[Row]:
+def _under_heading(rows: list[Row], known: dict[str, list[int]]) -> set[str]:
+    """The cells of the column that a header says has the names, if there is one."""
     for place, row in enumerate(rows):
         if any(cell in known for cell in row.cells):
             break
-        if _VARIANT_HEADINGS & set(map(plain_name, row.cells)):
-            return rows[place + 1 :]
-    return rows
+        for column, heading in enumerate(row.cells):
+            names = {below.cell(column) for below in rows[place + 1 :]} - {""}
+            if plain_name(heading) in _VARIANT_HEADINGS and names & known.keys():
+                return names
+    return set()
 
 
 def _names_in(rows: list[Row], known: dict[str, list[int]]) -> set[str]:

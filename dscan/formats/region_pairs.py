@@ -24,6 +24,8 @@ class RegionPair(NamedTuple):
     line: int
     a: Side
     b: Side
+    may_be_title: bool = False
+    """Two words above the first sure pair. Only the contigs' names can tell."""
 
 
 def read_region_pairs(path: Path) -> list[RegionPair]:
@@ -37,17 +39,18 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
     rows = data(
         best(options, lambda rows: [sum(map(f, data(rows))) for f in (_form, _is_spoilt)]).rows
     )
-    first = next((place for place, row in enumerate(rows) if _form(row)), len(rows))
-    # Bare contigs cannot be told from a title of two words, unless real regions follow.
-    sure = next((place for place, row in enumerate(rows) if _form(row) > 1), first)
-    while first < sure and not _could_be_contigs(rows[first]):
-        first += 1
-    above = [row for row in rows[:first] if _is_spoilt(row)]
-    if not rows[first:] and not above:
+    sure = next((place for place, row in enumerate(rows) if _form(row) > 1), len(rows))
+    pairs: list[RegionPair] = []
+    for place, row in enumerate(rows):
+        above = place < sure and all(pair.may_be_title for pair in pairs)
+        if not above or _form(row) or _is_spoilt(row):
+            words = above and not re.search(r"\d", "".join(row.cells))
+            pairs.append(_pair(path, row)._replace(may_be_title=words))
+    if not pairs:
         raise InputError(
             f"{path} holds no pair of regions. Write two to a line, such as 1:1-5000 2:1-9000."
         )
-    return [_pair(path, row) for row in above + rows[first:]]
+    return pairs
 
 
 def _form(row: Row) -> int:
@@ -62,14 +65,11 @@ def _form(row: Row) -> int:
     return int(len(cells) == 2 and not all(_HEADING.fullmatch(c.casefold()) for c in cells))
 
 
-def _could_be_contigs(row: Row) -> bool:
-    return bool(_form(row) and re.search(r"\d|\b(chr)?[XY]\b", " ".join(row.cells)))
-
-
 def _is_spoilt(row: Row) -> bool:
     """Whether a row that is no pair was meant as one, and is not a title."""
-    numbers = sum(as_number(cell) is not None for cell in row.cells)
-    return numbers >= 4 or bool(re.match(r"\S+:\d+-", row.cells[0]))
+    words = [word for cell in row.cells for word in re.split(r"[\s,;]+", cell) if word]
+    numbers = sum(as_number(word) is not None for word in words)
+    return numbers >= max(2, len(words) // 2) or bool(re.match(r"\S+:\d+-", row.cells[0]))
 
 
 def _trimmed(row: Row) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dscan.errors import InputError
 from dscan.options.regions import Region
 from dscan.plots.genome import Extent, Genome, Hits, Loci
 from dscan.plots.scene import Scene
@@ -28,7 +29,15 @@ def make_scene(rows: Rows, info: dict[str, Any], column: str) -> Scene:
             "a": options.get("region"),
             "b": options.get("region_b") or options.get("region"),
         }
-    one_set = regions["a"] == regions["b"] and not info["input"].get("path_b")
+    one_input = regions.get("input_a") == regions.get("input_b")
+    if rows.region_pair is None:
+        one_input = not options.get("input_b")
+    elif regions.get("skipped"):
+        raise InputError(
+            f"Region pair {rows.region_pair} was not scanned, for a region without variants. "
+            "Choose another."
+        )
+    one_set = regions["a"] == regions["b"] and one_input
 
     def axis(side: str) -> Genome:
         if extents := info.get("extents"):

@@ -25,11 +25,7 @@ REMOVED = {
 
 def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
     """What is known before any pair is scanned."""
-    facts = [
-        ("" if key == "path_b" else "Input", input[key])
-        for key in ("path", "path_b")
-        if key in input
-    ]
+    facts = [("Input", input["path"]), *(("", path) for path in input["further_paths"])]
     facts.append(("Samples", _used(study["samples"])))
     facts += [("Import", f"{note}: {count:,}") for note, count in study["import_notes"].items()]
     if phenotype := study.get("phenotype"):

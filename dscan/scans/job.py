@@ -73,7 +73,7 @@ def make_job(
         options=asdict(options),
         input={
             "path": input_path,
-            **({"path_b": options.input_b} if options.input_b else {}),
+            "further_paths": scope.further_paths(),
             "fingerprint": stores.fingerprint,
             "samples_fingerprint": _samples_fingerprint(scan),
             "lists_fingerprint": scope.fingerprint,
@@ -124,7 +124,7 @@ def check_same_input(folder: Folder, manifest: Manifest, scan: Scan) -> None:
     if manifest.input["samples_fingerprint"] != _samples_fingerprint(scan):
         raise different_job(folder, "its samples, or its cases and controls, were not these")
     if manifest.input["lists_fingerprint"] != scan.scope.fingerprint:
-        raise different_job(folder, "its lists of variants or region pairs were not these")
+        raise different_job(folder, "its regions or its lists of variants were not these")
 
 
 def check_same_tiles(folder: Folder, earlier: Manifest, now: Manifest) -> None:

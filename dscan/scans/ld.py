@@ -177,6 +177,11 @@ class LdScan:
                 f"{counted(unphased, 'heterozygous call')}. Use --method ml, which estimates D and "
                 "D' without phase, or --method genotype."
             )
+        if asked == "ml" and census.counts["haploid"][listed].any():
+            warnings.append(
+                "ml counts each haploid call as two haplotypes, which gives it double weight. "
+                "Scan the haploid and the diploid samples apart, with --samples."
+            )
         if asked == "haplotype" and phase_sets:
             warnings.append("The calls have phase sets (PS), and phase means nothing between two.")
         if asked == "haplotype" and crosses and not haploid:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +44,22 @@ class Scope:
         self._places = {path: order.index(r.fingerprint) for path, r in further.items()}
         self._options = options
         self.warnings: list[str] = []
-        self.region_pairs: list[dict[str, str]] | None = None
+        self.region_pairs: list[dict[str, Any]] | None = None
         self.sides = self._from_list(Path(options.pairs)) if options.pairs else self._from_options()
         """The rows of a and of b, for each region pair."""
         self.samples_removed: dict[str, int] = {}
         self.samples = self._choose_samples()
         self.not_in_list, self.in_exclusions = self._choose_variants()
 
+    def further_paths(self) -> list[str]:
+        """Of each store after the first."""
+        named = {place: str(path) for path, place in reversed(self._places.items())}
+        return [named[place] for place in range(1, len(self.stores.readers))]
+
     @property
     def fingerprint(self) -> str:
-        """Of what side files chose among the variants."""
-        total = hashlib.sha256(repr(self.region_pairs and self.sides).encode())
+        """Of the variants that regions and lists chose."""
+        total = hashlib.sha256(repr((bool(self.region_pairs), self.sides)).encode())
         for flags in (self.not_in_list, self.in_exclusions):
             total.update(b"-" if flags is None else pack(flags).tobytes())
         return total.hexdigest()
@@ -104,16 +110,23 @@ class Scope:
 
     def _from_list(self, path: Path) -> list[tuple[range, range]]:
         sides, self.region_pairs, empty = [], [], []
-        for line, a, b in read_region_pairs(path):
+        pairs = read_region_pairs(path)
+        for line, a, b, may_be_title in pairs:
+            if may_be_title and line != pairs[-1].line and not any(map(self._is_contig, (a, b))):
+                continue
             try:
                 found = self._resolve(a, 0), self._resolve(b, self._place_of_b)
             except InputError as error:
                 raise InputError(f"{path}, line {line}: {error}") from error
-            sides.append((found[0][0], found[1][0]))
-            self.region_pairs.append({"a": found[0][1], "b": found[1][1]})
-            if not all(sides[-1]):
+            (rows_a, name_a, place_a), (rows_b, name_b, place_b) = found
+            described: dict[str, Any] = {"a": name_a, "b": name_b}
+            if len(self.stores.readers) > 1:
+                described |= {"input_a": place_a, "input_b": place_b}
+            if not rows_a or not rows_b:
                 empty.append(str(line))
-                sides[-1] = range(0), range(0)
+                described["skipped"], rows_a, rows_b = True, range(0), range(0)
+            sides.append((rows_a, rows_b))
+            self.region_pairs.append(described)
         if len(empty) == len(sides):
             raise InputError(
                 f"No pair of {path} has variants in both its regions. Check that the list and the "
@@ -126,7 +139,13 @@ class Scope:
             )
         return sides
 
-    def _resolve(self, side: Side, place: int) -> tuple[range, str]:
+    def _is_contig(self, side: Side) -> bool:
+        for reader in self.stores.readers:
+            with suppress(InputError):
+                return find_contig(side.region.contig, reader.contigs) >= 0
+        return False
+
+    def _resolve(self, side: Side, place: int) -> tuple[range, str, int]:
         place = self._places[folder_at(side.file)] if side.file else place
         region, contigs = side.region, self.stores.readers[place].contigs
         if side.file and len(contigs) > 1:
@@ -138,9 +157,9 @@ class Scope:
             code = 0 if side.file else find_contig(region.contig, contigs)
             region = Region(contigs[code], region.bounds)
         try:
-            return self._rows(place, region), str(region)
+            return self._rows(place, region), str(region), place
         except InputError:
-            return range(0), str(region)
+            return range(0), str(region), place
 
     def _choose_samples(self) -> Flags:
         options, first = self._options, self.stores.first

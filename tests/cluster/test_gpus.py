@@ -108,8 +108,9 @@ def submit_all(folder, cluster, env=None):
     return done.stderr, [dscan.open_result(folder / f"out{n}").info() for n in range(len(SCANS))]
 
 
+@pytest.mark.cuda
 def test_submit_starts_a_real_dask_cuda_worker_for_each_emulated_gpu(emulator, store, tmp_path):
-    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make cuda-checks`")
+    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make test-cuda`")
     env = emulator.environment(gpus=2) | {"DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC": "1"}
     said, infos = submit_all(tmp_path, ["gpus = [0, 1]", "threads = 4"], env)
     assert re.search(r"Using GPU 0, Emulated GPU \(sm_90, 1 GB\); GPU 1", said)
@@ -159,6 +160,7 @@ def test_auto_says_why_it_uses_no_gpu(emulator, tmp_path):
     assert re.match(r"Warning: No GPU is used.*pip install '\.\[cu13\]'", done.stderr)
 
 
+@pytest.mark.cuda
 def test_doctor_shows_each_kernels_check_and_speed(emulator):
     done = run("doctor")
     assert done.returncode == 0
@@ -173,6 +175,7 @@ def test_doctor_shows_each_kernels_check_and_speed(emulator):
     ("crashes", "device", "words"),
     [("kTensor", "Emulated GPU (popc)", "tensor kernel FAILED"), ("true", "cpu", "NOT USED")],
 )
+@pytest.mark.cuda
 def test_a_kernel_that_crashes_is_reported_and_the_scan_goes_on(
     rig, emulator, tmp_path, caplog, crashes, device, words
 ):

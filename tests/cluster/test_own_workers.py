@@ -169,8 +169,9 @@ def test_a_dry_run_shows_the_scripts_and_submits_nothing(slurm):
     assert [path.name for path in slurm.folder.iterdir()] == ["job.toml"]
 
 
+@pytest.mark.cuda
 def test_a_job_with_gpus_runs_dask_cuda_workers_over_tls(slurm, emulator, monkeypatch):
-    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make cuda-checks`")
+    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make test-cuda`")
     for name, value in emulator.environment().items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC", "1")

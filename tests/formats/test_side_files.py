@@ -46,7 +46,11 @@ def variants(path):
 
 
 def regions(path):
-    return [(str(pair.a.region), str(pair.b.region)) for pair in read_region_pairs(path)]
+    return [
+        (str(pair.a.region), str(pair.b.region))
+        for pair in read_region_pairs(path)
+        if not pair.may_be_title
+    ]
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -81,6 +85,8 @@ def test_every_way_of_saving_a_list_reads_the_same(file, seed):
 def test_names_may_share_a_line(file):
     assert chosen(lists.listed_samples(file("NA1, NA3,007"), SAMPLES, None)) == [0, 2, 4]
     assert chosen(lists.listed_samples(file("7 NA1"), SAMPLES, ["a", "b", "7", "c", "d"])) == [2]
+    assert chosen(lists.listed_samples(file("NA1,NA3\n007,7\n"), SAMPLES, None)) == [0, 1, 2, 4]
+    assert chosen(variants(file("SNP,P,proxy\nrs1,0.1,rs2\n"))) == [0]
     assert chosen(variants(file("rs1 rs2\nrs5\n"))) == [0, 1, 4]
 
 
@@ -88,6 +94,10 @@ def test_a_header_is_not_counted_as_a_name_that_is_lacking(file):
     assert lists.listed_samples(file("IID\ngone\nNA1\n"), SAMPLES, None).unmatched == 1
     assert lists.listed_samples(file("gone\nNA1\n"), SAMPLES, None).unmatched == 1
     assert variants(file("rsID\nrs9\nrs1\n")).unmatched == 1
+
+
+def test_groups_that_are_equal_only_as_fractions_stay_apart(file):
+    assert chosen(lists.group_members(file("NA1 1.1\nNA2 1.10\n"), "1.1", SAMPLES, None)) == [2]
 
 
 def test_a_group_in_two_columns_is_refused(file):
@@ -102,6 +112,7 @@ def test_a_group_in_two_columns_is_refused(file):
         ("1:1-5 2:1-5\n1:1-5\n", "line 2: expected two regions"),
         ("1:1-5\n1:1-5 2:1-5\n", "line 1: expected two regions"),
         ("1 0 50.000 2 0 9.000\n", "line 1: expected two regions"),
+        ("a.vcf,1,500,b.vcf,900\n1:1-5 2:1-5\n", "line 1: expected two regions"),
         ("1:9-5 2:1-5\n", "line 1: The region 1:9-5 ends before"),
         ("1\t0\t5\t2\t0\t5\n", r"line 1: There is no file.*\.bedpe"),
     ],

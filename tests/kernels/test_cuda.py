@@ -131,6 +131,7 @@ def test_the_emulation_and_the_check_catch_a_mistake_in_the_source(best_kernel, 
         best_kernel(sabotage=[fault, drain])
 
 
+@pytest.mark.cuda
 @pytest.mark.parametrize("engine", ["tensor", "popc"])
 def test_the_suite_passes_under_sanitizers_and_without_dask_or_zarr(program, emulator, engine):
     def library(name):

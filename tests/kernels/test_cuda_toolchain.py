@@ -16,7 +16,9 @@ from dscan.kernels.cuda import CudaKernel, check
 from dscan.kernels.cuda.program import OPTIONS, Program, with_includes
 from tests.emulation.gpu import ROOT, SITE
 
-REASON = "CUDA's packages are not installed; run `make cuda-checks`"
+pytestmark = pytest.mark.cuda
+
+REASON = "CUDA's packages are not installed; run `make test-cuda`"
 
 
 @pytest.fixture(scope="module")

@@ -160,7 +160,7 @@ def test_a_list_of_region_pairs_gives_each_pairs_own_rows(study, scan, tmp_path,
     more = {"method": "genotype"} if kind == "ld" else {"marginal": "keep"}
     result = scan(kind, pairs=listing(tmp_path / "pairs", map(" ".join, regions)), **more)
     assert "see line 3" in caplog.text
-    assert result.info()["region_pairs"] == [{"a": a, "b": b} for a, b in regions]
+    assert [(pair["a"], pair["b"]) for pair in result.info()["region_pairs"]] == regions
     hits, tested = result.to_pandas(), 0
     for number in (0, 1, 3):
         alone = scan(kind, region=regions[number][0], region_b=regions[number][1], **more)
@@ -225,7 +225,10 @@ def test_quicklds_list_names_its_own_files(study, scan, tmp_path):
     assert done.returncode == 0, done.stderr
     regions = [f"1:1-{at[20]} 2:{at[50]}-{at[80]}", f"2:1-{at[70]} 2:1-{at[70]}"]
     expected = scan("ld", pairs=listing(tmp_path / "regions", regions))
-    assert_same_hits(dscan.open_result(tmp_path / "out"), expected)
+    result = dscan.open_result(tmp_path / "out")
+    assert_same_hits(result, expected)
+    assert result.info()["input"]["further_paths"] == [str(tmp_path / "d/two.vcf")]
+    assert [pair["input_a"] for pair in result.info()["region_pairs"]] == [0, 1]
 
 
 @pytest.mark.parametrize("haploid", [0, 1])
@@ -283,3 +286,18 @@ def test_each_region_pair_has_its_own_report_and_picture(scan, tmp_path, kind):
         ]
         assert ("chromosome 1" in "".join(labels)) == (number == 0)
     assert number == 1
+
+
+def test_two_words_above_the_pairs_are_a_title_unless_they_are_contigs(tmp_path):
+    vcf = make_study(1, contigs=("chrI", "chrII")).write_vcf(tmp_path / "in.vcf")
+    pairs = listing(tmp_path / "pairs", ["My list", "chrI chrII", "chrI:900000-900001 chrII"])
+    result = dscan.ld(vcf, tmp_path / "out", pairs=pairs)
+    assert [pair["a"] for pair in result.info()["region_pairs"]] == ["chrI", "chrI:900000-900001"]
+    with pytest.raises(InputError, match="was not scanned"):
+        result.plot(region_pair=1)
+
+
+def test_the_same_input_as_side_b_makes_another_job(scan, tmp_path):
+    scan("ld", out="out", region="1")
+    with pytest.raises(InputError, match="different job"):
+        scan("ld", out="out", region="1", input_b=tmp_path / "in.vcf")
