@@ -8,7 +8,16 @@ from dscan.progress import Progress
 from dscan.version import __version__
 
 if TYPE_CHECKING:
-    from dscan.api import epistasis, import_genotypes, ld, open_result, open_store, plan, submit
+    from dscan.api import (
+        epistasis,
+        from_array,
+        import_genotypes,
+        ld,
+        open_result,
+        open_store,
+        plan,
+        submit,
+    )
     from dscan.results.result import Result
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
@@ -24,6 +33,7 @@ __all__ = [
     "Store",
     "__version__",
     "epistasis",
+    "from_array",
     "import_genotypes",
     "ld",
     "open_result",

@@ -11,15 +11,10 @@ class Operand:
 class VcfRecords:
     labels: bytes
     positions: bytes
-    phase_sets: bytes
+    facts: bytes
     bits: bytes
     error: bytes
     lines: int
-    multiallelic: int
-    without_genotypes: int
-    called: int
-    half_calls: int
-    polyploid_calls: int
 
 def instruction_sets() -> list[str]: ...
 def scan(
@@ -36,4 +31,4 @@ def scan(
 def select_bits(
     rows: NDArray[np.uint8], mask: NDArray[np.uint8], out: NDArray[np.uint8]
 ) -> None: ...
-def parse_vcf(text: bytes, samples: int) -> VcfRecords: ...
+def parse_vcf(text: bytes, samples: int, keep_half_calls: bool) -> VcfRecords: ...

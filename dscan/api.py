@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -17,6 +17,7 @@ from dscan.options import (
 )
 from dscan.options.cluster import ClusterOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
+from dscan.options.importing import ImportOptions
 from dscan.outputs import local_path, reading, writing
 from dscan.progress import Reporter, ignore
 from dscan.results.manifest import PRIVATE
@@ -27,6 +28,7 @@ from dscan.store.reader import Store
 
 if TYPE_CHECKING:
     from distributed import Client
+    from numpy.typing import ArrayLike
 
     from dscan.cluster.connect import Venue
     from dscan.scans.plan import Plan
@@ -57,20 +59,73 @@ def _takes(*classes: type[Options]) -> Callable[[F], F]:
     return decorate
 
 
+@_takes(ImportOptions, OutputOptions)
 def import_genotypes(
-    input: PathLike, output: PathLike, *, overwrite: bool = False, progress: Reporter | None = None
+    input: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    progress: Reporter | None = None,
+    **options: Any,
 ) -> Store:
-    """Import a VCF or a PLINK bed fileset into a store at `output`.
+    """Import a genotype file, or several with the same samples, into a store at `output`.
 
-    A store that is already there is kept if it came from the same files. Another is replaced
-    only with `overwrite`. `progress` is called now and then with a `dscan.Progress`.
+    A store that is already there is kept if it came from the same files and options. Another is
+    replaced only with `overwrite`. `progress` is called now and then with a `dscan.Progress`.
     """
-    from dscan.formats import find_source
+    from dscan.scans.importing import import_source, source_of
+
+    refuse_unknown(options, ImportOptions, OutputOptions)
+    overwrite, path = pick(OutputOptions, options).overwrite, folder_at(output)
+    refuse_nested(path)
+    inputs = input if isinstance(input, Iterable) and not isinstance(input, str) else [input]
+    source = source_of([local_path(one) for one in inputs], pick(ImportOptions, options))
+    with writing(path):
+        import_source(source, source.digest(), path, overwrite, _reporter(progress))
+    return Store(path)
+
+
+def from_array(
+    genotypes: "ArrayLike",
+    output: PathLike,
+    *,
+    samples: "ArrayLike | None" = None,
+    phenotype: "ArrayLike | None" = None,
+    contigs: "ArrayLike | None" = None,
+    positions: "ArrayLike | None" = None,
+    ids: "ArrayLike | None" = None,
+    ref: "ArrayLike | None" = None,
+    alt: "ArrayLike | None" = None,
+    phased: bool = False,
+    overwrite: bool = False,
+    progress: Reporter | None = None,
+) -> Store:
+    """Write an array with a row for each variant as a store at `output`.
+
+    `genotypes` is [variant, sample] counts of ALT, with negative numbers or NaN for missing calls.
+    Or it is [variant, sample, copy] alleles, which may be `phased`: 0 for REF, 1 for ALT, -1 if
+    missing, and -2 for the second copy of a haploid call.
+
+    `samples` (names) and `phenotype` (1/0, 2/1 or True/False for case/control) have a value for
+    each sample. `contigs`, `positions`, `ids`, `ref` and `alt` have one for each variant, and all
+    but `positions` may be one text for all. By default, samples and positions count from 1, on
+    contig 1. `overwrite` and `progress` are as for `dscan.import_genotypes`.
+    """
+    from dscan.formats.array import ArraySource
     from dscan.scans.importing import import_source
 
     options, path = OutputOptions(overwrite=overwrite), folder_at(output)
     refuse_nested(path)
-    source = find_source(local_path(input))
+    source = ArraySource(
+        genotypes,
+        phased,
+        samples=samples,
+        phenotype=phenotype,
+        contigs=contigs,
+        positions=positions,
+        ids=ids,
+        ref=ref,
+        alt=alt,
+    )
     with writing(path):
         import_source(source, source.digest(), path, options.overwrite, _reporter(progress))
     return Store(path)

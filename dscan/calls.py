@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,28 @@ class Variants:
     planes: Mapping[str, Bits]
     """A row for each variant. A plane that is left out has no bit set."""
     has_phase_set: NDArray[np.bool_] | None = None
+    alt_number: NDArray[np.integer] | None = None
+    """Which ALT of a multi-allelic site each variant is, from 1; else 0."""
+    failed: NDArray[np.bool_] | None = None
+    """Whether FILTER names a filter that the record failed."""
+    noted: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
+    """How often each awkward case was met in each record, kept with its first variant."""
+
+    def only(self, keep: NDArray[np.bool_]) -> "Variants":
+        if keep.all():
+            return self
+        return Variants(
+            contig=list(compress(self.contig, keep)),
+            position=self.position[keep],
+            id=list(compress(self.id, keep)),
+            ref=list(compress(self.ref, keep)),
+            alt=list(compress(self.alt, keep)),
+            planes={name: bits[keep] for name, bits in self.planes.items()},
+            has_phase_set=None if self.has_phase_set is None else self.has_phase_set[keep],
+            alt_number=None if self.alt_number is None else self.alt_number[keep],
+            failed=None if self.failed is None else self.failed[keep],
+            noted={note: counts[keep] for note, counts in self.noted.items()},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +66,25 @@ class Genotypes:
     format: str
     samples: Sequence[str]
     variants: Iterable[Variants]
+    has_names: bool = True
+    """False if the samples are only numbered by their rows."""
     families: Sequence[str] | None = None
     phenotypes: Sequence[str] | None = None
     """As the input spells them."""
+    phenotype_column: str | None = None
+    """Where they came from, unless it is one of PLINK's files, in which 0 means missing."""
     plink_contigs: bool = False
     """Whether contigs 23, 24 and 26 may be PLINK's names for X, Y and MT."""
     notes: Counter[str] = field(default_factory=Counter)
     """How often each awkward case was met; complete once `variants` is exhausted."""
+
+
+def bare_contig(name: str) -> str:
+    return name.casefold().removeprefix("chr")
+
+
+def same_contig(one: str, other: str) -> bool:
+    return bare_contig(one) == bare_contig(other)
 
 
 def row_bytes(samples: int) -> int:

@@ -13,6 +13,7 @@ from dscan.cli.parameters import with_options
 from dscan.display import as_text, printable
 from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOptions, RunOptions
 from dscan.options.cluster import ClusterOptions
+from dscan.options.importing import ImportOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -23,7 +24,7 @@ app = typer.Typer(
 )
 
 Input = Annotated[
-    str, typer.Argument(metavar="INPUT", help="A store, a VCF, or a PLINK .bed or its prefix.")
+    str, typer.Argument(metavar="INPUT", help="A store, a genotype file or a PLINK prefix.")
 ]
 ResultPath = Annotated[
     str, typer.Option("--output", "-o", metavar="RESULT", help="The folder for the hit table.")
@@ -86,10 +87,13 @@ def demo(
 
 
 @app.command("import")
-@with_options(OutputOptions)
+@with_options(ImportOptions, OutputOptions)
 def import_(
     input: Annotated[
-        str, typer.Argument(metavar="INPUT", help="A VCF, or a PLINK .bed or its prefix.")
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Genotype files with the same samples, or PLINK prefixes."
+        ),
     ],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="STORE", help="The folder for the store.")

@@ -3,17 +3,52 @@
 import codecs
 import gzip
 import lzma
-import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
+from typing import Any
+
+from isal import igzip, isal_zlib
 
 from dscan.errors import InputError
+from dscan.formats import bgzf
+from dscan.threads import Pool
 
-# The empty block with which every BGZF file ends.
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_LINE_BYTES = 1 << 30
+# Small enough to stay in a core's cache from one stage to the next.
+PIECE_BYTES = 1 << 20
+
+# isal's stubs declare its error as an instance.
+_DAMAGE: Any = (
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zstd.ZstdError,
+)
+
+
+class _LongLine(Exception):
+    pass
+
+
+class Pieces(BufferedIOBase):
+    """A stream that gives the next piece at each read, whatever size is asked for."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return next(self._pieces, b"")
 
 
 def open_file(path: Path) -> BufferedReader:
@@ -24,35 +59,50 @@ def open_file(path: Path) -> BufferedReader:
 
 
 @contextmanager
-def decompressed(path: Path) -> Iterator[tuple[BufferedIOBase, BufferedReader]]:
-    """The file's content, and the file itself, whose position tells how much has been read."""
+def decompressed(
+    path: Path, pool: Pool | None = None
+) -> Iterator[tuple[BufferedIOBase, BufferedReader]]:
+    """The file's content, and the file itself, whose position tells how much has been read.
+
+    With a `pool`, BGZF is inflated on its threads, and the content is for `whole_lines` alone.
+    """
     with open_file(path) as file:
-        head = file.peek(16)[:16]
+        head = file.peek(32)[:32]
         stream: BufferedIOBase = file
-        if head.startswith(b"\x1f\x8b"):
-            if head[:4] == _BGZF_END[:4] and head[12:14] == b"BC":
-                _check_bgzf_end(path, file)
-            stream = gzip.GzipFile(fileobj=file)
+        if bgzf.is_block(head):
+            bgzf.check_end(path, file)
+        if pool and bgzf.is_block(head):
+            stream = Pieces(bgzf.content(file, pool, PIECE_BYTES))
+        elif head.startswith(b"\x1f\x8b"):
+            stream = igzip.IGzipFile(fileobj=file, mode="rb")
         elif head.startswith(b"\xfd7zXZ"):
             stream = lzma.LZMAFile(file)  # noqa: SIM115 (closed below)
+        # The second is a skippable frame, with which pzstd begins.
+        elif head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+            stream = zstd.ZstdFile(file)
         try:
             with stream:
                 yield stream, file
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"{path} is truncated or damaged ({error}). Copy or download it again."
             ) from error
+        except _LongLine:
+            raise InputError(
+                f"{path} has a line of more than 1 GiB, which is dscan's limit. Check that it is "
+                "a text file with line ends."
+            ) from None
 
 
-def _check_bgzf_end(path: Path, file: BufferedReader) -> None:
-    # Cut between two blocks, a BGZF file is still valid gzip and may end on a whole record.
-    file.seek(max(0, file.seek(0, os.SEEK_END) - len(_BGZF_END)))
-    if file.read() != _BGZF_END:
-        raise InputError(
-            f"{path} is truncated: it lacks BGZF's end-of-file block. Copy or download it again. "
-            "If you know that it is whole, decompress it and give that."
-        )
-    file.seek(0)
+def head_of(path: Path) -> bytes:
+    with decompressed(path) as (stream, _):
+        return stream.read(1 << 16)
+
+
+def text_head_of(path: Path) -> bytes:
+    """Enough to tell a text format by, from its first visible character."""
+    # Without its NUL bytes and byte order mark, UTF-16 looks like the rest.
+    return head_of(path).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
 
 
 def decode(raw: bytes) -> str:
@@ -76,11 +126,12 @@ def utf16_codec(head: bytes) -> str | None:
     return None
 
 
-def whole_lines(stream: BufferedIOBase, size: int = 4 << 20) -> Iterator[bytes]:
+def whole_lines(stream: BufferedIOBase, size: int | None = None) -> Iterator[bytes]:
     """Text in pieces of about `size` bytes that end with a newline, but for the last.
 
     A byte order mark is dropped, UTF-16 becomes UTF-8, and a lone CR that ends lines becomes LF.
     """
+    size = size or PIECE_BYTES
     piece = stream.read(size)
     codec = utf16_codec(piece)
     utf16 = codecs.getincrementaldecoder(codec)("replace") if codec else None
@@ -92,6 +143,8 @@ def whole_lines(stream: BufferedIOBase, size: int = 4 << 20) -> Iterator[bytes]:
             piece = utf16.decode(piece).encode()
         if lone_cr:
             piece = piece.replace(b"\r", b"\n")
+        if sum(map(len, unended)) + (piece.find(b"\n") + 1 or len(piece)) > MAX_LINE_BYTES:
+            raise _LongLine
         if end := piece.rfind(b"\n") + 1:
             yield b"".join([*unended, memoryview(piece)[:end]])
             unended.clear()

@@ -1,50 +1,66 @@
 """VCF text. The header is read here and the records by vcf_records.cpp."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dscan.calls import PLANES, Genotypes, Variants, count, row_bytes
 from dscan.errors import InputError
-from dscan.formats.streams import decode, decompressed, whole_lines
+from dscan.formats import bgzf, streams
+from dscan.formats.alleles import HALF_CALLS, POLYPLOID_CALLS, WITHOUT_GT
+from dscan.formats.index import find_index
+from dscan.formats.reading import Reading, check_sample_count
+from dscan.formats.streams import decode, decompressed, text_head_of, whole_lines
 from dscan.native import native
-from dscan.progress import Progress, Reporter
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 
 
-def recognise(path: Path) -> list[Path] | None:
-    if not path.is_file():
-        return None
-    with decompressed(path) as (stream, _):
-        head = stream.read(1 << 16)
-    # Without its NUL bytes and byte order mark, UTF-16 looks like the rest.
-    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
-    is_vcf = text.startswith(b"##") or (text.startswith(b"#") and b"#CHROM" in text.upper())
-    return [path] if is_vcf else None
+class _Parsed(NamedTuple):
+    variants: Variants | None
+    lines: int
+    error: str
+    unended: bytes
+    """The piece, if it lacks its newline and so is the file's last line."""
+
+
+def recognise(path: Path) -> bool:
+    text = text_head_of(path)
+    if not text.startswith(b"#"):
+        return False
+    # Tables and alignments may begin with comments too, but a VCF's header may outrun the head.
+    is_all_header = all(line.startswith(b"#") for line in text.splitlines() if line.strip())
+    has_mark = b"#CHROM" in text.upper() or text.startswith(b"##fileformat")
+    return has_mark or (text.startswith(b"##") and is_all_header)
 
 
 @contextmanager
-def read(files: list[Path], report: Reporter) -> Iterator[Genotypes]:
+def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     (path,) = files
-    size = path.stat().st_size
-    with decompressed(path) as (stream, file):
-        pieces = whole_lines(stream)
-        samples, lines, rest = _read_header(path, pieces)
-        notes: Counter[str] = Counter()
-        variants = _read_records(
-            path,
-            chain([rest], pieces),
-            len(samples),
-            lines,
-            notes,
-            lambda: report(Progress(stage="import", done=file.tell(), total=size)),
-        )
-        yield Genotypes(format="vcf", samples=samples, variants=variants, notes=notes)
+    region = reading.region
+    index = find_index(path) if region else None
+    with decompressed(path, None if index else reading.pool) as (stream, file):
+        pieces = whole_lines(stream, 1 << 16 if index else None)
+        samples, header_lines, rest = _read_header(path, pieces)
+        pieces, start, stop = chain([rest], pieces), 0, path.stat().st_size
+        lines: int | None = header_lines
+        if region and index and index.contigs:
+            reading.contigs_passed.update(dict.fromkeys(index.contigs))
+            spans, lines = index.spans(region), None
+            content = bgzf.spans(file, spans, reading.pool, streams.PIECE_BYTES)
+            pieces = whole_lines(streams.Pieces(content))
+            if spans:
+                start, stop = spans[0][0] >> 16, (spans[-1][1] >> 16) + 1
+
+        def advance() -> None:
+            reading.advance(min(1, max(0, file.tell() - start) / (stop - start)))
+
+        variants = _read_records(path, pieces, len(samples), lines, reading, advance)
+        yield Genotypes(format="vcf", samples=samples, variants=variants)
 
 
 def _read_header(path: Path, pieces: Iterator[bytes]) -> tuple[list[str], int, bytes]:
@@ -66,6 +82,7 @@ def _read_header(path: Path, pieces: Iterator[bytes]) -> tuple[list[str], int, b
 
 
 def _sample_names(place: str, line: str) -> list[str]:
+    check_sample_count(f"{place}: the header", line.count("\t") + 1 - len(_FIXED))
     columns = [column.strip() for column in line.split("\t")]
     fixed = [column.upper() for column in columns[: len(_FIXED)]]
     if fixed not in (_FIXED, _FIXED[:-1]):
@@ -84,62 +101,64 @@ def _read_records(
     path: Path,
     pieces: Iterator[bytes],
     samples: int,
-    lines: int,
-    notes: Counter[str],
-    on_progress: Callable[[], None],
+    lines: int | None,
+    reading: Reading,
+    advance: Callable[[], None],
 ) -> Iterator[Variants]:
-    called = polyploid = 0
+    """`lines` come before the pieces; None if an index has skipped an unknown number."""
     previous = None
-    for piece in pieces:
-        records = native.parse_vcf(piece, samples)
-        lines += records.lines
-        unended = not piece.endswith(b"\n")
-        if records.error:
+    keep_half_calls = reading.keeps_half_calls
+    for parsed in reading.pool.map(lambda piece: _parse(piece, samples, keep_half_calls), pieces):
+        lines = None if lines is None else lines + parsed.lines
+        place = f"{path}, " + ("a line that its index gives" if lines is None else f"line {lines}")
+        variants, last = parsed.variants, parsed.unended
+        if parsed.error:
             remedy = "Correct that line, or write the VCF again."
-            if unended:
+            if lines is None:
+                remedy = "Index the file again, or import it without --region to find the line."
+            elif last:
                 remedy = "The file ends there, so it is probably truncated. Copy it again."
-            raise InputError(f"{path}, line {lines}: {decode(records.error)}. {remedy}")
-        called += records.called
-        polyploid += records.polyploid_calls
-        notes["multi-allelic sites, split into one variant for each ALT"] += records.multiallelic
-        notes["records without GT, read as missing"] += records.without_genotypes
-        notes["half calls, read as missing"] += records.half_calls
-        notes["calls of more than two alleles, read as missing"] += records.polyploid_calls
-        if records.positions:
-            variants = _as_variants(records, samples)
-            lacks_a_call = unended and piece.endswith(b"\t") and piece.count(b"\t") == 8 + samples
-            if lacks_a_call or (unended and previous and _looks_cut(previous, variants, samples)):
+            raise InputError(f"{place}: {parsed.error}. {remedy}")
+        if variants:
+            lacks_a_call = last.endswith(b"\t") and last.count(b"\t") == 8 + samples
+            if lacks_a_call or (last and previous and _looks_cut(previous, variants, samples)):
                 raise InputError(
-                    f"{path}, line {lines}: the file ends inside its last call, so it is probably "
+                    f"{place}: the file ends inside its last call, so it is probably "
                     "truncated. Copy it again. If it is whole, add a final newline."
                 )
             previous = variants
             yield variants
-        on_progress()
-    if polyploid > called:
-        raise InputError(
-            f"Most calls in {path} have more than two alleles, and polyploids are not supported. "
-            "Give haploid or diploid calls."
-        )
-    if previous and not called:
-        raise InputError(
-            f"{path} has no genotypes: GT is absent or missing in every record. "
-            "Give a VCF with called genotypes."
-        )
+        advance()
 
 
-def _as_variants(records: native.VcfRecords, samples: int) -> Variants:
+def _parse(piece: bytes, samples: int, keep_half_calls: bool) -> _Parsed:
+    records = native.parse_vcf(piece, samples, keep_half_calls)
+    error, unended = decode(records.error), b"" if piece.endswith(b"\n") else piece
+    if error or not records.positions:
+        return _Parsed(None, records.lines, error, unended)
     labels = decode(records.labels).split("\t")[:-1]
     bits = np.frombuffer(records.bits, np.uint8).reshape(-1, len(PLANES), row_bytes(samples))
-    return Variants(
+    # The fields of RecordFacts.
+    alt_number, failed, phase_set, without_gt, half, polyploid = (
+        np.frombuffer(records.facts, np.int32).reshape(len(bits), -1).T
+    )
+    variants = Variants(
         contig=labels[0::4],
         position=np.frombuffer(records.positions, np.int64),
         id=labels[1::4],
         ref=labels[2::4],
         alt=labels[3::4],
         planes={name: bits[:, i] for i, name in enumerate(PLANES)},
-        has_phase_set=np.frombuffer(records.phase_sets, np.bool_),
+        has_phase_set=phase_set != 0,
+        alt_number=alt_number,
+        failed=failed != 0,
+        noted={
+            WITHOUT_GT: without_gt,
+            HALF_CALLS[keep_half_calls]: half,
+            POLYPLOID_CALLS: polyploid,
+        },
     )
+    return _Parsed(variants, records.lines, error, unended)
 
 
 def _looks_cut(previous: Variants, last: Variants, samples: int) -> bool:

@@ -11,18 +11,25 @@ namespace dscan {
 // In the order of dscan.calls.PLANES.
 enum Plane { kHet, kHomAlt, kMissing, kHaploid, kPhased, kAltFirst, kPlaneCount };
 
+// What is known of each variant's record. The counts are kept with its first ALT alone.
+struct RecordFacts {
+  int32_t alt_number;  // from 1 if the record has several ALTs, else 0
+  int32_t failed;      // FILTER is neither PASS nor missing
+  int32_t phase_set;   // a phased heterozygote names a phase set
+  int32_t without_genotypes, half_calls, polyploid_calls;
+};
+
 struct VcfRecords {
   std::string labels;  // CHROM, ID, REF and ALT of each variant, each followed by a tab
   std::vector<int64_t> positions;
-  std::vector<uint8_t> phase_sets;  // whether a phased heterozygote names a phase set
-  std::vector<uint8_t> bits;        // [variant][plane][byte], rows padded to 8 bytes
-  size_t lines = 0;                 // read so far; after an error, the last is the bad one
-  std::string error;                // empty when all lines were read
-  size_t multiallelic = 0, without_genotypes = 0;
-  size_t called = 0, half_calls = 0, polyploid_calls = 0;
+  std::vector<RecordFacts> facts;
+  std::vector<uint8_t> bits;  // [variant][plane][byte], rows padded to 8 bytes
+  size_t lines = 0;           // read so far; after an error, the last is the bad one
+  std::string error;          // empty when all lines were read
 };
 
-// `text` is whole lines from below the header.
-VcfRecords parse_vcf_records(std::string_view text, size_t samples);
+// `text` is whole lines from below the header. A half call is missing unless `keep_half_calls`,
+// which makes it haploid.
+VcfRecords parse_vcf_records(std::string_view text, size_t samples, bool keep_half_calls);
 
 }  // namespace dscan

@@ -77,10 +77,10 @@ nb::bytes as_bytes(const Container& items) {
   return nb::bytes(items.data(), items.size() * sizeof items[0]);
 }
 
-dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples) {
+dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples, bool keep_half_calls) {
   const std::string_view lines(text.c_str(), text.size());
   nb::gil_scoped_release released;
-  return dscan::parse_vcf_records(lines, samples);
+  return dscan::parse_vcf_records(lines, samples, keep_half_calls);
 }
 
 }  // namespace
@@ -100,14 +100,9 @@ NB_MODULE(_native, m) {
   nb::class_<Records>(m, "VcfRecords")
       .def_prop_ro("labels", [](const Records& r) { return as_bytes(r.labels); })
       .def_prop_ro("positions", [](const Records& r) { return as_bytes(r.positions); })
-      .def_prop_ro("phase_sets", [](const Records& r) { return as_bytes(r.phase_sets); })
+      .def_prop_ro("facts", [](const Records& r) { return as_bytes(r.facts); })
       .def_prop_ro("bits", [](const Records& r) { return as_bytes(r.bits); })
       .def_prop_ro("error", [](const Records& r) { return as_bytes(r.error); })
-      .def_ro("lines", &Records::lines)
-      .def_ro("multiallelic", &Records::multiallelic)
-      .def_ro("without_genotypes", &Records::without_genotypes)
-      .def_ro("called", &Records::called)
-      .def_ro("half_calls", &Records::half_calls)
-      .def_ro("polyploid_calls", &Records::polyploid_calls);
-  m.def("parse_vcf", parse_vcf, "text"_a, "samples"_a);
+      .def_ro("lines", &Records::lines);
+  m.def("parse_vcf", parse_vcf, "text"_a, "samples"_a, "keep_half_calls"_a);
 }

@@ -1,23 +1,35 @@
 """Brings a genotype file into a store."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from dscan.calls import Genotypes
 from dscan.errors import InputError
 from dscan.formats import Source, find_source, phenotypes
+from dscan.formats.array import ArraySource
+from dscan.options.importing import ImportOptions
 from dscan.progress import Reporter
 from dscan.storage import Folder, LocalFolder
+from dscan.store.foreign import open_arrays
 from dscan.store.layout import description_at, looks_like_store
 from dscan.store.writer import check_target, write_store
+from dscan.threads import Pool
 
 
-def source_at(input: Folder) -> Source | None:
+def source_of(paths: Sequence[Path], options: ImportOptions) -> Source:
+    return find_source(paths, options, open_arrays)
+
+
+def source_at(input: Folder, options: ImportOptions | None = None) -> Source | None:
     """The genotype files that a scan's input names; None if it names a store."""
     try:
-        if looks_like_store(input):
+        # A VCF Zarr is a Zarr group too, with an array that no store has.
+        if looks_like_store(input) and not input.exists("call_genotype"):
             return None
     except OSError as error:
         raise InputError(f"Cannot read {input}: {error}.") from error
     if isinstance(input, LocalFolder):
-        return find_source(input.root)
+        return source_of([input.root], options or ImportOptions())
     raise InputError(
         f"{input} is not a dscan store. Genotype files are read from a file system: import one "
         "with `dscan import FILE -o s3://BUCKET/STORE`."
@@ -25,26 +37,31 @@ def source_at(input: Folder) -> Source | None:
 
 
 def import_source(
-    source: Source, digest: str, path: Folder, overwrite: bool, report: Reporter
+    source: Source | ArraySource, digest: str, path: Folder, overwrite: bool, report: Reporter
 ) -> bool:
     """Make `path` a store of `source`, unless it is one already. Returns whether it wrote."""
     existing = description_at(path)
     if existing and existing["source"]["digest"] == digest and not overwrite:
         return False
     check_target(path, overwrite)
-    with source.open(report) as genotypes:
+    with Pool(source.threads) as pool, source.open(report, pool) as genotypes:
         origin = {
             "files": [str(file) for file in source.files],
+            "inputs": source.names,
+            "options": source.choices,
             "digest": digest,
             "phenotype": _describe_phenotype(genotypes),
+            "phenotype_column": genotypes.phenotype_column,
         }
-        write_store(path, genotypes, origin)
+        write_store(path, genotypes, origin, pool)
     return True
 
 
 def _describe_phenotype(genotypes: Genotypes) -> str | None:
     if genotypes.phenotypes is None:
         return None
+    if genotypes.phenotype_column and {"0", "1", "2"} <= set(genotypes.phenotypes):
+        return "0, 1 and 2: say what they mean with --case-value and --control-value"
     try:
         found = phenotypes.from_fam(genotypes.phenotypes)
     except InputError:

@@ -1,16 +1,26 @@
 """Zarr arrays that are written by appending rows."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import zarr
+from numcodecs import VLenUTF8, Zstd
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
+from zarr.storage import LocalStore
+
+from dscan.threads import Pool
+
+_ZSTD = Zstd(level=1, checksum=True)
 
 
 class Appender:
     """Writes an array a whole chunk at a time, and hashes its rows as they pass.
+
+    Each chunk is encoded on the pool while the next one fills, and Zarr writes only the metadata:
+    its own writes would take a third of an import, all on one thread.
 
     An `optional` array exists only if it holds something other than zeros.
     """
@@ -22,6 +32,7 @@ class Appender:
         dtype: Any,
         chunk: tuple[int, ...],
         dimensions: tuple[str, ...],
+        pool: Pool | None = None,
         *,
         optional: bool = False,
     ) -> None:
@@ -34,8 +45,11 @@ class Appender:
         self._is_text = dtype is str
         self._buffer = np.zeros(chunk, np.dtypes.StringDType() if self._is_text else dtype)
         self._buffered = self._written = 0
-        self._array: zarr.Array[Any] | None = None
+        assert isinstance(group.store, LocalStore)
+        self._folder, self._exists = group.store.root / group.path / name, False
         self._hash = hashlib.sha256()
+        self._pool = pool or Pool()
+        self._wait: Callable[[], object] = lambda: None
 
     def append(self, rows: NDArray[Any]) -> None:
         while len(rows):
@@ -53,42 +67,43 @@ class Appender:
     def close(self) -> str | None:
         """Finish the array and return its digest, or None if it does not exist."""
         self._flush()
-        if self._array is None:
+        self._wait()
+        if not self._exists:
             return None
-        if self._array.shape[0] != self._written:
-            self._array.resize((self._written, *self._buffer.shape[1:]))
-        return self._hash.hexdigest()
-
-    def _flush(self) -> None:
-        rows, start = self._buffer[: self._buffered], self._written
-        self._written, self._buffered = start + len(rows), 0
-        if not len(rows) or (self._array is None and self._optional and not rows.any()):
-            return
-        if self._array is None:
-            self._array = self._create()
-            for skipped in range(0, start, len(self._buffer)):
-                self._write(self._array, skipped, np.zeros_like(self._buffer))
-        elif self._written > self._array.shape[0]:
-            # Resizing takes time in proportion to the chunks there are, so it must be rare.
-            self._array.resize((2 * start, *self._buffer.shape[1:]))
-        self._write(self._array, start, rows)
-
-    def _create(self) -> "zarr.Array[Any]":
-        return self._group.create_array(
+        self._group.create_array(
             self._name,
             shape=(self._written, *self._buffer.shape[1:]),
             chunks=self._buffer.shape,
             dtype=str if self._is_text else self._buffer.dtype,
             dimension_names=self._dimensions,
-            compressors=ZstdCodec(level=1, checksum=True),
+            compressors=ZstdCodec(level=_ZSTD.level, checksum=_ZSTD.checksum),
             chunk_key_encoding={"name": "default", "separator": "."},
-            # With every chunk present, the reader can tell when one has been lost.
-            config={"write_empty_chunks": True},
         )
+        return self._hash.hexdigest()
 
-    def _write(self, array: "zarr.Array[Any]", start: int, rows: NDArray[Any]) -> None:
-        array[start : start + len(rows)] = rows
+    def _flush(self) -> None:
+        chunk, rows, number = self._buffer, self._buffered, self._written // len(self._buffer)
+        self._written, self._buffered = self._written + rows, 0
+        if not rows or (not self._exists and self._optional and not chunk.any()):
+            return
+        self._wait()
+        # With every chunk present, the reader can tell when one has been lost.
+        skipped = range(0 if self._exists else number)
+        self._exists, self._buffer = True, np.zeros_like(chunk)
+
+        def write() -> None:
+            self._folder.mkdir(exist_ok=True)
+            for earlier in skipped:
+                self._write(earlier, np.zeros_like(chunk), len(chunk))
+            self._write(number, chunk, rows)
+
+        self._wait = self._pool.start(write)
+
+    def _write(self, number: int, chunk: NDArray[Any], rows: int) -> None:
         if self._is_text:
-            self._hash.update("\t".join([*rows.ravel().tolist(), ""]).encode())
+            self._hash.update("\t".join([*chunk[:rows].ravel().tolist(), ""]).encode())
         else:
-            self._hash.update(rows.data)
+            self._hash.update(chunk[:rows].data)
+        content = VLenUTF8().encode(chunk.astype(object)) if self._is_text else chunk
+        name = f"c.{number}" + ".0" * (chunk.ndim - 1)
+        (self._folder / name).write_bytes(_ZSTD.encode(content))

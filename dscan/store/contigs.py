@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dscan.calls import bare_contig, same_contig
 from dscan.display import listing
 from dscan.errors import InputError
 
@@ -9,12 +10,8 @@ _NOT_AUTOSOMES = {"x", "y", "m", "mt"}
 _PLINK_NOT_AUTOSOMES = {"23", "24", "26"}
 
 
-def _bare(name: str) -> str:
-    return name.casefold().removeprefix("chr")
-
-
 def are_autosomes(names: Sequence[str], plink_codes: bool) -> list[bool]:
-    bare = [_bare(name) for name in names]
+    bare = [bare_contig(name) for name in names]
     # Cattle and dogs have autosomes with the numbers that PLINK gives to the human X, Y and MT.
     human = plink_codes and not any(name.isdecimal() and int(name) > 26 for name in bare)
     others = _NOT_AUTOSOMES | _PLINK_NOT_AUTOSOMES if human else _NOT_AUTOSOMES
@@ -25,7 +22,7 @@ def find_contig(wanted: str, names: Sequence[str]) -> int:
     """The place of `wanted`, which may gain or lose a `chr` where that is unambiguous."""
     if wanted in names:
         return names.index(wanted)
-    alike = [place for place, name in enumerate(names) if _bare(name) == _bare(wanted)]
+    alike = [place for place, name in enumerate(names) if same_contig(name, wanted)]
     if len(alike) == 1:
         return alike[0]
     form = " A region is CHR or CHR:START-END." if ":" in wanted else ""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dscan.calls import Bits
 from dscan.display import Facts, as_html, as_text, listing
 from dscan.errors import DscanError, InputError
+from dscan.options.declare import flag_of
 from dscan.options.regions import Region
 from dscan.storage import Folder
 from dscan.store import layout
@@ -172,12 +173,15 @@ class Store:
             if self._reader.has(plane)
         ]
         facts = [
-            ("Source", f"{source['files'][0]} ({source['format']})"),
+            ("Source", f"{listing(source.get('inputs', source['files']), 3)} ({source['format']})"),
             ("Samples", f"{self.n_samples:,}"),
             ("Variants", f"{self.n_variants:,}" + ("" if source["was_sorted"] else ", now sorted")),
             ("Contigs", listing(self.contigs)),
             ("Holds", ", ".join(calls) or "unphased diploid calls, none missing"),
         ]
+        if options := source.get("options"):
+            words = (flag_of(k) + ("" if v is True else f" {v}") for k, v in options.items())
+            facts.insert(1, ("Options", " ".join(words)))
         if source.get("phenotype"):
             facts.append(("Phenotype", source["phenotype"]))
         facts += [("Note", f"{note}: {count:,}") for note, count in description["notes"].items()]

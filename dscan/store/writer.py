@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from dscan.storage import Folder
 from dscan.store import layout
 from dscan.store.arrays import Appender
 from dscan.store.contigs import are_autosomes
+from dscan.threads import Pool
 from dscan.version import __version__
 
 _TEXT = np.dtypes.StringDType()
@@ -39,10 +41,17 @@ def check_target(path: Folder, overwrite: bool) -> None:
         )
 
 
-def write_store(folder: Folder, genotypes: Genotypes, source: dict[str, Any]) -> None:
+def write_store(
+    folder: Folder, genotypes: Genotypes, source: dict[str, Any], pool: Pool | None = None
+) -> None:
     """Write a store in `folder`. One that is there stays until the new one is whole."""
+    pool = pool or Pool()
     with folder.prepared(), folder.scratch(f"{layout.DRAFT}{unique()}") as draft:
-        _write(draft, genotypes, source)
+        try:
+            _write(draft, genotypes, source, pool)
+        finally:
+            # A chunk that was written after the draft's removal would bring its folders back.
+            pool.settle()
         # Without its zarr.json the folder is no store, so that goes first and comes last.
         folder.remove("zarr.json")
         # If what follows fails, this shows that the arrays are dscan's own to replace.
@@ -57,11 +66,11 @@ def write_store(folder: Folder, genotypes: Genotypes, source: dict[str, Any]) ->
         folder.remove(abandoned)
 
 
-def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
+def _write(path: Path, genotypes: Genotypes, source: dict[str, Any], pool: Pool) -> None:
     group = zarr.create_group(path, zarr_format=3)
     samples = len(genotypes.samples)
     contigs: dict[str, int] = {}
-    arrays = _variant_arrays(group, samples)
+    arrays = _variant_arrays(group, samples, pool)
     total, in_order, last_key = 0, True, np.zeros(1, np.int64)
     for variants in genotypes.variants:
         columns = _columns(variants, contigs)
@@ -77,9 +86,13 @@ def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
         raise InputError(f"{source['files'][0]} has no variants. Give a file with genotypes.")
     digests = {name: array.close() for name, array in arrays.items()}
     if not in_order:
-        digests = _sort(group, path, samples, [name for name in arrays if digests[name]])
+        digests = _sort(group, path, samples, [name for name in arrays if digests[name]], pool)
 
     names = list(contigs)
+    notes = Counter(genotypes.notes)
+    notes["repeated sample names, kept"] = samples - len(
+        set(zip(genotypes.families or genotypes.samples, genotypes.samples, strict=True))
+    )
     lists: list[tuple[str, str, Sequence[Any] | None]] = [
         ("contig_id", "contigs", names),
         ("contig_is_autosome", "contigs", are_autosomes(names, genotypes.plink_contigs)),
@@ -90,7 +103,7 @@ def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
     for name, dimension, values in lists:
         if values is not None:
             kind = type(values[0])
-            array = Appender(group, name, kind, (min(len(values), 65536),), (dimension,))
+            array = Appender(group, name, kind, (min(len(values), 65536),), (dimension,), pool)
             array.append(np.array(values, _TEXT if kind is str else kind))
             digests[name] = array.close()
     present = {name: digest for name, digest in sorted(digests.items()) if digest}
@@ -102,11 +115,11 @@ def _write(path: Path, genotypes: Genotypes, source: dict[str, Any]) -> None:
         "samples": samples,
         "arrays": list(present),
         "source": {**source, "format": genotypes.format, "was_sorted": in_order},
-        "notes": {note: count for note, count in genotypes.notes.items() if count},
+        "notes": {note: count for note, count in notes.items() if count},
     }
 
 
-def _variant_arrays(group: zarr.Group, samples: int) -> dict[str, Appender]:
+def _variant_arrays(group: zarr.Group, samples: int, pool: Pool) -> dict[str, Appender]:
     labels, by_variant = (layout.LABEL_CHUNK,), ("variants",)
     plane = (layout.plane_chunk(samples), row_bytes(samples))
     shapes: dict[str, tuple[Any, tuple[int, ...], tuple[str, ...]]] = {
@@ -117,7 +130,7 @@ def _variant_arrays(group: zarr.Group, samples: int) -> dict[str, Appender]:
         "variant_has_phase_set": (np.bool_, labels, by_variant),
     } | dict.fromkeys(layout.PLANE_ARRAYS.values(), (np.uint8, plane, ("variants", "sample_bytes")))
     return {
-        name: Appender(group, name, *shape, optional=shape[0] in (np.uint8, np.bool_))
+        name: Appender(group, name, *shape, pool, optional=shape[0] in (np.uint8, np.bool_))
         for name, shape in shapes.items()
     }
 
@@ -135,7 +148,9 @@ def _columns(variants: Variants, contigs: dict[str, int]) -> dict[str, NDArray[A
     return columns | {layout.PLANE_ARRAYS[name]: bits for name, bits in variants.planes.items()}
 
 
-def _sort(group: zarr.Group, path: Path, samples: int, names: list[str]) -> dict[str, str | None]:
+def _sort(
+    group: zarr.Group, path: Path, samples: int, names: list[str], pool: Pool
+) -> dict[str, str | None]:
     """Write the arrays again in order of contig and position, one array at a time."""
 
     def opened(name: str) -> "zarr.Array[Any]":
@@ -144,7 +159,7 @@ def _sort(group: zarr.Group, path: Path, samples: int, names: list[str]) -> dict
     order = np.lexsort(
         [np.asarray(opened(name)[:]) for name in ("variant_position", "variant_contig")]
     )
-    arrays = _variant_arrays(group, samples)
+    arrays = _variant_arrays(group, samples, pool)
     for name in names:
         unsorted = (path / name).rename(path / "unsorted")
         source = opened(unsorted.name)

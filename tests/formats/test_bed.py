@@ -1,32 +1,11 @@
 import numpy as np
 import pytest
-from bed_reader import open_bed
 
 import dscan
 from dscan import InputError
 from dscan.formats import bed
 from tests.helpers import stored_genotypes
 from tests.studies import make_study
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "bed_reader/small",
-        "bed_reader/smallmode0",
-        "bed_reader/some_missing",
-        "bio2zarr/plink/plink_sim_10s_100v_10pmiss",
-        "snpstats/testdata_auto",
-    ],
-)
-def test_real_filesets_decode_as_in_bed_reader(data, tmp_path, name):
-    store = dscan.import_genotypes(data / name, tmp_path / "store")
-    with open_bed(data / f"{name}.bed") as fileset:
-        contigs = list(dict.fromkeys(fileset.chromosome))
-        order = np.lexsort([fileset.bp_position, [contigs.index(c) for c in fileset.chromosome]])
-        expected = fileset.read(dtype="int8").T[order]
-        assert (store.samples, store.contigs) == (fileset.iid.tolist(), contigs)
-    np.testing.assert_array_equal(stored_genotypes(store), np.where(expected < 0, -1, expected))
 
 
 @pytest.mark.parametrize("samples", [1, 3, 4, 5, 32, 33, 64, 65, 130])

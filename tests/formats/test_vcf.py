@@ -2,27 +2,16 @@ import gzip
 import lzma
 import subprocess
 
-import cyvcf2
 import numpy as np
 import pytest
 import zarr
 
 import dscan
 from dscan import InputError
-from dscan.formats import streams, vcf
-from tests.helpers import stored_calls, stored_genotypes
+from dscan.formats import streams
+from tests.formats.oracles import assert_equals_cyvcf2
+from tests.helpers import stored_genotypes
 from tests.studies import VCF_HEADER, make_study
-
-REAL = [
-    "1kg_chr20_gatk/1000G.phase3.broad.withGenotypes.chr20.10100000.vcf.gz",
-    "1kg_chr22_phase1/chr22_1000.vcf.bgz",
-    "1kg_chr22_phase1/chr22_1000.vcf.gz",
-    "1kg_uwgac/1KG_phase3_subset_chr1.vcf.gz",
-    "1kg_uwgac/1KG_phase3_subset_chrX.vcf.gz",
-    "bio2zarr/vcf/sample.vcf.gz",
-    "bio2zarr/vcf/1kg_2020_chrM.vcf.gz",
-    "pinfsc50/pinf_sc50.vcf.gz",
-]
 
 
 def imported(tmp_path, *records, samples="a b c"):
@@ -35,31 +24,9 @@ def imported(tmp_path, *records, samples="a b c"):
     return dscan.import_genotypes(tmp_path / "in.vcf", tmp_path / "store")
 
 
-def assert_equals_cyvcf2(store, path):
-    expected = {name: [] for name in stored_calls(store)}
-    for record in cyvcf2.VCF(str(path)):
-        calls = record.genotype.array()
-        first, phased = calls[:, 0], calls[:, -1] == 1
-        second = calls[:, 1] if calls.shape[1] > 2 else np.full_like(first, -2)
-        missing, haploid = (first == -1) | (second == -1), (second == -2) & (first >= 0)
-        for alt in range(1, max(len(record.ALT), 1) + 1):
-            one, two = first == alt, np.where(haploid, first, second) == alt
-            het = (one != two) & ~missing
-            row = [het, one & two, missing, haploid, het & phased, het & phased & one]
-            for plane, flags in zip(expected.values(), row, strict=True):
-                plane.append(flags)
-    for name, plane in stored_calls(store).items():
-        np.testing.assert_array_equal(plane, expected[name], err_msg=name)
-
-
-@pytest.mark.parametrize("name", REAL)
-def test_real_files_decode_as_in_cyvcf2(data, tmp_path, name):
-    assert_equals_cyvcf2(dscan.import_genotypes(data / name, tmp_path / "store"), data / name)
-
-
 @pytest.mark.parametrize("samples", [1, 7, 8, 9, 16, 17, 64, 65, 200])
 def test_simulated_files_decode_as_in_cyvcf2(tmp_path, monkeypatch, samples):
-    monkeypatch.setattr(vcf, "whole_lines", lambda stream: streams.whole_lines(stream, 300))
+    monkeypatch.setattr(streams, "PIECE_BYTES", 300)
     study = make_study(samples, 40, samples, haploid=0.02, phased=samples % 2 == 0)
     path = study.write_vcf(tmp_path / "in.vcf")
     assert_equals_cyvcf2(dscan.import_genotypes(path, tmp_path / "store"), path)
@@ -70,6 +37,8 @@ def test_simulated_files_decode_as_in_cyvcf2(tmp_path, monkeypatch, samples):
     [
         gzip.compress,
         lzma.compress,
+        streams.zstd.compress,
+        lambda text: streams.zstd.compress(text[:500]) + streams.zstd.compress(text[500:]),
         lambda text: gzip.compress(text[:500]) + gzip.compress(text[500:]),
         lambda text: text.replace(b"\n", b"\r\n"),
         lambda text: text.replace(b"\n", b"\r"),
@@ -142,9 +111,10 @@ def test_a_file_without_usable_genotypes_is_refused(tmp_path, records, samples, 
 
 def test_a_file_cut_anywhere_inside_a_record_is_refused(tmp_path):
     text = make_study(2, 3, 9, missing=0).write_vcf(tmp_path / "whole.vcf").read_bytes()
-    packed = gzip.compress(text)
     cuts = [text[:n] for n in range(text.rindex(b"\n", 0, -1) + 2, len(text) - 1)]
-    for cut in cuts + [packed[:n] for n in range(2, len(packed), 17)]:
+    for packed in (gzip.compress(text), lzma.compress(text), streams.zstd.compress(text)):
+        cuts += [packed[:n] for n in range(6, len(packed), 17)]
+    for cut in cuts:
         (tmp_path / "cut.vcf").write_bytes(cut)
         with pytest.raises(InputError, match="truncated"):
             dscan.import_genotypes(tmp_path / "cut.vcf", tmp_path / "store")

@@ -1,0 +1,25 @@
+import itertools
+
+import pytest
+
+import dscan
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Imports paths, or the text of a file, into a new store."""
+    numbers = itertools.count()
+
+    def load(input, **options):
+        number = next(numbers)
+        if isinstance(input, str | bytes):
+            content, input = input, tmp_path / f"input{number}.txt"
+            input.write_bytes(content.encode() if isinstance(content, str) else content)
+        output = tmp_path / f"store{number}"
+        try:
+            return dscan.import_genotypes(input, output, **options)
+        except dscan.InputError:
+            assert not output.exists()
+            raise
+
+    return load

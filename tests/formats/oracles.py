@@ -1,0 +1,66 @@
+"""What other programs' readers make of a file, against what dscan stored."""
+
+import os
+
+import cyvcf2
+import numpy as np
+import zarr
+
+EFFORT = int(os.environ.get("DSCAN_TEST_EFFORT", 1))
+"""Multiplies the rounds of fuzzing, and the records of large files that are compared."""
+PLANES = ("het", "hom_alt", "missing", "haploid", "phased", "alt_first")
+
+
+def expected_planes(records):
+    """Packed [plane, variant, byte], in the store's order.
+
+    `records` are (contig, position, ALT count, [sample, copy] alleles, [sample] phased).
+    """
+    contigs, rows = {}, []
+    for contig, position, alts, calls, phased in records:
+        first, *others = np.ascontiguousarray(calls.T)
+        second = others[0] if others else np.full_like(first, -2)
+        missing = (first < 0) | (second == -1) | (others[1] != -2 if others[1:] else False)
+        haploid = (second == -2) & ~missing
+        for alt in range(1, max(alts, 1) + 1):
+            one = (first == alt) & ~missing
+            two = (second == alt) & ~missing | one & haploid
+            het = one != two
+            flags = [het, one & two, missing, haploid, het & phased, het & phased & one]
+            key = contigs.setdefault(contig, len(contigs)), position
+            rows.append((key, np.packbits(flags, axis=1, bitorder="little")))
+    return np.stack([bits for _, bits in sorted(rows, key=lambda row: row[0])], axis=1)
+
+
+def assert_equals(store, records):
+    group = zarr.open_group(store.path, mode="r")
+    for name, expected in zip(PLANES, expected_planes(records), strict=True):
+        stored = group.get(f"call_{name}_bits")
+        if stored is None:
+            assert not expected.any(), name
+        else:
+            assert np.array_equal(stored[:, : expected.shape[1]], expected), name
+
+
+def assert_equals_cyvcf2(store, path):
+    file = cyvcf2.VCF(str(path))
+
+    def records():
+        for record in file:
+            has_calls = "GT" in record.FORMAT
+            calls = record.genotype.array() if has_calls else np.full((store.n_samples, 2), -1)
+            yield record.CHROM, record.POS, len(record.ALT), calls[:, :-1], calls[:, -1] == 1
+
+    assert store.samples == file.samples
+    assert_equals(store, records())
+
+
+def labels(store):
+    """Each variant's contig, position, REF and ALT."""
+    group, contigs = zarr.open_group(store.path, mode="r"), store.contigs
+    columns = (group[f"variant_{name}"][:].tolist() for name in ("contig", "position", "allele"))
+    return [(contigs[c], position, *alleles) for c, position, alleles in zip(*columns, strict=True)]
+
+
+def fingerprint(store):
+    return store.info()["fingerprint"]
