@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, kernels
+from benchmarks import cluster, commands, feeding, importing, kernels
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -22,8 +22,10 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
 REAL: dict[str, Callable[[Path, Path], None]] = {
     "kg": commands.kg,
     "window": commands.window,
-    "import": commands.import_vcf,
+    "import": importing.run,
 }
+# These take many minutes or much disk.
+ON_REQUEST: dict[str, Callable[[Path], None]] = {"import-biobank": importing.biobank}
 
 
 def processor() -> str:
@@ -34,9 +36,14 @@ def processor() -> str:
 
 
 def main() -> None:
-    names = [*SIMULATED, *REAL]
+    usual = [*SIMULATED, *REAL]
+    names = [*usual, *ON_REQUEST]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(names)}; all by default")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help=f"of {', '.join(names)}; by default, all but {', '.join(ON_REQUEST)}",
+    )
     parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="for the data")
     parser.add_argument(
         "--vcf",
@@ -50,8 +57,10 @@ def main() -> None:
     folder = arguments.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     print(f"{processor()}\n\n| Workload | Measure | Figure | Target |\n|---|---|---|---|")
-    for name in arguments.names or names:
-        if name in SIMULATED:
+    for name in arguments.names or usual:
+        if name in ON_REQUEST:
+            ON_REQUEST[name](folder)
+        elif name in SIMULATED:
             SIMULATED[name](folder)
         elif arguments.vcf.exists():
             REAL[name](folder, arguments.vcf)

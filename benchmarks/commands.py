@@ -55,16 +55,6 @@ def window(folder: Path, vcf: Path) -> None:
     _memory("window", ours, f"{hits:,} hits; {fewer.megabytes:.0f} MB with {few_hits:,}")
 
 
-def import_vcf(folder: Path, vcf: Path) -> None:
-    ours = dscan("import", vcf, "-o", folder / "imported.zarr", repeats=3)
-    figure = f"{ours.seconds:.2f} s; plink2 is not installed"
-    if shutil.which("plink2"):
-        job: list[Word] = ["--vcf", vcf, "--make-pgen", "--threads", THREADS]
-        peer = timed("plink2", *job, "--out", folder / "plink", repeats=3)
-        figure = f"{ours.seconds / peer.seconds:.1f} ({ours.seconds:.2f} s, {peer.seconds:.2f} s)"
-    row("import", "time against `plink2 --make-pgen`", figure)
-
-
 def start(folder: Path) -> None:
     study = data.tiny(folder)
     for scan in ("epistasis", "ld"):
