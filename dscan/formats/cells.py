@@ -1,6 +1,8 @@
 """The cells of a table that has a sample in each row."""
 
 import csv
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +15,7 @@ from dscan.formats.transpose import Codes
 
 _MISSING, _INVALID = 3, 4
 _MISSING_WORDS = {b"", b"na", b"n/a", b"#n/a", b"nan", b".", b"?", b"-"}
+_SPREADSHEET_ERROR = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
 _NUMBERS = {0: 0, 1: 1, 2: 2, -1: _MISSING, 9: _MISSING, -9: _MISSING}
 
 
@@ -36,8 +39,9 @@ def is_genotype(cell: bytes) -> bool:
 
 
 def is_filler(line: bytes) -> bool:
-    """A comment, or what a spreadsheet writes for an empty row."""
-    return line.startswith(b"#") or not line.strip(b' \t\r,;"')
+    """A comment, or what a spreadsheet writes for an empty row or to name its separator."""
+    is_comment = line.startswith(b"#") and not _SPREADSHEET_ERROR.match(line)
+    return is_comment or line.startswith(b"sep=") or not line.strip(b' \t\r,;"')
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class Dialect:
         while names and not names[-1]:
             names.pop()
         return names
+
+    def width(self, lines: Sequence[bytes]) -> int:
+        """Without a header, the first rows tell an empty last call from a spare separator."""
+        filled = max(len(self.names(line)) for line in lines)
+        return min(filled, len(lines[0].split(self.separator)))
 
     def row(
         self, place: str, line: bytes, width: int, before: int, after: int

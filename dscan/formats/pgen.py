@@ -145,5 +145,4 @@ def _read_psam(psam: Path, reading: Reading) -> Genotypes:
         families=kept.get("FID"),
         phenotypes=kept.get(trait),
         variants=(),
-        plink_contigs=True,
     )

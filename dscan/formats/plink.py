@@ -87,7 +87,6 @@ def of_people(format: str, people: list[list[str]], variants: Iterator[Variants]
         families=[person[0] for person in people],
         phenotypes=[person[5] for person in people],
         variants=variants,
-        plink_contigs=True,
     )
 
 

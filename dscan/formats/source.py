@@ -18,6 +18,7 @@ from dscan.formats import vcz
 from dscan.formats.filters import filtered, in_region
 from dscan.formats.index import find_index, index_files
 from dscan.formats.matching import matched, sample_order
+from dscan.formats.plink import FILESET_FORMATS
 from dscan.formats.reading import Reading, ZarrOpener, check_sample_count
 from dscan.formats.recognition import READERS, Input, recognise
 from dscan.formats.streams import open_file
@@ -105,6 +106,7 @@ class Source:
                     format=", ".join(dict.fromkeys(input.format for input in self.inputs)),
                     variants=filtered(variants, name, len(first.samples), self.options, notes),
                     notes=notes,
+                    plink_contigs=any(input.format in FILESET_FORMATS for input in self.inputs),
                 )
 
     @cached_property

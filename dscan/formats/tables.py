@@ -119,12 +119,13 @@ def read_boost(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     with transposing(path, reading) as turned:
         first, lines = _peek(path, _rows(turned))
         dialect, phenotypes = Dialect.of(first), []
-        width = len(dialect.names(first))
+        top = list(islice(lines, _TITLE_LINES))
+        width = dialect.width([line for _, line in top])
         if width < 2:
             raise InputError(
                 f"{path} has no variants after its labels. Separate the columns by spaces or tabs."
             )
-        for number, line in lines:
+        for number, line in chain(top, lines):
             (label,), codes = dialect.row(f"{path}, line {number}", line, width, 1, 0)
             if is_guess and label.startswith("2"):
                 raise InputError(
@@ -189,7 +190,7 @@ def _read_matrix(
     # A row of zeros is either genotypes or missing pairs of letters, so more rows have a say.
     top = list(islice(lines, _TITLE_LINES))
     is_letters, dialect = any(_is_letters(line) for _, line in top), Dialect.of(first)
-    cells = len(dialect.names(first))
+    cells = dialect.width([line for _, line in top])
     is_joined = not is_letters and cells == 1
     width = len(first.strip()) if is_joined else cells
     if is_letters:

@@ -247,6 +247,16 @@ def test_a_truncated_binary_file_is_refused(tmp_path, load, program, format, nam
         load(path)
 
 
+@pytest.mark.parametrize("suffix", [".psam", ".pvar"])
+def test_a_pgen_that_does_not_fit_its_lists_is_refused(tmp_path, load, program, suffix):
+    path = writers.pgen(make_study(1), tmp_path / "in", program)
+    (listed,) = tmp_path.glob(f"in{suffix}*")
+    rows = [[line] for _, line in streams.numbered_lines(listed)]
+    writers.lines(listed, rows[:-1])
+    with pytest.raises(InputError, match="does not fit"):
+        load(path)
+
+
 def test_the_limits_are_refused_by_name(load, monkeypatch):
     monkeypatch.setattr("dscan.formats.reading.MAX_SAMPLES", 2)
     for text in (MIXED, ">a\nA\n>b\nC\n>c\nC\n"):

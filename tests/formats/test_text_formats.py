@@ -57,6 +57,11 @@ def test_the_way_a_table_was_saved_does_not_matter(load, text):
     assert fingerprint(store) == fingerprint(load(GAMETES))
 
 
+def test_a_spreadsheets_missing_cells_lose_no_row_or_column(load):
+    store = load("sep=,\n0,1,,\n#N/A,2,1,\n", cases=1)
+    assert stored_genotypes(store).T.tolist() == [[0, 1, -1], [-1, 2, 1]]
+
+
 def test_a_raw_table_names_its_alleles_and_loses_its_dominance_columns(load):
     store = load("FID IID PAT MAT SEX PHENOTYPE a_b_T a_b_HET c_G(/A)\nf NA1 0 0 1 2 2 0 NA\n")
     assert (store.samples, labels(store)) == (["NA1"], [("1", 1, ".", "T"), ("1", 2, "A", "G")])
@@ -89,6 +94,7 @@ def test_a_scan_of_a_chi8_matrix_says_to_import_it_first(tmp_path, text):
         (GAMETES + "1\t1\n", {}, "line 5: it has 2 columns where the first row has 3"),
         (GAMETES + "1\t1\t1\t1\n", {}, "line 5: it has 4 columns"),
         (GAMETES + "1\t0.5\t1\n", {}, "line 5, column 2: '0.5' is not a genotype"),
+        (GAMETES + "#REF!\t1\t1\n", {}, "line 5, column 1: '#REF!' is not a genotype"),
         ("x\ty\tClass\n", {}, "has no samples"),
         ("0 1\n", {"format": "gametes"}, "no header with one column named class"),
         ("012\n032\n", {"cases": 1}, "line 2, column 2: '3' is not a genotype"),

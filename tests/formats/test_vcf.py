@@ -112,8 +112,9 @@ def test_a_file_without_usable_genotypes_is_refused(tmp_path, records, samples, 
 def test_a_file_cut_anywhere_inside_a_record_is_refused(tmp_path):
     text = make_study(2, 3, 9, missing=0).write_vcf(tmp_path / "whole.vcf").read_bytes()
     cuts = [text[:n] for n in range(text.rindex(b"\n", 0, -1) + 2, len(text) - 1)]
-    for packed in (gzip.compress(text), lzma.compress(text), streams.zstd.compress(text)):
-        cuts += [packed[:n] for n in range(6, len(packed), 17)]
+    for module, magic in ((gzip, 2), (lzma, 6), (streams.zstd, 4)):
+        packed = module.compress(text)
+        cuts += [packed[:n] for n in range(magic, len(packed), 17)]
     for cut in cuts:
         (tmp_path / "cut.vcf").write_bytes(cut)
         with pytest.raises(InputError, match="truncated"):
