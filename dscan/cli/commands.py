@@ -92,7 +92,7 @@ def import_(
     input: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT...", help="Genotype files with the same samples, or PLINK prefixes."
+            metavar="INPUT", help="Genotype files with the same samples, or PLINK prefixes."
         ),
     ],
     output: Annotated[

@@ -30,6 +30,8 @@ from dscan.threads import Pool
 
 # The libraries and the store's buffers; and the pieces that each thread has in hand.
 _BASE_MEMORY, _THREAD_MEMORY = 350_000_000, 50_000_000
+# For each sample's names and its calls in the rows at hand.
+_SAMPLE_MEMORY = 400
 _HASHED_BYTES = 4 << 20
 # These name their samples before any genotype, so a mismatch is found before the long work.
 _QUICK_TO_OPEN = {"vcf", "bcf", "vcz", "bed", "pgen", "tped"}
@@ -84,6 +86,7 @@ class Source:
         with ExitStack() as stack:
             first = stack.enter_context(self._read(0, report, pool, notes, passed))
             check_sample_count(paths[0], len(first.samples))
+            _check_memory(self.options, len(first.samples))
             for place, input in enumerate(self.inputs):
                 if place and input.format in _QUICK_TO_OPEN:
                     with self._read(place, ignore, pool, Counter(), {}) as other:
@@ -157,13 +160,17 @@ def _files(input: Input) -> list[Path]:
     return vcz.used_files(input.files[0]) if input.files[0].is_dir() else input.files
 
 
+def _check_memory(options: ImportOptions, samples: int) -> None:
+    needed = _BASE_MEMORY + max(_THREAD_MEMORY, _SAMPLE_MEMORY * samples)
+    if options.memory and options.memory < needed:
+        megabytes = -(-needed // 10**6)
+        raise InputError(f"This import needs {size(needed)}. Give --memory {megabytes}MB or more.")
+
+
 def find_source(paths: Sequence[Path], options: ImportOptions, open_zarr: ZarrOpener) -> Source:
     if not paths:
         raise InputError("There is nothing to import. Give at least one genotype file.")
-    if options.memory and options.memory < (least := _BASE_MEMORY + _THREAD_MEMORY):
-        raise InputError(
-            f"An import needs {size(least)}. Give --memory {size(least).replace(' ', '')} or more."
-        )
+    _check_memory(options, 0)
     # A pattern such as study.* names one fileset several times.
     found = (recognise(path, options) for path in paths)
     inputs = {input.files[0].resolve(): input for input in found}

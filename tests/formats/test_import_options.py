@@ -268,6 +268,13 @@ def test_the_limits_are_refused_by_name(load, monkeypatch):
         load("##fileformat=VCFv4.2" + "x" * 2000)
 
 
+def test_many_samples_need_more_memory(load):
+    text = VCF_HEADER + "\ta" * 200_000 + "\n1\t1\t.\tA\tC\t.\t.\t.\tGT" + "\t0/1" * 200_000
+    with pytest.raises(InputError, match="Give --memory 430MB"):
+        load(text, memory="400MB")
+    assert load(text, memory="430MB").n_samples == 200_000
+
+
 def test_a_short_record_cannot_fill_memory_with_its_alts(load):
     record = ["1\t1\t.", "A" * 100_000, ",".join("C" * 20_000), ".\t.\t.\tGT\t0/1"]
     with pytest.raises(InputError, match="line 2: its 20000 ALT alleles would take more than"):
