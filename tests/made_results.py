@@ -60,7 +60,7 @@ def make_result(folder, hits, *, like=None, options=None, input=None, complete=T
         "id": _JOB,
         "scan": scan,
         "options": options or {},
-        "input": {"path": "/data/one.zarr"} | (input or {}),
+        "input": {"path": "/data/one.zarr", "further_paths": []} | (input or {}),
         "figures": table.column_names[12:],
         "grid": {},
         "pairs_tested": 1000,

@@ -26,9 +26,10 @@ def title(scene: Scene, subject: str) -> str:
 def frame_square(axes: Axes, scene: Scene, x: Bins, y: Bins) -> None:
     """Side a across, and side b up."""
     shade(axes, scene)
-    paths = scene.info["input"]
-    for axis, genome, key in (axes.xaxis, scene.a, "path"), (axes.yaxis, scene.b, "path_b"):
-        note = f"{label(os.path.basename(paths[key]))}: " if scene.has_two_inputs else ""
+    for axis, genome, path in zip(
+        (axes.xaxis, axes.yaxis), (scene.a, scene.b), scene.inputs, strict=True
+    ):
+        note = f"{label(os.path.basename(path))}: " if scene.has_two_inputs else ""
         mark_genome(axis, genome, note)
     axes.vlines(borders(scene.a), y.start, y.stop, **BORDER)
     axes.hlines(borders(scene.b), x.start, x.stop, **BORDER)

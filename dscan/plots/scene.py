@@ -19,6 +19,8 @@ class Scene:
     reach: int | None = None
     """If the scan had a window: the distance in bases that no hit exceeds."""
     region_pair: int | None = None
+    inputs: tuple[str, str] = ("", "")
+    """The paths that the two sides come from."""
 
     @property
     def is_triangle(self) -> bool:
@@ -26,7 +28,7 @@ class Scene:
 
     @property
     def has_two_inputs(self) -> bool:
-        return bool(self.info["input"].get("path_b"))
+        return self.inputs[0] != self.inputs[1]
 
     def points(self) -> Iterator[tuple[Whole, Whole, Floats]]:
         """The coordinates on `a` and `b`, and the value, of each batch."""

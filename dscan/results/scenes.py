@@ -27,17 +27,18 @@ def make_scene(rows: Rows, info: dict[str, Any], column: str) -> Scene:
     else:
         regions = {
             "a": options.get("region"),
-            "b": options.get("region_b") or options.get("region"),
+            "b": options.get("region_b")
+            or (None if options.get("input_b") else options.get("region")),
         }
-    one_input = regions.get("input_a") == regions.get("input_b")
-    if rows.region_pair is None:
-        one_input = not options.get("input_b")
-    elif regions.get("skipped"):
+    paths = [info["input"]["path"], *info["input"]["further_paths"]]
+    # Without a list, side b is in the last input.
+    inputs = paths[regions.get("input_a", 0)], paths[regions.get("input_b", -1)]
+    if regions.get("skipped"):
         raise InputError(
             f"Region pair {rows.region_pair} was not scanned, for a region without variants. "
             "Choose another."
         )
-    one_set = regions["a"] == regions["b"] and one_input
+    one_set = regions["a"] == regions["b"] and inputs[0] == inputs[1]
 
     def axis(side: str) -> Genome:
         if extents := info.get("extents"):
@@ -62,6 +63,7 @@ def make_scene(rows: Rows, info: dict[str, Any], column: str) -> Scene:
         hits=_hits(rows, column),
         reach=reach,
         region_pair=rows.region_pair,
+        inputs=inputs,
     )
 
 

@@ -80,7 +80,7 @@ def test_overlapping_regions_show_a_shared_pair_in_both_its_places(tmp_path):
 
 def test_two_inputs_make_a_rectangle_that_is_not_mirrored(tmp_path):
     hits = [ld_hit(("1", 8100), ("1", 2100), 0.5, index_a=0, index_b=0)]
-    result = make_result(tmp_path, hits, extents=WHOLE, input={"path_b": "/data/two.vcf"})
+    result = make_result(tmp_path, hits, extents=WHOLE, input={"further_paths": ["/data/two.vcf"]})
     seen = Looking(result.plot())
     assert (seen.at(8100, 2100), seen.at(2100, 8100)) == (seen.colour_of(0.5), GREY)
     assert seen.axes.get_xlabel().startswith("one.zarr: ")
