@@ -53,11 +53,15 @@ def biobank(folder: Path, samples: int = 500_000, variants: int = 50_000) -> Non
     try:
         bed = _write_bed(work / "study.bed", samples, variants)
         done = dscan("import", bed, "-o", work / "study.zarr", "--memory", "4GB")
+        # A window, since all pairs would take two cores an hour. It fills the cache just the same.
+        window: list[Word] = ["--window-variants", 100, "--threads", THREADS, "--memory", "4GB"]
+        scanned = dscan("ld", work / "study.zarr", "-o", work / "ld", *window)
     finally:
         shutil.rmtree(work)
-    figure = f"{done.megabytes:.0f} MB ({done.seconds:.0f} s)"
-    measure = f"peak memory for {samples:,} samples and {variants:,} variants"
-    row("import-biobank", measure, figure, "under 4,000 MB")
+    for name, one in (("import", done), ("scan", scanned)):
+        measure = f"{name} of {samples:,} samples and {variants:,} variants: peak memory"
+        figure = f"{one.megabytes:,.0f} MB ({one.seconds:.0f} s)"
+        row("import-biobank", measure, figure, "under 4,000 MB")
 
 
 def _import(folder: Path, vcf: Path, repeats: int = 1) -> Run:

@@ -1,4 +1,4 @@
-"""Case status, from a .fam's sixth column or from a table."""
+"""Case status, from the genotypes' own file or from a table."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -52,10 +52,11 @@ class Phenotype:
     """Rows that name no sample."""
 
 
-def from_fam(cells: Sequence[str], values: Values = None) -> Phenotype:
+def from_input(cells: Sequence[str], column: str | None, values: Values = None) -> Phenotype:
+    """The phenotype that came with the genotypes: in a named `column`, or else in a .fam."""
     tokens = [_token(cell) for cell in cells]
-    place = "The phenotype in column 6 of the .fam"
-    return _decode(tokens, set(tokens), place, "the .fam", values, is_fam=True)
+    place = f"The phenotype in {column or 'column 6 of the .fam'}"
+    return _decode(tokens, set(tokens), place, column or "the .fam", values, is_fam=not column)
 
 
 def from_file(

@@ -16,6 +16,7 @@ from dscan.options import EpistasisOptions
 from dscan.scans.balance import check_balance, check_call_rates
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
+from dscan.scans.importing import stored_phenotype
 from dscan.scans.packing import GenotypePacking
 from dscan.scans.scope import Scope
 from dscan.scans.selection import Selection, Status, make_rules
@@ -198,8 +199,8 @@ def _read_phenotype(store: StoreReader, options: EpistasisOptions) -> phenotypes
         return phenotypes.from_file(
             Path(options.pheno), store.samples, families, options.pheno_name, values
         )
-    if cells := store.text("sample_phenotype"):
-        return phenotypes.from_fam(cells, values)
+    if stored := stored_phenotype(store, values):
+        return stored
     raise InputError(
         "The input has no phenotype. Give --pheno FILE: a table of sample names and case status."
     )

@@ -12,6 +12,7 @@ from dscan.progress import Reporter
 from dscan.storage import Folder, LocalFolder
 from dscan.store.foreign import open_arrays
 from dscan.store.layout import description_at, looks_like_store
+from dscan.store.reader import StoreReader
 from dscan.store.writer import check_target, write_store
 from dscan.threads import Pool
 
@@ -57,13 +58,20 @@ def import_source(
     return True
 
 
+def stored_phenotype(
+    store: StoreReader, values: phenotypes.Values = None
+) -> phenotypes.Phenotype | None:
+    cells, source = store.text("sample_phenotype"), store.description.get("source", {})
+    return phenotypes.from_input(cells, source.get("phenotype_column"), values) if cells else None
+
+
 def _describe_phenotype(genotypes: Genotypes) -> str | None:
     if genotypes.phenotypes is None:
         return None
     if genotypes.phenotype_column and {"0", "1", "2"} <= set(genotypes.phenotypes):
         return "0, 1 and 2: say what they mean with --case-value and --control-value"
     try:
-        found = phenotypes.from_fam(genotypes.phenotypes)
+        found = phenotypes.from_input(genotypes.phenotypes, genotypes.phenotype_column)
     except InputError:
         # LD needs no phenotype, and an epistasis scan will say what is wrong with this one.
         return "none that has both cases and controls"

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from dscan.calls import pack
 from dscan.display import counted
 from dscan.errors import InputError
-from dscan.formats import phenotypes
 from dscan.kernels import Screen
 from dscan.options import LdOptions
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
+from dscan.scans.importing import stored_phenotype
 from dscan.scans.imputation import Imputer, sample_keys
 from dscan.scans.packing import GenotypePacking, HaplotypePacking, Packing
 from dscan.scans.scope import Scope
@@ -190,8 +190,8 @@ class LdScan:
 
 
 def _controls_if_any(scope: Scope) -> NDArray[np.bool_]:
-    cells = scope.stores.first.text("sample_phenotype")
     with suppress(InputError):
-        if cells and (controls := phenotypes.from_fam(cells).control & scope.samples).any():
+        stored = stored_phenotype(scope.stores.first)
+        if stored and (controls := stored.control & scope.samples).any():
             return controls
     return scope.samples

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from dscan.options.cluster import ClusterOptions
+from dscan.options.importing import ImportOptions
 from dscan.outputs import unique
 from dscan.progress import Reporter
 from dscan.results.manifest import PRIVATE
@@ -14,9 +16,10 @@ _IMPORTED = "input-"
 
 
 class Inputs:
-    def __init__(self, paths: list[Folder], result: Folder) -> None:
+    def __init__(self, paths: list[Folder], result: Folder, limits: ClusterOptions) -> None:
         """Each path is looked at now, so that a wrong one is found before any import."""
-        self._sources = {path: source_at(path) for path in paths}
+        options = ImportOptions(threads=limits.threads, memory=limits.memory)
+        self._sources = {path: source_at(path, options) for path in paths}
         self._private = result / PRIVATE
         self._new: list[str] = []
 

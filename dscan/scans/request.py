@@ -11,6 +11,7 @@ from dscan.cluster.connect import Cluster, Venue
 from dscan.cluster.feeder import await_worker
 from dscan.errors import DscanError, InputError
 from dscan.options import ScanOptions
+from dscan.options.cluster import ClusterOptions
 from dscan.outputs import writing
 from dscan.progress import Reporter
 from dscan.results.commit import Committer
@@ -84,7 +85,7 @@ def _checked(
     """Takes every scan through each check in turn, the quickest first."""
     with ExitStack() as stack:
         cluster = cache(lambda: stack.enter_context(venue.open(dry_run)))
-        runs = [_Run(request) for request in requests]
+        runs = [_Run(request, venue.options) for request in requests]
         stores: dict[Folder, StoreReader] = {}
         if venue.is_running and not all(one.state.complete for one in runs):
             cluster()
@@ -103,7 +104,7 @@ def _checked(
 class _Run:
     """One request on its way. The result is not touched before `save`."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, limits: ClusterOptions) -> None:
         self.request, self._folder = request, request.output
         self._overwrite, self._has_overwritten = request.overwrite, False
         self._new_home: str | None = None
@@ -117,7 +118,7 @@ class _Run:
                 self.state = read_state(self._folder, self._earlier.names)
                 published_parts(self._folder, self._earlier.names, self.state)
             self._further = further_inputs(request.options)
-            self.inputs = Inputs([request.input, *self._further], self._folder)
+            self.inputs = Inputs([request.input, *self._further], self._folder, limits)
 
     def _compare(self, check: Callable[..., None], *arguments: Any) -> None:
         try:

@@ -88,8 +88,8 @@ def test_0_1_and_2_together_are_ambiguous_but_for_a_fam(tmp_path):
     with pytest.raises(InputError, match=r"ambiguous.*--case-value and --control-value"):
         read(tmp_path, table)
     assert status(read(tmp_path, table, values=("2", "1"))) == EXPECTED
-    assert status(phenotypes.from_fam(["2", "1", "2", "1", "0"])) == EXPECTED
-    assert status(phenotypes.from_fam(["1", "0", "1", "0", "-9"])) == EXPECTED
+    assert status(phenotypes.from_input(["2", "1", "2", "1", "0"], None)) == EXPECTED
+    assert status(phenotypes.from_input(["1", "0", "1", "0", "-9"], None)) == EXPECTED
 
 
 @pytest.mark.parametrize(
