@@ -39,13 +39,13 @@ class ArraySource:
                 "genotypes must be numbers, as [variant, sample] or [variant, sample, copy], not "
                 f"{calls.dtype} of shape {calls.shape}."
             )
-        if not isinstance(phased, bool) or (phased and calls.ndim == 2):
+        if not isinstance(phased, bool | np.bool_) or (phased and calls.ndim == 2):
             raise InputError(
                 "phased must be True or False, and True only for [variant, sample, copy] alleles."
             )
         variants, samples = calls.shape[:2]
         check_sample_count("The array", samples)
-        self._phased = phased
+        self._phased = bool(phased)
         self.choices: dict[str, object] = {}
 
         def texts(name: str, count: int, of: str, default: ArrayLike) -> list[str]:
@@ -121,7 +121,10 @@ class ArraySource:
 
 
 def _column(name: str, given: Any, count: int, of: str) -> NDArray[Any]:
-    values = np.asanyarray(given, object)
+    try:
+        values = np.asanyarray(given, object)
+    except ValueError as error:
+        raise InputError(f"{name} is ragged. Give one value for each {of}.") from error
     if values.ndim == 0 and name in ("contigs", "ids", "ref", "alt"):
         return np.broadcast_to(values, count)
     if values.shape != (count,):

@@ -25,7 +25,12 @@ def sample_order(
                 "file's. Join the tables into one, and import that."
             )
     ours, theirs = list(first.samples), list(other.samples)
-    if first.families and other.families and len(set(ours)) < len(ours):
+    # PLINK fills in a family that it does not know with 0, or with the sample's name.
+    real = all(
+        any(f not in ("0", s) for f, s in zip(g.families or (), g.samples, strict=False))
+        for g in (first, other)
+    )
+    if first.families and other.families and (real or len(set(ours)) < len(ours)):
         ours, theirs = (
             [f"{family} {name}" for family, name in zip(families, names, strict=True)]
             for families, names in ((first.families, ours), (other.families, theirs))

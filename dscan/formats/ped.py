@@ -16,7 +16,7 @@ from dscan.formats.reading import Reading, batch_rows
 from dscan.formats.streams import decode, decompressed, numbered_lines, whole_lines
 from dscan.formats.transpose import Codes, transposing
 
-_UNKNOWN = b"0N.?"
+_UNKNOWN = b"0Nn.?"
 _LongAlleles = dict[int, list[str]]
 """By variant, in the order of their codes."""
 
@@ -109,9 +109,13 @@ def _codes(
     if codes is not None and len(codes) == 2 * calls:
         return codes.reshape(calls, 2)
     cells = text.split()
+    if len(cells) == 2 * calls:
+        cells = [b"0" if cell.upper() in (b"NA", b"-9") else cell for cell in cells]
     # PLINK's compound genotypes: AC for A C.
     if len(cells) == calls and text.isascii() and all(len(cell) == 2 for cell in cells):
-        return np.frombuffer(b"".join(cells), np.uint8).reshape(calls, 2)
+        return np.frombuffer(
+            b"".join(b"00" if cell == b"-9" else cell for cell in cells), np.uint8
+        ).reshape(calls, 2)
     if len(cells) != 2 * calls:
         raise InputError(
             f"{place}: it has {len(cells):,} alleles, but the {calls:,} {listed} need "

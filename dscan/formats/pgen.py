@@ -86,6 +86,12 @@ def _batches(
             )
             for line, row in islice(rows, step)
         ]
+        haploid_contigs = sum(
+            site.contig.removeprefix("chr") in ("X", "Y", "MT", "M") for site in sites
+        )
+        reading.notes["variants on X, Y or MT, where a .pgen makes every call diploid"] += (
+            haploid_contigs
+        )
         alleles = np.empty((len(sites), 2 * samples), np.int32)
         phased = np.empty((len(sites), samples), np.bool_)
         with _pgenlib(files):

@@ -171,7 +171,10 @@ def find_source(paths: Sequence[Path], options: ImportOptions, open_zarr: ZarrOp
     if not paths:
         raise InputError("There is nothing to import. Give at least one genotype file.")
     _check_memory(options, 0)
-    # A pattern such as study.* names one fileset several times.
+    # A pattern such as study.* names one fileset several times, and what lies beside it.
+    paths = [
+        path for path in paths if path.suffix not in (".log", ".nosex", ".tbi", ".csi")
+    ] or paths
     found = (recognise(path, options) for path in paths)
     inputs = {input.files[0].resolve(): input for input in found}
     return Source(list(inputs.values()), options, open_zarr)

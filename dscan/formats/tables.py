@@ -35,11 +35,10 @@ def recognise(path: Path, has_cases: bool) -> str | None:
     head = text_head_of(path)
     if not head or re.search(rb"[\x01-\x08\x0e-\x1f]", head):
         return None
+    if header := _find_header((number, text.encode()) for number, text in numbered_lines(path)):
+        return _header_format(header[1])
     lines = (line.encode() for _, line in numbered_lines(path))
-    top = list(islice((line for line in lines if not is_filler(line)), _TITLE_LINES))
-    for line in top:
-        if format := _header_format(Dialect.of(line).names(line)):
-            return format
+    top = list(islice((line for line in lines if not is_filler(line)), 1))
     if not top:
         return None
     if _ALLELE_HEADER.fullmatch(top[0]) or _is_letters(top[0]):
@@ -242,12 +241,38 @@ def _header_format(names: list[str]) -> str | None:
     return "gametes" if plain.count("class") == 1 and len(plain) > 1 else None
 
 
+def _find_header(lines: _Lines) -> tuple[Dialect, list[str], _Lines] | None:
+    """The header, and the rows below it. It may start with a #, and so may a sample's name."""
+    commented, titles = None, 0
+    for number, line in lines:
+        bare = line.lstrip(b"# ") if line.startswith(b"#") else line
+        dialect = Dialect.of(bare)
+        names = dialect.names(bare)
+        if is_filler(line):
+            commented = (dialect, names) if _header_format(names) else commented
+        elif _header_format(names):
+            return dialect, names, _rows_of(lines, dialect, len(names))
+        # A remark that holds the word "class" is not as wide as the row below it.
+        elif commented and len(line.split(commented[0].separator)) == len(commented[1]):
+            return *commented, _rows_of(chain([(number, line)], lines), dialect, len(commented[1]))
+        elif (titles := titles + 1) == _TITLE_LINES:
+            break
+    return None
+
+
+def _rows_of(lines: _Lines, dialect: Dialect, width: int) -> _Lines:
+    for number, line in lines:
+        if is_filler(line):
+            cells = line.split(dialect.separator)
+            if not (line.startswith(b"#") and len(cells) == width and is_genotype(cells[-2])):
+                continue
+        yield number, line
+
+
 def _header(path: Path, turned: Transposer, format: str) -> tuple[Dialect, list[str], _Lines]:
-    lines = _rows(turned)
-    for _, line in islice(lines, _TITLE_LINES):
-        dialect = Dialect.of(line)
-        if _header_format(names := dialect.names(line)) == format:
-            return dialect, names, _peek(path, lines)[1]
+    found = _find_header(iter(turned.lines()))
+    if found and _header_format(found[1]) == format:
+        return found[0], found[1], _peek(path, found[2])[1]
     wanted = "one column named class" if format == "gametes" else " ".join(_RAW).upper()
     raise InputError(f"{path} has no header with {wanted}. Add it, or leave out --format.")
 

@@ -150,3 +150,32 @@ def test_a_bad_array_is_refused(tmp_path, genotypes, labels, message):
     with pytest.raises(InputError, match=message):
         dscan.from_array(genotypes, tmp_path / "store", **labels)
     assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id A B class\n#1 0 1 1\n# a remark\n#2 1 2 0\ns3 2 0 1\n",
+        "# A B class\n0 1 1\n1 2 0\n2 0 1\n",
+        "# the class comes first\n1 0 1\n0 1 2\n1 2 0\n",
+        "#FID IID PAT MAT SEX PHENOTYPE A_T B_T\n"
+        "f a 0 0 1 2 0 1\n#f b 0 0 1 1 1 2\nf c 0 0 1 2 2 0\n",
+    ],
+)
+def test_a_header_or_a_samples_name_may_start_with_a_hash(tmp_path, text):
+    (tmp_path / "table.txt").write_text(text)
+    store = dscan.import_genotypes(tmp_path / "table.txt", tmp_path / "store")
+    assert stored_genotypes(store).tolist() == [[0, 1, 2], [1, 2, 0]]
+
+
+def test_a_peds_missing_words_are_no_alleles_and_other_families_are_other_people(tmp_path):
+    for family in "AB":
+        calls = ["A G", "NA NA", "-9 -9", "n n", "G G"]
+        rows = [f"{family} {n} 0 0 1 1 {call}\n" for n, call in enumerate(calls)]
+        (tmp_path / f"{family}.ped").write_text("".join(rows))
+        (tmp_path / f"{family}.map").write_text("1 rs1 0 5\n")
+    (tmp_path / "A.log").write_text("PLINK v1.90")
+    store = dscan.import_genotypes(sorted(tmp_path.glob("A.*")), tmp_path / "store")
+    assert stored_genotypes(store).tolist() == [[1, -1, -1, -1, 2]]
+    with pytest.raises(InputError, match="different samples"):
+        dscan.import_genotypes([tmp_path / "A.ped", tmp_path / "B.ped"], tmp_path / "both")
