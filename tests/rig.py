@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -64,6 +65,12 @@ def pairs_done(output):
     return 0
 
 
+def _heed_signals():
+    """A test run in the background, or under nohup, would hand down its deafness to these."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Rig(ExitStack):
     """Ends every process that it has started."""
 
@@ -88,6 +95,7 @@ class Rig(ExitStack):
                 stdout=file,
                 stderr=file,
                 cwd=self.folder,
+                preexec_fn=_heed_signals,
                 env=os.environ | {"RIG": str(self.folder)} | (env or {}),
             )
         process.log = log

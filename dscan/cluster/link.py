@@ -64,8 +64,18 @@ class Link:
             self._check_connection()
             raise
 
-        async def answer() -> Any:
+        async def fetch() -> Any:
             return await future
+
+        async def answer() -> Any:
+            # Dask shares one fetch among all who wait, and never recovers if that is cancelled.
+            # Releasing the future ends the wait in its place.
+            fetching = asyncio.ensure_future(fetch())
+            fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
+            try:
+                return await asyncio.shield(fetching)
+            finally:
+                future.release()
 
         self._start(answer(), address, then)
 

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -6,6 +7,8 @@ import pytest
 from distributed import Client, LocalCluster, default_client
 
 import dscan
+from dscan.cluster.link import Link
+from tests.helpers import wait_until
 from tests.studies import make_study
 
 
@@ -67,3 +70,17 @@ def test_a_script_needs_no_main_guard_prints_nothing_and_skips_pandas(tmp_path, 
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("True False\n", "")
+
+
+def test_an_answer_that_is_given_up_on_does_not_spoil_the_client(rig):
+    rig.scheduler()
+    rig.workers(1, preload=False)
+    with Client(rig.address, set_as_default=False) as client:
+        # This holds the fetch where Dask shares it with all that come after.
+        gate = client._gather_semaphore = asyncio.Semaphore(0)
+        link, (worker,) = Link(client, lambda _: None), client.nthreads()
+        link.call(worker, print, abs, -1)
+        wait_until(lambda: client._gather_future)
+        link.close()
+        client.loop.add_callback(gate.release)
+        assert client.submit(abs, -2).result(timeout=60) == 2

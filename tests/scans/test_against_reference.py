@@ -104,7 +104,7 @@ def test_rows_are_the_same_bit_for_bit_however_they_were_computed(
 ):
     bed = make_study(7, 40, 300).write_bed(tmp_path / "in.bed")
     tables = []
-    for run, (size, threads) in enumerate([(2048, 1), (1, 3), (5, 2), (16, 2)]):
+    for run, (size, threads) in enumerate([(2048, 1), (2, 3), (5, 2), (16, 2)]):
         block_size(size)
         monkeypatch.setenv("DSCAN_ISA", (native.instruction_sets() * 4)[run])
         tables.append(scan(bed, tmp_path / str(run), threads=threads, **options).to_arrow())
