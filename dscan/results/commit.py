@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dscan.errors import DscanError
 from dscan.outputs import unique
-from dscan.results.log import append, read_state
+from dscan.results.log import State, append, read_state
 from dscan.results.manifest import Manifest
 from dscan.results.parts import read_part, unpack_rows, write_part
 from dscan.results.schema import best_first, hit_schema
@@ -54,6 +54,7 @@ class Committer:
         self._order = best_first(manifest.scan, manifest.figures)
         self._held: list[Outcome] = []
         self._published = -1
+        self.state = self._proposed = State()
         self._started = self._committed_at = self._part_at = time.monotonic()
         self._claim()
 
@@ -72,6 +73,11 @@ class Committer:
 
     def flush(self) -> None:
         """Commit all that was added, and put all that is committed in the table."""
+        # An interruption may have come just after a record was made.
+        if self._proposed.number > self.state.number:
+            last = read_state(self._folder, self._names)
+            if (last.number, last.seconds) == (self._proposed.number, self._proposed.seconds):
+                self.state = self._proposed
         if self._held:
             self._commit()
         self._fill_part()
@@ -182,6 +188,7 @@ class Committer:
             seconds=self._earlier_seconds + time.monotonic() - self._started,
             **changes,
         )
+        self._proposed = state
         if not append(self._folder, self._names, state):
             raise self.taken_over()
         self.state = state

@@ -52,7 +52,7 @@ def test_a_mixed_cluster_gives_exactly_the_cpus_rows(rig, emulator, store, tmp_p
                 rig.release(cpu)
 
         out = tmp_path / f"mixed{number}"
-        rig.set_pace(0.02)
+        rig.set_pace(0.002)
         result = scan(
             store, out, scheduler=rig.address, progress=release_once_the_gpu_has_worked, **options
         )

@@ -7,6 +7,7 @@ import pytest
 
 import dscan
 from dscan import DscanError, InputError
+from dscan.results import log
 from dscan.storage import LocalFolder
 from tests.helpers import snapshot
 from tests.studies import make_study
@@ -175,3 +176,21 @@ def test_few_hits_over_a_long_run_make_one_part_and_a_small_log(
     sizes = [record.stat().st_size for record in out.glob("_dscan/job-*/log/*")]
     assert len(sizes) > 10
     assert len(sizes) - sizes.count(0) == 4
+
+
+def test_an_interruption_just_after_a_record_still_puts_its_hits_in_the_table(
+    tmp_path, bed, eager, monkeypatch
+):
+    interruptions = [KeyboardInterrupt]
+
+    def append_then_interrupt(folder, names, state):
+        made = log.append(folder, names, state)
+        if state.waiting and interruptions:
+            raise interruptions.pop()
+        return made
+
+    monkeypatch.setattr("dscan.results.commit.append", append_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        dscan.ld(bed, tmp_path / "out", min_r2=0)
+    hits = dscan.open_result(tmp_path / "out").info()["hits"]
+    assert len(pd.read_parquet(tmp_path / "out")) == hits > 0
