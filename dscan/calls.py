@@ -99,6 +99,12 @@ def pack(flags: NDArray[np.bool_]) -> Bits:
     return padded
 
 
+def take_samples(bits: Bits, places: NDArray[np.integer]) -> Bits:
+    """The samples at `places`, in that order. One whose place is negative has no bit set."""
+    flags = np.unpackbits(bits, axis=1, bitorder="little").view(np.bool_)
+    return pack(flags.take(places, axis=1) & (places >= 0))
+
+
 def count(bits: Bits) -> NDArray[np.int32]:
     """The number of bits set in each row."""
     counts: NDArray[np.int32] = np.bitwise_count(bits.view(np.uint64)).sum(-1, dtype=np.int32)

@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future as Pending
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -50,20 +50,24 @@ def feed(
             yield feeder.step()
 
 
-def await_worker(cluster: Cluster, work: Work[Any]) -> None:
-    """Return once a worker has been found fit for `work`."""
+@contextmanager
+def _with_a_worker(cluster: Cluster, work: Work[Any]) -> Iterator[Roster]:
     roster = Roster(cluster, work, lambda _: None)
     with closing(roster.link):
         while not roster.ready:
             roster.wait()
+        yield roster
+
+
+def await_worker(cluster: Cluster, work: Work[Any]) -> None:
+    """Return once a worker has been found fit for `work`."""
+    with _with_a_worker(cluster, work):
+        pass
 
 
 def survey(cluster: Cluster, work: Work[Any]) -> list[Readiness]:
     """What each worker that is there now would offer for `work`."""
-    roster = Roster(cluster, work, lambda _: None)
-    with closing(roster.link):
-        while not roster.ready:
-            roster.wait()
+    with _with_a_worker(cluster, work) as roster:
         deadline = time.monotonic() + _SURVEY_SECONDS
         while time.monotonic() < deadline and (
             roster.checking or len(roster.ready) + len(roster.refused) < cluster.expected

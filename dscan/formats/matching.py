@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.calls import Genotypes, Variants, pack
+from dscan.calls import Genotypes, Variants, take_samples
 from dscan.display import listing
 from dscan.errors import InputError
 from dscan.threads import Pool
@@ -74,9 +74,7 @@ def matched(
 
     def reorder(variants: Variants) -> Variants:
         planes = {
-            name: pack(np.unpackbits(bits, axis=1, bitorder="little").take(order, axis=1) == 1)
-            if bits.any()
-            else bits
+            name: take_samples(bits, order) if bits.any() else bits
             for name, bits in variants.planes.items()
         }
         return replace(variants, planes=planes)

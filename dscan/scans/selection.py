@@ -145,8 +145,8 @@ class Selection:
         """Those that only --min-distance-kb leaves out."""
         if not rules[0].min_bases:
             return 0
-        without = self.pairs(tuple(replace(rule, min_bases=0) for rule in rules))
-        return without - self.pairs(rules)
+        kept = self.pairs(rules)
+        return self.pairs(tuple(replace(rule, min_bases=0) for rule in rules)) - kept
 
     def extents(self) -> dict[str, list[list[Any]]]:
         """Each side's contigs, with the first and last position that is scanned."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.calls import Bits, pack, row_bytes
+from dscan.calls import Bits, row_bytes, take_samples
 from dscan.display import listing
 from dscan.errors import InputError
 from dscan.store.contigs import find_contig
@@ -156,13 +156,10 @@ class Stores:
             return calls
         # A few rows at a time, since a bit takes a byte in between.
         step = max(1, (4 << 20) // max(self.n_samples, self.readers[place].n_samples))
-
-        def reordered(bits: Bits) -> Bits:
-            flags = np.unpackbits(bits, axis=1, bitorder="little").view(np.bool_)
-            return pack(flags.take(columns, axis=1) & (columns >= 0))
-
         return {
-            plane: _joined([reordered(bits[s : s + step]) for s in range(0, len(bits), step)])
+            plane: _joined(
+                [take_samples(bits[s : s + step], columns) for s in range(0, len(bits), step)]
+            )
             for plane, bits in calls.items()
         }
 
