@@ -3,17 +3,13 @@
 // A screen sees a pair's counts as table[group][level of a][level of b] and returns a number that
 // is negative only if the pair is certainly below the threshold. `F` is a float or a vector of
 // floats with one pair to a lane. The header needs no library, so that device code can share it.
+//
+// A screen with kBounded also has may_reach(a, b), which is false only if no pair of two runs of
+// variants can reach the threshold. The cutoff's margin covers the rounding in bounds.h too.
 #pragma once
 
-#if defined(__CUDACC__)
-#define DSCAN_INLINE __device__ __forceinline__
-#define DSCAN_UNROLL _Pragma("unroll")
-#define DSCAN_SQRT sqrt
-#else
-#define DSCAN_INLINE inline __attribute__((always_inline))
-#define DSCAN_UNROLL _Pragma("GCC unroll 16")
-#define DSCAN_SQRT __builtin_sqrt
-#endif
+#include "dscan/kernels/bounds.h"
+#include "dscan/kernels/inline.h"
 
 namespace dscan {
 
@@ -30,6 +26,7 @@ DSCAN_INLINE float lowered(double threshold, double scale) {
 template <bool kProportional>
 struct Chi8Screen {
   static constexpr int kGroups = 2, kLevels = 3;
+  static constexpr bool kBounded = false;
   float cutoff;
 
   DSCAN_INLINE Chi8Screen(double threshold, double samples)
@@ -65,9 +62,14 @@ struct Chi8Screen {
 // their cancellation costs r only a few roundings, whatever the frequencies.
 struct HaplotypeR2Screen {
   static constexpr int kGroups = 1, kLevels = 2;
+  static constexpr bool kBounded = true;
   float cutoff;
 
   DSCAN_INLINE HaplotypeR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  DSCAN_INLINE bool may_reach(const Run& a, const Run& b) const {
+    return bounds::odds_allow<2>(a, b, cutoff) && bounds::odds_allow<2>(b, a, cutoff);
+  }
 
   template <class F>
   DSCAN_INLINE F operator()(const F (&table)[1][2][2], const F (&)[1]) const {
@@ -84,9 +86,15 @@ struct HaplotypeR2Screen {
 // the variances are sums of positive terms.
 struct GenotypeR2Screen {
   static constexpr int kGroups = 1, kLevels = 3;
+  static constexpr bool kBounded = true;
   float cutoff;
 
   DSCAN_INLINE GenotypeR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  DSCAN_INLINE bool may_reach(const Run& a, const Run& b) const {
+    return bounds::cuts_allow(a, b, cutoff) && bounds::carriers_allow(a, b, cutoff) &&
+           bounds::carriers_allow(b, a, cutoff);
+  }
 
   template <class F>
   static DSCAN_INLINE F spread(F n0, F n1, F n2) {
@@ -121,9 +129,14 @@ struct GenotypeR2Screen {
 // both ALTs on one haplotype, and the margins stay, so r2 is greatest with all or with none.
 struct LikeliestR2Screen {
   static constexpr int kGroups = 1, kLevels = 3;
+  static constexpr bool kBounded = true;
   float cutoff;
 
   DSCAN_INLINE LikeliestR2Screen(double threshold, double) : cutoff(lowered(threshold, 1)) {}
+
+  DSCAN_INLINE bool may_reach(const Run& a, const Run& b) const {
+    return bounds::odds_allow<3>(a, b, cutoff) && bounds::odds_allow<3>(b, a, cutoff);
+  }
 
   template <class F>
   DSCAN_INLINE F operator()(const F (&table)[1][3][3], const F (&)[1]) const {
