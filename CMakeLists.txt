@@ -11,11 +11,15 @@ set(cpu dscan/kernels/cpu)
 add_library(core STATIC
   dscan/formats/vcf_records.cpp
   dscan/native/select_bits.cpp
-  ${cpu}/dispatch.cpp
   ${cpu}/operand.cpp
-  ${cpu}/portable.cpp)
+  ${cpu}/panels.cpp
+  ${cpu}/plan.cpp
+  ${cpu}/portable.cpp
+  ${cpu}/ranking.cpp
+  ${cpu}/scanner.cpp
+  ${cpu}/sparse_loop.cpp)
 
-# Only these files may use the wider instructions; dispatch.cpp picks among them at run time.
+# Only these files may use the wider instructions; scanner.cpp picks among them at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(core PRIVATE ${cpu}/avx2.cpp ${cpu}/avx512.cpp)
   set_source_files_properties(${cpu}/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")

@@ -10,17 +10,21 @@ GPU_PYTHON ?= $(BIN)/python
 NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
 FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda demo test bench lint format install clean
+.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda test-builds demo test bench lint format install clean
 
 demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
 	PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
-		-m 'not cuda and not gpu' $(ARGS)
+		-m 'not cuda and not gpu and not rebuilt' $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The CPU kernels under sanitizers, and those of other processors under emulation.
+test-builds: install $(VENV)/.dev
+	$(BIN)/python -m pytest --numprocesses 2 -m rebuilt $(ARGS)
 
 # The CUDA path, as far as it can be checked without a GPU. It downloads 1 GB.
 test-cuda: install $(VENV)/.dev
@@ -28,7 +32,7 @@ test-cuda: install $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses 2 -m cuda $(ARGS)
 
 test-gpu: $(GPU_SETUP)
-	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py $(ARGS)
+	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py tests/kernels/test_bounds.py $(ARGS)
 
 bench-gpu: $(GPU_SETUP)
 	$(GPU_PYTHON) -m benchmarks.gpu

@@ -1,4 +1,6 @@
 from collections.abc import Sequence
+from enum import Enum
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +9,19 @@ class Operand:
     def __init__(self, bits: Sequence[NDArray[np.uint8]], sizes: Sequence[int]) -> None: ...
     @property
     def nbytes(self) -> int: ...
+
+class Counting(Enum):
+    CHEAPER = 0
+    DENSE = 1
+    SPARSE = 2
+
+class Scanner:
+    LEAST_ROOM: ClassVar[int]
+    def __init__(self, instruction_set: str, counting: Counting) -> None: ...
+    def start(
+        self, screen: str, threshold: float, a: Operand, b: Operand, spans: NDArray[np.int32]
+    ) -> Counting: ...
+    def next(self, pairs: NDArray[np.int32], counts: NDArray[np.int32]) -> tuple[int, bool]: ...
 
 class VcfRecords:
     labels: bytes
@@ -17,17 +32,6 @@ class VcfRecords:
     lines: int
 
 def instruction_sets() -> list[str]: ...
-def scan(
-    instruction_set: str,
-    screen: str,
-    a: Operand,
-    b: Operand,
-    spans: NDArray[np.int32],
-    threshold: float,
-    cursor: int,
-    pairs: NDArray[np.int32],
-    counts: NDArray[np.int32],
-) -> tuple[int, int]: ...
 def select_bits(
     rows: NDArray[np.uint8], mask: NDArray[np.uint8], out: NDArray[np.uint8]
 ) -> None: ...

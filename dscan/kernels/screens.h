@@ -178,4 +178,13 @@ DSCAN_INLINE void for_each_screen(Visit&& visit) {
   visit("r2_ml", Tag<screens::r2_ml>{});
 }
 
+// Calls visit(Tag<Screen>) for the screen at that place in for_each_screen.
+template <class Visit>
+DSCAN_INLINE void with_screen(int wanted, Visit&& visit) {
+  int place = 0;
+  for_each_screen([&](const char*, auto tag) {
+    if (place++ == wanted) visit(tag);
+  });
+}
+
 }  // namespace dscan

@@ -8,6 +8,8 @@ from dscan.kernels.contract import SCREEN_SHAPES, Block, Kernel, Pairing, Screen
 
 VARIANTS, SIZES = 1024, (1963, 2938)
 SECONDS = 0.1
+# An r2 that unlinked variants do not reach, and yet that the bounds allow at these frequencies.
+_BELOW_BOUNDS = 0.02
 
 
 def random_block(
@@ -32,7 +34,7 @@ def measure(kernel: Kernel, screen: str, missing: float = 0.005) -> float:
     groups, levels = SCREEN_SHAPES[screen]
     sizes = SIZES if groups == 2 else (sum(SIZES),)
     a, b = (kernel.prepare(random_block(rng, variants, sizes, levels, missing)) for _ in "ab")
-    strict, tiles = Screen(screen, 80.0 if groups == 2 else 0.5), 1
+    strict, tiles = Screen(screen, 80.0 if groups == 2 else _BELOW_BOUNDS), 1
     while True:
         started = time.perf_counter()
         for _ in kernel.scan([Pairing(a, b, None)] * tiles, strict):

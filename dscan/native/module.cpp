@@ -6,8 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "dscan/formats/vcf_records.h"
-#include "dscan/kernels/cpu/dispatch.h"
-#include "dscan/kernels/cpu/operand.h"
+#include "dscan/kernels/cpu/scanner.h"
 #include "dscan/native/select_bits.h"
 
 namespace nb = nanobind;
@@ -35,31 +34,25 @@ void make_operand(dscan::Operand* self, const std::vector<Array<const uint8_t, 3
   new (self) dscan::Operand(groups, bits[0].shape(1), bits[0].shape(0) - 1);
 }
 
-std::pair<size_t, int64_t> scan(const std::string& instruction_set, const std::string& screen,
-                                const dscan::Operand& a, const dscan::Operand& b,
-                                Array<const int32_t, 2> spans, double threshold, int64_t cursor,
-                                Array<int32_t, 2> pairs, Array<int32_t, 4> counts) {
-  const dscan::OperandView& view = a.view();
-  const size_t capacity = counts.shape(0), levels = view.planes + 1;
-  require(spans.shape(0) == size_t(view.variants) && spans.shape(1) == 4,
+dscan::Counting start(dscan::Scanner& scanner, const std::string& screen, double threshold,
+                      const dscan::Operand& a, const dscan::Operand& b,
+                      Array<const int32_t, 2> spans) {
+  require(spans.shape(0) == size_t(a.view().variants) && spans.shape(1) == 4,
           "the mask needs one span for each variant of a");
-  require(pairs.shape(0) == 2 && pairs.shape(1) == capacity &&
-              counts.shape(1) == size_t(view.groups) && counts.shape(2) == levels &&
-              counts.shape(3) == levels,
-          "the output arrays do not fit the blocks");
-  dscan::ScanRequest request{};
-  request.a = view;
-  request.b = b.view();
-  request.spans = reinterpret_cast<const dscan::Span*>(spans.data());
-  request.threshold = threshold;
-  request.cursor = cursor;
-  request.capacity = capacity;
-  request.out_a = pairs.data();
-  request.out_b = pairs.data() + capacity;
-  request.out_counts = counts.data();
   nb::gil_scoped_release released;
-  const size_t found = dscan::scan(instruction_set, screen, request);
-  return {found, request.cursor};
+  return scanner.start(screen, threshold, a, b, reinterpret_cast<const dscan::Span*>(spans.data()));
+}
+
+std::pair<size_t, bool> next(dscan::Scanner& scanner, Array<int32_t, 2> pairs,
+                             Array<int32_t, 4> counts) {
+  const size_t capacity = counts.shape(0);
+  require(pairs.shape(0) == 2 && pairs.shape(1) == capacity &&
+              counts.size() == capacity * scanner.cells(),
+          "the output arrays do not fit the blocks");
+  dscan::Candidates out{0, capacity, pairs.data(), pairs.data() + capacity, counts.data()};
+  nb::gil_scoped_release released;
+  const bool done = scanner.next(out);
+  return {out.found, done};
 }
 
 void select_bits(Array<const uint8_t, 2> rows, Array<const uint8_t, 1> mask,
@@ -92,8 +85,15 @@ NB_MODULE(_native, m) {
       .def("__init__", make_operand, "bits"_a, "sizes"_a)
       .def_prop_ro("nbytes", &dscan::Operand::bytes);
   m.def("instruction_sets", dscan::instruction_sets);
-  m.def("scan", scan, "instruction_set"_a, "screen"_a, "a"_a, "b"_a, "spans"_a, "threshold"_a,
-        "cursor"_a, "pairs"_a.noconvert(), "counts"_a.noconvert());
+  nb::enum_<dscan::Counting>(m, "Counting")
+      .value("CHEAPER", dscan::Counting::kCheaper)
+      .value("DENSE", dscan::Counting::kDense)
+      .value("SPARSE", dscan::Counting::kSparse);
+  nb::class_<dscan::Scanner>(m, "Scanner")
+      .def(nb::init<const std::string&, dscan::Counting>(), "instruction_set"_a, "counting"_a)
+      .def_ro_static("LEAST_ROOM", &dscan::Scanner::kLeastRoom)
+      .def("start", start, "screen"_a, "threshold"_a, "a"_a, "b"_a, "spans"_a.noconvert())
+      .def("next", next, "pairs"_a.noconvert(), "counts"_a.noconvert());
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());
 
   using Records = dscan::VcfRecords;

@@ -1,5 +1,6 @@
 import os
 import platform
+from functools import cache
 
 import pytest
 
@@ -7,41 +8,64 @@ from dscan.gpus import ENGINES
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda import CudaKernel
 from dscan.native import native
-from tests.kernels.served import ServedKernel, build
+from tests.kernels.served import FLAGS, SIMDE, SIMDE_FLAGS, ServedKernel, build
 
 NATIVE = native.instruction_sets()
-KERNELS = [*NATIVE, *(["neon under qemu"] * ("neon" not in NATIVE)), "sanitized"]
+BUILDS = [*NATIVE, "sanitized"]
+BUILDS += ["neon under qemu"] * ("neon" not in NATIVE)
+BUILDS += ["avx512 under simde"] * ("avx512" not in NATIVE and platform.machine() == "x86_64")
+WAYS = {"dense": native.Counting.DENSE, "sparse": native.Counting.SPARSE}
+KERNELS = [
+    pytest.param(f"{name} {way}", marks=[pytest.mark.rebuilt] * (name not in NATIVE))
+    for name in BUILDS
+    for way in WAYS
+]
 # Between them, these two take both ways of copying to shared memory.
 EMULATED = {"emulated tensor": 90, "emulated popc": 75}
 KERNELS += [*EMULATED, *(pytest.param(f"real {name}", marks=pytest.mark.gpu) for name in ENGINES)]
 
 
+@pytest.fixture(scope="session")
+def cpu_kernel(program, tmp_path_factory):
+    """Gives the kernel of one of BUILDS that counts in one of WAYS."""
+    started = []
+
+    @cache
+    def server(name):
+        folder = tmp_path_factory.mktemp("kernel")
+        if name == "neon under qemu":
+            emulator, compiler = program("qemu-aarch64"), program("aarch64-linux-gnu-g++")
+            return [emulator, build(compiler, ["-O2", "-static"], "neon", [], folder)], "neon"
+        if name == "avx512 under simde":
+            if not SIMDE.exists():
+                pytest.skip("SIMDe is not installed")
+            own = [*SIMDE_FLAGS, *FLAGS.get(NATIVE[0], [])]
+            return [build(program("g++"), ["-Og"], "avx512", own, folder)], "avx512"
+        flags = ["-Og", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+        own = FLAGS.get(NATIVE[0], [])
+        return [build(program("g++"), flags, NATIVE[0], own, folder)], NATIVE[0]
+
+    def make(name, way):
+        if name in NATIVE:
+            return CpuKernel(name, WAYS[way])
+        started.append(ServedKernel(*server(name), WAYS[way]))
+        return started[-1]
+
+    yield make
+    for served in started:
+        served.close()
+
+
 @pytest.fixture(scope="session", params=KERNELS)
-def kernel(request, program, tmp_path_factory):
+def kernel(request, cpu_kernel):
     """Every kernel that this machine can run. All pass the one suite."""
-    if request.param in NATIVE:
-        yield CpuKernel(request.param)
-        return
-    engine = request.param.split()[-1]
+    name, engine = request.param.rsplit(maxsplit=1)
+    if name in BUILDS:
+        return cpu_kernel(name, engine)
     if request.param in EMULATED:
         settings = {"sm": EMULATED[request.param], "sanitize": "DSCAN_TEST_SANITIZE" in os.environ}
-        yield CudaKernel(request.getfixturevalue("emulator").device(**settings)[0], engine)
-        return
-    if engine in ENGINES:
-        device = request.getfixturevalue("real_gpu")
-        if device.card.capability < ENGINES[engine]:
-            pytest.skip(f"{device.card.name} has no 1-bit tensor cores")
-        yield CudaKernel(device, engine)
-        return
-    folder = tmp_path_factory.mktemp("kernel")
-    if request.param == "sanitized":
-        wide = ["avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"]
-        flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-        served = ServedKernel([build(program("g++"), flags, wide, folder)], NATIVE[0])
-    else:
-        emulator, compiler = program("qemu-aarch64"), program("aarch64-linux-gnu-g++")
-        served = ServedKernel(
-            [emulator, build(compiler, ["-O3", "-static"], ["neon"], folder)], "neon"
-        )
-    yield served
-    served.close()
+        return CudaKernel(request.getfixturevalue("emulator").device(**settings)[0], engine)
+    device = request.getfixturevalue("real_gpu")
+    if device.card.capability < ENGINES[engine]:
+        pytest.skip(f"{device.card.name} has no 1-bit tensor cores")
+    return CudaKernel(device, engine)

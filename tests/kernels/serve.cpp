@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dscan/kernels/cpu/dispatch.h"
-#include "dscan/kernels/cpu/operand.h"
+#include "dscan/kernels/cpu/scanner.h"
 
 namespace {
 
@@ -36,22 +35,24 @@ dscan::Operand receive_block() {
 
 }  // namespace
 
-int main() {
+int main(int, char** arguments) {
+  dscan::Scanner scanner(arguments[1], static_cast<dscan::Counting>(std::stoi(arguments[2])));
+  constexpr size_t kRoom = dscan::Scanner::kLeastRoom;
+  std::vector<int32_t> first(kRoom), second(kRoom), counts(kRoom * dscan::kMaxCells);
   for (;;) {
-    const std::string instruction_set = receive_text(), screen = receive_text();
+    const std::string screen = receive_text();
+    const bool is_diagonal = receive<char>()[0];
     const dscan::Operand a = receive_block(), b = receive_block();
     const auto spans = receive<dscan::Span>();
-    const size_t cells = a.view().groups * (a.view().planes + 1) * (a.view().planes + 1);
-    std::vector<int32_t> first(dscan::kPatchPairs), second(first), counts(first.size() * cells);
-    dscan::ScanRequest request{a.view(),     b.view(),     spans.data(),  receive<double>()[0], 0,
-                               first.size(), first.data(), second.data(), counts.data(),        {}};
-    while (request.cursor >= 0) {
-      const int64_t found = dscan::scan(instruction_set, screen, request);
-      const int64_t header[] = {found, request.cursor};
+    scanner.start(screen, receive<double>()[0], a, is_diagonal ? a : b, spans.data());
+    for (bool done = false; !done;) {
+      dscan::Candidates out{0, kRoom, first.data(), second.data(), counts.data()};
+      done = scanner.next(out);
+      const size_t header[] = {out.found, done};
       std::fwrite(header, sizeof header, 1, stdout);
-      std::fwrite(first.data(), 4, found, stdout);
-      std::fwrite(second.data(), 4, found, stdout);
-      std::fwrite(counts.data(), 4, found * cells, stdout);
+      std::fwrite(first.data(), 4, out.found, stdout);
+      std::fwrite(second.data(), 4, out.found, stdout);
+      std::fwrite(counts.data(), 4, out.found * scanner.cells(), stdout);
     }
     std::fflush(stdout);
   }

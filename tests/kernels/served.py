@@ -10,28 +10,35 @@ import numpy as np
 from dscan.kernels import Candidates
 
 ROOT = Path(__file__).parents[2]
-_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512vpopcntdq"]}
+_SOURCES = ROOT / "dscan/kernels/cpu"
+_ROUTINES = {"avx512": "kAvx512", "avx2": "kAvx2", "neon": "kNeon", "portable": "kPortable"}
+
+FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512vpopcntdq"]}
+SIMDE = Path("/usr/include/simde/x86/avx512.h")
+# SIMDe stands in for the intrinsics, so that any x86 processor runs the AVX-512 source.
+SIMDE_FLAGS = ["-DSIMDE_ENABLE_NATIVE_ALIASES", "-include", SIMDE]
 
 
-def build(compiler, flags, instruction_sets, folder):
-    names = ["dispatch", "operand", "portable", *instruction_sets]
-    sources = [ROOT / f"dscan/kernels/cpu/{name}.cpp" for name in names]
-
-    def compile_one(source):
-        target = folder / f"{source.stem}.o"
-        command = [compiler, "-std=c++17", f"-I{ROOT}", *flags, *_FLAGS.get(source.stem, [])]
-        subprocess.run([*command, "-c", source, "-o", target], check=True)
-        return target
-
+def build(compiler, flags, instruction_set, own_flags, folder):
+    """With the one instruction set, which stands in for the others, and is taken to run."""
+    sources = [_SOURCES / f"{instruction_set}.cpp", Path(__file__).with_name("serve.cpp")]
+    sources += [path for path in _SOURCES.glob("*.cpp") if path.stem not in _ROUTINES]
+    common = [compiler, "-std=c++17", f"-I{ROOT}", "-Wno-psabi", *flags]
+    common += [f"-D{name}=kOnly" for name in _ROUTINES.values()]
+    common += ["-D__builtin_cpu_supports(feature)=1"]
+    rest = folder / "rest.cpp"
+    rest.write_text("".join(f'#include "{source}"\n' for source in sources[1:]))
+    jobs = [[*common, *own_flags, "-c", sources[0], "-o", folder / "own.o"]]
+    jobs += [[*common, "-c", rest, "-o", folder / "rest.o"]]
     with ThreadPoolExecutor(2) as pool:
-        objects = list(pool.map(compile_one, [*sources, Path(__file__).with_name("serve.cpp")]))
-    subprocess.run([compiler, *flags, *objects, "-o", folder / "serve"], check=True)
+        list(pool.map(subprocess.check_call, jobs))
+    subprocess.check_call([*common, folder / "own.o", folder / "rest.o", "-o", folder / "serve"])
     return folder / "serve"
 
 
 class ServedKernel:
-    def __init__(self, command, instruction_set):
-        self.device = instruction_set
+    def __init__(self, command, instruction_set, counting):
+        self.device, command = instruction_set, [*command, instruction_set, str(counting.value)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def close(self):
@@ -52,7 +59,7 @@ class ServedKernel:
                 yield tile, batch
 
     def _scan(self, a, b, mask, screen):
-        fields = [self.device.encode(), screen.name.encode()]
+        fields = [screen.name.encode(), bytes([a is b])]
         for block in (a, b):
             levels, variants, _ = block.groups[0].shape
             fields.append(np.int32([variants, levels, *block.sizes]).tobytes())
@@ -60,9 +67,9 @@ class ServedKernel:
         for field in [*fields, mask.tobytes(), struct.pack("d", screen.threshold)]:
             self.process.stdin.write(struct.pack("q", len(field)) + field)
         self.process.stdin.flush()
-        cursor, shape = 0, (len(a.groups), levels, levels)
-        while cursor >= 0:
-            found, cursor = struct.unpack("qq", self.process.stdout.read(16))
+        done, shape = False, (len(a.groups), levels, levels)
+        while not done:
+            found, done = struct.unpack("qq", self.process.stdout.read(16))
             words = np.frombuffer(
                 self.process.stdout.read(4 * found * (2 + np.prod(shape))), np.int32
             )

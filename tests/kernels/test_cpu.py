@@ -43,10 +43,12 @@ def test_blocks_that_do_not_match_are_refused():
 def test_python_runs_while_a_kernel_does():
     kernel = CpuKernel("portable")
     a = operand(kernel, 1024, 32_768)
-    pairs, counts = np.full((2, 8192), -1, np.int32), np.empty((8192, 1, 2, 2), np.int32)
+    room = 2 * native.Scanner.LEAST_ROOM + 1024
+    pairs, counts = np.full((2, room), -1, np.int32), np.empty((room, 1, 2, 2), np.int32)
     mask = np.tile(np.int32([0, 0, 0, 1024]), (1024, 1))
-    arguments = ("portable", "r2_haplotype", a.packed, a.packed, mask, 0.9, 0, pairs, counts)
-    thread = threading.Thread(target=native.scan, args=arguments)
+    scanner = native.Scanner("portable", native.Counting.DENSE)
+    scanner.start("r2_haplotype", 0.9, a.packed, a.packed, mask)
+    thread = threading.Thread(target=scanner.next, args=(pairs, counts))
     thread.start()
     # Each variant matches itself. Only without the GIL can a part of those be seen.
     seen = set()

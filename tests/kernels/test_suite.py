@@ -11,7 +11,25 @@ from dscan.kernels.contract import SCREEN_SHAPES as SCREENS
 from tests import reference
 
 # Around bytes, words, the 31 words that fill a byte counter, and the words of one slab.
-EDGES = [1, 7, 8, 31, 32, 33, 63, 64, 65, 256, 257, 511, 512, 513, 992, 993, 3072, 3073, 6144, 6145]
+EDGES = [
+    1,
+    7,
+    8,
+    31,
+    32,
+    33,
+    63,
+    64,
+    65,
+    256,
+    257,
+    511,
+    512,
+    513,
+    992,
+    993,
+]
+EDGES += [2048, 2049, 3072, 3073, 6144, 6145]
 
 every_screen = pytest.mark.parametrize("screen", SCREENS)
 
@@ -27,18 +45,18 @@ def split(calls, sizes):
     return np.split(calls, np.cumsum(sizes)[:-1], axis=-1)
 
 
+def block(screen, calls, sizes):
+    codes = [*range(1, SCREENS[screen][1]), -1]
+    groups = tuple(
+        np.stack([np.packbits(part == code, axis=1, bitorder="little") for code in codes])
+        for part in split(calls, sizes)
+    )
+    return Block(groups, tuple(sizes))
+
+
 def scan(kernel, screen, a, b, sizes, threshold=0.0, mask=None):
     """The candidates' counts by pair."""
-    codes = [*range(1, SCREENS[screen][1]), -1]
-
-    def operand(calls):
-        groups = tuple(
-            np.stack([np.packbits(part == code, axis=1, bitorder="little") for code in codes])
-            for part in split(calls, sizes)
-        )
-        return kernel.prepare(Block(groups, tuple(sizes)))
-
-    tile = Pairing(operand(a), operand(b), mask)
+    tile = Pairing(*(kernel.prepare(block(screen, calls, sizes)) for calls in (a, b)), mask)
     found = [
         ((i, j), counts)
         for _, batch in kernel.scan([tile], Screen(screen, threshold))
@@ -50,13 +68,20 @@ def scan(kernel, screen, a, b, sizes, threshold=0.0, mask=None):
     return dict(found)
 
 
+_KNOWN = {}
+
+
 def naive(screen, a, b, sizes):
-    groups = list(zip(split(a, sizes), split(b, sizes), strict=True))
-    return {
-        (i, j): [reference.joint_counts(x[i], y[j], SCREENS[screen][1]).tolist() for x, y in groups]
-        for i in range(len(a))
-        for j in range(len(b))
-    }
+    """It is remembered, since every kernel asks the same."""
+    levels, groups = SCREENS[screen][1], list(zip(split(a, sizes), split(b, sizes), strict=True))
+    key = levels, tuple(sizes), hash(a.tobytes()), hash(b.tobytes())
+    if key not in _KNOWN:
+        _KNOWN[key] = {
+            (i, j): [reference.joint_counts(x[i], y[j], levels).tolist() for x, y in groups]
+            for i in range(len(a))
+            for j in range(len(b))
+        }
+    return _KNOWN[key]
 
 
 def statistic(screen, counts):

@@ -1,7 +1,7 @@
-// AVX2, which counts bits by looking nibbles up in a table. counting.h gives the contract.
+// AVX2, which counts bits by looking nibbles up in a table. routines.h has the rest.
 #include <immintrin.h>
 
-#include "dscan/kernels/cpu/scan_loop.h"
+#include "dscan/kernels/cpu/routines.h"
 
 namespace dscan {
 namespace {
@@ -10,6 +10,7 @@ struct Avx2 {
   // A byte of a sum gains at most 8 from a word.
   static constexpr int kLanes = 8, kSums = 8, kSteps = 31;
   typedef int32_t Int __attribute__((vector_size(32)));
+  typedef uint32_t Bits __attribute__((vector_size(32)));
   typedef float Float __attribute__((vector_size(32)));
   typedef uint8_t Sum __attribute__((vector_size(32)));
 
@@ -37,6 +38,7 @@ struct Avx2 {
     const __m256i pairs = _mm256_maddubs_epi16(__m256i(sum), _mm256_set1_epi8(1));
     return Int(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
   }
+  using Adders = TwoOperandAdders<Bits>;
   static DSCAN_INLINE unsigned not_negative(Float x) {
     return _mm256_movemask_ps(_mm256_cmp_ps(x, _mm256_setzero_ps(), _CMP_NLT_UQ));
   }
@@ -44,6 +46,6 @@ struct Avx2 {
 
 }  // namespace
 
-size_t scan_avx2(int screen, ScanRequest& request) { return scan_with<Avx2>(screen, request); }
+const Routines kAvx2 = routines<Avx2>(3.8f, 3.0f);
 
 }  // namespace dscan

@@ -1,7 +1,7 @@
-// AVX-512 with VPOPCNTDQ. counting.h gives the contract.
+// AVX-512 with VPOPCNTDQ. routines.h has the rest.
 #include <immintrin.h>
 
-#include "dscan/kernels/cpu/scan_loop.h"
+#include "dscan/kernels/cpu/routines.h"
 
 namespace dscan {
 namespace {
@@ -9,6 +9,7 @@ namespace {
 struct Avx512 {
   static constexpr int kLanes = 16, kSums = 16, kSteps = 1 << 20;
   typedef int32_t Int __attribute__((vector_size(64)));
+  typedef uint32_t Bits __attribute__((vector_size(64)));
   typedef float Float __attribute__((vector_size(64)));
   using Sum = Int;
 
@@ -18,6 +19,13 @@ struct Avx512 {
     return sum + Int(_mm512_popcnt_epi32(__m512i(a & b)));
   }
   static DSCAN_INLINE Int widen(Sum sum) { return sum; }
+  static DSCAN_INLINE Bits full_adder(Bits& sum, Bits a, Bits b) {
+    constexpr int kMajority = 0xe8, kParity = 0x96;
+    const __m512i x = __m512i(sum), y = __m512i(a), z = __m512i(b);
+    sum = Bits(_mm512_ternarylogic_epi32(x, y, z, kParity));
+    return Bits(_mm512_ternarylogic_epi32(x, y, z, kMajority));
+  }
+  using Adders = PlainAdders<Bits, full_adder>;
   static DSCAN_INLINE unsigned not_negative(Float x) {
     return _mm512_cmp_ps_mask(x, _mm512_setzero_ps(), _CMP_NLT_UQ);
   }
@@ -25,6 +33,6 @@ struct Avx512 {
 
 }  // namespace
 
-size_t scan_avx512(int screen, ScanRequest& request) { return scan_with<Avx512>(screen, request); }
+const Routines kAvx512 = routines<Avx512>(1.5f, 2.0f);
 
 }  // namespace dscan

@@ -1,4 +1,4 @@
-// What the scan loops read and write. Plain data only: files built for different instruction
+// What the vector code reads and writes. Plain data only: files built for different instruction
 // sets include this, and must not share any inline code that the linker could mix up.
 #pragma once
 
@@ -9,13 +9,13 @@ namespace dscan {
 
 // A strip is 16 variants, interleaved so that one cache line holds the same word of each.
 constexpr int kStrip = 16;
-// A patch is the 64 x 64 pairs whose counts are held at once.
-constexpr int kPatchStrips = 4;
-constexpr int kPatch = kPatchStrips * kStrip;
-constexpr int kPatchPairs = kPatch * kPatch;
-constexpr int kMaxGroups = 2;
+constexpr int kMaxGroups = 2, kMaxPlanes = 2, kMaxCells = kMaxGroups * 9;
 
-// A run of words, all of one sample group, short enough for a strip of it to stay in L1.
+struct alignas(64) Line {
+  uint32_t words[kStrip];
+};
+
+// A run of words, all of one sample group.
 struct Slab {
   int group, begin, end;
 };
@@ -29,7 +29,7 @@ struct Gap {
 struct OperandView {
   int variants, groups, planes, words, slab_count;
   int group_size[kMaxGroups];
-  const Slab* slabs;
+  const Slab* slabs;        // each short enough for a strip of it to stay in L1
   const uint32_t* values;   // [strip][word][plane][kStrip]
   const int32_t* totals;    // [strip][group][planes, then missing][kStrip]
   const uint32_t* missing;  // [strip][word][kStrip]; null when no call is missing
@@ -44,25 +44,80 @@ struct Span {
   int32_t start, skip_start, skip_stop, stop;
 };
 
-struct ScanRequest {
+struct Candidates {
+  size_t found, capacity;
+  int32_t *a, *b;
+  int32_t* counts;  // [candidate][group][level of a][level of b]
+};
+
+// ---- Dense counting
+
+// A patch is the 64 x 64 pairs whose counts are held at once.
+constexpr int kPatchStrips = 4;
+constexpr int kPatch = kPatchStrips * kStrip;
+constexpr int kPatchPairs = kPatch * kPatch;
+
+struct DenseScan {
   OperandView a, b;
   const Span* spans;  // one for each variant of a
   double threshold;
-  int64_t cursor;   // the patch to start at; set to the one to go on from, or -1 at the end
-  size_t capacity;  // of the three arrays below, in candidates; at least kPatchPairs
-  int32_t *out_a, *out_b;
-  int32_t* out_counts;  // [candidate][group][level of a][level of b]
-  int32_t* scratch;     // kScratchWords, aligned to a cache line
+  int64_t patch;     // the next
+  int32_t* scratch;  // kMaxCells for each pair of a patch, aligned to a cache line
 };
 
-// Room for all nine cells of every group and pair of a patch.
-constexpr size_t kScratchWords = size_t{kPatchPairs} * kMaxGroups * 9;
+// ---- Sparse counting
 
-// Each returns the number of candidates written. `screen` is a place in for_each_screen.
-using ScanFunction = size_t (*)(int screen, ScanRequest&);
-size_t scan_avx512(int screen, ScanRequest&);
-size_t scan_avx2(int screen, ScanRequest&);
-size_t scan_neon(int screen, ScanRequest&);
-size_t scan_portable(int screen, ScanRequest&);
+// A panel is 512 variants, so that a line holds one bit of each: that of variant v is bit v / 16
+// of word v % 16.
+constexpr int kPanel = 512, kPanelStrips = kPanel / kStrip;
+// Lists are padded to a multiple of this, and counters have the bits to count so many.
+constexpr int kListStep = 16, kLeastBits = 4;
+// A list names lines by their distance in these units, which an x86 address can scale by.
+constexpr int kListUnit = 8;
+
+// A number for each variant of a panel, as a line for each bit, lowest first.
+struct Counter {
+  const Line* lines;
+  int bits;
+};
+
+// What one variant, the walker, has in common with each variant of a panel.
+struct Walked {
+  double threshold;
+  int group_size[kMaxGroups];
+  int totals[kMaxGroups][kMaxPlanes + 1];  // the walker's planes, then missing
+  const int32_t* panel_totals;             // as in OperandView
+  uint32_t strips;                         // a bit for each that is wanted
+  bool any_missing;
+  // The walker's level that was left out. If it is not 0, its products are those of level 0.
+  int left_out[kMaxGroups];
+  Counter products[kMaxGroups][kMaxPlanes][kMaxPlanes];  // [level of walker][level in panel]
+  Counter walker_missing[kMaxGroups][kMaxPlanes + 1];    // [level in panel, then missing]
+  Counter panel_missing[kMaxGroups][kMaxPlanes];         // [level of walker]
+};
+
+// A pair that passed the screen.
+struct Passed {
+  int32_t place;  // in the panel
+  int32_t counts[kMaxCells];
+};
+
+// ---- An instruction set's code. `screen` is a place in for_each_screen.
+
+struct Routines {
+  // Rough cycles for a line of dense products, and for a line of a list. They choose between the
+  // two ways of counting, and never change a result.
+  float product_cycles, list_cycles;
+  // Returns false if it stopped because another patch might not fit in `out`.
+  bool (*scan_dense)(int screen, DenseScan&, Candidates& out);
+  // lines.h describes these three.
+  void (*transpose_words)(const Line* from, size_t from_step, Line* to, size_t to_step);
+  void (*transpose_bits)(const Line* from, size_t from_step, Line* to, size_t to_step);
+  void (*add_lines)(const Line* lines, const uint16_t* list, int length, Line* counter, int bits);
+  // Returns how many passed.
+  int (*screen_walked)(int screen, const Walked&, Passed* out);
+};
+
+extern const Routines kAvx512, kAvx2, kNeon, kPortable;
 
 }  // namespace dscan

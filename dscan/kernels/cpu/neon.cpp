@@ -1,7 +1,7 @@
-// NEON on 64-bit Arm. counting.h gives the contract.
+// NEON on 64-bit Arm. routines.h has the rest.
 #include <arm_neon.h>
 
-#include "dscan/kernels/cpu/scan_loop.h"
+#include "dscan/kernels/cpu/routines.h"
 
 namespace dscan {
 namespace {
@@ -10,6 +10,7 @@ struct Neon {
   // A byte of a sum gains at most 8 from a word.
   static constexpr int kLanes = 4, kSums = 16, kSteps = 31;
   typedef int32_t Int __attribute__((vector_size(16)));
+  typedef uint32_t Bits __attribute__((vector_size(16)));
   typedef float Float __attribute__((vector_size(16)));
   using Sum = uint8x16_t;
 
@@ -19,6 +20,13 @@ struct Neon {
     return vaddq_u8(sum, vcntq_u8(vreinterpretq_u8_u32(vandq_u32(a, b))));
   }
   static DSCAN_INLINE Int widen(Sum sum) { return Int(vpaddlq_u16(vpaddlq_u8(sum))); }
+  static DSCAN_INLINE Bits full_adder(Bits& sum, Bits a, Bits b) {
+    const Bits differ = a ^ b,
+               carry = Bits(vbslq_u32(uint32x4_t(differ), uint32x4_t(sum), uint32x4_t(a)));
+    sum ^= differ;
+    return carry;
+  }
+  using Adders = PlainAdders<Bits, full_adder>;
   static DSCAN_INLINE unsigned not_negative(Float x) {
     const uint32x4_t lane_bits = {1, 2, 4, 8};
     return vaddvq_u32(vbicq_u32(lane_bits, vcltzq_f32(float32x4_t(x))));
@@ -27,6 +35,6 @@ struct Neon {
 
 }  // namespace
 
-size_t scan_neon(int screen, ScanRequest& request) { return scan_with<Neon>(screen, request); }
+const Routines kNeon = routines<Neon>(5, 6);
 
 }  // namespace dscan

@@ -1,6 +1,7 @@
 #include "dscan/kernels/cpu/operand.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <stdexcept>
 
@@ -11,6 +12,8 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 // Cache lines in a slab of one strip: 12 KiB, so that one of each side fits a 32 KiB L1.
 constexpr int kSlabLines = 192;
+
+std::atomic<uint64_t> operands_made;
 
 int words_in(const GroupBits& group) { return static_cast<int>((group.row_bytes + 3) / 4); }
 
@@ -49,7 +52,8 @@ bool any_set(const uint8_t* bytes, size_t count) {
 
 }  // namespace
 
-Operand::Operand(const std::vector<GroupBits>& groups, int variants, int planes) {
+Operand::Operand(const std::vector<GroupBits>& groups, int variants, int planes)
+    : serial_(++operands_made) {
   if (groups.empty() || groups.size() > kMaxGroups || planes < 1 || planes > 2) {
     throw std::invalid_argument("a block has 1 or 2 sample groups of 2 or 3 levels");
   }
@@ -64,19 +68,17 @@ Operand::Operand(const std::vector<GroupBits>& groups, int variants, int planes)
     const size_t plane_bytes = variants * groups[g].row_bytes;
     any_missing = any_missing || any_set(groups[g].bits + planes * plane_bytes, plane_bytes);
     view_.group_size[g] = groups[g].samples;
-    cut_slabs(g, view_.words, view_.words + words_in(groups[g]));
-    view_.words += words_in(groups[g]);
+    first_word_[g + 1] = view_.words += words_in(groups[g]);
   }
+  slabs_ = cut_slabs(kSlabLines / planes);
 
   const size_t plane_words = view_.padded_variants * view_.words;
   const size_t total_count = view_.padded_variants * view_.groups * (planes + 1);
-  values_ = allocate<uint32_t>(plane_words * planes);
-  if (any_missing) missing_ = allocate<uint32_t>(plane_words);
-  totals_ = allocate<int32_t>(total_count);
+  values_.reserve(plane_words * planes);
+  if (any_missing) missing_.reserve(plane_words);
+  totals_.reserve(total_count);
   std::fill_n(totals_.get(), total_count, 0);
-  for (int g = 0, first_word = 0; g < view_.groups; first_word += words_in(groups[g++])) {
-    pack(groups[g], g, first_word);
-  }
+  for (int g = 0; g < view_.groups; ++g) pack(groups[g], g);
   if (any_missing) list_gaps();
 
   view_.slab_count = static_cast<int>(slabs_.size());
@@ -86,26 +88,31 @@ Operand::Operand(const std::vector<GroupBits>& groups, int variants, int planes)
   view_.missing = missing_.get();
   view_.gaps = gaps_.data();
   view_.first_gap = first_gap_.data();
-  bytes_ = 4 * (plane_words * (planes + any_missing) + total_count) + gaps_.size() * sizeof(Gap) +
-           first_gap_.size() * sizeof(size_t);
+  ranking_ = Ranking(view_);
+  bytes_ = ranking_.bytes() + 4 * (plane_words * (planes + any_missing) + total_count) +
+           gaps_.size() * sizeof(Gap) + first_gap_.size() * sizeof(size_t);
 }
 
-void Operand::cut_slabs(int group, int begin, int end) {
-  const int longest = kSlabLines / view_.planes;
-  const int64_t words = end - begin, count = (words + longest - 1) / longest;
-  for (int64_t i = 0; i < count; ++i) {
-    slabs_.push_back({group, begin + static_cast<int>(words * i / count),
-                      begin + static_cast<int>(words * (i + 1) / count)});
+std::vector<Slab> Operand::cut_slabs(int longest) const {
+  std::vector<Slab> slabs;
+  for (int g = 0; g < view_.groups; ++g) {
+    const int begin = first_word_[g];
+    const int64_t words = first_word_[g + 1] - begin, count = (words + longest - 1) / longest;
+    for (int64_t i = 0; i < count; ++i) {
+      slabs.push_back({g, begin + static_cast<int>(words * i / count),
+                       begin + static_cast<int>(words * (i + 1) / count)});
+    }
   }
+  return slabs;
 }
 
-void Operand::pack(const GroupBits& source, int group, int first_word) {
+void Operand::pack(const GroupBits& source, int group) {
   const int planes = view_.planes;
   for (size_t strip = 0; strip < view_.padded_variants / kStrip; ++strip) {
     const size_t first = std::min<size_t>(strip * kStrip, view_.variants);
     const int count = static_cast<int>(std::min<size_t>(kStrip, view_.variants - first));
-    const size_t line = strip * view_.words + first_word;
-    for (int p = 0; p < planes + (missing_ != nullptr); ++p) {
+    const size_t line = strip * view_.words + first_word_[group];
+    for (int p = 0; p < planes + (missing_.get() != nullptr); ++p) {
       const uint8_t* rows = source.bits + (size_t(p) * view_.variants + first) * source.row_bytes;
       int32_t* totals = &totals_[((strip * view_.groups + group) * (planes + 1) + p) * kStrip];
       uint32_t* out =

@@ -1,11 +1,11 @@
 // Packs a block's bit planes into the layout that the scan loops read.
 #pragma once
 
-#include <cstdlib>
-#include <memory>
 #include <vector>
 
+#include "dscan/kernels/cpu/buffer.h"
 #include "dscan/kernels/cpu/layout.h"
+#include "dscan/kernels/cpu/ranking.h"
 
 namespace dscan {
 
@@ -17,37 +17,30 @@ struct GroupBits {
   int samples;
 };
 
-struct Free {
-  void operator()(void* memory) const { std::free(memory); }
-};
-template <class T>
-using Aligned = std::unique_ptr<T[], Free>;
-
-// Uninitialised memory that starts on a cache line.
-template <class T>
-Aligned<T> allocate(size_t count) {
-  void* memory = std::aligned_alloc(64, (count * sizeof(T) / 64 + 1) * 64);
-  if (!memory) throw std::bad_alloc();
-  return Aligned<T>(static_cast<T*>(memory));
-}
-
 class Operand {
  public:
   Operand(const std::vector<GroupBits>& groups, int variants, int planes);
 
   const OperandView& view() const { return view_; }
   size_t bytes() const { return bytes_; }
+  const Ranking& ranking() const { return ranking_; }
+  // No two operands of a process have the same, though they may have had the same address.
+  uint64_t serial() const { return serial_; }
+  // Each group's words, in the fewest slabs of about equal length that are at most `longest`.
+  std::vector<Slab> cut_slabs(int longest) const;
 
  private:
-  void cut_slabs(int group, int begin, int end);
-  void pack(const GroupBits& source, int group, int first_word);
+  void pack(const GroupBits& source, int group);
   void list_gaps();
 
   OperandView view_{};
   size_t bytes_ = 0;
+  uint64_t serial_;
+  int first_word_[kMaxGroups + 1] = {};
+  Ranking ranking_;
   std::vector<Slab> slabs_;
-  Aligned<uint32_t> values_, missing_;
-  Aligned<int32_t> totals_;
+  Buffer<uint32_t> values_, missing_;
+  Buffer<int32_t> totals_;
   std::vector<Gap> gaps_;
   std::vector<size_t> first_gap_;
 };

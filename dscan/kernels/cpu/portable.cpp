@@ -1,5 +1,5 @@
-// Any processor: shifts and masks on the compiler's own vectors. counting.h gives the contract.
-#include "dscan/kernels/cpu/scan_loop.h"
+// Any processor: shifts and masks on the compiler's own vectors. routines.h has the rest.
+#include "dscan/kernels/cpu/routines.h"
 
 namespace dscan {
 namespace {
@@ -8,6 +8,7 @@ struct Portable {
   // A byte of a sum gains at most 8 from a word.
   static constexpr int kLanes = 4, kSums = 4, kSteps = 31;
   typedef int32_t Int __attribute__((vector_size(16)));
+  typedef uint32_t Bits __attribute__((vector_size(16)));
   typedef float Float __attribute__((vector_size(16)));
   typedef uint32_t Sum __attribute__((vector_size(16)));
 
@@ -25,6 +26,7 @@ struct Portable {
     sum = (sum & 0x00ff00ff) + ((sum >> 8) & 0x00ff00ff);
     return Int((sum & 0xffff) + (sum >> 16));
   }
+  using Adders = TwoOperandAdders<Bits>;
   static DSCAN_INLINE unsigned not_negative(Float x) {
     const Int bits = ~(x < 0.0f) & Int{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
@@ -33,8 +35,6 @@ struct Portable {
 
 }  // namespace
 
-size_t scan_portable(int screen, ScanRequest& request) {
-  return scan_with<Portable>(screen, request);
-}
+const Routines kPortable = routines<Portable>(16, 7);
 
 }  // namespace dscan

@@ -1,39 +1,37 @@
-// The blocking loop that every instruction set shares: count a patch, screen it, keep candidates.
-//
-// Only the planes of levels above 0 are counted against each other. The cells of level 0 follow
-// from the margins, once each margin has lost the samples that are missing at the other variant.
+// Dense counting: count a patch in the blocks' own order, screen it, keep candidates.
 #pragma once
 
-#include "dscan/kernels/cpu/counting.h"
+#include "dscan/kernels/cpu/lines.h"
+#include "dscan/kernels/cpu/products.h"
+#include "dscan/kernels/cpu/tables.h"
 
 namespace dscan {
 
 template <class Isa, class Screen>
-class ScanLoop {
+class DenseLoop {
  public:
-  explicit ScanLoop(ScanRequest& request)
-      : request_(request),
-        a_(request.a),
-        b_(request.b),
-        screen_(request.threshold, double(a_.group_size[0]) + a_.group_size[1]),
-        counts_(reinterpret_cast<StripCounts*>(request.scratch)) {}
+  DenseLoop(DenseScan& scan, Candidates& out)
+      : scan_(scan),
+        out_(out),
+        a_(scan.a),
+        b_(scan.b),
+        screen_(scan.threshold, double(a_.group_size[0]) + a_.group_size[1]),
+        counts_(reinterpret_cast<StripCounts*>(scan.scratch)) {}
 
-  size_t run() {
+  bool run() {
     const int64_t rows = a_.padded_variants / kPatch, columns = b_.padded_variants / kPatch;
-    for (int64_t& patch = request_.cursor; patch < rows * columns; ++patch) {
-      if (found_ + kPatchPairs > request_.capacity) return found_;
+    for (int64_t& patch = scan_.patch; patch < rows * columns; ++patch) {
+      if (out_.found + kPatchPairs > out_.capacity) return false;
       const int strip_a = patch / columns * kPatchStrips, strip_b = patch % columns * kPatchStrips;
       if (strip_a != reach_of_) find_reach(strip_a);
       scan_patch(strip_a, strip_b);
     }
-    request_.cursor = -1;
-    return found_;
+    return true;
   }
 
  private:
-  using C = Counting<Isa>;
+  using C = Products<Isa>;
   using Int = typename Isa::Int;
-  using Float = typename Isa::Float;
   static constexpr int G = Screen::kGroups, L = Screen::kLevels, P = L - 1;
   static constexpr int kStripPairs = kPatchStrips * kPatchStrips;
 
@@ -43,7 +41,7 @@ class ScanLoop {
     int32_t a_missing[G][P + 1][kStrip][kStrip];  // [level of b, then missing][a][b]
     int32_t b_missing[G][P][kStrip][kStrip];      // [level of a][b][a]
   };
-  static_assert(sizeof(StripCounts) * kStripPairs <= kScratchWords * sizeof(int32_t));
+  static_assert(sizeof(StripCounts) * kStripPairs <= kPatchPairs * kMaxCells * sizeof(int32_t));
 
   // For each strip of a patch's rows, a span that covers the spans of all its variants.
   void find_reach(int first_strip) {
@@ -52,7 +50,7 @@ class ScanLoop {
       Span reach{INT32_MAX, 0, INT32_MAX, 0};
       const int first = (first_strip + i) * kStrip;
       for (int v = first; v < first + kStrip && v < a_.variants; ++v) {
-        const Span& span = request_.spans[v];
+        const Span& span = scan_.spans[v];
         if (span.start >= span.stop) continue;
         if (span.start < reach.start) reach.start = span.start;
         if (span.stop > reach.stop) reach.stop = span.stop;
@@ -121,39 +119,31 @@ class ScanLoop {
     alignas(64) int32_t b_missing[G][P][kStrip][kStrip];  // [level of a][a][b]
   };
 
-  template <bool kMissing>
-  DSCAN_INLINE void make_tables(const StripCounts& counts, const Margins& margins, int row,
-                                int lane, Int (&table)[G][L][L], Int (&n)[G]) const {
-    const bool gaps_a = kMissing && a_.missing, gaps_b = kMissing && b_.missing;
-    DSCAN_UNROLL
-    for (int g = 0; g < G; ++g) {
-      const int32_t* total_a = margins.totals_a + g * L * kStrip + row;
-      const int32_t* total_b = margins.totals_b + g * L * kStrip + lane;
-      auto& t = table[g];
-      n[g] = Int{} + a_.group_size[g];
-      if (kMissing) n[g] -= total_a[P * kStrip] + C::get(total_b + P * kStrip);
-      if (gaps_a && gaps_b) n[g] += C::get(&counts.a_missing[g][P][row][lane]);
-      t[0][0] = n[g];
-      DSCAN_UNROLL
-      for (int q = 0; q < P; ++q) {
-        t[0][q + 1] = C::get(total_b + q * kStrip);
-        if (gaps_a) t[0][q + 1] -= C::get(&counts.a_missing[g][q][row][lane]);
-        t[0][0] -= t[0][q + 1];
-      }
-      DSCAN_UNROLL
-      for (int p = 0; p < P; ++p) {
-        t[p + 1][0] = Int{} + total_a[p * kStrip];
-        if (gaps_b) t[p + 1][0] -= C::get(&margins.b_missing[g][p][row][lane]);
-        DSCAN_UNROLL
-        for (int q = 0; q < P; ++q) {
-          t[p + 1][q + 1] = C::get(&counts.products[g][row][p][q][lane]);
-          t[p + 1][0] -= t[p + 1][q + 1];
-          t[0][q + 1] -= t[p + 1][q + 1];
-        }
-        t[0][0] -= t[p + 1][0];
-      }
+  // One variant of A against some lanes of B, as tables.h takes them.
+  struct Counted {
+    const DenseLoop& loop;
+    const StripCounts& counts;
+    const Margins& margins;
+    int row, lane;
+
+    DSCAN_INLINE int size(int g) const { return loop.a_.group_size[g]; }
+    DSCAN_INLINE int total_a(int g, int p) const {
+      return margins.totals_a[(g * L + p) * kStrip + row];
     }
-  }
+    DSCAN_INLINE Int total_b(int g, int q) const {
+      return C::get(margins.totals_b + (g * L + q) * kStrip + lane);
+    }
+    DSCAN_INLINE Int product(int g, int p, int q) const {
+      return C::get(&counts.products[g][row][p][q][lane]);
+    }
+    DSCAN_INLINE Int a_missing(int g, int q) const {
+      const bool any = loop.a_.missing && (q < P || loop.b_.missing);
+      return any ? C::get(&counts.a_missing[g][q][row][lane]) : Int{};
+    }
+    DSCAN_INLINE Int b_missing(int g, int p) const {
+      return loop.b_.missing ? C::get(&margins.b_missing[g][p][row][lane]) : Int{};
+    }
+  };
 
   template <bool kMissing>
   void screen_strips(size_t strip_a, size_t strip_b, const StripCounts& counts) {
@@ -161,26 +151,16 @@ class ScanLoop {
     margins.totals_a = a_.totals + strip_a * G * L * kStrip;
     margins.totals_b = b_.totals + strip_b * G * L * kStrip;
     for (int i = 0; kMissing && b_.missing && i < G * P; ++i) {
-      C::transpose(reinterpret_cast<const int32_t*>(counts.b_missing[i / P][i % P]),
-                   reinterpret_cast<int32_t*>(margins.b_missing[i / P][i % P]));
+      Lines<Isa>::transpose_words(reinterpret_cast<const Line*>(counts.b_missing[i / P][i % P]), 1,
+                                  reinterpret_cast<Line*>(margins.b_missing[i / P][i % P]), 1);
     }
     const int first_a = strip_a * kStrip, first_b = strip_b * kStrip;
     for (int row = 0; row < kStrip && first_a + row < a_.variants; ++row) {
       for (int lane = 0; lane < kStrip; lane += Isa::kLanes) {
-        Int table[G][L][L], n[G];
-        make_tables<kMissing>(counts, margins, row, lane, table, n);
-        Float cells[G][L][L], sizes[G];
-        DSCAN_UNROLL
-        for (int g = 0; g < G; ++g) {
-          sizes[g] = __builtin_convertvector(n[g], Float);
-          DSCAN_UNROLL
-          for (int c = 0; c < L * L; ++c) {
-            cells[g][c / L][c % L] = __builtin_convertvector(table[g][c / L][c % L], Float);
-          }
-        }
-        const unsigned passed = Isa::not_negative(screen_(cells, sizes));
+        const Counted counted{*this, counts, margins, row, lane};
+        const unsigned passed = Tables<Isa, Screen, kMissing>(counted).passing(screen_);
         if (__builtin_expect(passed != 0, 0)) {
-          keep<kMissing>(counts, margins, first_a, first_b, row, lane, passed);
+          keep<kMissing>(counted, first_a + row, first_b + lane, passed);
         }
       }
     }
@@ -188,40 +168,26 @@ class ScanLoop {
 
   // Makes the tables again, so that the loop above never has to put them in memory.
   template <bool kMissing>
-  __attribute__((noinline)) void keep(const StripCounts& counts, const Margins& margins,
-                                      int first_a, int first_b, int row, int lane,
-                                      unsigned passed) {
-    Int table[G][L][L], n[G];
-    make_tables<kMissing>(counts, margins, row, lane, table, n);
-    const Span& span = request_.spans[first_a + row];
+  __attribute__((noinline)) void keep(Counted counted, int a, int first_b, unsigned passed) {
+    const Tables<Isa, Screen, kMissing> tables(counted);
+    const Span& span = scan_.spans[a];
     for (; passed; passed &= passed - 1) {
-      const int i = __builtin_ctz(passed), b = first_b + lane + i;
+      const int lane = __builtin_ctz(passed), b = first_b + lane;
       if (b < span.start || b >= span.stop || b >= b_.variants) continue;
       if (b >= span.skip_start && b < span.skip_stop) continue;
-      request_.out_a[found_] = first_a + row;
-      request_.out_b[found_] = b;
-      int32_t* out = request_.out_counts + found_++ * G * L * L;
-      for (int c = 0; c < G * L * L; ++c) out[c] = table[c / (L * L)][c / L % L][c % L][i];
+      out_.a[out_.found] = a;
+      out_.b[out_.found] = b;
+      tables.write(lane, out_.counts + out_.found++ * G * L * L);
     }
   }
 
-  ScanRequest& request_;
+  DenseScan& scan_;
+  Candidates& out_;
   const OperandView a_, b_;
   const Screen screen_;
   StripCounts* const counts_;
-  size_t found_ = 0;
   int reach_of_ = -1;
   Span reach_[kPatchStrips] = {};
 };
-
-template <class Isa>
-size_t scan_with(int screen, ScanRequest& request) {
-  size_t found = 0;
-  int place = 0;
-  for_each_screen([&](const char*, auto tag) {
-    if (place++ == screen) found = ScanLoop<Isa, typename decltype(tag)::Type>(request).run();
-  });
-  return found;
-}
 
 }  // namespace dscan

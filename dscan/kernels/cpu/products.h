@@ -1,4 +1,4 @@
-// The micro-kernels: population counts of ANDed words, with one pair to a vector lane.
+// The dense micro-kernels: population counts of ANDed words, with one pair to a vector lane.
 //
 // An instruction set `Isa` supplies:
 //   kLanes         32-bit lanes in a vector; divides kStrip
@@ -12,15 +12,13 @@
 //   not_negative(f)   a bit for each lane that is not below zero; NaN is not
 #pragma once
 
-#include <utility>
-
 #include "dscan/kernels/cpu/layout.h"
-#include "dscan/kernels/screens.h"
+#include "dscan/kernels/inline.h"
 
 namespace dscan {
 
 template <class Isa>
-struct Counting {
+struct Products {
   using Int = typename Isa::Int;
   using Sum = typename Isa::Sum;
   static constexpr int kLanes = Isa::kLanes;
@@ -98,40 +96,6 @@ struct Counting {
         }
         overwrite = false;
       } while (gap < end);
-    }
-  }
-
-  // Alternate lanes of x and y, from lane kFrom on.
-  template <int kFrom, int... kLane>
-  static DSCAN_INLINE Int zip(Int x, Int y, std::integer_sequence<int, kLane...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(x, y, (kFrom + kLane / 2 + kLane % 2 * kLanes)...);
-#else
-    return __builtin_shuffle(x, y, Int{(kFrom + kLane / 2 + kLane % 2 * kLanes)...});
-#endif
-  }
-
-  // Transposes a matrix of kStrip x kStrip.
-  static DSCAN_INLINE void transpose(const int32_t* from, int32_t* to) {
-    constexpr auto kAll = std::make_integer_sequence<int, kLanes>{};
-    for (int i = 0; i < kStrip; i += kLanes) {
-      for (int j = 0; j < kStrip; j += kLanes) {
-        Int rows[kLanes], next[kLanes];
-        DSCAN_UNROLL
-        for (int r = 0; r < kLanes; ++r) rows[r] = get(from + (i + r) * kStrip + j);
-        DSCAN_UNROLL
-        for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
-          DSCAN_UNROLL
-          for (int r = 0; r < kLanes / 2; ++r) {
-            next[2 * r] = zip<0>(rows[r], rows[r + kLanes / 2], kAll);
-            next[2 * r + 1] = zip<kLanes / 2>(rows[r], rows[r + kLanes / 2], kAll);
-          }
-          DSCAN_UNROLL
-          for (int r = 0; r < kLanes; ++r) rows[r] = next[r];
-        }
-        DSCAN_UNROLL
-        for (int r = 0; r < kLanes; ++r) put(to + (j + r) * kStrip + i, rows[r]);
-      }
     }
   }
 };

@@ -1,0 +1,153 @@
+#include "dscan/kernels/cpu/panels.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace dscan {
+namespace {
+
+constexpr int kSlabWords = 64;
+constexpr int kLineUnits = sizeof(Line) / kListUnit;
+static_assert((32 * kSlabWords + 64) * kLineUnits <= UINT16_MAX);
+
+typedef uint16_t Entries __attribute__((vector_size(16)));
+
+// For each byte, its set bits as list entries.
+struct ByteLists {
+  Entries entries[256] = {};
+  uint8_t length[256] = {};
+
+  ByteLists() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) entries[byte][length[byte]++] = bit * kLineUnits;
+      }
+    }
+  }
+} const kByteLists;
+
+// `bits_at(i)` gives the 64 bits from word i on.
+template <class BitsAt>
+List list_bits(const Slab& slab, BitsAt bits_at, uint16_t*& room) {
+  uint16_t *const first = room, *end = room;
+  for (int word = slab.begin; word < slab.end; word += 2) {
+    uint64_t bits = bits_at(word);
+    if (word + 1 == slab.end) bits &= UINT32_MAX;
+    if (!bits) continue;
+    Entries from = Entries{} + uint16_t((32 * (word - slab.begin) + 1) * kLineUnits);
+    DSCAN_UNROLL
+    for (int i = 0; i < 8; ++i, bits >>= 8, from += uint16_t{8 * kLineUnits}) {
+      const Entries entries = kByteLists.entries[bits & 0xff] + from;
+      std::memcpy(end, &entries, sizeof entries);
+      end += kByteLists.length[bits & 0xff];
+    }
+  }
+  std::fill_n(end, kListStep, 0);
+  const int length = static_cast<int>(end - first + kListStep - 1) / kListStep * kListStep;
+  room += length;
+  return {first, length};
+}
+
+uint64_t two_words(const Line* row, int word) {
+  uint64_t bits;
+  std::memcpy(&bits, reinterpret_cast<const char*>(row) + 4 * size_t(word), sizeof bits);
+  return bits;
+}
+
+}  // namespace
+
+void Panels::load(const Operand& operand, const Routines& routines) {
+  if (holds(operand)) return;
+  const OperandView& block = operand.view();
+  serial_ = 0;
+  levels_ = block.planes + 1;
+  planes_ = block.planes + (block.missing != nullptr);
+  words_ = block.words;
+  ranks_ = operand.ranking().panels() * kPanel;
+  slabs_ = operand.cut_slabs(kSlabWords);
+  // A spare word, since lists read two at a time.
+  variant_lines_ = words_ / kStrip + 1;
+  sample_lines_ = size_t{32} * words_ + slabs_.size();
+  sort_variants(operand, routines);
+  transpose(routines);
+  list_missing(operand);
+  serial_ = operand.serial();
+}
+
+void Panels::sort_variants(const Operand& operand, const Routines& routines) {
+  const OperandView& block = operand.view();
+  by_variant_.reserve(row(planes_, 0));
+  std::vector<int> ranks(block.variants);
+  for (int rank = 0; rank < block.variants; ++rank) ranks[operand.ranking().places[rank]] = rank;
+  for (int first = 0; first < block.variants; first += kStrip) {
+    const int variants = std::min(kStrip, block.variants - first);
+    for (size_t line = 0; line < variant_lines_; ++line) {
+      for (int p = 0; p < planes_; ++p) {
+        const size_t word = size_t(first / kStrip) * words_ + line * kStrip;
+        const bool is_level = p < block.planes;
+        size_t step = is_level ? block.planes : 1;
+        const Line* from = reinterpret_cast<const Line*>(is_level ? block.values : block.missing);
+        from += word * step + (is_level ? p : 0);
+        Line last[kStrip], rows[kStrip];
+        if (line + 1 == variant_lines_) {
+          for (int w = 0; w < kStrip; ++w) last[w] = w < words_ % kStrip ? from[w * step] : Line{};
+          from = last, step = 1;
+        }
+        routines.transpose_words(from, step, rows, 1);
+        for (int v = 0; v < variants; ++v) by_variant_[row(p, ranks[first + v]) + line] = rows[v];
+      }
+    }
+  }
+  for (int p = 0; p < planes_; ++p) {
+    std::fill(&by_variant_[row(p, block.variants)], &by_variant_[row(p, ranks_)], Line{});
+  }
+}
+
+void Panels::transpose(const Routines& routines) {
+  by_sample_.reserve(ranks_ / kPanel * planes_ * sample_lines_);
+  Line* to = &by_sample_[0];
+  for (int first = 0; first < ranks_; first += kPanel) {
+    for (int p = 0; p < planes_; ++p) {
+      auto slab = slabs_.begin();
+      Line samples[kPanel];
+      for (int word = 0; word < words_; ++word) {
+        if (word % kStrip == 0) {
+          routines.transpose_bits(&by_variant_[row(p, first) + word / kStrip], variant_lines_,
+                                  samples, 1);
+        }
+        if (slab != slabs_.end() && slab->begin == word) *to++ = Line{}, ++slab;
+        to = std::copy_n(samples + word % kStrip * 32, 32, to);
+      }
+    }
+  }
+}
+
+void Panels::list_missing(const Operand& operand) {
+  missing_.clear();
+  if (planes_ < levels_) return;
+  const int variants = operand.view().variants;
+  missing_entries_.reserve(operand.ranking().missing_calls +
+                           (variants * slabs_.size() + 1) * kListStep);
+  uint16_t* room = &missing_entries_[0];
+  for (int rank = 0; rank < variants; ++rank) {
+    for (size_t slab = 0; slab < slabs_.size(); ++slab) {
+      missing_.push_back(list(rank, levels_, slab, room));
+    }
+  }
+}
+
+List Panels::list(int rank, int level, int slab, uint16_t*& room) const {
+  if (level) {
+    const Line* bits = &by_variant_[row(level - 1, rank)];
+    return list_bits(slabs_[slab], [=](int word) { return two_words(bits, word); }, room);
+  }
+  // This lists bits that are no sample's too. Their lines are zero, so they add nothing.
+  const auto in_no_plane = [&](int word) {
+    uint64_t bits = 0;
+    for (int p = 0; p < planes_; ++p) bits |= two_words(&by_variant_[row(p, rank)], word);
+    return ~bits;
+  };
+  return list_bits(slabs_[slab], in_no_plane, room);
+}
+
+}  // namespace dscan

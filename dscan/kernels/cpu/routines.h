@@ -1,0 +1,40 @@
+// All the vector code, for one instruction set. products.h and lines.h say what `Isa` supplies.
+#pragma once
+
+#include "dscan/kernels/cpu/dense_loop.h"
+#include "dscan/kernels/cpu/walked.h"
+
+namespace dscan {
+
+template <class Isa>
+bool scan_dense(int screen, DenseScan& scan, Candidates& out) {
+  bool done = false;
+  with_screen(screen, [&](auto tag) {
+    done = DenseLoop<Isa, typename decltype(tag)::Type>(scan, out).run();
+  });
+  return done;
+}
+
+template <class Isa>
+int screen_walked(int screen, const Walked& walked, Passed* out) {
+  int count = 0;
+  with_screen(screen, [&](auto tag) {
+    using Screen = typename decltype(tag)::Type;
+    count = walked.any_missing ? WalkedScreen<Isa, Screen, true>(walked).run(out)
+                               : WalkedScreen<Isa, Screen, false>(walked).run(out);
+  });
+  return count;
+}
+
+template <class Isa>
+constexpr Routines routines(float product_cycles, float list_cycles) {
+  return {product_cycles,
+          list_cycles,
+          scan_dense<Isa>,
+          Lines<Isa>::transpose_words,
+          Lines<Isa>::transpose_bits,
+          Lines<Isa>::add_lines,
+          screen_walked<Isa>};
+}
+
+}  // namespace dscan

@@ -1,0 +1,104 @@
+#include "dscan/kernels/cpu/scanner.h"
+
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "dscan/kernels/screens.h"
+
+namespace dscan {
+namespace {
+
+std::vector<std::pair<std::string, const Routines*>> usable() {
+  std::vector<std::pair<std::string, const Routines*>> found;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vpopcntdq")) {
+    found.emplace_back("avx512", &kAvx512);
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    found.emplace_back("avx2", &kAvx2);
+  }
+#elif defined(__aarch64__)
+  found.emplace_back("neon", &kNeon);
+#endif
+  found.emplace_back("portable", &kPortable);
+  return found;
+}
+
+const Routines& find_routines(const std::string& instruction_set) {
+  for (const auto& [name, routines] : usable()) {
+    if (name == instruction_set) return *routines;
+  }
+  throw std::invalid_argument("this processor does not run " + instruction_set);
+}
+
+// With more, their lists would outgrow the memory that is set aside for them.
+bool has_few_missing(const Operand& operand) {
+  return operand.ranking().missing_calls <=
+         size_t{8} * operand.view().words * operand.view().variants;
+}
+
+bool same_samples(const OperandView& a, const OperandView& b) {
+  bool same = a.groups == b.groups && a.planes == b.planes && a.slab_count == b.slab_count;
+  for (int g = 0; same && g < a.groups; ++g) same = a.group_size[g] == b.group_size[g];
+  for (int i = 0; same && i < a.slab_count; ++i) {
+    same = a.slabs[i].group == b.slabs[i].group && a.slabs[i].end == b.slabs[i].end;
+  }
+  return same;
+}
+
+int find_screen(const std::string& wanted, const OperandView& operand) {
+  int place = 0, found = -1;
+  for_each_screen([&](const char* name, auto tag) {
+    using Screen = typename decltype(tag)::Type;
+    if (wanted == name && Screen::kGroups == operand.groups &&
+        Screen::kLevels == operand.planes + 1) {
+      found = place;
+    }
+    ++place;
+  });
+  if (found < 0) throw std::invalid_argument("no screen " + wanted + " for blocks of this shape");
+  return found;
+}
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const auto& entry : usable()) names.push_back(entry.first);
+  return names;
+}
+
+Scanner::Scanner(const std::string& instruction_set, Counting counting)
+    : routines_(find_routines(instruction_set)), asked_(counting), sparse_(routines_) {}
+
+Counting Scanner::start(const std::string& screen, double threshold, const Operand& a,
+                        const Operand& b, const Span* spans) {
+  if (!same_samples(a.view(), b.view())) {
+    throw std::invalid_argument("the two blocks hold different samples");
+  }
+  screen_ = find_screen(screen, a.view());
+  cells_ = a.view().groups * (a.view().planes + 1) * (a.view().planes + 1);
+  const Tile tile{{&a, &b}, spans, screen_, threshold};
+  double dense = asked_ == Counting::kSparse ? HUGE_VAL : 0;
+  if (asked_ == Counting::kCheaper && has_few_missing(a) && has_few_missing(b)) {
+    dense = dense_cycles(tile, routines_);
+  }
+  if (loading_cycles(tile) < dense) {
+    if (Plan plan = plan_sparse(tile, routines_); plan.cycles < dense) {
+      sparse_.start(tile, std::move(plan.steps));
+      return chosen_ = Counting::kSparse;
+    }
+  }
+  scratch_.reserve(kPatchPairs * kMaxCells);
+  dense_ = {a.view(), b.view(), spans, threshold, 0, scratch_.get()};
+  return chosen_ = Counting::kDense;
+}
+
+bool Scanner::next(Candidates& out) {
+  if (out.capacity < kLeastRoom) throw std::invalid_argument("too little room for candidates");
+  return chosen_ == Counting::kSparse ? sparse_.run(out)
+                                      : routines_.scan_dense(screen_, dense_, out);
+}
+
+}  // namespace dscan

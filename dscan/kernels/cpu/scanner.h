@@ -1,0 +1,44 @@
+// Scans tiles one after another, each in the way that its data make cheaper.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dscan/kernels/cpu/sparse_loop.h"
+
+namespace dscan {
+
+// Those that this processor runs, fastest first.
+std::vector<std::string> instruction_sets();
+
+// Both ways give the same candidates. Tests and benchmarks name one in order to compare them.
+enum class Counting { kCheaper, kDense, kSparse };
+
+// It keeps its working memory from tile to tile, and serves one thread at a time.
+class Scanner {
+ public:
+  // The least capacity that next() takes.
+  static constexpr size_t kLeastRoom = SparseLoop::kStepPairs;
+
+  Scanner(const std::string& instruction_set, Counting counting);
+
+  // The operands and `spans`, one for each variant of `a`, must last until the tile is done.
+  // Returns the way that it chose.
+  Counting start(const std::string& screen, double threshold, const Operand& a, const Operand& b,
+                 const Span* spans);
+  // Adds candidates to `out`, and returns whether the tile is done.
+  bool next(Candidates& out);
+  // The counts of each candidate.
+  int cells() const { return cells_; }
+
+ private:
+  const Routines& routines_;
+  const Counting asked_;
+  Counting chosen_ = Counting::kSparse;
+  int screen_ = 0, cells_ = 0;
+  DenseScan dense_{};
+  Buffer<int32_t> scratch_;
+  SparseLoop sparse_;
+};
+
+}  // namespace dscan

@@ -1,0 +1,208 @@
+#include "dscan/kernels/cpu/sparse_loop.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace dscan {
+namespace {
+
+// Those of a counter that lists of `samples` in all are added to. A list of level 0 may be longer
+// than that, so add_lines may touch lines above these, but it leaves them as they are.
+int bits_for(int samples) {
+  return samples ? std::max(kLeastBits, 32 - __builtin_clz(samples)) : 0;
+}
+
+// The spare lines are for add_lines to touch.
+void clear(Buffer<Line>& counters, size_t lines) {
+  counters.reserve(lines + 2);
+  std::memset(counters.get(), 0, (lines + 2) * sizeof(Line));
+}
+
+}  // namespace
+
+void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
+  tile_ = tile;
+  steps_ = std::move(steps);
+  next_ = 0;
+  if (steps_.empty()) return;
+  groups_ = operand(0).view().groups;
+  planes_ = operand(0).view().planes;
+  // One tile often shares a block with the one before.
+  if (!panels_[0].holds(operand(0)) &&
+      (panels_[1].holds(operand(0)) || panels_[0].holds(operand(1)))) {
+    std::swap(panels_[0], panels_[1]);
+  }
+  for (int side = 0; side < 2 - tile.is_diagonal(); ++side) {
+    panels_[side].load(operand(side), routines_);
+  }
+  missing_.resize(std::max(operand(0).ranking().panels(), operand(1).ranking().panels()));
+}
+
+bool SparseLoop::run(Candidates& out) {
+  for (; next_ < steps_.size(); ++next_) {
+    if (out.found + kStepPairs > out.capacity) return false;
+    const Step &step = steps_[next_], *last = next_ ? &step - 1 : nullptr;
+    const bool same_side = last && last->side == step.side;
+    if (!same_side || last->first_rank / kPanel != step.first_rank / kPanel) {
+      for (MissingCounts& counts : missing_) counts.is_ready = false;
+    }
+    if (!same_side || last->first_rank != step.first_rank) list_carriers(step);
+    walk(step);
+    screen(step, out);
+  }
+  return true;
+}
+
+// Makes the walkers' lists, and gives each a counter.
+void SparseLoop::list_carriers(const Step& step) {
+  const OperandView &block = operand(step.side).view(), &other = operand(1 - step.side).view();
+  const Ranking& ranking = operand(step.side).ranking();
+  const Panels& own = panels(step.side);
+  walkers_.resize(std::min(kWalkers, block.variants - step.first_rank));
+  entries_.reserve(walkers_.size() * own.list_room());
+  counters_.reserve(kWalkers * kMaxCells * 32);
+  uint16_t* room = entries_.get();
+  counter_lines_ = 0;
+  const auto counter_for = [&](int samples) {
+    const Counter counter{&counters_[counter_lines_], bits_for(samples)};
+    counter_lines_ += counter.bits;
+    return counter;
+  };
+
+  int rank = step.first_rank;
+  for (Walker& walker : walkers_) {
+    Walked& counts = walker.counts = {};
+    counts.threshold = tile_.threshold;
+    counts.any_missing = block.missing || other.missing;
+    const auto level = [&](int g, int p) { return p + 1 == counts.left_out[g] ? 0 : p + 1; };
+    for (int g = 0; g < groups_; ++g) {
+      counts.group_size[g] = block.group_size[g];
+      counts.left_out[g] = ranking.left_out(rank, g);
+      for (int p = 0; p <= planes_; ++p) counts.totals[g][p] = ranking.count(rank, g, p + 1);
+      for (int i = 0; i < planes_ * planes_; ++i) {
+        const int p = i / planes_;
+        counts.products[g][p][i % planes_] = counter_for(ranking.count(rank, g, level(g, p)));
+      }
+      for (int q = 0; q < planes_ + (other.missing != nullptr); ++q) {
+        counts.walker_missing[g][q] = counter_for(counts.totals[g][planes_]);
+      }
+    }
+    walker.lists.clear();
+    for (size_t slab = 0; slab < own.slabs().size(); ++slab) {
+      const int g = own.slabs()[slab].group;
+      for (int p = 0; p < planes_; ++p) {
+        const bool any = counts.products[g][p][0].bits;
+        walker.lists.push_back(any ? own.list(rank, level(g, p), slab, room) : List{});
+      }
+    }
+    ++rank;
+  }
+}
+
+void SparseLoop::walk(const Step& step) {
+  const Panels &own = panels(step.side), &other = panels(1 - step.side);
+  const auto add = [&](const Line* lines, const List& list, const Counter& counter) {
+    if (!list.length) return;
+    routines_.add_lines(lines, list.entries, list.length, const_cast<Line*>(counter.lines),
+                        counter.bits);
+  };
+  clear(counters_, counter_lines_);
+  const int planes = planes_ + (operand(1 - step.side).view().missing != nullptr);
+  for (size_t slab = 0; slab < own.slabs().size(); ++slab) {
+    const int g = own.slabs()[slab].group;
+    for (int q = 0; q < planes; ++q) {
+      const Line* lines = other.lines(step.panel, q, slab);
+      for (size_t w = 0; w < walkers_.size(); ++w) {
+        if (!step.strips[w / kStrip]) continue;
+        const Walker& walker = walkers_[w];
+        for (int p = 0; p < planes_ && q < planes_; ++p) {
+          add(lines, walker.lists[slab * planes_ + p], walker.counts.products[g][p][q]);
+        }
+        const Counter& missing = walker.counts.walker_missing[g][q];
+        if (missing.bits) add(lines, own.missing(step.first_rank + w, slab), missing);
+      }
+    }
+  }
+}
+
+// The panel's variants walk their missing calls over the walkers' panel, which gives counters
+// that lie the wrong way, and have to be transposed.
+const SparseLoop::MissingCounts& SparseLoop::count_missing(const Step& step) {
+  MissingCounts& counts = missing_[step.panel];
+  if (counts.is_ready) return counts;
+  const Operand& other = operand(1 - step.side);
+  const Panels &own = panels(step.side), &lists = panels(1 - step.side);
+  const int first = step.panel * kPanel, variants = std::min(kPanel, other.view().variants - first);
+  int most = 0;
+  for (int i = 0; i < variants * groups_; ++i) {
+    most = std::max(most, other.ranking().count(first + i / groups_, i % groups_, planes_ + 1));
+  }
+  counts.is_ready = true;
+  counts.bits = bits_for(most);
+  if (!most) return counts;
+
+  const int each = groups_ * planes_ * counts.bits;
+  clear(missing_counters_, kPanel * each);
+  for (size_t slab = 0; slab < own.slabs().size(); ++slab) {
+    for (int p = 0; p < planes_; ++p) {
+      const Line* lines = own.lines(step.first_rank / kPanel, p, slab);
+      Line* counter = &missing_counters_[(own.slabs()[slab].group * planes_ + p) * counts.bits];
+      for (int v = 0; v < variants; ++v, counter += each) {
+        const List& list = lists.missing(first + v, slab);
+        if (list.length)
+          routines_.add_lines(lines, list.entries, list.length, counter, counts.bits);
+      }
+    }
+  }
+  counts.counters.reserve(kPanel * each);
+  for (int i = 0; i < each; ++i) {
+    routines_.transpose_bits(&missing_counters_[i], each, &counts.counters[i], each);
+  }
+  return counts;
+}
+
+void SparseLoop::screen(const Step& step, Candidates& out) {
+  const Ranking &own = operand(step.side).ranking(), &other = operand(1 - step.side).ranking();
+  const MissingCounts& missing = count_missing(step);
+  const bool serves_both = tile_.is_diagonal() && step.first_rank / kPanel != step.panel;
+  const Line* totals = &other.totals[step.panel * kPanelStrips * groups_ * (planes_ + 1)];
+  for (size_t w = 0; w < walkers_.size(); ++w) {
+    Walked& counts = walkers_[w].counts;
+    counts.strips = step.strips[w / kStrip];
+    if (!counts.strips) continue;
+    counts.panel_totals = reinterpret_cast<const int32_t*>(totals);
+    const int rank = step.first_rank + w, line = rank % kStrip * 32 + rank % kPanel / kStrip;
+    for (int i = 0; i < groups_ * planes_; ++i) {
+      const size_t first = size_t(line * groups_ * planes_ + i) * missing.bits;
+      counts.panel_missing[i / planes_][i % planes_] = {missing.counters.get() + first,
+                                                        missing.bits};
+    }
+    const int count = routines_.screen_walked(tile_.screen, counts, passed_);
+    for (int i = 0; i < count; ++i) {
+      const size_t partner = step.panel * kPanel + passed_[i].place;
+      if (partner >= other.places.size()) continue;
+      keep(passed_[i], own.places[rank], other.places[partner], step.side == 0, out);
+      if (serves_both)
+        keep(passed_[i], own.places[rank], other.places[partner], step.side != 0, out);
+    }
+  }
+}
+
+void SparseLoop::keep(const Passed& passed, int walker, int partner, bool walker_is_a,
+                      Candidates& out) const {
+  const int a = walker_is_a ? walker : partner, b = walker_is_a ? partner : walker;
+  const Span& span = tile_.spans[a];
+  if (b < span.start || b >= span.stop || (b >= span.skip_start && b < span.skip_stop)) return;
+  const int levels = planes_ + 1, cells = levels * levels;
+  const int down = walker_is_a ? levels : 1, across = walker_is_a ? 1 : levels;
+  int32_t* counts = out.counts + out.found * groups_ * cells;
+  for (int g = 0; g < groups_; ++g) {
+    for (int i = 0; i < levels; ++i) {
+      for (int j = 0; j < levels; ++j) *counts++ = passed.counts[g * cells + i * down + j * across];
+    }
+  }
+  out.a[out.found] = a;
+  out.b[out.found++] = b;
+}
+
+}  // namespace dscan

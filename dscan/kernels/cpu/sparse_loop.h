@@ -1,0 +1,58 @@
+// Sparse counting: a variant walks the lists of its carriers, adding up a panel's line for each.
+//
+// The cost follows the carriers of the walker, which is the rarer side. Missing calls are lists
+// too: the walker's against the panel, and those of the panel's variants against the walkers.
+#pragma once
+
+#include "dscan/kernels/cpu/panels.h"
+#include "dscan/kernels/cpu/plan.h"
+
+namespace dscan {
+
+class SparseLoop {
+ public:
+  // The most candidates of one step.
+  static constexpr size_t kStepPairs = 2 * kWalkers * kPanel;
+
+  explicit SparseLoop(const Routines& routines) : routines_(routines) {}
+
+  void start(const Tile& tile, std::vector<Step> steps);
+  // Returns false if it stopped because another step might not fit in `out`.
+  bool run(Candidates& out);
+
+ private:
+  struct Walker {
+    Walked counts;
+    std::vector<List> lists;  // [slab][plane]
+  };
+
+  // What is missing in each variant of one panel, counted against the walkers' panel.
+  struct MissingCounts {
+    bool is_ready;
+    int bits;
+    Buffer<Line> counters;  // [walker, as transpose_bits orders them][group][plane][bit]
+  };
+
+  const Operand& operand(int side) const { return *tile_.sides[side]; }
+  const Panels& panels(int side) const { return panels_[tile_.is_diagonal() ? 0 : side]; }
+  void list_carriers(const Step& step);
+  void walk(const Step& step);
+  const MissingCounts& count_missing(const Step& step);
+  void screen(const Step& step, Candidates& out);
+  void keep(const Passed& passed, int walker, int partner, bool walker_is_a, Candidates& out) const;
+
+  const Routines& routines_;
+  Tile tile_{};
+  int groups_ = 0, planes_ = 0;
+  std::vector<Step> steps_;
+  size_t next_ = 0;
+  Panels panels_[2];
+  std::vector<Walker> walkers_;
+  std::vector<MissingCounts> missing_;
+  Buffer<uint16_t> entries_;
+  Buffer<Line> counters_, missing_counters_;
+  size_t counter_lines_ = 0;  // for each walker
+  Passed passed_[kPanel];
+};
+
+}  // namespace dscan
