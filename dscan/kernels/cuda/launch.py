@@ -13,11 +13,11 @@ from dscan.kernels.cuda.program import ALIGNMENT, THREADS, Program
 CAPACITY = 1 << 18
 """Candidates that one launch can return. It is at least the pairs of the smallest piece."""
 
-_TILE_WORDS = 14
+_TILE_WORDS = 20
 
 
 class Piece(NamedTuple):
-    """Variants of a tile's two operands."""
+    """Variants of a tile's two operands: places if it has a mask, and otherwise rows."""
 
     tile: Pairing
     first_a: int

@@ -10,6 +10,8 @@ from dscan.kernels.contract import SCREEN_SHAPES
 THREADS = 256
 ALIGNMENT = 128
 """Every patch size divides it."""
+RUN = 16
+"""The variants that share a Run of bounds.h. It divides every patch size."""
 
 OPTIONS = ("--std=c++17",)
 
@@ -52,6 +54,7 @@ def _source(program: Program) -> str:
         "MISSING": int(program.missing),
         "PATCH_A": program.patch.a,
         "PATCH_B": program.patch.b,
+        "RUN": RUN,
         "WARPS_A": program.patch.warps_a,
     }
     defines = "".join(f"#define DSCAN_{name} {value}\n" for name, value in settings.items())

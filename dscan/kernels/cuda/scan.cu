@@ -3,8 +3,12 @@
 // A thread block takes a patch of one tile, and steps through the samples 256 at a time. Each
 // thread keeps every count of its own few pairs in registers, so it can screen them alone.
 //
+// For a screen with a bound, the rows of a block are in order of frequency. A tile without a mask
+// is cut into patches of rows, most of which the bound rules out. A tile with one is cut into
+// patches of places, as the block was given, since only there does a mask rule out whole patches.
+//
 // program.py defines DSCAN_SCREEN; DSCAN_TENSOR, for the tensor cores in place of __popc;
-// DSCAN_MISSING, to count a plane of missing calls too; and the shape of a patch.
+// DSCAN_MISSING, to count a plane of missing calls too; and the shapes of a patch and a run.
 #include "dscan/kernels/cuda/ptx.cuh"
 #include "dscan/kernels/screens.h"
 
@@ -13,8 +17,9 @@ namespace dscan {
 using Screen = screens::DSCAN_SCREEN;
 constexpr bool kTensor = DSCAN_TENSOR, kMissing = DSCAN_MISSING;
 constexpr int G = Screen::kGroups, L = Screen::kLevels, P = L - 1, kPlanes = P + kMissing;
+static_assert(Screen::kBounded == (G == 1), "operand.py orders the blocks of one group");
 
-constexpr int kThreads = 256, kStages = 3;
+constexpr int kThreads = 256, kRun = DSCAN_RUN, kStages = 3;
 constexpr int kPatchA = DSCAN_PATCH_A, kPatchB = DSCAN_PATCH_B, kVariants = kPatchA + kPatchB;
 constexpr int kWarpsA = DSCAN_WARPS_A, kWarpsB = kThreads / 32 / kWarpsA;
 // A warp's share of the patch, in fragments of 16 by 8 pairs.
@@ -23,8 +28,10 @@ static_assert(M * 16 * kWarpsA == kPatchA && N * 8 * kWarpsB == kPatchB, "warps 
 
 // launch.py writes these two.
 struct Side {
-  const uint4* bits;  // [step][plane][padded variant][256 bits]; one group's steps, then the next's
-  const int* totals;  // [padded variant][group][plane]; always with the plane of missing calls
+  const uint4* bits;  // [step][plane][padded row][256 bits]; one group's steps, then the next's
+  const int* totals;  // [padded row][group][plane]; always with the plane of missing calls
+  const int *places, *rows;  // Each by the other. Only with a bound, as are the runs.
+  const Run* runs;           // One for every kRun rows.
   long long padded, planes;
   long long first, stop;  // The variants to scan. `first` is a multiple of every patch size.
 };
@@ -33,18 +40,27 @@ struct Tile {
   Side a, b;
   long long has_mask;  // Without one, every pair is wanted.
   long long mask;      // plan[mask + a] is the span of variant a.
+
+  // Of the variant that a patch has at `index`.
+  DSCAN_INLINE int row(const Side& side, int index) const {
+    return Screen::kBounded && has_mask ? side.rows[index] : index;
+  }
+  DSCAN_INLINE int place(const Side& side, int index) const {
+    return Screen::kBounded && !has_mask ? side.places[index] : index;
+  }
 };
 
 struct Shared {
   uint4 bits[kStages][kPlanes][2 * kVariants];  // The variants of a, and then those of b.
   int totals[kVariants][G][L];
+  int places[kVariants];
   float cutoff;
 };
 
 // [fragment row][fragment column][plane of a][plane of b][pair], with pairs as mma_and_popc has.
 using Products = int[M][N][kPlanes][kPlanes][4];
 
-// Feeds the stages. Neighbouring threads copy neighbouring 16 bytes.
+// Feeds the stages. Two neighbouring threads copy the 32 bytes of a variant.
 class Loader {
  public:
   DSCAN_INLINE Loader(Shared& shared, const Tile& tile, int first_a, int first_b, int steps)
@@ -54,7 +70,8 @@ class Loader {
       const int piece = round * kThreads + threadIdx.x;
       const bool is_a = piece < 2 * kPatchA, is_idle = piece >= 2 * kVariants;
       const Side& side = is_a ? tile.a : tile.b;
-      from_[round] = side.bits + (is_a ? 2 * first_a + piece : 2 * (first_b - kPatchA) + piece);
+      const int index = is_idle ? 0 : (is_a ? first_a : first_b - kPatchA) + piece / 2;
+      from_[round] = side.bits + 2 * tile.row(side, index) + piece % 2;
       stride_[round] = 2 * static_cast<int>(side.padded);
       planes_[round] = is_idle ? 0 : static_cast<int>(side.planes);
       // A block without missing calls has no plane for them.
@@ -189,6 +206,22 @@ DSCAN_INLINE bool is_wanted(const int4* plan, const Tile& tile, int a, int first
   return first < stop && (first < span.y || stop > span.z);
 }
 
+// Whether the bound allows a hit between the two runs of a patch that fall to this thread.
+template <class Bounded>
+DSCAN_INLINE bool may_reach(const Tile& tile, int first_a, int first_b, double threshold,
+                            int samples) {
+  if constexpr (Bounded::kBounded) {
+    constexpr int kAcross = kPatchB / kRun, kPairs = kPatchA / kRun * kAcross;
+    static_assert(kPatchA % kRun == 0 && kPatchB % kRun == 0 && kPairs <= kThreads, "runs fit");
+    const int a = first_a + threadIdx.x / kAcross * kRun,
+              b = first_b + threadIdx.x % kAcross * kRun;
+    return threadIdx.x < kPairs && a < tile.a.stop && b < tile.b.stop &&
+           Bounded(threshold, samples).may_reach(tile.a.runs[a / kRun], tile.b.runs[b / kRun]);
+  } else {
+    return first_a < tile.a.stop;
+  }
+}
+
 }  // namespace dscan
 
 // `plan` is 16 bytes that start with the count of candidates, a Tile for each blockIdx.y, and the
@@ -204,18 +237,25 @@ extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
   const int first_a = static_cast<int>(tile.a.first) + blockIdx.x / across * kPatchA;
   const int first_b = static_cast<int>(tile.b.first) + blockIdx.x % across * kPatchB;
   const int my_a = first_a + threadIdx.x % kPatchA;
-  if (!__syncthreads_or(is_wanted(plan, tile, my_a, first_b, first_b + kPatchB))) return;
+  const int samples = first_size + (G - 1) * last_size;
+  const bool is_needed = tile.has_mask
+                             ? is_wanted(plan, tile, my_a, first_b, first_b + kPatchB)
+                             : may_reach<Screen>(tile, first_a, first_b, threshold, samples);
+  if (!__syncthreads_or(is_needed)) return;
 
   Loader loader(shared, tile, first_a, first_b, steps);
   DSCAN_UNROLL
   for (int stage = 0; stage < kStages - 1; ++stage) loader.start_next(stage);
-  for (int i = threadIdx.x; i < kVariants * G * L; i += kThreads) {
-    shared.totals[i / (G * L)][i / L % G][i % L] =
-        i < kPatchA * G * L ? tile.a.totals[first_a * G * L + i]
-                            : tile.b.totals[(first_b - kPatchA) * G * L + i];
+  for (int i = threadIdx.x; i < kVariants; i += kThreads) {
+    const Side& side = i < kPatchA ? tile.a : tile.b;
+    const int index = (i < kPatchA ? first_a : first_b - kPatchA) + i;
+    const int* totals = side.totals + tile.row(side, index) * G * L;
+    DSCAN_UNROLL
+    for (int c = 0; c < G * L; ++c) shared.totals[i][c / L][c % L] = totals[c];
+    shared.places[i] = tile.place(side, index);
   }
-  // Once, since it takes square roots in float64, which most cards are slow at.
-  if (threadIdx.x == 0) shared.cutoff = Screen(threshold, first_size + (G - 1) * last_size).cutoff;
+  // By one thread, since it takes square roots in float64, which most cards are slow at.
+  if (threadIdx.x == 0) shared.cutoff = Screen(threshold, samples).cutoff;
 
   const Place at;
   // At the ragged edge of a tile, some warps only help to load.
@@ -261,8 +301,8 @@ extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
     if (slot >= capacity) continue;
     int* out = candidates + slot * (3 + G * L * L);
     out[0] = blockIdx.y;
-    out[1] = first_a + a;
-    out[2] = first_b + b;
+    out[1] = shared.places[a];
+    out[2] = shared.places[kPatchA + b];
     DSCAN_UNROLL
     for (int c = 0; c < G * L * L; ++c) out[3 + c] = table[c / (L * L)][c / L % L][c % L];
   }
