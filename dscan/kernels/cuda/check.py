@@ -70,17 +70,23 @@ def _compare(kernel: Kernel, screen: str) -> str:
     mask = np.sort(rng.integers(0, 134, (131, 4), np.int32), axis=1)
     # About a null pair's median, so that the screen keeps some and drops some.
     median = 7.0 if groups == 2 else 0.03 if screen == "r2_ml" else 0.45 / sizes[0]
-    for missing, spans, threshold in [
-        ((0, 0), None, 0.0),
-        ((0.1, 0.02), None, 0.0),
-        ((0, 0.02), mask, 0.0),
-        ((0, 0), mask, median),
-        ((0.02, 0), None, median),
-    ]:
-        blocks = [
+
+    def unlinked(*missing: float) -> list[Block]:
+        return [
             random_block(rng, variants, sizes, levels, rate)
             for variants, rate in zip((131, 133), missing, strict=True)
         ]
+
+    cases = [
+        (unlinked(0, 0), None, 0.0),
+        (unlinked(0.1, 0.02), None, 0.0),
+        (unlinked(0, 0.02), mask, 0.0),
+        (unlinked(0, 0), mask, median),
+        (unlinked(0.02, 0), None, median),
+    ]
+    if groups == 1:
+        cases += [([_nested(rng, sizes[0], levels, gone)] * 2, None, 0.9) for gone in (0, 5)]
+    for blocks, spans, threshold in cases:
         ours = _found(kernel, blocks, spans, Screen(screen, threshold))
         # Just at the threshold, two devices may round a pair to different sides.
         least, most = (
@@ -89,6 +95,17 @@ def _compare(kernel: Kernel, screen: str) -> str:
         if wrong := (least - ours) + (ours - most):
             return f"{wrong.total():,} of its {screen} results differ from the CPU's"
     return ""
+
+
+def _nested(rng: np.random.Generator, samples: int, levels: int, gone: int) -> Block:
+    """Each variant's carriers include those of the rarer ones, so pairs lie on the bound. It rules
+    out some patches, and only just allows others. Every other variant lacks `gone` calls."""
+    carriers = rng.permutation(np.geomspace(4 * gone + 8, samples / 2, 260))[:, None]
+    calls = np.sum([rng.permutation(samples) < carriers for _ in range(levels - 1)], axis=0)
+    calls[::3] = levels - 1 - calls[::3]
+    calls[::2, :gone] = levels
+    planes = [np.packbits(calls == n + 1, axis=1, bitorder="little") for n in range(levels)]
+    return Block((np.stack(planes),), (samples,))
 
 
 def _found(
