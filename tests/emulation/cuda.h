@@ -52,7 +52,8 @@ namespace emulation {
 
 char* shared_at(unsigned address);
 void start_copy(void* to, uint4 value);
-void run_grid(dim3 grid, unsigned threads, void (*thread)(void**), void** arguments);
+// Returns how many thread blocks went on to a second barrier.
+int run_grid(dim3 grid, unsigned threads, void (*thread)(void**), void** arguments);
 
 template <class... Types, size_t... kPlaces>
 void call(void (*kernel)(Types...), void** arguments, std::index_sequence<kPlaces...>) {
@@ -89,7 +90,7 @@ inline void ptx_cp_async_cg_shared_global(unsigned address, const void* from, in
 
 #define EXPORT_KERNEL(kernel)                                                                 \
   extern "C" const char* parameters() { return emulation::parameters(kernel); }               \
-  extern "C" void launch(unsigned x, unsigned y, unsigned threads, void** arguments) {        \
-    emulation::run_grid(                                                                      \
+  extern "C" int launch(unsigned x, unsigned y, unsigned threads, void** arguments) {         \
+    return emulation::run_grid(                                                               \
         {x, y, 1}, threads, [](void** given) { emulation::call(kernel, given); }, arguments); \
   }

@@ -87,8 +87,9 @@ Stop common_stop(unsigned first, unsigned count) {
   return threads[first].stop;
 }
 
-void run_block(unsigned count, bool backwards) {
-  do {
+// Returns how many barriers it passed.
+int run_block(unsigned count, bool backwards) {
+  for (int barriers = 0;; ++barriers) {
     for (unsigned i = 0; i < count; i += 32) {
       const unsigned first = backwards ? count - 32 - i : i;
       do {
@@ -97,7 +98,8 @@ void run_block(unsigned count, bool backwards) {
     }
     verdict = std::exchange(votes, 0);
     backwards = !backwards;
-  } while (common_stop(0, count) != Stop::kEnd);
+    if (common_stop(0, count) == Stop::kEnd) return barriers;
+  }
 }
 
 // Shared memory is static data, which lies within 2 GiB of this.
@@ -163,15 +165,19 @@ void start_copy(void* to, uint4 value) {
   thread.copies.push_back({to, value, thread.groups});
 }
 
-void run_grid(dim3 grid, unsigned count, void (*thread)(void**), void** arguments) {
+int run_grid(dim3 grid, unsigned count, void (*thread)(void**), void** arguments) {
   if (!grid.x || !grid.y || grid.y > 65535 || count % 32 || count > kMostThreads) {
     fail("not a valid launch");
   }
   kernel = thread, kernel_arguments = arguments;
   static bool backwards;
+  int busy = 0;
   for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-    for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) run_block(count, backwards ^= true);
+    for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
+      busy += run_block(count, backwards ^= true) > 1;
+    }
   }
+  return busy;
 }
 
 }  // namespace emulation

@@ -131,6 +131,20 @@ def test_the_emulation_and_the_check_catch_a_mistake_in_the_source(best_kernel, 
         best_kernel(sabotage=[fault, drain])
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("r2 * least_major_a", "1.1f * r2 * least_major_a"),
+        ("tile.b.runs[b / kRun]", "tile.b.runs[first_b / kRun]"),
+    ],
+    ids=["the bound is too tight", "the wrong run is read"],
+)
+def test_the_check_catches_a_patch_that_is_wrongly_skipped(emulator, monkeypatch, fault):
+    device, _ = emulator.device(sabotage=[fault])
+    monkeypatch.setattr(check, "device", lambda: device)
+    assert "differ from the CPU's" in check.try_here("popc", "r2_haplotype").fault
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("engine", ["tensor", "popc"])
 def test_the_suite_passes_under_sanitizers_and_without_dask_or_zarr(program, emulator, engine):
@@ -143,8 +157,9 @@ def test_the_suite_passes_under_sanitizers_and_without_dask_or_zarr(program, emu
     absent = ["dask", "distributed", "zarr", "pyarrow", "pandas", "psutil", "typer", "rich"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import pytest;"
     code += "sys.exit(pytest.main(['-q', '-s', '-x', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
+    files = ["tests/kernels/test_suite.py", "tests/kernels/test_bounds.py"]
     done = subprocess.run(
-        [sys.executable, "-c", code, "tests/kernels/test_suite.py", "-k", f"emulated and {engine}"],
+        [sys.executable, "-c", code, *files, "-k", f"emulated and {engine}"],
         cwd=ROOT,
         env=os.environ
         | {

@@ -32,7 +32,8 @@ trial.VARIANTS, trial.SECONDS = min(trial.VARIANTS, 64), 0.01
 
 calls = set()
 """The name, the number of arguments and the keywords of each call."""
-usage = SimpleNamespace(now=0, peak=0, launches=0)
+usage = SimpleNamespace(now=0, peak=0, launches=0, patches=0)
+"""`patches` are the thread blocks that did not return at their first barrier."""
 _lock, _current = threading.RLock(), threading.local()
 
 
@@ -192,7 +193,7 @@ class RawKernel:
         def launch():
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
             usage.launches += 1
-            self._launch(*(*grid, 1)[:2], *block, pointers)
+            usage.patches += self._launch(*(*grid, 1)[:2], *block, pointers)
 
         _current.stream.work.append(launch)
 
