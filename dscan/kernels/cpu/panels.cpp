@@ -6,7 +6,7 @@
 namespace dscan {
 namespace {
 
-constexpr int kSlabWords = 64;
+constexpr int kSlabWords = 96;
 constexpr int kLineUnits = sizeof(Line) / kListUnit;
 static_assert((32 * kSlabWords + 64) * kLineUnits <= UINT16_MAX);
 
@@ -29,17 +29,24 @@ struct ByteLists {
 // `bits_at(i)` gives the 64 bits from word i on.
 template <class BitsAt>
 List list_bits(const Slab& slab, BitsAt bits_at, uint16_t*& room) {
-  uint16_t *const first = room, *end = room;
+  // Empty words are dropped first, without a branch, which would often be guessed wrong.
+  uint64_t kept[kSlabWords / 2 + 1];
+  uint16_t starts[kSlabWords / 2 + 1];
+  int count = 0;
   for (int word = slab.begin; word < slab.end; word += 2) {
-    uint64_t bits = bits_at(word);
-    if (word + 1 == slab.end) bits &= UINT32_MAX;
-    if (!bits) continue;
-    Entries from = Entries{} + uint16_t((32 * (word - slab.begin) + 1) * kLineUnits);
+    kept[count] = bits_at(word) & (word + 1 < slab.end ? UINT64_MAX : UINT32_MAX);
+    starts[count] = (32 * (word - slab.begin) + 1) * kLineUnits;
+    count += kept[count] != 0;
+  }
+  uint16_t *const first = room, *end = room;
+  for (int i = 0; i < count; ++i) {
+    Entries from = Entries{} + starts[i];
     DSCAN_UNROLL
-    for (int i = 0; i < 8; ++i, bits >>= 8, from += uint16_t{8 * kLineUnits}) {
-      const Entries entries = kByteLists.entries[bits & 0xff] + from;
+    for (int j = 0; j < 8; ++j, from += uint16_t{8 * kLineUnits}) {
+      const uint8_t byte = reinterpret_cast<const uint8_t*>(&kept[i])[j];
+      const Entries entries = kByteLists.entries[byte] + from;
       std::memcpy(end, &entries, sizeof entries);
-      end += kByteLists.length[bits & 0xff];
+      end += kByteLists.length[byte];
     }
   }
   std::fill_n(end, kListStep, 0);

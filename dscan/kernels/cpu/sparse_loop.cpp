@@ -18,6 +18,16 @@ void clear(Buffer<Line>& counters, size_t lines) {
   std::memset(counters.get(), 0, (lines + 2) * sizeof(Line));
 }
 
+void prefetch(const Line* lines, const List& list) {
+  for (int i = 0; i < list.length; ++i) {
+    __builtin_prefetch(reinterpret_cast<const char*>(lines) + list.entries[i] * kListUnit);
+  }
+}
+
+void prefetch(const Line* lines, int count) {
+  for (int i = 0; i < count; ++i) __builtin_prefetch(lines + i);
+}
+
 }  // namespace
 
 void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
@@ -107,19 +117,29 @@ void SparseLoop::walk(const Step& step) {
                         counter.bits);
   };
   clear(counters_, counter_lines_);
-  const int planes = planes_ + (operand(1 - step.side).view().missing != nullptr);
   for (size_t slab = 0; slab < own.slabs().size(); ++slab) {
     const int g = own.slabs()[slab].group;
-    for (int q = 0; q < planes; ++q) {
+    for (int q = 0; q < planes_; ++q) {
       const Line* lines = other.lines(step.panel, q, slab);
+      const size_t next_slab = std::min(slab + (q + 1) / planes_, own.slabs().size() - 1);
+      const Line* next = other.lines(step.panel, (q + 1) % planes_, next_slab);
+      const int share = (own.slabs()[next_slab].end - own.slabs()[next_slab].begin) * 32 / kWalkers;
       for (size_t w = 0; w < walkers_.size(); ++w) {
         if (!step.strips[w / kStrip]) continue;
         const Walker& walker = walkers_[w];
-        for (int p = 0; p < planes_ && q < planes_; ++p) {
+        const Counter* gone = walker.counts.walker_missing[g];
+        const List missing = gone->bits ? own.missing(step.first_rank + w, slab) : List{};
+        // Few of these lines are used twice, so they are fetched behind a long walk.
+        const Line* both =
+            q == 0 && gone[planes_].bits ? other.lines(step.panel, planes_, slab) : nullptr;
+        if (both) prefetch(both, missing);
+        // Walkers that are common enough to need most of the next lines each fetch a share.
+        if (walker.lists[slab * planes_].length > share) prefetch(next + w * share, share);
+        for (int p = 0; p < planes_; ++p) {
           add(lines, walker.lists[slab * planes_ + p], walker.counts.products[g][p][q]);
         }
-        const Counter& missing = walker.counts.walker_missing[g][q];
-        if (missing.bits) add(lines, own.missing(step.first_rank + w, slab), missing);
+        add(lines, missing, gone[q]);
+        if (both) add(both, missing, gone[planes_]);
       }
     }
   }
@@ -148,6 +168,7 @@ const SparseLoop::MissingCounts& SparseLoop::count_missing(const Step& step) {
       const Line* lines = own.lines(step.first_rank / kPanel, p, slab);
       Line* counter = &missing_counters_[(own.slabs()[slab].group * planes_ + p) * counts.bits];
       for (int v = 0; v < variants; ++v, counter += each) {
+        if (v + 2 < variants) prefetch(lines, lists.missing(first + v + 2, slab));
         const List& list = lists.missing(first + v, slab);
         if (list.length)
           routines_.add_lines(lines, list.entries, list.length, counter, counts.bits);
@@ -177,6 +198,7 @@ void SparseLoop::screen(const Step& step, Candidates& out) {
       counts.panel_missing[i / planes_][i % planes_] = {missing.counters.get() + first,
                                                         missing.bits};
     }
+    if (missing.bits) prefetch(counts.panel_missing[0][0].lines, groups_ * planes_ * missing.bits);
     const int count = routines_.screen_walked(tile_.screen, counts, passed_);
     for (int i = 0; i < count; ++i) {
       const size_t partner = step.panel * kPanel + passed_[i].place;
