@@ -17,33 +17,32 @@ Columns = dict[str, NDArray[Any]]
 def _correlation(
     covariance: NDArray[Any], spread_a: NDArray[Any], spread_b: NDArray[Any]
 ) -> Columns:
-    signed = covariance.astype(np.float64)
-    spread = spread_a.astype(np.float64) * spread_b
-    return {
-        "r": np.clip(signed / np.sqrt(spread), -1.0, 1.0),
-        "r2": np.minimum(signed * signed / spread, 1.0),
-    }
+    signed = np.asarray(covariance, np.float64)
+    spread = np.multiply(spread_a, spread_b, dtype=np.float64)
+    r, r2 = np.sqrt(spread), signed * signed
+    np.divide(signed, r, out=r).clip(-1.0, 1.0, out=r)
+    np.divide(r2, spread, out=r2).clip(0.0, 1.0, out=r2)
+    return {"r": r, "r2": r2}
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def from_haplotypes(counts: NDArray[Any]) -> Columns:
     """LD of [pair, allele of a, allele of b] haplotype counts."""
-    (neither, only_b), (only_a, both) = np.ascontiguousarray(counts.transpose(1, 2, 0), np.int64)
-    n = neither + only_a + only_b + both
-    return _from_margins(n, only_a + both, only_b + both, both * neither - only_a * only_b)
+    # Products of counts are exact in float64 up to 94 million haplotypes, and much faster there.
+    neither, only_b, only_a, both = np.ascontiguousarray(counts.reshape(-1, 4).T, np.float64)
+    alt_a, determinant = only_a + both, both * neither - only_a * only_b
+    return _from_margins(alt_a + neither + only_b, alt_a, only_b + both, determinant)
 
 
 def _from_margins(
-    n: NDArray[Any], alt_a: NDArray[Any], alt_b: NDArray[Any], determinant: NDArray[Any]
+    n: NDArray[Any], alt_a: NDArray[Any], alt_b: NDArray[Any], determinant: Floats
 ) -> Columns:
     ref_a, ref_b = n - alt_a, n - alt_b
-    limit = np.where(
-        determinant < 0,
-        np.minimum(alt_a * alt_b, ref_a * ref_b),
-        np.minimum(alt_a * ref_b, ref_a * alt_b),
-    )
+    # A negative D has the limit of a positive one with the alleles of b exchanged.
+    shift = (determinant < 0) * (ref_b - alt_b)
+    limit = np.minimum(alt_a * (ref_b - shift), ref_a * (alt_b + shift))
     return {
-        "n": n,
+        "n": n.astype(np.int64),
         "freq_a": alt_a / n,
         "freq_b": alt_b / n,
         **_correlation(determinant, alt_a * ref_a, alt_b * ref_b),
