@@ -32,3 +32,16 @@ def from_text(values: Sequence[str]) -> pa.Array:
 def to_numpy(array: pa.Array) -> NDArray[Any]:
     """The numbers of an array that has no nulls."""
     return np.from_dlpack(array)
+
+
+def decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The batch with plain arrays in place of dictionary arrays."""
+    arrays = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in batch.columns]
+    return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+
+def numbers_at(array: pa.Array, rows: NDArray[np.int64]) -> NDArray[Any]:
+    """Some numbers of an array, which may be a dictionary array."""
+    if pa.types.is_dictionary(array.type):
+        array, rows = array.dictionary, to_numpy(array.indices)[rows]
+    return to_numpy(array)[rows]

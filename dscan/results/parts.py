@@ -8,18 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dscan.errors import InputError
+from dscan.results.arrow import decoded
+from dscan.results.parquet import ParquetWriter
 from dscan.storage import Folder
 
 ROW_GROUP = 131_072
-
-# Nearly every value of these is different, so a dictionary would only cost time.
-_CONTINUOUS = {"statistic", "p", "neglog10_p", "r", "r2", "d", "dprime"}
 
 
 class PartWriter:
     """Gathers batches into row groups, so its memory does not depend on the number of rows."""
 
-    def __init__(self, writer: pq.ParquetWriter) -> None:
+    def __init__(self, writer: ParquetWriter) -> None:
         self._writer = writer
         self._batches: list[pa.RecordBatch] = []
         self._rows = 0
@@ -32,23 +31,17 @@ class PartWriter:
 
     def flush(self) -> None:
         if self._rows:
-            self._writer.write_table(pa.Table.from_batches(self._batches))
+            self._writer.write_group([batch for batch in self._batches if len(batch)])
         self._batches, self._rows = [], 0
 
 
 @contextmanager
 def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
-    with pq.ParquetWriter(
-        file,
-        schema,
-        compression="zstd",
-        compression_level=1,
-        use_dictionary=[name for name in schema.names if name not in _CONTINUOUS],
-        write_statistics=[field.name for field in schema if not pa.types.is_string(field.type)],
-    ) as writer:
-        part = PartWriter(writer)
-        yield part
-        part.flush()
+    writer = ParquetWriter(file, schema)
+    part = PartWriter(writer)
+    yield part
+    part.flush()
+    writer.close()
 
 
 def read_part(folder: Folder, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -70,7 +63,7 @@ def read_part(folder: Folder, name: str, schema: pa.Schema) -> Iterator[pa.Recor
 
 def pack_rows(batches: list[pa.RecordBatch]) -> bytes:
     """Hits as a compressed Arrow stream. Several of these may be joined end to end."""
-    table = pa.Table.from_batches(batches).combine_chunks()
+    table = pa.Table.from_batches(map(decoded, batches)).combine_chunks()
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.outputs import unique
-from dscan.results.arrow import to_numpy
+from dscan.results.arrow import decoded, numbers_at, to_numpy
 from dscan.results.manifest import Names
 from dscan.results.parts import ROW_GROUP, PartWriter, pack_rows, write_part
 from dscan.results.schema import Order, sort_key
@@ -65,7 +65,7 @@ class HitSink(ExitStack):
             file = self.enter_context(
                 self._folder.write(f"{self._names.work}/{self._delivery.file}")
             )
-            self._part = self.enter_context(write_part(file, batch.schema))
+            self._part = self.enter_context(write_part(file, decoded(batch.slice(0, 0)).schema))
         if self._part is not None:
             for held in self._held:
                 self._part.add(held)
@@ -82,9 +82,11 @@ class HitSink(ExitStack):
         floor = best[-1][lead] if len(best) == BEST_KEPT else -np.inf
         rivals = np.flatnonzero(strength >= floor)
         keys = [
-            to_numpy(batch[name])[rivals] * (1 if way == "ascending" else -1)
-            for name, way in reversed(self._order)
+            numbers_at(batch[name], rivals) * (1 if way == "ascending" else -1)
+            for name, way in self._order
         ]
-        for row in rivals[np.lexsort(keys)[:BEST_KEPT]].tolist():
-            best += batch.slice(row, 1).to_pylist()
+        last = sort_key(best[-1], self._order) if len(best) == BEST_KEPT else (np.inf,)
+        for rival in np.lexsort(keys[::-1])[:BEST_KEPT].tolist():
+            if tuple(key[rival] for key in keys) <= last:
+                best += batch.slice(rivals[rival], 1).to_pylist()
         self._delivery.best = best_of(best, self._order)

@@ -19,6 +19,7 @@ from dscan.cluster.work import Limits
 from dscan.display import Facts, as_html, as_text, counted
 from dscan.options import ScanOptions
 from dscan.progress import Reporter
+from dscan.results.arrow import decoded
 from dscan.results.schema import dask_dtype, hit_schema
 from dscan.results.summary import describe_study
 from dscan.scans.access import Access
@@ -59,7 +60,7 @@ class _Shared:
                 logger.warning("%s", warning)
             while tiles:
                 panel, tiles = tiles.split_rows(blocks.budget.height)
-                batches += TileScanner(blocks).hits(panel)
+                batches += map(decoded, TileScanner(blocks).hits(panel))
             # Nothing tells a worker which partition is its last, and the card is not ours to keep.
             if blocks.is_on_device:
                 blocks.discard()

@@ -1,7 +1,8 @@
 """Turns tiles into hits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,13 @@ _MOST_HELD = 512
 
 
 class _Side(NamedTuple):
-    """A row for each candidate."""
+    """One variant of each candidate."""
 
     columns: Columns
+    """A row for each candidate."""
     labels: pa.RecordBatch
+    places: NDArray[np.intp]
+    """Each candidate's row of `labels`."""
 
 
 class _Found(NamedTuple):
@@ -40,12 +44,15 @@ class TileScanner:
 
     def __init__(self, blocks: BlockSource, checkpoint: Callable[[], None] = lambda: None) -> None:
         self._blocks, self._job, self._checkpoint = blocks, blocks.job, checkpoint
-        self._schema = hit_schema(self._job.figures)
+        self._names = hit_schema(self._job.figures).names
         self.pairs = 0
         self.tallies: Counter[str] = Counter()
 
     def hits(self, tiles: Iterable[Tile]) -> Iterator[pa.RecordBatch]:
-        """Candidates of many tiles are finished together, since a GPU finds a few in each."""
+        """Candidates of many tiles are finished together, since a GPU finds a few in each.
+
+        Labels come as dictionary arrays, in which a value may occur more than once.
+        """
         held: list[_Found] = []
         count, pairings = 0, self._pairings(self._blocks.in_good_time(tiles))
         for tile, candidates in self._blocks.kernel.scan(pairings, self._job.measure.screen):
@@ -77,10 +84,13 @@ class TileScanner:
     ) -> _Found:
         sides = [
             _Side(
-                {name: column[places] for name, column in block.columns.items()},
-                self._blocks.labels(block).take(from_numpy(places)),
+                {name: column.take(places) for name, column in block.columns.items()},
+                *_trim(self._blocks.labels(block), places),
             )
-            for block, places in ((a, candidates.a), (b, candidates.b))
+            for block, places in (
+                (a, candidates.a.astype(np.intp)),
+                (b, candidates.b.astype(np.intp)),
+            )
         ]
         return _Found(candidates.counts, np.full(len(candidates.a), region_pair), *sides)
 
@@ -89,21 +99,37 @@ class TileScanner:
         counts, region_pair, a, b = held[0] if len(held) == 1 else _join(held)
         hit, figures, tallies = measure.finish(counts, a.columns, b.columns)
         self.tallies.update(tallies)
-        if hit.any():
-            arrays = [*a.labels.columns, *b.labels.columns]
-            figures["region_pair"] = region_pair
-            arrays += [from_numpy(figures[name]) for name in self._job.figures]
-            batch = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-            yield batch if hit.all() else batch.take(from_numpy(np.flatnonzero(hit)))
+        if not hit.any():
+            return
+        rows = slice(None) if hit.all() else np.flatnonzero(hit)
+        arrays = []
+        for side in (a, b):
+            labels, places = _trim(side.labels, side.places[rows])
+            codes = from_numpy(places)
+            arrays += [pa.DictionaryArray.from_arrays(codes, c, safe=False) for c in labels.columns]
+        figures["region_pair"] = region_pair
+        arrays += [from_numpy(figures[name][rows]) for name in self._job.figures]
+        yield pa.RecordBatch.from_arrays(arrays, self._names)
+
+
+def _trim(
+    labels: pa.RecordBatch, places: NDArray[np.intp]
+) -> tuple[pa.RecordBatch, NDArray[np.intp]]:
+    """No more labels than places, so that a few hits do not keep a whole block's in memory."""
+    if len(labels) <= len(places):
+        return labels, places
+    return labels.take(from_numpy(places)), np.arange(len(places))
 
 
 def _join(held: list[_Found]) -> _Found:
-    sides = [
-        _Side(
-            {name: np.concatenate([one.columns[name] for one in side]) for name in side[0].columns},
-            pa.concat_batches([one.labels for one in side]),
-        )
-        for side in ([found.a for found in held], [found.b for found in held])
-    ]
-    counts, region_pair = (np.concatenate(column) for column in list(zip(*held, strict=True))[:2])
-    return _Found(counts, region_pair, *sides)
+    counts, region_pair, a, b = zip(*held, strict=True)
+    return _Found(np.concatenate(counts), np.concatenate(region_pair), _join_side(a), _join_side(b))
+
+
+def _join_side(sides: Sequence[_Side]) -> _Side:
+    firsts = accumulate((len(side.labels) for side in sides), initial=0)
+    return _Side(
+        {name: np.concatenate([side.columns[name] for side in sides]) for name in sides[0].columns},
+        pa.concat_batches([side.labels for side in sides]),
+        np.concatenate([side.places + first for side, first in zip(sides, firsts, strict=False)]),
+    )

@@ -1,0 +1,110 @@
+"""dscan's Parquet writer, against what pyarrow and DuckDB read and what pyarrow writes."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from dscan.results.arrow import decoded
+from dscan.results.parquet import ParquetWriter
+
+
+def coded(values, places):
+    return pa.DictionaryArray.from_arrays(pa.array(places), pa.array(values))
+
+
+def make_batch(rng, rows, distinct):
+    """Dictionaries hold repeats, and values that no row uses."""
+    numbers = rng.integers(-distinct, distinct, 2 * distinct)
+    words = [f"é{number}" * (number % 3) for number in numbers.tolist()]
+    places = rng.integers(0, len(numbers), rows)
+    lengths = rng.integers(1, 10, rows)
+    columns = {
+        "index": coded(numbers, places),
+        "id": coded(words, places),
+        "chrom": coded(["1", "1"], places % 2),
+        "blank": pa.array([""] * rows),
+        "ref": pa.array(words).take(places),
+        "n": pa.array(np.full(rows, 5008)),
+        "near": pa.array(numbers[places]),
+        "far": pa.array(rng.integers(-(2**63), 2**63, rows)),
+        "r2": pa.array(rng.normal(size=rows)),
+        "freq": pa.array(rng.integers(0, 3, rows) / 7),
+        "counts": pa.ListArray.from_arrays(
+            np.cumsum([0, *lengths]), rng.integers(0, distinct, lengths.sum())
+        ),
+    }
+    return pa.record_batch(columns)
+
+
+def write(path, schema, groups):
+    with open(path, "wb") as file:
+        writer = ParquetWriter(file, schema)
+        for batches in groups:
+            writer.write_group(batches)
+        writer.close()
+
+
+def bounds(path):
+    """Of each chunk of numbers, as text so that the sign of a zero counts."""
+    metadata = pq.read_metadata(path)
+    chunks = [
+        metadata.row_group(group).column(column)
+        for group in range(metadata.num_row_groups)
+        for column in range(metadata.num_columns)
+    ]
+    return [
+        (c.path_in_schema, repr(c.statistics.min), repr(c.statistics.max), c.statistics.null_count)
+        for c in chunks
+        if c.physical_type != "BYTE_ARRAY"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "distinct", "groups"),
+    [(1, 1, 0), (1, 1, 1), (7, 3, 16), (8, 100, 2), (1001, 300, 2), (30_001, 50_000, 1)],
+)
+def test_readers_find_what_pyarrow_would_have_written(tmp_path, rows, distinct, groups):
+    rng, ours, theirs = np.random.default_rng(rows), tmp_path / "ours", tmp_path / "theirs"
+    first, second = (make_batch(rng, rows, distinct) for _ in range(2))
+    choices = [[first, first.slice(rows // 2), second, decoded(first).slice(rows // 3)], [second]]
+    content, schema = [choices[group % 2] for group in range(groups)], decoded(first).schema
+    write(ours, schema, content)
+    with pq.ParquetWriter(theirs, schema) as writer:
+        for batches in content:
+            writer.write_table(pa.Table.from_batches(map(decoded, batches)))
+
+    assert pq.ParquetFile(ours).schema.equals(pq.ParquetFile(theirs).schema)
+    assert pq.read_table(ours).equals(pq.read_table(theirs))
+    assert bounds(ours) == bounds(theirs)
+    as_codes = pq.read_table(ours, read_dictionary=["id", "chrom", "ref"])
+    assert as_codes.cast(schema).equals(pq.read_table(theirs).cast(schema))
+    pd.testing.assert_frame_equal(pd.read_parquet(ours), pd.read_parquet(theirs))
+    for condition in ("true", "index > 0 and r2 < 0", "id = '' and n = 5008"):
+        found, expected = (
+            duckdb.read_parquet(str(path)).filter(condition) for path in (ours, theirs)
+        )
+        assert (found.types, found.fetchall()) == (expected.types, expected.fetchall())
+
+
+def test_floats_keep_their_bits_and_bounds_hide_no_row(tmp_path):
+    groups = [[0.0, 1.0], [-1.0, -0.0], [np.nan, 2.0], [-np.inf, 5e-324, np.inf], [3.0, 4.0]]
+    path, batches = tmp_path / "part", [pa.record_batch({"p": values}) for values in groups]
+    write(path, batches[0].schema, [[batch] for batch in batches])
+    assert pq.read_table(path)["p"].to_numpy().tobytes() == np.concatenate(groups).tobytes()
+    metadata = pq.read_metadata(path)
+    zeros = [metadata.row_group(group).column(0).statistics for group in (0, 1)]
+    assert (repr(zeros[0].min), repr(zeros[1].max)) == ("-0.0", "0.0")
+    assert pq.read_table(path, filters=[("p", "==", 2.0)])["p"].to_pylist() == [2.0]
+    assert duckdb.read_parquet(str(path)).filter("p = 2").fetchall() == [(2.0,)]
+
+
+def test_readers_skip_row_groups_by_their_bounds(tmp_path):
+    import pyarrow.dataset as ds
+
+    batches = [pa.record_batch({"pos": coded([30, 10, 20], [place])}) for place in range(3)]
+    write(tmp_path / "part", decoded(batches[0]).schema, [[batch] for batch in batches])
+    (part,) = ds.dataset(tmp_path / "part").get_fragments()
+    assert [group.id for group in part.subset(ds.field("pos") == 20).row_groups] == [2]
