@@ -10,14 +10,15 @@ from dscan.formats.array import ArraySource
 from dscan.options.importing import ImportOptions
 from dscan.progress import Reporter
 from dscan.storage import Folder, LocalFolder
-from dscan.store.foreign import open_arrays
 from dscan.store.layout import description_at, looks_like_store
 from dscan.store.reader import StoreReader
-from dscan.store.writer import check_target, write_store
 from dscan.threads import Pool
 
 
 def source_of(paths: Sequence[Path], options: ImportOptions) -> Source:
+    # Zarr is slow to import, and a scan of a store has no use for it.
+    from dscan.store.foreign import open_arrays
+
     return find_source(paths, options, open_arrays)
 
 
@@ -41,6 +42,8 @@ def import_source(
     source: Source | ArraySource, digest: str, path: Folder, overwrite: bool, report: Reporter
 ) -> bool:
     """Make `path` a store of `source`, unless it is one already. Returns whether it wrote."""
+    from dscan.store.writer import check_target, write_store
+
     existing = description_at(path)
     if existing and existing["source"]["digest"] == digest and not overwrite:
         return False

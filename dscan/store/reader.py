@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
 from dscan.calls import Bits
@@ -16,7 +15,7 @@ from dscan.options.declare import flag_of
 from dscan.options.regions import Region
 from dscan.storage import Folder
 from dscan.store import layout
-from dscan.store.chunks import Chunks
+from dscan.store.chunks import ChunkedArray
 from dscan.store.contigs import find_contig
 
 
@@ -37,8 +36,7 @@ class StoreReader:
         self.fingerprint: str = fingerprint or description["fingerprint"]
         self.n_variants: int = description["variants"]
         self.n_samples: int = description["samples"]
-        self._chunks = Chunks(path)
-        self._arrays: dict[str, zarr.Array[Any]] = {}
+        self._arrays: dict[str, ChunkedArray] = {}
 
     def check_unchanged(self) -> None:
         """Called after reading, this shows that what was read came from the expected store."""
@@ -54,7 +52,8 @@ class StoreReader:
 
     def column(self, name: str, rows: slice = slice(None)) -> NDArray[Any]:
         with self._reading():
-            return np.asarray(self._array(name)[rows])
+            array = self._array(name)
+            return array.rows(range(array.length)[rows])
 
     def text(self, name: str) -> list[str] | None:
         return self.column(name).tolist() if self.has(name) else None
@@ -96,12 +95,8 @@ class StoreReader:
 
     def rows(self, name: str, variants: NDArray[np.int64]) -> NDArray[Any]:
         """An array's rows for ascending `variants`. Only chunks that hold one are read."""
-        first, stop = int(variants[0]), int(variants[-1]) + 1
         with self._reading():
-            array = self._array(name)
-            if stop - first == len(variants):
-                return np.asarray(array[first:stop])
-            return np.asarray(array.oindex[variants])
+            return self._array(name).rows(variants)
 
     def calls(self, planes: Sequence[str], variants: NDArray[np.int64]) -> dict[str, Bits]:
         """The named planes for ascending `variants`, less those that are empty in this store."""
@@ -111,9 +106,9 @@ class StoreReader:
             if self.has(plane)
         }
 
-    def _array(self, name: str) -> "zarr.Array[Any]":
+    def _array(self, name: str) -> ChunkedArray:
         if name not in self._arrays:
-            self._arrays[name] = zarr.open_array(self._chunks, path=name, zarr_format=3, mode="r")
+            self._arrays[name] = ChunkedArray(self.path, name)
         return self._arrays[name]
 
     @contextmanager

@@ -1,14 +1,19 @@
 import dataclasses
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import xarray
+import zarr
 
 import dscan
 from dscan import InputError
+from dscan.storage import LocalFolder
 from dscan.store import layout
 from dscan.store.contigs import are_autosomes, find_contig
+from dscan.store.reader import StoreReader
 from tests.helpers import snapshot, stored_genotypes
 from tests.studies import make_study
 
@@ -117,6 +122,35 @@ def test_a_lost_or_damaged_chunk_is_an_error_not_zeros(tmp_path, vcf, small_chun
     with pytest.raises(InputError, match="damaged or incomplete"):
         dscan.ld(store, tmp_path / "ld")
     assert not (tmp_path / "ld").exists()
+
+
+@pytest.mark.parametrize(
+    "change", [{"shape": [3, 16]}, {"codecs": [{"name": "bytes"}]}, {"chunk_grid": None}]
+)
+def test_an_array_that_dscan_did_not_write_is_an_error(tmp_path, vcf, change):
+    store = dscan.import_genotypes(vcf, tmp_path / "store")
+    path = tmp_path / "store" / "call_het_bits" / "zarr.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        dscan.ld(store, tmp_path / "ld")
+
+
+def test_the_reader_finds_the_rows_that_zarr_finds(tmp_path, vcf, small_chunks):
+    dscan.import_genotypes(vcf, tmp_path / "store")
+    reader, rng = StoreReader(LocalFolder(tmp_path / "store")), np.random.default_rng(0)
+    for name, array in zarr.open_group(tmp_path / "store", mode="r").arrays():
+        whole = array[:]
+        for wanted in (slice(None), slice(0), slice(7, 33), slice(50, 999)):
+            np.testing.assert_array_equal(reader.column(name, wanted), whole[wanted], strict=True)
+        for share in (0.1, 0.5, 0.95):
+            rows = np.flatnonzero(rng.random(len(whole)) < share)
+            np.testing.assert_array_equal(reader.rows(name, rows), whole[rows], strict=True)
+
+
+def test_a_scan_of_a_store_does_not_import_zarr(tmp_path, vcf):
+    dscan.import_genotypes(vcf, tmp_path / "store")
+    code = "import sys, dscan; dscan.ld('store', 'out'); assert 'zarr' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_a_store_from_a_later_version_is_refused(tmp_path, vcf):
