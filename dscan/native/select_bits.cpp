@@ -49,6 +49,16 @@ void select_bits(const uint8_t* rows, size_t row_count, size_t row_bytes, const 
                  uint8_t* out) {
   const size_t out_bytes = (count_bits(mask, row_bytes) + 7) / 8;
   if (out_bytes == 0) return;
+  // Most scans take all samples, and then no bit moves.
+  const size_t last = out_bytes - 1;
+  if (count_bits(mask, last) == 8 * last && mask[last] && !(mask[last] & (mask[last] + 1)) &&
+      count_bits(mask + out_bytes, row_bytes - out_bytes) == 0) {
+    for (size_t row = 0; row < row_count; ++row) {
+      std::memcpy(out + row * out_bytes, rows + row * row_bytes, out_bytes);
+      out[row * out_bytes + last] &= mask[last];
+    }
+    return;
+  }
   std::vector<uint64_t> source((row_bytes + 7) / 8), target(out_bytes / 8 + 2);
   std::memcpy(source.data(), mask, row_bytes);
   const std::vector<Plan> plans = make_plans(source);

@@ -78,13 +78,14 @@ class HaplotypePacking:
         both, not_diploid = hom_alt, missing
         if "haploid" in calls:
             both, not_diploid = hom_alt & ~haploid, missing | haploid
-        absent = select(not_diploid, self.diploid)
         alt = [select(both | first, self.diploid), select(both | (het ^ first), self.diploid)]
-        gone = [absent, absent]
         if self.haploid.any():
             alt.append(select(hom_alt & haploid, self.haploid))
-            gone.append(select(~haploid, self.haploid))
-        group = np.empty((2, variants, sum(piece.shape[1] for piece in alt)), np.uint8)
+        group = np.zeros((2, variants, sum(piece.shape[1] for piece in alt)), np.uint8)
         np.concatenate(alt, axis=1, out=group[0])
-        np.concatenate(gone, axis=1, out=group[1])
+        if not_diploid is not none or self.haploid.any():
+            gone = [select(not_diploid, self.diploid)] * 2
+            if self.haploid.any():
+                gone.append(select(~haploid, self.haploid))
+            np.concatenate(gone, axis=1, out=group[1])
         return Block((group,), self.sizes)
