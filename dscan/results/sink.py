@@ -79,13 +79,15 @@ class HitSink(ExitStack):
     def _note_best(self, batch: pa.RecordBatch) -> None:
         best, lead = self._delivery.best, self._order[0][0]
         strength = to_numpy(batch[lead])
-        floor = best[-1][lead] if len(best) == BEST_KEPT else -np.inf
-        rivals = np.flatnonzero(strength >= floor)
+        last = sort_key(best[-1], self._order) if len(best) == BEST_KEPT else (np.inf,)
+        rivals = np.flatnonzero(strength >= -last[0])
+        if len(rivals) > BEST_KEPT:
+            strength = strength[rivals]
+            rivals = rivals[strength >= np.partition(strength, -BEST_KEPT)[-BEST_KEPT]]
         keys = [
             numbers_at(batch[name], rivals) * (1 if way == "ascending" else -1)
             for name, way in self._order
         ]
-        last = sort_key(best[-1], self._order) if len(best) == BEST_KEPT else (np.inf,)
         for rival in np.lexsort(keys[::-1])[:BEST_KEPT].tolist():
             if tuple(key[rival] for key in keys) <= last:
                 best += batch.slice(rivals[rival], 1).to_pylist()
