@@ -22,6 +22,8 @@ NO_PAGES = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
+    # Ticks only time the event loop, and 50 a second take 4% of a core from the scan.
+    "distributed.admin.tick.interval": "500ms",
 }
 
 _CERTIFICATE, _KEY = "certificate.pem", "key.pem"
