@@ -13,6 +13,10 @@ from dscan.results.parquet import ParquetWriter
 from dscan.storage import Folder
 
 ROW_GROUP = 131_072
+"""The fewest rows of a row group, but for a part's last."""
+
+# Each group has a cost of its own, so rows that take little memory make longer ones.
+_GROUP_BYTES = 200 * ROW_GROUP
 
 
 class PartWriter:
@@ -21,18 +25,19 @@ class PartWriter:
     def __init__(self, writer: ParquetWriter) -> None:
         self._writer = writer
         self._batches: list[pa.RecordBatch] = []
-        self._rows = 0
+        self._rows = self._bytes = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._batches.append(batch)
         self._rows += batch.num_rows
-        if self._rows >= ROW_GROUP:
+        self._bytes += batch.get_total_buffer_size()
+        if self._rows >= ROW_GROUP and self._bytes >= _GROUP_BYTES:
             self.flush()
 
     def flush(self) -> None:
         if self._rows:
             self._writer.write_group([batch for batch in self._batches if len(batch)])
-        self._batches, self._rows = [], 0
+        self._batches, self._rows, self._bytes = [], 0, 0
 
 
 @contextmanager
