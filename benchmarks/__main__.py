@@ -27,7 +27,10 @@ REAL: dict[str, Callable[[Path, Path], None]] = {
     "import": importing.run,
 }
 # These take many minutes or much disk.
-ON_REQUEST: dict[str, Callable[[Path], None]] = {"import-biobank": importing.biobank}
+ON_REQUEST: dict[str, Callable[[Path], None]] = {
+    "crohns": commands.crohns,
+    "import-biobank": importing.biobank,
+}
 
 
 def processor() -> str:

@@ -20,7 +20,7 @@ def gwas(folder: Path) -> None:
     ours = dscan("epistasis", study.store, "-o", out, "--threads", THREADS, repeats=3)
     info = library.open_result(out).info()
     _check_planted("gwas", study, out, info["threshold"]["statistic"])
-    _compare("gwas", ours, study, ["--fast-epistasis", "boost"], "15")
+    _compare("gwas", ours, study, ["--fast-epistasis", "boost"], "40")
     dscan("epistasis", study.store, "-o", out, "--threads", 1)
     gain = library.open_result(out).info()["seconds"] / info["seconds"]
     row("gwas", "two threads against one, scan alone", f"{gain:.2f}", "1.7")
@@ -30,10 +30,23 @@ def gwas(folder: Path) -> None:
     _memory("gwas", ours, f"{half.megabytes:.0f} MB with a quarter of the pairs")
 
 
+def crohns(folder: Path) -> None:
+    """The size of the Chi8 paper's Crohn's study, in full, beside gwas."""
+    rates, out = [], folder / "result"
+    for study, repeats in ((data.gwas(folder), 3), (data.crohns(folder), 1)):
+        ours = dscan("epistasis", study.store, "-o", out, "--threads", THREADS, repeats=repeats)
+        info = library.open_result(out).info()
+        rates.append(info["pairs_tested"] / ours.seconds)
+    _check_planted("crohns", study, out, info["threshold"]["statistic"])
+    figure = f"{rates[1] / rates[0]:.2f} ({rates[1]:.3g} pairs/s; {ours.seconds:.0f} s in all)"
+    row("crohns", "pair rate against that of gwas", figure, "1")
+    _memory("crohns", ours, target="under 2,000 MB")
+
+
 def kg(folder: Path, vcf: Path) -> None:
     study, out = data.chr20(folder, vcf, copies=4), folder / "result"
     ours = dscan("ld", study.store, "-o", out, "--min-r2", 0.8, "--threads", THREADS, repeats=3)
-    _compare("kg", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.8], "30")
+    _compare("kg", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.8], "120")
     _memory("kg", ours)
 
 
@@ -41,7 +54,7 @@ def wide(folder: Path) -> None:
     study, out = data.wide(folder), folder / "result"
     ours = dscan("ld", study.store, "-o", out, "--threads", THREADS, repeats=3)
     _check_planted("wide", study, out, 0.2)
-    _compare("wide", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.2], "20")
+    _compare("wide", ours, study, ["--r2", "inter-chr", "--ld-window-r2", 0.2], "30")
     _memory("wide", ours, target="")
 
 
@@ -53,7 +66,7 @@ def window(folder: Path, vcf: Path) -> None:
     ours = dscan(*scan, "--window-kb", 100, repeats=3)
     hits = library.open_result(out).info()["hits"]
     job: list[Word] = ["--r2", "--ld-window", 10**6, "--ld-window-kb", 100, "--ld-window-r2", 0]
-    _compare("window", ours, study, job, "")
+    _compare("window", ours, study, job, "1.3")
     _memory("window", ours, f"{hits:,} hits; {fewer.megabytes:.0f} MB with {few_hits:,}")
 
 
@@ -64,7 +77,7 @@ def start(folder: Path) -> None:
         turns = [
             (
                 dscan(scan, study.store, "-o", folder / "result").seconds,
-                timed(sys.executable, "-c", "import distributed, zarr, pyarrow.parquet").seconds,
+                timed(sys.executable, "-c", "import distributed, pyarrow.parquet").seconds,
             )
             for _ in range(11)
         ]
@@ -108,7 +121,7 @@ def dry_run(folder: Path) -> None:
         ("gwas", "epistasis", data.gwas(folder).store, {}),
         ("gwas, a fifth of the pairs hits", "epistasis", data.gwas(folder).store, dense),
         ("wide", "ld", wide, {}),
-        ("wide, `--memory 650MB`", "ld", wide, {"memory": "650MB"}),
+        ("wide, `--memory 1GB`", "ld", wide, {"memory": "1GB"}),
     ]
     for name, kind, store, options in cases:
         options["threads"] = THREADS

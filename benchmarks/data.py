@@ -51,13 +51,21 @@ class Study:
 
 
 def gwas(folder: Path) -> Study:
+    return _case_control(Study(folder / "gwas", 40_000, 10_000), CASES, CONTROLS)
+
+
+def crohns(folder: Path) -> Study:
+    return _case_control(Study(folder / "crohns", 405_306, 2), 1748, CONTROLS)
+
+
+def _case_control(study: Study, cases: int, controls: int) -> Study:
     rng = np.random.default_rng(1)
-    is_case = rng.permutation(CASES + CONTROLS) < CASES
+    is_case = rng.permutation(cases + controls) < cases
 
     def batches(planted: Planted) -> Batches:
-        for start in range(0, 40_000, 4000):
-            alleles = simulation.haplotypes(rng, 4000, len(is_case))
-            pairs = _places(rng, len(alleles), PLANTED // 10)
+        for start in range(0, study.variants, 4000):
+            alleles = simulation.haplotypes(rng, min(4000, study.variants - start), len(is_case))
+            pairs = _places(rng, len(alleles), PLANTED * len(alleles) // study.variants)
             for pair in pairs:
                 # The threshold lies near an odds ratio of 1.55.
                 alleles[pair] = simulation.interacting_pair(rng, is_case, rng.uniform(1.5, 2.0))
@@ -66,7 +74,7 @@ def gwas(folder: Path) -> Study:
                 planted.append((start + a, start + b, _chi8(alleles[a], alleles[b], is_case)))
             yield alleles
 
-    return _make(Study(folder / "gwas", 40_000, 10_000), is_case, batches, phased=False)
+    return _make(study, is_case, batches, phased=False)
 
 
 def wide(folder: Path) -> Study:

@@ -3,24 +3,30 @@
 import os
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.data import CASES, CONTROLS
 from benchmarks.timing import row
-from dscan import simulation
 from dscan.kernels import Block, Pairing, Screen
-from dscan.kernels.cpu import CpuKernel
+from dscan.kernels.cpu import CpuKernel, CpuOperand
+from dscan.kernels.trial import random_block
 from dscan.native import native
+from dscan.scans.pairs import block_size_for
 
-# Name, screen, variants in a block, sample groups, levels, missing rate, target.
+_CHI8, _GROUPS = Screen("chi8_paper", 64), (CASES, CONTROLS)
+# So low that no bound skips a pair, and yet none passes.
+_UNBOUNDED = 0.02
+_SECONDS = 5
+
+# Name, screen, sample groups, levels, missing rates, target.
 _CASES = [
-    ("chi8, complete", Screen("chi8_paper", 64), 2048, (CASES, CONTROLS), 3, 0.0, "0.7"),
-    ("chi8, 0.5% missing", Screen("chi8_paper", 64), 2048, (CASES, CONTROLS), 3, 0.005, ""),
-    ("haplotype r2, 5,008", Screen("r2_haplotype", 0.8), 2048, (5008,), 2, 0.0, ""),
-    ("haplotype r2, 100,000", Screen("r2_haplotype", 0.2), 1024, (100_000,), 2, 0.0, ""),
-    ("genotype r2, 2,504", Screen("r2_genotype", 0.2), 2048, (2504,), 3, 0.0, ""),
+    ("chi8", _CHI8, _GROUPS, 3, (0.0, 0.005), "1.3"),
+    ("wide: haplotype r2, 100,000", Screen("r2_haplotype", 0.2), (100_000,), 2, (0.0,), "0.85"),
+    ("haplotype r2, 5,008", Screen("r2_haplotype", _UNBOUNDED), (5008,), 2, (0.0,), ""),
+    ("genotype r2, 2,504", Screen("r2_genotype", _UNBOUNDED), (2504,), 3, (0.0,), ""),
 ]
 
 
@@ -30,18 +36,26 @@ def run(folder: Path) -> None:
     subprocess.run(
         [os.environ.get("CXX", "c++"), "-std=c++17", "-O2", source, "-o", program], check=True
     )
-    rng = np.random.default_rng(5)
-    for name, screen, variants, sizes, levels, missing, target in _CASES:
-        blocks = [_block(rng, variants, sizes, levels, missing) for _ in "ab"]
+    rng, sets = np.random.default_rng(5), native.instruction_sets()
+    kernels = {isa: CpuKernel(isa) for isa in sets} | {"dense only": CpuKernel().dense_only()}
+    for name, screen, sizes, levels, rates, target in _CASES:
+        variants = block_size_for(sum(sizes) * (levels - 1))
         products = variants**2 * sum(sizes) * (levels - 1) ** 2
+        studies = [
+            [random_block(rng, variants, sizes, levels, rate) for _ in "abc"] for rate in rates
+        ]
         # Measured beside each kernel, since a shared machine's speed drifts.
         ceiling = _ceiling(program)
-        seconds = {
-            isa: _seconds(CpuKernel(isa), blocks, screen) for isa in native.instruction_sets()
-        }
+        seconds = {way: _seconds(kernel, studies, screen) for way, kernel in kernels.items()}
         ceiling = max(ceiling, _ceiling(program))
-        shares = ", ".join(f"{isa} {products / s / ceiling:.2f}" for isa, s in seconds.items())
+        shares = ", ".join(f"{way} {products / s[0] / ceiling:.2f}" for way, s in seconds.items())
         row("kernel", f"{name}: share of the ceiling ({ceiling:.3g} bit pairs/s)", shares, target)
+        if len(rates) > 1:
+            costs = ", ".join(f"{way} {s[1] / s[0] - 1:.0%}" for way, s in seconds.items())
+            row("kernel", f"{name}: time added by {rates[1]:.1%} missing calls", costs, "25%")
+        if "avx512" in sets:
+            share = seconds["avx512"][0] / seconds["avx2"][0]
+            row("kernel", f"{name}: avx2 against avx512", f"{share:.2f}", "0.3")
 
 
 def _ceiling(program: Path) -> float:
@@ -49,27 +63,22 @@ def _ceiling(program: Path) -> float:
     return max(map(float, lines.split()[1::2]))
 
 
-def _block(
-    rng: np.random.Generator, variants: int, sizes: tuple[int, ...], levels: int, missing: float
-) -> Block:
-    copies = simulation.haplotypes(rng, variants, sum(sizes) // (4 - levels))
-    calls = copies[..., 0] + copies[..., 1] if levels == 3 else copies.reshape(variants, -1)
-    if missing:
-        calls[rng.random(calls.shape, np.float32) < missing] = levels
-    groups = tuple(
-        np.stack([np.packbits(part == i + 1, axis=1, bitorder="little") for i in range(levels)])
-        for part in np.split(calls, np.cumsum(sizes)[:-1], axis=1)
-    )
-    return Block(groups, sizes)
+def _seconds(kernel: CpuKernel, studies: list[list[Block]], screen: Screen) -> list[float]:
+    """Each study's best time for a tile, as the ceiling is the best of its attempts.
 
+    As in a scan, a tile shares one block with the one before, and the other is new.
+    """
+    operands = [list(map(kernel.prepare, blocks)) for blocks in studies]
+    stamps: list[list[float]] = []
 
-def _seconds(kernel: CpuKernel, blocks: list[Block], screen: Screen) -> float:
-    """The best time for one tile, as the ceiling is the best of its attempts."""
-    a, b = map(kernel.prepare, blocks)
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < 1.5:
-        start = time.perf_counter()
-        for _ in kernel.scan([Pairing(a, b, None)], screen):
-            pass
-        times.append(time.perf_counter() - start)
-    return min(times)
+    def tiles(a: CpuOperand, *partners: CpuOperand) -> Iterator[Pairing]:
+        stamps.append([time.perf_counter()])
+        for b in partners * 2:
+            yield Pairing(a, b, None)
+            stamps[-1].append(time.perf_counter())
+
+    while not stamps or time.perf_counter() - stamps[0][0] < _SECONDS * len(studies):
+        for study in operands:
+            for _ in kernel.scan(tiles(*study), screen):
+                pass
+    return [np.diff(stamps[i :: len(studies)]).min() for i in range(len(studies))]

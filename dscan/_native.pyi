@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from enum import Enum
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,6 @@ class Counting(Enum):
     SPARSE = 2
 
 class Scanner:
-    LEAST_ROOM: ClassVar[int]
     def __init__(self, instruction_set: str, counting: Counting) -> None: ...
     def start(
         self, screen: str, threshold: float, a: Operand, b: Operand, spans: NDArray[np.int32]

@@ -91,7 +91,6 @@ NB_MODULE(_native, m) {
       .value("SPARSE", dscan::Counting::kSparse);
   nb::class_<dscan::Scanner>(m, "Scanner")
       .def(nb::init<const std::string&, dscan::Counting>(), "instruction_set"_a, "counting"_a)
-      .def_ro_static("LEAST_ROOM", &dscan::Scanner::kLeastRoom)
       .def("start", start, "screen"_a, "threshold"_a, "a"_a, "b"_a, "spans"_a.noconvert())
       .def("next", next, "pairs"_a.noconvert(), "counts"_a.noconvert());
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());

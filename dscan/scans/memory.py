@@ -33,6 +33,7 @@ class Budget:
     """Reference blocks in a panel."""
     cache: int
     total: int
+    has_working: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,8 @@ class Needs:
     thread: int
     loading: int = 0
     """The part of `thread` that is for loading a block."""
+    working: int = 0
+    """What a core's thread is faster with, beside `thread`, but can do without."""
     block: int = 0
     blocks: int = 0
     """How many there are."""
@@ -65,9 +68,10 @@ class Needs:
     def fit(self, threads: int, memory: int) -> Budget:
         """As many of `threads` as `memory` allows, and then as tall a panel."""
         self.check(memory)
-        room = memory - self.base - 2 * self.block
-        threads = min(threads, room // (self.thread + self.block))
-        spare = room - threads * (self.thread + self.block)
+        has_working = memory >= self.least + self.working
+        room, each = memory - self.base - 2 * self.block, self.thread + self.working * has_working
+        threads = min(threads, room // (each + self.block))
+        spare = room - threads * (each + self.block)
         # Beside the panel, each thread has a partner, and one more is on its way out.
         passing = threads + 1
         cache = min(
@@ -78,7 +82,7 @@ class Needs:
         )
         holds_all = cache == self.blocks * self.block
         height = self.panel if holds_all else min(self.panel, cache // self.block - passing)
-        return Budget(threads, height, cache, self.base + threads * self.thread + cache)
+        return Budget(threads, height, cache, self.base + threads * each + cache, has_working)
 
     def fit_gpu(self, threads: int, memory: int, device_memory: int, block_size: int) -> Budget:
         """The cache is on the device, and each thread has readers that load ahead of it."""

@@ -190,5 +190,5 @@ def make_grid(reached: Iterable[Reach], block_size: int) -> Grid:
 
 def block_size_for(bits_per_variant: int) -> int:
     """Variants in a block: so many that a tile is a fraction of a second on a core."""
-    fitting = min(2048, max(256, 2**27 // bits_per_variant))
+    fitting = min(4096, max(256, 2**28 // bits_per_variant))
     return 1 << (fitting.bit_length() - 1)

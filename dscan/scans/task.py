@@ -9,6 +9,7 @@ from dscan.calls import row_bytes
 from dscan.cluster.work import Resources
 from dscan.errors import DscanError
 from dscan.kernels import choose_kernel
+from dscan.kernels.cpu import CpuKernel, working_bytes
 from dscan.results.schema import hit_schema
 from dscan.results.sink import sink_bytes
 from dscan.scans.ahead import read_ahead
@@ -54,6 +55,7 @@ class TileJob:
         return Needs(
             thread=loading + sink_bytes(hit_schema(self.figures)),
             loading=loading,
+            working=working_bytes(self.block_size, sum(packing.sizes), packing.levels),
             block=block,
             blocks=self.blocks,
             panel=min(self.blocks, max(1, PANEL_VARIANTS // self.block_size)),
@@ -85,6 +87,8 @@ class BlockSource:
         self.is_on_device = free is not None
         if free is None:
             self.budget = job.needs.fit(threads, memory)
+            if not self.budget.has_working and isinstance(self.kernel, CpuKernel):
+                self.kernel = self.kernel.dense_only()
         else:
             self.budget = job.needs.fit_gpu(threads, memory, free + _cache.nbytes, job.block_size)
 

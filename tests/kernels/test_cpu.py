@@ -43,7 +43,7 @@ def test_blocks_that_do_not_match_are_refused():
 def test_python_runs_while_a_kernel_does():
     kernel = CpuKernel("portable")
     a = operand(kernel, 1024, 32_768)
-    room = 2 * native.Scanner.LEAST_ROOM + 1024
+    room = 8192
     pairs, counts = np.full((2, room), -1, np.int32), np.empty((room, 1, 2, 2), np.int32)
     mask = np.tile(np.int32([0, 0, 0, 1024]), (1024, 1))
     scanner = native.Scanner("portable", native.Counting.DENSE)

@@ -52,7 +52,7 @@ def test_every_masked_pair_of_a_run_of_tiles_comes_once_and_exact(cpu_kernel, bu
     seen = {place: np.zeros(exact[place].shape[:2], int) for place in places}
     tiles = [Pairing(operands[i], operands[j], masks[i, j], (i, j)) for i, j in places]
     for tile, batch in kernel.scan(tiles, Screen(screen, 0)):
-        assert len(batch.a) <= BATCH or build == "sanitized"
+        assert len(batch.a) <= BATCH
         assert np.array_equal(batch.counts, exact[tile.tag][batch.a, batch.b])
         np.add.at(seen[tile.tag], (batch.a, batch.b), 1)
     for place in places:
@@ -68,7 +68,7 @@ def test_every_masked_pair_of_a_run_of_tiles_comes_once_and_exact(cpu_kernel, bu
         (1024, 2000, 0.005, 1024, "SPARSE"),
         (1024, 2000, 0.005, 10, "DENSE"),
         (20, 2000, 0.005, 20, "DENSE"),
-        (1024, 2000, 0.5, 1024, "DENSE"),
+        (1024, 9000, 0.5, 1024, "DENSE"),
     ],
 )
 @pytest.mark.parametrize("instruction_set", native.instruction_sets())

@@ -21,10 +21,20 @@ class CpuOperand(NamedTuple):
         return self.packed.nbytes
 
 
+def working_bytes(variants: int, samples: int, levels: int) -> int:
+    """The most that a thread takes for sparse counting, with blocks of that size."""
+    panels = -(-variants // 512)
+    # Both blocks by variant and by sample; their missing calls, and the walkers' carriers.
+    bits = 4 * 512 * panels * samples * levels // 8
+    lists = 4 * max(variants * samples // 32, 4 << 20) + 256 * samples
+    counters = (panels + 2) * 512 * 4 * samples.bit_length() * 64
+    return bits + lists + counters
+
+
 class CpuKernel:
     """Runs the instruction set that is named, else `DSCAN_ISA`, else the fastest there is.
 
-    Only tests and benchmarks name a way of `counting`. Otherwise each tile's data choose it.
+    Each tile's data choose the way of `counting`, unless one is named.
     """
 
     def __init__(
@@ -50,6 +60,10 @@ class CpuKernel:
         packed = native.Operand(block.groups, block.sizes)
         return CpuOperand(packed, variants, (len(block.groups), levels, levels))
 
+    def dense_only(self) -> "CpuKernel":
+        """The same kernel, without the need for `working_bytes`."""
+        return CpuKernel(self.instruction_set, native.Counting.DENSE)
+
     def free_memory(self) -> None:
         return None
 
@@ -66,16 +80,10 @@ class CpuKernel:
                 mask = np.zeros((tile.a.variants, 4), np.int32)
                 mask[:, 3] = tile.b.variants
             scanner.start(screen.name, screen.threshold, tile.a.packed, tile.b.packed, mask)
-            for candidates in _batches(scanner, tile.a.table_shape):
-                yield tile, candidates
-
-
-def _batches(scanner: native.Scanner, table_shape: tuple[int, int, int]) -> Iterator[Candidates]:
-    # Only the pages that candidates are written to take memory.
-    room, done = native.Scanner.LEAST_ROOM + BATCH * 7 // 8, False
-    while not done:
-        pairs, counts = np.empty((2, room), np.int32), np.empty((room, *table_shape), np.int32)
-        found, done = scanner.next(pairs, counts)
-        for start in range(0, found, BATCH):
-            some = slice(start, min(found, start + BATCH))
-            yield Candidates(pairs[0, some], pairs[1, some], counts[some])
+            done = False
+            while not done:
+                pairs = np.empty((2, BATCH), np.int32)
+                counts = np.empty((BATCH, *tile.a.table_shape), np.int32)
+                found, done = scanner.next(pairs, counts)
+                if found:
+                    yield tile, Candidates(pairs[0, :found], pairs[1, :found], counts[:found])

@@ -66,6 +66,7 @@ double walking_cycles(const Tile& tile, const Routines& routines, int side, int 
 }  // namespace
 
 Plan plan_sparse(const Tile& tile, const Routines& routines) {
+  const int strips = tile.walkers() / kStrip;
   Plan plan{{}, loading_cycles(tile)};
   for (int i = 0; i < tile.sides[0]->ranking().panels(); ++i) {
     for (int j = tile.is_diagonal() ? i : 0; j < tile.sides[1]->ranking().panels(); ++j) {
@@ -75,10 +76,10 @@ Plan plan_sparse(const Tile& tile, const Routines& routines) {
                                walking_cycles(tile, routines, 1, j, reach)};
       const int side = cycles[1] < cycles[0];
       plan.cycles += cycles[side];
-      for (int strip = 0; strip < kPanelStrips; strip += kWalkerStrips) {
+      for (int strip = 0; strip < kPanelStrips; strip += strips) {
         Step step{side, panels[side] * kPanel + strip * kStrip, panels[1 - side], {}};
-        std::copy_n(&reach.strips[side][strip], kWalkerStrips, step.strips);
-        if (*std::max_element(step.strips, step.strips + kWalkerStrips)) plan.steps.push_back(step);
+        std::copy_n(&reach.strips[side][strip], strips, step.strips);
+        if (*std::max_element(step.strips, step.strips + strips)) plan.steps.push_back(step);
       }
     }
   }

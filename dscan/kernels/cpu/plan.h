@@ -7,6 +7,8 @@
 
 namespace dscan {
 
+constexpr int kMostWalkers = 256;
+
 struct Tile {
   const Operand* sides[2];
   const Span* spans;  // one for each variant of the first
@@ -15,15 +17,16 @@ struct Tile {
 
   // Then each pair of panels is counted once, and serves both orders.
   bool is_diagonal() const { return sides[0] == sides[1]; }
+  // The variants whose lists are walked together while a panel is in the cache. Their counters
+  // must fit beside it, and a haplotype has few.
+  int walkers() const { return sides[0]->view().planes == 1 ? kMostWalkers : 64; }
 };
-
-// The variants whose lists are walked together, while a panel is in the cache.
-constexpr int kWalkerStrips = 4, kWalkers = kWalkerStrips * kStrip;
 
 // Walkers of one side against a panel of the other.
 struct Step {
   int side, first_rank, panel;
-  uint32_t strips[kWalkerStrips];  // for each strip of walkers, those of the panel that it needs
+  uint32_t
+      strips[kMostWalkers / kStrip];  // for each strip of walkers, those of the panel that it needs
 };
 
 struct Plan {

@@ -1,5 +1,6 @@
 #include "dscan/kernels/cpu/scanner.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <utility>
@@ -32,10 +33,10 @@ const Routines& find_routines(const std::string& instruction_set) {
   throw std::invalid_argument("this processor does not run " + instruction_set);
 }
 
-// With more, their lists would outgrow the memory that is set aside for them.
+// With more, their lists would outgrow what working_bytes() in __init__.py sets aside.
 bool has_few_missing(const Operand& operand) {
-  return operand.ranking().missing_calls <=
-         size_t{8} * operand.view().words * operand.view().variants;
+  const size_t words = size_t(operand.view().words) * operand.view().variants;
+  return operand.ranking().missing_calls <= std::max<size_t>(words, 4 << 20);
 }
 
 bool same_samples(const OperandView& a, const OperandView& b) {

@@ -11,14 +11,14 @@ namespace dscan {
 // Those that this processor runs, fastest first.
 std::vector<std::string> instruction_sets();
 
-// Both ways give the same candidates. Tests and benchmarks name one in order to compare them.
+// Both ways give the same hits.
 enum class Counting { kCheaper, kDense, kSparse };
 
 // It keeps its working memory from tile to tile, and serves one thread at a time.
 class Scanner {
  public:
   // The least capacity that next() takes.
-  static constexpr size_t kLeastRoom = SparseLoop::kStepPairs;
+  static constexpr size_t kLeastRoom = kPatchPairs;
 
   Scanner(const std::string& instruction_set, Counting counting);
 

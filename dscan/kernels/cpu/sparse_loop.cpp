@@ -33,7 +33,7 @@ void prefetch(const Line* lines, int count) {
 void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
   tile_ = tile;
   steps_ = std::move(steps);
-  next_ = 0;
+  next_ = screened_ = 0;
   if (steps_.empty()) return;
   groups_ = operand(0).view().groups;
   planes_ = operand(0).view().planes;
@@ -49,16 +49,23 @@ void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
 }
 
 bool SparseLoop::run(Candidates& out) {
-  for (; next_ < steps_.size(); ++next_) {
-    if (out.found + kStepPairs > out.capacity) return false;
+  for (; next_ < steps_.size(); ++next_, screened_ = 0) {
     const Step &step = steps_[next_], *last = next_ ? &step - 1 : nullptr;
-    const bool same_side = last && last->side == step.side;
-    if (!same_side || last->first_rank / kPanel != step.first_rank / kPanel) {
-      for (MissingCounts& counts : missing_) counts.is_ready = false;
+    // On the diagonal, a pair may come in both orders.
+    const auto is_full = [&] { return out.found + 2 * kPanel > out.capacity; };
+    if (is_full()) return false;
+    if (screened_ == 0) {
+      const bool same_side = last && last->side == step.side;
+      if (!same_side || last->first_rank / kPanel != step.first_rank / kPanel) {
+        for (MissingCounts& counts : missing_) counts.is_ready = false;
+      }
+      if (!same_side || last->first_rank != step.first_rank) list_carriers(step);
+      walk(step);
     }
-    if (!same_side || last->first_rank != step.first_rank) list_carriers(step);
-    walk(step);
-    screen(step, out);
+    for (; screened_ < walkers_.size(); ++screened_) {
+      if (is_full()) return false;
+      if (step.strips[screened_ / kStrip]) screen(step, screened_, out);
+    }
   }
   return true;
 }
@@ -68,9 +75,9 @@ void SparseLoop::list_carriers(const Step& step) {
   const OperandView &block = operand(step.side).view(), &other = operand(1 - step.side).view();
   const Ranking& ranking = operand(step.side).ranking();
   const Panels& own = panels(step.side);
-  walkers_.resize(std::min(kWalkers, block.variants - step.first_rank));
+  walkers_.resize(std::min(tile_.walkers(), block.variants - step.first_rank));
   entries_.reserve(walkers_.size() * own.list_room());
-  counters_.reserve(kWalkers * kMaxCells * 32);
+  counters_.reserve(walkers_.size() * kMaxCells * 32);
   uint16_t* room = entries_.get();
   counter_lines_ = 0;
   const auto counter_for = [&](int samples) {
@@ -123,7 +130,8 @@ void SparseLoop::walk(const Step& step) {
       const Line* lines = other.lines(step.panel, q, slab);
       const size_t next_slab = std::min(slab + (q + 1) / planes_, own.slabs().size() - 1);
       const Line* next = other.lines(step.panel, (q + 1) % planes_, next_slab);
-      const int share = (own.slabs()[next_slab].end - own.slabs()[next_slab].begin) * 32 / kWalkers;
+      const int share =
+          (own.slabs()[next_slab].end - own.slabs()[next_slab].begin) * 32 / tile_.walkers();
       for (size_t w = 0; w < walkers_.size(); ++w) {
         if (!step.strips[w / kStrip]) continue;
         const Walker& walker = walkers_[w];
@@ -182,31 +190,29 @@ const SparseLoop::MissingCounts& SparseLoop::count_missing(const Step& step) {
   return counts;
 }
 
-void SparseLoop::screen(const Step& step, Candidates& out) {
+void SparseLoop::screen(const Step& step, size_t walker, Candidates& out) {
   const Ranking &own = operand(step.side).ranking(), &other = operand(1 - step.side).ranking();
+  const int rank = step.first_rank + walker, each = groups_ * planes_;
+  Walked& counts = walkers_[walker].counts;
+  counts.strips = step.strips[walker / kStrip];
+  counts.panel_totals = reinterpret_cast<const int32_t*>(
+      &other.totals[step.panel * kPanelStrips * groups_ * (planes_ + 1)]);
+
   const MissingCounts& missing = count_missing(step);
-  const bool serves_both = tile_.is_diagonal() && step.first_rank / kPanel != step.panel;
-  const Line* totals = &other.totals[step.panel * kPanelStrips * groups_ * (planes_ + 1)];
-  for (size_t w = 0; w < walkers_.size(); ++w) {
-    Walked& counts = walkers_[w].counts;
-    counts.strips = step.strips[w / kStrip];
-    if (!counts.strips) continue;
-    counts.panel_totals = reinterpret_cast<const int32_t*>(totals);
-    const int rank = step.first_rank + w, line = rank % kStrip * 32 + rank % kPanel / kStrip;
-    for (int i = 0; i < groups_ * planes_; ++i) {
-      const size_t first = size_t(line * groups_ * planes_ + i) * missing.bits;
-      counts.panel_missing[i / planes_][i % planes_] = {missing.counters.get() + first,
-                                                        missing.bits};
-    }
-    if (missing.bits) prefetch(counts.panel_missing[0][0].lines, groups_ * planes_ * missing.bits);
-    const int count = routines_.screen_walked(tile_.screen, counts, passed_);
-    for (int i = 0; i < count; ++i) {
-      const size_t partner = step.panel * kPanel + passed_[i].place;
-      if (partner >= other.places.size()) continue;
-      keep(passed_[i], own.places[rank], other.places[partner], step.side == 0, out);
-      if (serves_both)
-        keep(passed_[i], own.places[rank], other.places[partner], step.side != 0, out);
-    }
+  const int line = rank % kStrip * 32 + rank % kPanel / kStrip;
+  const Line* gone = missing.counters.get() + line * each * missing.bits;
+  prefetch(gone, each * missing.bits);
+  for (int i = 0; i < each; ++i) {
+    counts.panel_missing[i / planes_][i % planes_] = {gone + i * missing.bits, missing.bits};
+  }
+
+  const bool serves_both = tile_.is_diagonal() && rank / kPanel != step.panel;
+  const int count = routines_.screen_walked(tile_.screen, counts, passed_);
+  for (int i = 0; i < count; ++i) {
+    const size_t partner = step.panel * kPanel + passed_[i].place;
+    if (partner >= other.places.size()) continue;
+    keep(passed_[i], own.places[rank], other.places[partner], step.side == 0, out);
+    if (serves_both) keep(passed_[i], own.places[rank], other.places[partner], step.side != 0, out);
   }
 }
 

@@ -11,13 +11,10 @@ namespace dscan {
 
 class SparseLoop {
  public:
-  // The most candidates of one step.
-  static constexpr size_t kStepPairs = 2 * kWalkers * kPanel;
-
   explicit SparseLoop(const Routines& routines) : routines_(routines) {}
 
   void start(const Tile& tile, std::vector<Step> steps);
-  // Returns false if it stopped because another step might not fit in `out`.
+  // Returns false if it stopped because another walker's candidates might not fit in `out`.
   bool run(Candidates& out);
 
  private:
@@ -38,14 +35,14 @@ class SparseLoop {
   void list_carriers(const Step& step);
   void walk(const Step& step);
   const MissingCounts& count_missing(const Step& step);
-  void screen(const Step& step, Candidates& out);
+  void screen(const Step& step, size_t walker, Candidates& out);
   void keep(const Passed& passed, int walker, int partner, bool walker_is_a, Candidates& out) const;
 
   const Routines& routines_;
   Tile tile_{};
   int groups_ = 0, planes_ = 0;
   std::vector<Step> steps_;
-  size_t next_ = 0;
+  size_t next_ = 0, screened_ = 0;  // the step, and how many of its walkers are done
   Panels panels_[2];
   std::vector<Walker> walkers_;
   std::vector<MissingCounts> missing_;
