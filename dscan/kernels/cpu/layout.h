@@ -70,8 +70,8 @@ struct DenseScan {
 // A panel is 512 variants, so that a line holds one bit of each: that of variant v is bit v / 16
 // of word v % 16.
 constexpr int kPanel = 512, kPanelStrips = kPanel / kStrip;
-// Lists are padded to a multiple of this, and counters have the bits to count so many.
-constexpr int kListStep = 16, kLeastBits = 4;
+// Lists are padded to a multiple of this, and a counter that is used has so many bits.
+constexpr int kListStep = 8, kLeastBits = 4;
 // A list names lines by their distance in these units, which an x86 address can scale by.
 constexpr int kListUnit = 8;
 

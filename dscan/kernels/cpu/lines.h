@@ -112,9 +112,10 @@ struct Lines {
     for (int i = 0; i < kHeldBits * kVectors; ++i) {
       sums.bit(i / kVectors, i % kVectors) = at(counter[i / kVectors], i % kVectors);
     }
-    const int long_part = length & -(4 * kListStep);
-    add_in_steps<kLeastBits + 2>(lines, list, long_part, sums, bits);
-    add_in_steps<kLeastBits>(lines, list + long_part, length - long_part, sums, bits);
+    static_assert(kListStep == 8);
+    add_in_steps<6>(lines, list, length & -64, sums, bits);
+    add_in_steps<4>(lines, list + (length & -64), length & 48, sums, bits);
+    add_in_steps<3>(lines, list + (length & -16), length & 8, sums, bits);
     DSCAN_UNROLL
     for (int i = 0; i < kHeldBits * kVectors; ++i) {
       at(counter[i / kVectors], i % kVectors) = sums.bit(i / kVectors, i % kVectors);

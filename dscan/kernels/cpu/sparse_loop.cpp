@@ -38,8 +38,7 @@ void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
   groups_ = operand(0).view().groups;
   planes_ = operand(0).view().planes;
   // One tile often shares a block with the one before.
-  if (!panels_[0].holds(operand(0)) &&
-      (panels_[1].holds(operand(0)) || panels_[0].holds(operand(1)))) {
+  if (panels_[1].holds(operand(0)) || (!tile.is_diagonal() && panels_[0].holds(operand(1)))) {
     std::swap(panels_[0], panels_[1]);
   }
   for (int side = 0; side < 2 - tile.is_diagonal(); ++side) {
