@@ -30,7 +30,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(core PRIVATE -O3 -Wall -Wextra)
+target_compile_options(core PRIVATE -O3 -fno-math-errno -Wall -Wextra)
 set_target_properties(core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
 nanobind_add_module(_native NB_STATIC dscan/native/module.cpp)

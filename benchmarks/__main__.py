@@ -12,6 +12,7 @@ from benchmarks.timing import row
 SIMULATED: dict[str, Callable[[Path], None]] = {
     "kernel": kernels.run,
     "gwas": commands.gwas,
+    "tests": commands.tests,
     "wide": commands.wide,
     "start": commands.start,
     "pairs": commands.region_pairs,

@@ -30,6 +30,29 @@ def gwas(folder: Path) -> None:
     _memory("gwas", ours, f"{half.megabytes:.0f} MB with a quarter of the pairs")
 
 
+def tests(folder: Path) -> None:
+    """The other tests on gwas, in turns with chi8, so that a drift in speed falls on all."""
+    study, out = data.gwas(folder), folder / "result"
+    scan: list[Word] = ["epistasis", study.store, "-o", out, "--threads", THREADS]
+    cases: dict[str, tuple[list[Word], str]] = {
+        "chi8": ([], ""),
+        "odds-ratio": (["--test", "odds-ratio"], "0.8"),
+        "correlation": (["--test", "correlation"], "0.8"),
+        "boost": (["--test", "boost"], "0.5"),
+        "boost, `--top 10000`": (["--test", "boost", "--top", 10_000], ""),
+    }
+    turns = [[dscan(*scan, *flags) for flags, _ in cases.values()] for _ in range(3)]
+    runs = {
+        name: sorted(own, key=lambda run: run.seconds)[1]
+        for name, own in zip(cases, zip(*turns, strict=True), strict=True)
+    }
+    chi8 = runs.pop("chi8").seconds
+    for name, run in runs.items():
+        figure = f"{chi8 / run.seconds:.2f} ({run.seconds:.1f} s, {chi8:.1f} s)"
+        row("tests", f"{name}: speed against chi8", figure, cases[name][1])
+    _compare("tests (boost)", runs["boost"], study, ["--fast-epistasis", "boost"], "about 20")
+
+
 def crohns(folder: Path) -> None:
     """The size of the Chi8 paper's Crohn's study, in full, beside gwas."""
     rates, out = [], folder / "result"

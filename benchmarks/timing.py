@@ -1,5 +1,7 @@
 """Timing whole commands, and the table that the figures go into."""
 
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -23,10 +25,14 @@ class Run:
     megabytes: float
 
 
-def timed(*command: Word, repeats: int = 1) -> Run:
-    """The median time and the highest peak memory of `repeats` runs."""
+def timed(*command: Word, repeats: int = 1, output: Path | None = None) -> Run:
+    """The median time and the highest peak memory of `repeats` runs, each with a new `output`."""
     runs = []
     for _ in range(repeats):
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
+        # Or the run would wait for what the last one, or its peer, has left to write.
+        os.sync()
         done = subprocess.run(
             [sys.executable, "-c", _LAUNCHER, *map(str, command)], capture_output=True, text=True
         )
@@ -40,7 +46,8 @@ def timed(*command: Word, repeats: int = 1) -> Run:
 
 def dscan(*arguments: Word, repeats: int = 1) -> Run:
     command = Path(sys.executable).with_name("dscan")
-    return timed(command, *arguments, "--quiet", "--overwrite", repeats=repeats)
+    output = Path(str(arguments[arguments.index("-o") + 1]))
+    return timed(command, *arguments, "--quiet", "--overwrite", repeats=repeats, output=output)
 
 
 def row(name: str, measure: str, figure: str, target: str = "") -> None:

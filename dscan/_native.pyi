@@ -19,7 +19,9 @@ class Scanner:
     def start(
         self, screen: str, threshold: float, a: Operand, b: Operand, spans: NDArray[np.int32]
     ) -> Counting: ...
-    def next(self, pairs: NDArray[np.int32], counts: NDArray[np.int32]) -> tuple[int, bool]: ...
+    def next(
+        self, threshold: float, pairs: NDArray[np.int32], counts: NDArray[np.int32]
+    ) -> tuple[int, bool]: ...
 
 class VcfRecords:
     labels: bytes

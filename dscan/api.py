@@ -169,7 +169,7 @@ def epistasis(
     progress: Reporter | None = None,
     **options: Any,
 ) -> "Result | Projection":
-    """Test pairs of variants for joint association with case status.
+    """Test pairs of variants for joint association with case status, or for interaction.
 
     `input` is a store or a genotype file. The hits go to the folder `output`; calling this again
     continues an unfinished result and leaves a finished one alone. The scan runs on `client`, else
@@ -254,6 +254,11 @@ def plan(
         raise InputError(f"kind must be one of: {', '.join(SCAN_OPTIONS)}; not {kind!r}.")
     refuse_unknown(options, SCAN_OPTIONS[kind], ClusterOptions, PlanOptions)
     scan, partitions = pick(SCAN_OPTIONS[kind], options), pick(PlanOptions, options).partitions
+    if options.get("top"):
+        raise InputError(
+            "The best pairs are known only when all partitions are done. Use dscan.epistasis with "
+            "top, or plan with max_p."
+        )
     venue = Venue(client, pick(ClusterOptions, options))
     return make_plan(kind, _input(input), scan, partitions, venue, _reporter(progress))
 

@@ -32,7 +32,7 @@ def program():
 @pytest.fixture
 def block_size(monkeypatch):
     """Sets the variants in a block, which dscan otherwise chooses."""
-    return lambda size: monkeypatch.setattr("dscan.scans.pairs.block_size_for", lambda _: size)
+    return lambda size: monkeypatch.setattr("dscan.scans.pairs.block_size_for", lambda *_: size)
 
 
 @pytest.hookimpl(wrapper=True)

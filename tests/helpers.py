@@ -35,7 +35,7 @@ def wait_until(condition, seconds=120):
     return found
 
 
-def assert_hits(result, study, expected, tested):
+def assert_hits(result, study, expected, tested, atol=1e-13):
     """The result holds exactly the reference's pairs, with its figures and the study's labels."""
     info, table = result.info(), result.to_arrow().to_pydict()
     found = list(zip(table["index_a"], table["index_b"], strict=True))
@@ -44,7 +44,7 @@ def assert_hits(result, study, expected, tested):
     assert info["pairs_tested"] == info["pairs_done"] == tested
     for name in next(iter(expected.values()), {}):
         wanted = [expected[pair][name] for pair in found]
-        np.testing.assert_allclose(table[name], wanted, rtol=1e-10, atol=1e-13, err_msg=name)
+        np.testing.assert_allclose(table[name], wanted, rtol=1e-10, atol=atol, err_msg=name)
     for side in "ab":
         variants = table[f"index_{side}"]
         assert table[f"id_{side}"] == [f"v{v}" for v in variants]

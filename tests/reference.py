@@ -30,6 +30,66 @@ def chi8(cases, controls, pseudocount="paper"):
     return pearson([cases + 2 * cases.sum() / n, controls + 2 * controls.sum() / n])
 
 
+def odds_ratio(cases, controls):
+    logs, variance = [], 0
+    for table in (cases, controls):
+        alleles = np.zeros((2, 2))
+        for (a, b), count in np.ndenumerate(table):
+            for i in (a > 0, a > 1):
+                for j in (b > 0, b > 1):
+                    alleles[int(i), int(j)] += count
+        if not alleles.all():
+            return math.nan
+        logs.append(math.log(alleles[0, 0] * alleles[1, 1] / (alleles[0, 1] * alleles[1, 0])))
+        variance += np.sum(1 / alleles)
+    return (logs[0] - logs[1]) ** 2 / variance
+
+
+def correlation(cases, controls):
+    rows = [linkage(np.array(table)) for table in (cases, controls)]
+    if not all(row and row["n"] > 3 and row["r2"] < 1 for row in rows):
+        return math.nan
+    z = math.atanh(rows[0]["r"]) - math.atanh(rows[1]["r"])
+    return z * z / sum(1 / (row["n"] - 3) for row in rows)
+
+
+def boost_df(cases, controls):
+    both = np.add(cases, controls)
+    if not np.sum(cases) or not np.sum(controls):
+        return 0
+    return math.prod(np.count_nonzero(both.sum(axis=axis)) - 1 for axis in (0, 1))
+
+
+def boost(cases, controls):
+    """Iterative proportional fitting. Cells that its limit leaves empty start empty, or it would
+    take for ever: those that no table with the same margins has anyone in."""
+    if not boost_df(cases, controls):
+        return math.nan
+    seen = np.array([cases, controls], float)
+    # Moving a case from one cell to another in its row, and so on round a cycle, keeps the margins.
+    reach = np.block([[np.eye(3), seen[1]], [seen[0].T, np.eye(3)]]) > 0
+    reach = np.linalg.matrix_power(reach.astype(int), 5) > 0
+    on_cycle = reach[:3, 3:] & reach[3:, :3].T
+    fitted = ((seen > 0) | on_cycle).astype(float)
+    for _ in range(1_000_000):
+        before = fitted
+        for axis in range(3):
+            sums = fitted.sum(axis=axis, keepdims=True)
+            fitted = fitted * seen.sum(axis=axis, keepdims=True) / np.where(sums > 0, sums, 1)
+        if np.all(np.abs(fitted - before) <= 1e-8 * before):
+            break
+    return max(0.0, 2 * special.rel_entr(seen, fitted).sum())
+
+
+def association(test, cases, controls, pseudocount="paper"):
+    """The statistic and its df."""
+    if test == "chi8":
+        return chi8(cases, controls, pseudocount), 8
+    if test == "boost":
+        return boost(cases, controls), boost_df(cases, controls)
+    return {"odds-ratio": odds_ratio, "correlation": correlation}[test](cases, controls), 1
+
+
 def single_p(genotypes, case, control):
     table = np.array([[np.sum(genotypes[who] == g) for g in range(3)] for who in (case, control)])
     table = table[:, table.sum(axis=0) > 0]
@@ -123,6 +183,8 @@ def minor_frequency(study, variant, samples):
 def epistasis(
     study,
     *,
+    test="chi8",
+    min_statistic=None,
     ld_width=100,
     alpha=0.05,
     max_p=None,
@@ -149,11 +211,12 @@ def epistasis(
         if marginal == "drop" and any(alone[v] < alpha / len(variants) for v in (a, b)):
             continue
         x, y = (joint_counts(genotypes[a, who], genotypes[b, who], 3) for who in (case, control))
-        statistic = chi8(x, y, pseudocount)
-        p = float(stats.chi2._sf(statistic, 8))
-        if (p <= max_p) if max_p else (p < alpha / len(tested)):
+        statistic, df = association(test, x, y, pseudocount)
+        p = float(stats.chi2._sf(statistic, df))
+        significant = (p <= max_p) if max_p else (p < alpha / len(tested))
+        if significant if min_statistic is None else statistic >= min_statistic:
             hits[a, b] = {
-                **{"statistic": statistic, "df": 8, "p": p, "neglog10_p": -math.log10(p)},
+                **{"statistic": statistic, "df": df, "p": p, "neglog10_p": -math.log10(p)},
                 **{"n_case": x.sum(), "n_control": y.sum()},
                 **{"p_single_a": alone[a], "p_single_b": alone[b]},
                 **{"counts_case": x.ravel(), "counts_control": y.ravel()},

@@ -117,7 +117,7 @@ def import_(
 @app.command()
 @with_options(EpistasisOptions, ClusterOptions, RunOptions)
 def epistasis(input: Input, output: ResultPath, *, quiet: Quiet = False, **options: Any) -> None:
-    """Test pairs of variants for joint association with case status."""
+    """Test pairs of variants for joint association with case status, or for interaction."""
     _scan("epistasis", input, output, quiet, options)
 
 

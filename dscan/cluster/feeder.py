@@ -38,13 +38,15 @@ def feed(
     work: Work[T],
     tiles: Rectangle,
     stretch: Callable[[T], float] = lambda _: 0.0,
+    news: Callable[[], float] = lambda: 0.0,
 ) -> Generator[list[Finished[T]], None, None]:
     """Run `work` on all `tiles`. Each tile is yielded once, in a list that may be empty.
 
     A list comes at least every quarter second, so that the caller can keep time. `stretch` tells
-    from a task's value how many times as long such a task would better be.
+    from a task's value how many times as long such a task would better be. `news`, unless it is
+    0, goes with each task to a runner that is a `Listener`.
     """
-    feeder = _Feeder(cluster, work, tiles, stretch)
+    feeder = _Feeder(cluster, work, tiles, stretch, news)
     with closing(feeder.roster.link):
         while feeder.unfinished:
             yield feeder.step()
@@ -80,9 +82,14 @@ class _Feeder(Generic[T]):
     """Dask's own balancing takes all workers to be equally fast, so each task is pinned to one."""
 
     def __init__(
-        self, cluster: Cluster, work: Work[T], tiles: Rectangle, stretch: Callable[[T], float]
+        self,
+        cluster: Cluster,
+        work: Work[T],
+        tiles: Rectangle,
+        stretch: Callable[[T], float],
+        news: Callable[[], float],
     ) -> None:
-        self._backlog, self._stretch = Backlog(tiles), stretch
+        self._backlog, self._stretch, self._news = Backlog(tiles), stretch, news
         self.unfinished = len(tiles)
         self._finished: list[Finished[T]] = []
         # Both by the number of a piece's first tile, which a piece that is cut again keeps.
@@ -113,7 +120,7 @@ class _Feeder(Generic[T]):
 
     def _send(self, worker: Worker, piece: Piece, now: float) -> None:
         link, then = self.roster.link, partial(self._finish, worker, worker.start(piece, now))
-        link.call(worker.address, then, remote.run, link.id, piece.tiles)
+        link.call(worker.address, then, remote.run, link.id, piece.tiles, self._news())
 
     def _finish(self, worker: Worker, task: Task, answer: Pending[Any]) -> None:
         piece = task.piece

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from dscan.cluster.work import Limits, Readiness, Resources, Runner, Work
+from dscan.cluster.work import Limits, Listener, Readiness, Resources, Runner, Work
 from dscan.errors import DscanError
 from dscan.system import available_memory
 from dscan.tiles import Rectangle
@@ -37,13 +37,15 @@ class _Slot:
         self._lock = threading.Lock()
         self._running, self._wanted = 0, True
 
-    def run(self, tiles: Rectangle) -> tuple[Any, float] | None:
+    def run(self, tiles: Rectangle, news: float) -> tuple[Any, float] | None:
         with self._turns:
             with self._lock:
                 if not self._wanted:
                     return None
                 self._running += 1
             try:
+                if news and isinstance(self._runner, Listener):
+                    self._runner.hear(news)
                 started = time.perf_counter()
                 return self._runner.run(tiles, self._checkpoint), time.perf_counter() - started
             except Exception:
@@ -127,10 +129,10 @@ def set_up(feeder: str, work: Work[Any], limits: Limits) -> tuple[Readiness, int
 
 
 @_with_plain_errors
-def run(feeder: str, tiles: Rectangle) -> tuple[Any, float] | None:
+def run(feeder: str, tiles: Rectangle, news: float) -> tuple[Any, float] | None:
     """The task's value and seconds; None if this worker is not set up, as after a restart."""
     slot = _slots.get(get_worker().address, OrderedDict()).get(feeder)
-    return slot.run(tiles) if slot else None
+    return slot.run(tiles, news) if slot else None
 
 
 def release(feeder: str, dask_worker: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from dscan.tiles import Rectangle
 
@@ -54,6 +54,12 @@ class Runner(Protocol[T_co]):
 
     def close(self) -> None:
         """Free what the runner has kept. It must be quick."""
+
+
+@runtime_checkable
+class Listener(Protocol):
+    def hear(self, news: float) -> None:
+        """Take note of what the submitting process has learned from other tasks."""
 
 
 class Work(Protocol[T_co]):

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 SCREEN_SHAPES = {
     "chi8_paper": (2, 3),
     "chi8_proportional": (2, 3),
+    "boost": (2, 3),
+    "odds_ratio": (2, 3),
+    "correlation": (2, 3),
     "r2_haplotype": (1, 2),
     "r2_genotype": (1, 3),
     "r2_ml": (1, 3),
@@ -34,8 +37,12 @@ class Block:
     sizes: tuple[int, ...]
 
 
-class Screen(NamedTuple):
-    """A screen of screens.h, and the least statistic that a hit can have."""
+@dataclass
+class Screen:
+    """A screen of screens.h, and the least statistic that a hit can have.
+
+    The threshold may be raised while a scan runs, and a kernel soon takes notice.
+    """
 
     name: str
     threshold: float

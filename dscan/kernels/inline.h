@@ -10,3 +10,25 @@
 #define DSCAN_UNROLL _Pragma("GCC unroll 16")
 #define DSCAN_SQRT __builtin_sqrt
 #endif
+
+namespace dscan {
+
+// Of a float, or of each lane of a vector of them.
+template <class F>
+DSCAN_INLINE F root_of(F x) {
+#if defined(__CUDACC__)
+  return sqrtf(x);
+#else
+  if constexpr (sizeof x == sizeof(float)) {
+    return __builtin_sqrtf(x);
+  } else {
+    // Under -fno-math-errno this becomes one instruction.
+    DSCAN_UNROLL
+    for (unsigned lane = 0; lane < sizeof x / sizeof(float); ++lane)
+      x[lane] = __builtin_sqrtf(x[lane]);
+    return x;
+  }
+#endif
+}
+
+}  // namespace dscan

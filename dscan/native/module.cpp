@@ -43,7 +43,7 @@ dscan::Counting start(dscan::Scanner& scanner, const std::string& screen, double
   return scanner.start(screen, threshold, a, b, reinterpret_cast<const dscan::Span*>(spans.data()));
 }
 
-std::pair<size_t, bool> next(dscan::Scanner& scanner, Array<int32_t, 2> pairs,
+std::pair<size_t, bool> next(dscan::Scanner& scanner, double threshold, Array<int32_t, 2> pairs,
                              Array<int32_t, 4> counts) {
   const size_t capacity = counts.shape(0);
   require(pairs.shape(0) == 2 && pairs.shape(1) == capacity &&
@@ -51,7 +51,7 @@ std::pair<size_t, bool> next(dscan::Scanner& scanner, Array<int32_t, 2> pairs,
           "the output arrays do not fit the blocks");
   dscan::Candidates out{0, capacity, pairs.data(), pairs.data() + capacity, counts.data()};
   nb::gil_scoped_release released;
-  const bool done = scanner.next(out);
+  const bool done = scanner.next(threshold, out);
   return {out.found, done};
 }
 
@@ -92,7 +92,7 @@ NB_MODULE(_native, m) {
   nb::class_<dscan::Scanner>(m, "Scanner")
       .def(nb::init<const std::string&, dscan::Counting>(), "instruction_set"_a, "counting"_a)
       .def("start", start, "screen"_a, "threshold"_a, "a"_a, "b"_a, "spans"_a.noconvert())
-      .def("next", next, "pairs"_a.noconvert(), "counts"_a.noconvert());
+      .def("next", next, "threshold"_a, "pairs"_a.noconvert(), "counts"_a.noconvert());
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());
 
   using Records = dscan::VcfRecords;

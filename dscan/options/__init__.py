@@ -10,6 +10,7 @@ from dscan.options.declare import (
     STORE,
     Options,
     choice,
+    flag_of,
     number,
     option,
     text,
@@ -97,7 +98,12 @@ class ScanOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class EpistasisOptions(ScanOptions):
-    test: str = option("chi8", choice("chi8"), "Chi-square on the 2 x 9 table, with 8 df.")
+    test: str = option(
+        "chi8",
+        choice("chi8", "boost", "odds-ratio", "correlation"),
+        "chi8 tests joint association. The others test interaction: of genotypes (boost), or as a "
+        "difference between cases and controls in the alleles' odds ratio or correlation.",
+    )
     pheno: str | None = option(
         None, FILE, "A table of sample names and case status. By default, the .fam's column 6."
     )
@@ -117,22 +123,34 @@ class EpistasisOptions(ScanOptions):
     max_p: float | None = option(
         None, number(0, 1, above=True), "Report pairs with p up to this, not Bonferroni's limit."
     )
+    min_statistic: float | None = option(
+        None, number(0), "Report pairs with at least this statistic, whatever their p."
+    )
+    top: int | None = option(
+        None, whole(1), "Report this many pairs with the lowest p, significant or not."
+    )
     marginal: str | None = option(
         None,
         choice("drop", "keep"),
-        "What to do with variants that are significant on their own. chi8 drops them by default.",
+        "What to do with variants that are significant on their own. Only chi8 drops them by default.",
     )
     pseudocount: str = option(
         "paper",
         choice("paper", "proportional"),
-        "Add 1 to every cell, or share 2 between cases and controls by their numbers.",
+        "For chi8: add 1 to every cell, or share 2 between cases and controls by their numbers.",
     )
     keep_nonautosomal: bool = option(False, FLAG, "Scan X, Y and MT too.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.marginal is None:
-            object.__setattr__(self, "marginal", "drop")
+            object.__setattr__(self, "marginal", "drop" if self.test == "chi8" else "keep")
+        rules = [n for n in ("max_p", "min_statistic", "top") if getattr(self, n) is not None]
+        if len(rules) > 1:
+            flags = " and ".join(map(flag_of, rules))
+            raise InputError(f"{flags} each say which pairs to report. Give one.")
+        if self.pseudocount != "paper" and self.test != "chi8":
+            raise InputError(f"--test {self.test} has no pseudocounts. Leave out --pseudocount.")
         if self.pheno_name and not self.pheno:
             raise InputError("--pheno-name names a column of a file. Give --pheno too.")
         if (self.case_value is None) != (self.control_value is None):

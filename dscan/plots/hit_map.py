@@ -30,7 +30,7 @@ def draw_hit_map(scene: Scene) -> Figure:
         frame_square(axes, scene, x, y)
         axes.set_title(title(scene, f"Epistasis hits ({info['method']})"))
         if len(values):
-            least = min(values[0], -math.log10(info["threshold"].get("p") or 1))
+            least = min(values[0], -math.log10(info["threshold"].get("p") or 5e-324))
             dots = axes.scatter(
                 x.edges[across] + x.width / 2,
                 y.edges[up] + y.width / 2,

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dscan.errors import DscanError
 from dscan.outputs import unique
+from dscan.results.leaders import Floor, Leaders
 from dscan.results.log import State, append, read_state
 from dscan.results.manifest import Manifest
 from dscan.results.parts import read_part, unpack_rows, write_part
@@ -52,11 +53,16 @@ class Committer:
         self._folder, self._names = folder, manifest.names
         self._schema = hit_schema(tuple(manifest.figures))
         self._order = best_first(manifest.scan, manifest.figures)
+        self._top: int | None = manifest.options.get("top")
+        self.floor = Floor()
+        """With --top, that of the best hits so far, which the one part holds."""
         self._held: list[Outcome] = []
         self._published = -1
         self.state = self._proposed = State()
         self._started = self._committed_at = self._part_at = time.monotonic()
         self._claim()
+        if self._top and self.state.growing_part is not None:
+            self._best(self._read_growing_part())
 
     def add(self, outcome: Outcome) -> None:
         self._held.append(outcome)
@@ -68,7 +74,8 @@ class Committer:
         held_bytes = sum(len(outcome.delivery.rows) for outcome in self._held)
         if self._held and (now - self._committed_at >= interval or held_bytes > _HELD_BYTES):
             self._commit()
-        if self.state.waiting_hits >= PART_ROWS or now - self._part_at >= PART_SECONDS:
+        enough = self._top or PART_ROWS
+        if self.state.waiting_hits >= enough or now - self._part_at >= PART_SECONDS:
             self._fill_part()
 
     def flush(self) -> None:
@@ -123,16 +130,19 @@ class Committer:
         for outcome in outcomes:
             tallies.update(outcome.tallies)
         files = [outcome.delivery.file for outcome in outcomes if outcome.delivery.file]
+        hits = state.hits + sum(outcome.delivery.hits for outcome in outcomes)
         self._append(
             publish={name: number for number, name in enumerate(files, state.parts)},
             parts=state.parts + len(files),
             tiles=Ranges.union([Ranges(state.tiles), *(o.tiles for o in outcomes)]).to_list(),
             pairs_done=state.pairs_done + sum(outcome.pairs for outcome in outcomes),
-            hits=state.hits + sum(outcome.delivery.hits for outcome in outcomes),
+            hits=min(hits, self._top or hits),
             waiting=state.waiting + waiting,
             waiting_hits=state.waiting_hits + sum(delivery.hits for delivery in few),
             tallies=dict(tallies),
-            best=best_of(state.best + [r for o in outcomes for r in o.delivery.best], self._order),
+            best=best_of(state.best + [r for o in outcomes for r in o.delivery.best], self._order)[
+                : self._top
+            ],
             workers=_with_work(state.workers, outcomes),
         )
         self._committed_at = time.monotonic()
@@ -149,23 +159,35 @@ class Committer:
         def batches() -> Iterator[pa.RecordBatch]:
             nonlocal rows
             if state.growing_part is not None:
-                for batch in read_part(self._folder, self._names.part(number), self._schema):
+                for batch in self._read_growing_part():
                     rows += len(batch)
                     yield batch
             for source in waiting:
                 yield from unpack_rows(self._folder.read(source))
 
         self._publish()
-        name = self._write_part(batches())
+        name = self._write_part(self._best(batches()) if self._top else batches())
+        may_grow = self._top or rows + state.waiting_hits < PART_ROWS // 4
         self._append(
             publish={name: number},
             parts=max(state.parts, number + 1),
-            growing_part=number if rows + state.waiting_hits < PART_ROWS // 4 else None,
+            growing_part=number if may_grow else None,
             waiting=[],
             waiting_hits=0,
         )
         for source in waiting:
             self._folder.remove(source)
+
+    def _read_growing_part(self) -> Iterator[pa.RecordBatch]:
+        assert self.state.growing_part is not None
+        return read_part(self._folder, self._names.part(self.state.growing_part), self._schema)
+
+    def _best(self, batches: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
+        assert self._top
+        leaders = Leaders(self._top, self._order, self.floor)
+        for batch in batches:
+            leaders.add(batch)
+        return leaders.best()
 
     def _write_part(self, batches: Iterable[pa.RecordBatch]) -> str:
         name = f"{unique()}.part"

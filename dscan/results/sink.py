@@ -36,10 +36,11 @@ class Delivery:
         return 8 * ROW_GROUP / self.hits if 4 * self.hits >= ROW_GROUP else 0.0
 
 
-def sink_bytes(schema: pa.Schema) -> int:
-    """The most that a task holds: a row group, a batch and its figures, and Parquet's pages."""
+def sink_bytes(schema: pa.Schema, top: int) -> int:
+    """The most that a task holds: a row group, a batch and its figures, and Parquet's pages; and
+    the `top` best, while they are sorted out."""
     row = sum(80 if pa.types.is_list(column.type) else 10 for column in schema)
-    return 3 * ROW_GROUP * row
+    return (3 * ROW_GROUP + 4 * top) * row
 
 
 def best_of(rows: list[Row], order: Order) -> list[Row]:
@@ -47,10 +48,14 @@ def best_of(rows: list[Row], order: Order) -> list[Row]:
 
 
 class HitSink(ExitStack):
-    """Takes hits within a `with` block; `delivery` is ready after it."""
+    """Takes hits within a `with` block; `delivery` is ready after it.
 
-    def __init__(self, folder: Folder, names: Names, best_first: Order) -> None:
+    Hits that are not `final` may yet be displaced by better ones, so they never get a file.
+    """
+
+    def __init__(self, folder: Folder, names: Names, best_first: Order, final: bool = True) -> None:
         super().__init__()
+        self._final = final
         self._folder, self._names, self._order = folder, names, best_first
         self._held: list[pa.RecordBatch] = []
         self._part: PartWriter | None = None
@@ -60,7 +65,7 @@ class HitSink(ExitStack):
         self._delivery.hits += batch.num_rows
         self._note_best(batch)
         self._held.append(batch)
-        if self._part is None and self._delivery.hits >= ROW_GROUP:
+        if self._final and self._part is None and self._delivery.hits >= ROW_GROUP:
             self._delivery.file = f"{unique()}.part"
             file = self.enter_context(
                 self._folder.write(f"{self._names.work}/{self._delivery.file}")

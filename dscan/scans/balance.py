@@ -67,7 +67,7 @@ def check_balance(
     raise InputError(
         f"{cause} against a threshold of {threshold:.1f}, and would invent hits. {remedy} "
         "--pseudocount proportional, which removes most of the effect, or a test without "
-        "pseudocounts such as boost (`plink1.9 --fast-epistasis boost`)."
+        "pseudocounts such as --test boost."
     )
 
 

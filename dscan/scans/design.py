@@ -22,8 +22,8 @@ Columns = dict[str, NDArray[Any]]
 class Measure(Protocol):
     """Turns a kernel's candidates into hits, in float64. It travels to the workers."""
 
-    @property
-    def screen(self) -> Screen: ...
+    def screen(self, floor: float = 0.0) -> Screen:
+        """For hits whose first column in the order of the best is at least `floor`."""
 
     @property
     def figures(self) -> tuple[str, ...]:
@@ -50,6 +50,8 @@ class Design:
     packing: Packing
     measure: Measure
     imputer: Imputer | None = None
+    top: int | None = None
+    """If set, only so many of the best hits are kept."""
     variant_columns: Columns
     """A value for each counted variant."""
     study: dict[str, Any]

@@ -1,63 +1,26 @@
 """The case/control interaction scan."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dscan.calls import pack
+from dscan.display import counted
 from dscan.errors import InputError
 from dscan.formats import phenotypes
-from dscan.kernels import Screen
 from dscan.options import EpistasisOptions
+from dscan.scans.association import Association, chosen_test
 from dscan.scans.balance import check_balance, check_call_rates
 from dscan.scans.census import Census
-from dscan.scans.design import Columns, Design
+from dscan.scans.design import Design
 from dscan.scans.importing import stored_phenotype
 from dscan.scans.packing import GenotypePacking
 from dscan.scans.scope import Scope
 from dscan.scans.selection import Selection, Status, make_rules
-from dscan.stats.association import CHI8_DF, chi8, single_variant_p
+from dscan.stats.association import single_variant_p
 from dscan.stats.tails import Floats, critical_value, upper_tail
 from dscan.store.reader import StoreReader
-
-
-@dataclass(frozen=True)
-class Chi8:
-    pseudocount: str
-    max_p: float
-    """The greatest p of a hit."""
-    screen: Screen
-    figures: ClassVar[tuple[str, ...]] = (
-        *("statistic", "df", "p", "neglog10_p", "n_case", "n_control"),
-        *("p_single_a", "p_single_b", "counts_case", "counts_control"),
-    )
-
-    def finish(
-        self,
-        counts: NDArray[np.int32],
-        a: Mapping[str, NDArray[Any]],
-        b: Mapping[str, NDArray[Any]],
-    ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
-        statistic = chi8(counts, self.pseudocount)
-        p, neglog10_p = upper_tail(np.nan_to_num(statistic), CHI8_DF)
-        cases, controls = counts.reshape(-1, 2, 9).astype(np.int64).transpose(1, 0, 2)
-        figures = {
-            "statistic": statistic,
-            "df": np.full(len(p), CHI8_DF, np.int64),
-            "p": p,
-            "neglog10_p": neglog10_p,
-            "n_case": cases.sum(axis=1),
-            "n_control": controls.sum(axis=1),
-            "p_single_a": a["p_single"],
-            "p_single_b": b["p_single"],
-            "counts_case": cases,
-            "counts_control": controls,
-        }
-        return (p <= self.max_p) & ~np.isnan(statistic), figures, {}
 
 
 class EpistasisScan:
@@ -65,6 +28,7 @@ class EpistasisScan:
 
     def __init__(self, scope: Scope, options: EpistasisOptions) -> None:
         self.scope, self._stores, self._options = scope, scope.stores, options
+        self._test = chosen_test(options)
         self.counted = scope.counted(ranks_matter=options.ld_width > 0)
         self._phenotype = _read_phenotype(scope.stores.first, options)
         flags = {"case": self._phenotype.case, "control": self._phenotype.control}
@@ -91,31 +55,32 @@ class EpistasisScan:
         if not pairs:
             raise selection.no_pairs(make_rules(self.scope, options))
         max_p = self._max_p(pairs)
-        warnings = self._check_balance(selection)
+        warnings = self._check_balance(selection) if options.test == "chi8" else []
 
         cases, controls = (census.genotypes(group, size) for group, size in self._sizes.items())
         p_single = single_variant_p(cases, controls)
         marginal = self._apply_marginal_rule(selection, p_single)
-        if options.pseudocount == "paper":
+        if self._test.screen == "chi8_paper":
             listed = selection.listed
             called = np.stack([cases.sum(axis=0), controls.sum(axis=0)])[:, listed]
             sizes = self._sizes["case"], self._sizes["control"]
             warnings += check_call_rates(called, sizes, selection.maf[listed], max_p)
-        critical = critical_value(max_p, CHI8_DF)
+        measure = Association(self._test, max_p)
+        if options.top or options.min_statistic is not None:
+            measure = Association(self._test, min_statistic=options.min_statistic or 0.0)
         return Design(
             selection=selection,
             rules=self._rules,
             packing=GenotypePacking(tuple(self.groups.values())),
-            measure=Chi8(
-                options.pseudocount, max_p, Screen(f"chi8_{options.pseudocount}", critical)
-            ),
+            measure=measure,
+            top=options.top,
             variant_columns={"p_single": p_single},
             study={
                 **self._describe_samples(),
                 "method": options.test,
-                "method_description": f"{options.test} with {options.pseudocount} pseudocounts, "
+                "method_description": f"{options.test} {self._test.description}, "
                 f"LD width {options.ld_width:,}",
-                "threshold": self._describe_threshold(pairs, critical),
+                "threshold": self._describe_threshold(pairs),
                 "marginal": marginal,
                 "warnings": warnings,
             },
@@ -130,6 +95,9 @@ class EpistasisScan:
         return selection
 
     def _max_p(self, pairs: int) -> float:
+        """What counts as significant. With --top, that is what Bonferroni's bound says."""
+        if (least := self._options.min_statistic) is not None:
+            return max(upper_tail(np.array([least]), self._test.dfs[0])[0].item(), 5e-324)
         # Bonferroni's bound is strict, and --max-p is not.
         return self._options.max_p or float(np.nextafter(self._options.alpha / pairs, 0))
 
@@ -180,15 +148,23 @@ class EpistasisScan:
             },
         }
 
-    def _describe_threshold(self, pairs: int, critical: float) -> dict[str, Any]:
-        options = self._options
-        p = options.max_p or options.alpha / pairs
+    def _describe_threshold(self, pairs: int) -> dict[str, Any]:
+        options, (df, *fewer) = self._options, self._test.dfs
+        bonferroni = options.alpha / pairs
+        if options.top:
+            rule = f"the best {counted(options.top, 'pair')}"
+            rule += f" (Bonferroni's limit is p < {bonferroni:.4g})"
+            return {"p": None, "statistic": None, "rule": rule}
+        if (least := options.min_statistic) is not None:
+            return {"p": None, "statistic": least, "rule": f"statistic >= {least:g}"}
+        p, critical = options.max_p or bonferroni, critical_value(self._max_p(pairs), df)
         rule = (
             f"p <= {p:.4g}"
             if options.max_p
             else f"p < {p:.4g} (Bonferroni, alpha {options.alpha:g})"
         )
-        return {"p": p, "statistic": critical, "rule": f"{rule}, statistic above {critical:.2f}"}
+        rule += f", statistic above {critical:.2f}" + f" with {df} df" * bool(fewer)
+        return {"p": p, "statistic": critical, "rule": rule}
 
 
 def _read_phenotype(store: StoreReader, options: EpistasisOptions) -> phenotypes.Phenotype:

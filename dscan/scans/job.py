@@ -55,9 +55,11 @@ def make_job(
     """A new job, or the `earlier` one as this version of dscan would plan it."""
     design = scan.design(census)
     bits = sum(design.packing.sizes) * (design.packing.levels - 1)
-    block_size = earlier.grid["block_size"] if earlier else pairs.block_size_for(bits)
     scope, stores, selection = scan.scope, scan.scope.stores, design.selection
     loci = selection.loci()
+    block_size = (
+        earlier.grid["block_size"] if earlier else pairs.block_size_for(bits, len(loci.row))
+    )
     grid = pairs.make_grid(pairs.reaches(design.rules, loci), block_size)
     figures = design.measure.figures + ("region_pair",) * bool(scope.region_pairs)
     where: dict[str, Any] = (
@@ -100,6 +102,7 @@ def make_job(
         imputer=design.imputer,
         packing=design.packing,
         measure=design.measure,
+        top=design.top,
         block_size=block_size,
         blocks=-(-len(loci.row) // block_size),
         store_samples=max(reader.n_samples for reader in stores.readers),

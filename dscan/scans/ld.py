@@ -44,9 +44,8 @@ class R2:
     method: str
     min_r2: float
 
-    @property
-    def screen(self) -> Screen:
-        return Screen(f"r2_{self.method}", self.min_r2)
+    def screen(self, floor: float = 0.0) -> Screen:
+        return Screen(f"r2_{self.method}", max(self.min_r2, floor))
 
     @property
     def figures(self) -> tuple[str, ...]:

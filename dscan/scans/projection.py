@@ -142,6 +142,9 @@ def project(
     speed *= min(1.0, len(tiles) / threads)
     seconds = (total.scanning * scale + total.loading * min(loads, 2.0)) / speed
     hits, size_of_hits = round(total.hits * scale), round(total.bytes * scale)
+    if job.tiles.top:
+        hits = min(job.tiles.top, left)
+        size_of_hits = round(hits * total.bytes / max(total.hits, 1))
     memory = max(offer.memory for offer in offers)
     output = f"about {counted(hits, 'hit')}, {size(size_of_hits)}"
     facts = [

@@ -35,7 +35,10 @@ def scan_tiles(cluster: Cluster, job: Job, work: TileWork, report: Reporter) -> 
     report(Progress(stage="scan", done=done, total=total, hits=hits))
     tiles = job.grid.without(Ranges(committer.state.tiles))
     try:
-        with closing(feed(cluster, work, tiles, lambda task: task.delivery.stretch)) as steps:
+        steps = feed(
+            cluster, work, tiles, lambda task: task.delivery.stretch, lambda: committer.floor.value
+        )
+        with closing(steps):
             for finished in steps:
                 for task in finished:
                     committer.add(
@@ -49,6 +52,7 @@ def scan_tiles(cluster: Cluster, job: Job, work: TileWork, report: Reporter) -> 
                         )
                     )
                     done, hits = done + task.value.pairs, hits + task.value.delivery.hits
+                hits = min(hits, job.tiles.top or hits)
                 committer.commit_if_due()
                 report(Progress(stage="scan", done=done, total=total, hits=hits))
         committer.complete(len(job.grid))

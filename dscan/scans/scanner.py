@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dscan.kernels import Candidates, Pairing
+from dscan.kernels import Candidates, Pairing, Screen
 from dscan.kernels.contract import BATCH
 from dscan.results.arrow import from_numpy
-from dscan.results.schema import hit_schema
+from dscan.results.leaders import Leaders
+from dscan.results.schema import best_first, hit_schema
 from dscan.scans.blocks import LoadedBlock, kernel_mask
 from dscan.scans.design import Columns
 from dscan.scans.pairs import count_pairs
@@ -49,17 +50,29 @@ class TileScanner:
         self.tallies: Counter[str] = Counter()
 
     def hits(self, tiles: Iterable[Tile]) -> Iterator[pa.RecordBatch]:
-        """Candidates of many tiles are finished together, since a GPU finds a few in each.
+        """Labels may come as dictionary arrays, in which a value may occur more than once."""
+        job, floor = self._job, self._blocks.floor
+        screen = job.measure.screen(floor.value)
+        if not job.top:
+            yield from self._passing(tiles, screen, BATCH // 2)
+            return
+        leaders = Leaders(job.top, best_first(job.scan, job.figures), floor)
+        for batch in self._passing(tiles, screen, min(BATCH // 2, max(job.top, 1024))):
+            leaders.add(batch)
+            screen.threshold = job.measure.screen(floor.value).threshold
+        yield from leaders.best()
 
-        Labels come as dictionary arrays, in which a value may occur more than once.
-        """
+    def _passing(
+        self, tiles: Iterable[Tile], screen: Screen, at_once: int
+    ) -> Iterator[pa.RecordBatch]:
+        """Candidates of many tiles are finished together, since a GPU finds a few in each."""
         held: list[_Found] = []
         count, pairings = 0, self._pairings(self._blocks.in_good_time(tiles))
-        for tile, candidates in self._blocks.kernel.scan(pairings, self._job.measure.screen):
+        for tile, candidates in self._blocks.kernel.scan(pairings, screen):
             self._checkpoint()
             held.append(self._gather(candidates, *tile.tag))
             count += len(candidates.a)
-            if count >= BATCH // 2 or len(held) >= _MOST_HELD:
+            if count >= at_once or len(held) >= _MOST_HELD:
                 yield from self._finish(held)
                 held, count = [], 0
         if held:

@@ -10,6 +10,7 @@ from dscan.cluster.work import Resources
 from dscan.errors import DscanError
 from dscan.kernels import choose_kernel
 from dscan.kernels.cpu import CpuKernel, working_bytes
+from dscan.results.leaders import Floor
 from dscan.results.schema import hit_schema
 from dscan.results.sink import sink_bytes
 from dscan.scans.ahead import read_ahead
@@ -40,6 +41,7 @@ class TileJob:
     imputer: Imputer | None
     packing: Packing
     measure: Measure
+    top: int | None
     block_size: int
     blocks: int
     store_samples: int
@@ -53,7 +55,7 @@ class TileJob:
         if self.imputer:
             loading += 12 * plane + (64 << 20)
         return Needs(
-            thread=loading + sink_bytes(hit_schema(self.figures)),
+            thread=loading + sink_bytes(hit_schema(self.figures), self.top or 0),
             loading=loading,
             working=working_bytes(self.block_size, sum(packing.sizes), packing.levels),
             block=block,
@@ -69,6 +71,7 @@ class BlockSource:
         self, job: TileJob, store: Stores, variants: VariantTable, resources: Resources
     ) -> None:
         self.job, self._store, self._variants = job, store, variants
+        self.floor = Floor()
         try:
             self._equip(resources)
         except DscanError as error:
@@ -82,7 +85,7 @@ class BlockSource:
 
     def _equip(self, resources: Resources) -> None:
         job, threads, memory = self.job, resources.threads, resources.memory
-        self.kernel, self.warnings = choose_kernel(job.measure.screen.name, resources.gpu)
+        self.kernel, self.warnings = choose_kernel(job.measure.screen().name, resources.gpu)
         free = self.kernel.free_memory()
         self.is_on_device = free is not None
         if free is None:

@@ -51,12 +51,16 @@ class TileRunner:
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> TaskResult:
         scanner = TileScanner(self.blocks, checkpoint)
+        job = self._work.job
         with HitSink(
-            self._work.folder, self._names, best_first(self._work.job.scan, self._work.job.figures)
+            self._work.folder, self._names, best_first(job.scan, job.figures), not job.top
         ) as sink:
             for batch in scanner.hits(tiles):
                 sink.add(batch)
         return TaskResult(scanner.pairs, sink.delivery(), dict(scanner.tallies))
+
+    def hear(self, news: float) -> None:
+        self.blocks.floor.raise_to(news)
 
     def close(self) -> None:
         with closing(self._variants):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.stats.tails import Floats, upper_tail, upper_tail_1df
+from dscan.stats.tails import Floats, upper_tail
 
 CHI8_DF = 8
 _AT_ONCE = 16_384
@@ -46,8 +46,8 @@ def _single_variant_p(cases: NDArray[Any], controls: NDArray[Any]) -> Floats:
     statistic = pearson(cases.astype(np.float64), controls.astype(np.float64))
     df = np.where(np.isnan(statistic), 0, np.count_nonzero(cases + controls, axis=0) - 1)
     p = np.full(len(statistic), np.nan)
-    p[df == 1] = upper_tail_1df(statistic[df == 1])
-    p[df == 2] = upper_tail(statistic[df == 2], 2)[0]
+    for some in (1, 2):
+        p[df == some] = upper_tail(statistic[df == some], some)[0]
     return p
 
 

@@ -5,6 +5,8 @@ use only operations that IEEE 754 fixes, so that every worker of a cluster gives
 """
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,7 @@ _LN2_HIGH = round(_LN2 * 2**32) / 2**32
 _LN2_LOW = -4.2009150726810846e-11
 
 
-def _times_exp(factor: Floats, x: Floats) -> Floats:
+def times_exp(factor: Floats | float, x: Floats) -> Floats:
     """factor * exp(x) for x <= 0, which underflows only if the product does."""
     x = np.maximum(x, -2000.0)
     exponent = np.rint(x / _LN2)
@@ -41,25 +43,51 @@ def log(x: Floats) -> Floats:
 
 
 def upper_tail(statistic: Floats, df: int) -> tuple[Floats, Floats]:
-    """p and -log10(p) for an even `df`. The second stays accurate where the first underflows."""
+    """p and -log10(p), for a `df` of 1 or an even one. The second stays accurate where the first
+    underflows."""
     half = statistic / 2
-    series = np.ones_like(half)
+    # What multiplies exp(-half).
+    factor = _scaled_erfc(half) if df == 1 else np.ones_like(half)
     for k in range(df // 2 - 1, 0, -1):
-        series = 1 + series * half / k
-    p = np.minimum(_times_exp(series, -half), 1.0)
-    return p, np.maximum((half - log(series)) / _LN10, 0.0)
+        factor = 1 + factor * half / k
+    p = np.minimum(times_exp(factor, -half), 1.0)
+    return p, np.maximum((half - log(factor)) / _LN10, 0.0)
 
 
-def upper_tail_1df(statistic: Floats) -> Floats:
-    return np.fromiter(map(math.erfc, np.sqrt(statistic / 2)), np.float64, len(statistic))
+def _scaled_erfc(square: Floats) -> Floats:
+    """exp(z^2) erfc(z), from z^2: by the series of erf below 2, and a continued fraction above."""
+    scaled, is_near = np.empty_like(square), square < 4
+    if len(near := square[is_near]):
+        series = np.ones_like(near)
+        for k in range(61, 1, -2):
+            series = 1 + series * 2 * near / k
+        scaled[is_near] = 1 / times_exp(1.0, -near) - 2 * np.sqrt(near / math.pi) * series
+    if len(far := np.sqrt(square[~is_near])):
+        fraction = far
+        for k in range(60, 0, -1):
+            fraction = far + k / 2 / fraction
+        scaled[~is_near] = 1 / (math.sqrt(math.pi) * fraction)
+    return scaled
 
 
+@lru_cache(maxsize=64)
 def critical_value(p: float, df: int) -> float:
-    """The greatest statistic known to have a tail above `p`, or 0; for an even `df`."""
-    low, high = 0.0, 2000.0
+    """The greatest statistic known to have a tail above `p`, or 0."""
+    return _last_short_of(lambda statistic: upper_tail(statistic, df)[0] <= p, 2000.0)
+
+
+@lru_cache(maxsize=64)
+def statistic_short_of(neglog10_p: float, df: int) -> float:
+    """One that, with all below it, has a lower -log10(p) however that is rounded; or 0."""
+    aim = neglog10_p * (1 - 1e-9) - 1e-9
+    return _last_short_of(lambda statistic: upper_tail(statistic, df)[1] >= aim, 8 * aim + 100)
+
+
+def _last_short_of(reaches: Callable[[Floats], NDArray[np.bool_]], high: float) -> float:
+    low = 0.0
     for _ in range(8):
         steps = np.linspace(low, high, 129)
-        first_in = int(np.argmax(upper_tail(steps, df)[0] <= p))
+        first_in = int(np.argmax(reaches(steps)))
         if first_in == 0:
             break
         low, high = float(steps[first_in - 1]), float(steps[first_in])

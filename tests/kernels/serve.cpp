@@ -47,13 +47,13 @@ int main(int, char** arguments) {
     scanner.start(screen, receive<double>()[0], a, is_diagonal ? a : b, spans.data());
     for (bool done = false; !done;) {
       dscan::Candidates out{0, kRoom, first.data(), second.data(), counts.data()};
-      done = scanner.next(out);
+      done = scanner.next(receive<double>()[0], out);
       const size_t header[] = {out.found, done};
       std::fwrite(header, sizeof header, 1, stdout);
       std::fwrite(first.data(), 4, out.found, stdout);
       std::fwrite(second.data(), 4, out.found, stdout);
       std::fwrite(counts.data(), 4, out.found * scanner.cells(), stdout);
+      std::fflush(stdout);
     }
-    std::fflush(stdout);
   }
 }

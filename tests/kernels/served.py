@@ -66,9 +66,10 @@ class ServedKernel:
             fields += [group.tobytes() for group in block.groups]
         for field in [*fields, mask.tobytes(), struct.pack("d", screen.threshold)]:
             self.process.stdin.write(struct.pack("q", len(field)) + field)
-        self.process.stdin.flush()
         done, shape = False, (len(a.groups), levels, levels)
         while not done:
+            self.process.stdin.write(struct.pack("qd", 8, screen.threshold))
+            self.process.stdin.flush()
             found, done = struct.unpack("qq", self.process.stdout.read(16))
             words = np.frombuffer(
                 self.process.stdout.read(4 * found * (2 + np.prod(shape))), np.int32

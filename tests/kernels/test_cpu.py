@@ -48,7 +48,7 @@ def test_python_runs_while_a_kernel_does():
     mask = np.tile(np.int32([0, 0, 0, 1024]), (1024, 1))
     scanner = native.Scanner("portable", native.Counting.DENSE)
     scanner.start("r2_haplotype", 0.9, a.packed, a.packed, mask)
-    thread = threading.Thread(target=scanner.next, args=(pairs, counts))
+    thread = threading.Thread(target=scanner.next, args=(0.9, pairs, counts))
     thread.start()
     # Each variant matches itself. Only without the GIL can a part of those be seen.
     seen = set()

@@ -31,7 +31,9 @@ EDGES = [
 ]
 EDGES += [2048, 2049, 3072, 3073, 6144, 6145]
 
-every_screen = pytest.mark.parametrize("screen", SCREENS)
+# test_interaction_screens.py has the others. They are bounds, and share chi8's counting.
+TIGHT = [name for name in SCREENS if name.startswith(("chi8", "r2"))]
+every_screen = pytest.mark.parametrize("screen", TIGHT)
 
 
 def draw(rng, variants, samples, levels, missing):

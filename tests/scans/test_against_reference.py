@@ -57,6 +57,22 @@ def test_epistasis(tmp_path, block_size, monkeypatch, seed):
     assert_hits(result, study, *reference.epistasis(study, **options))
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 9, 10])
+@pytest.mark.parametrize("test", ["boost", "odds-ratio", "correlation"])
+def test_interaction(tmp_path, block_size, monkeypatch, test, seed):
+    _, study, options = draw_case(seed, block_size, monkeypatch, haploid=0.05)
+    options |= {"test": test, "ld_width": 1}
+    options |= {"max_p": 0.8} if seed % 2 else {"min_statistic": 0.0123}
+    result = dscan.epistasis(
+        study.write_vcf(tmp_path / "in.vcf"),
+        tmp_path / "out",
+        pheno=study.write_phenotypes(tmp_path / "pheno.tsv"),
+        **options,
+    )
+    expected = reference.epistasis(study, marginal="keep", **options)
+    assert_hits(result, study, *expected, atol=1e-5 if test == "boost" else 1e-12)
+
+
 @pytest.mark.parametrize("seed", range(28))
 @pytest.mark.parametrize("method", ["haplotype", "genotype"])
 def test_ld(tmp_path, block_size, monkeypatch, method, seed):
@@ -97,7 +113,11 @@ def test_a_single_case(tmp_path, pseudocount):
 
 @pytest.mark.parametrize(
     ("scan", "options"),
-    [(dscan.epistasis, {"ld_width": 3, "max_p": 0.9}), (dscan.ld, {"min_r2": 0.01})],
+    [
+        (dscan.epistasis, {"ld_width": 3, "max_p": 0.9}),
+        (dscan.epistasis, {"ld_width": 3, "max_p": 0.9, "test": "boost"}),
+        (dscan.ld, {"min_r2": 0.01}),
+    ],
 )
 def test_rows_are_the_same_bit_for_bit_however_they_were_computed(
     tmp_path, block_size, monkeypatch, scan, options
@@ -117,6 +137,14 @@ def test_a_threshold_equal_to_a_hits_own_value_keeps_it_and_the_next_float_does_
     store = dscan.import_genotypes(study.write_bed(tmp_path / "in.bed"), tmp_path / "store")
     for scan, option, column, loosest, stricter, options in [
         (dscan.epistasis, "max_p", "p", 1, 0, {"ld_width": 0}),
+        (
+            dscan.epistasis,
+            "min_statistic",
+            "statistic",
+            0,
+            np.inf,
+            {"ld_width": 0, "test": "boost"},
+        ),
         (dscan.ld, "min_r2", "r2", 0, 1, {}),
     ]:
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import dscan
+from tests.stats.test_interaction import deviance
 from tests.studies import Study, make_study
 
 GAMETES = "gametes_rebate/GAMETES_Epistasis_2-Way_"
@@ -160,3 +161,61 @@ def test_a_table_of_three_classes_is_not_read_in_plinks_coding(data, tmp_path):
         classes[2],
         classes[0],
     ]
+
+
+@pytest.fixture(params=["for_exercise", "testdata_auto"])
+def some_snps(request, data, tmp_path, program):
+    """250 variants of a real study, some in LD and some rare, as a fileset."""
+    source = data / "snpstats" / request.param
+    names = pd.read_csv(source.with_suffix(".bim"), sep=r"\s+", header=None)[1]
+    (tmp_path / "some.txt").write_text("\n".join(names[1000:1250]))
+    command = [program("plink1.9"), "--bfile", source, "--extract", tmp_path / "some.txt"]
+    command += ["--make-bed", "--keep-allele-order", "--out", tmp_path / "some"]
+    subprocess.run(command, check=True, capture_output=True)
+    return tmp_path / "some"
+
+
+def beside_plink(plink, bfile, tmp_path, test, modifier):
+    theirs = plink("epi.cc", "--bfile", bfile, "--fast-epistasis", modifier, "--epi1", 1)
+    ours = dscan.epistasis(bfile, tmp_path / "out", test=test, max_p=1, ld_width=0).to_pandas()
+    return ours.merge(theirs, how="outer", left_on=["id_a", "id_b"], right_on=["SNP1", "SNP2"])
+
+
+def test_odds_ratio_agrees_with_plink(tmp_path, plink, some_snps):
+    both = beside_plink(plink, some_snps, tmp_path, "odds-ratio", "no-ueki")
+    both = both[both.statistic.notna() | both.STAT.notna()]
+    assert len(both) > 10_000
+    np.testing.assert_allclose(both.statistic, both.STAT, rtol=1e-5, atol=1e-9)
+    np.testing.assert_allclose(both.p, both.P, rtol=1e-3)
+
+
+def test_boost_agrees_with_plink_and_statsmodels(tmp_path, plink, some_snps):
+    both = beside_plink(plink, some_snps, tmp_path, "boost", "boost")
+    assert len(both) > 10_000
+    assert not (both.STAT > 1e-3)[both.statistic.isna()].any()
+    both = both.dropna(subset=["statistic", "STAT"])
+    assert both.df.tolist() == both.DF.tolist()
+    assert set(both.df) == {1, 2, 4}
+    tables = np.stack([np.stack(both.counts_case), np.stack(both.counts_control)], axis=1)
+    gap, is_full = (both.STAT - both.statistic).to_numpy(), tables.all(axis=(1, 2))
+    # PLINK stops fitting early, which leaves it above the limit where cells are empty.
+    assert gap.min() > -1e-3
+    assert np.abs(gap[is_full]).max() < 2e-3
+    for place in [*np.argsort(gap)[-10:], *range(0, len(both), len(both) // 30)]:
+        assert both.statistic.iloc[place] == pytest.approx(deviance(tables[place]), abs=1e-5)
+
+
+def test_correlation_agrees_with_numpy(data, tmp_path):
+    from bed_reader import open_bed
+
+    bed = data / "snpstats/for_exercise.bed"
+    options = {"test": "correlation", "top": 200, "region": "10:1-5000000"}
+    hits = dscan.epistasis(bed, tmp_path / "out", **options).to_pandas()
+    assert len(hits) == 200
+    with open_bed(bed) as file:
+        calls, status = file.read(np.s_[:, : hits.index_b.max() + 1]), file.pheno
+    for hit in hits.itertuples():
+        pair = calls[:, [hit.index_a, hit.index_b]]
+        groups = [pair[(status == code) & ~np.isnan(pair).any(axis=1)] for code in "21"]
+        z = np.diff([np.arctanh(np.corrcoef(group.T)[0, 1]) for group in groups])[0]
+        assert hit.statistic == pytest.approx(z * z / sum(1 / (len(g) - 3) for g in groups))

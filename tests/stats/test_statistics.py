@@ -23,7 +23,7 @@ def test_figure_5_of_the_paper_four_times_over():
     assert upper_tail(statistic, 8)[0][0] == pytest.approx(0.00123, abs=5e-6)
 
 
-@pytest.mark.parametrize("df", [2, 4, 8])
+@pytest.mark.parametrize("df", [1, 2, 4, 8])
 def test_tails_equal_scipys(df):
     x = np.concatenate([[0], np.geomspace(1e-6, 1350, 3000)])
     p, neglog10_p = upper_tail(x, df)
@@ -37,12 +37,15 @@ def test_neglog10_p_stays_accurate_where_p_underflows():
     exact = [(h - math.log(1 + h + h**2 / 2 + h**3 / 6)) / math.log(10) for h in (2000, 1e6)]
     assert p.tolist() == [0, 0]
     np.testing.assert_allclose(neglog10_p, exact, rtol=1e-14)
+    exact = -(stats.norm.logsf(np.sqrt([4000, 2e6])) + math.log(2)) / math.log(10)
+    np.testing.assert_allclose(upper_tail(np.array([4000.0, 2e6]), 1)[1], exact, rtol=1e-13)
 
 
 def test_tails_have_the_same_bits_whatever_simd_numpy_uses():
     code = (
         "import hashlib, numpy as np; from dscan.stats.tails import upper_tail;"
-        "print(hashlib.sha256(np.array(upper_tail(np.arange(1e5) / 97, 8))).hexdigest())"
+        "tails = [upper_tail(np.arange(1e5) / 97, df) for df in (1, 8)];"
+        "print(hashlib.sha256(np.array(tails)).hexdigest())"
     )
     found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     digests = {

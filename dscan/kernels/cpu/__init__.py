@@ -84,6 +84,6 @@ class CpuKernel:
             while not done:
                 pairs = np.empty((2, BATCH), np.int32)
                 counts = np.empty((BATCH, *tile.a.table_shape), np.int32)
-                found, done = scanner.next(pairs, counts)
+                found, done = scanner.next(screen.threshold, pairs, counts)
                 if found:
                     yield tile, Candidates(pairs[0, :found], pairs[1, :found], counts[:found])

@@ -96,9 +96,10 @@ Counting Scanner::start(const std::string& screen, double threshold, const Opera
   return chosen_ = Counting::kDense;
 }
 
-bool Scanner::next(Candidates& out) {
+bool Scanner::next(double threshold, Candidates& out) {
   if (out.capacity < kLeastRoom) throw std::invalid_argument("too little room for candidates");
-  return chosen_ == Counting::kSparse ? sparse_.run(out)
+  dense_.threshold = threshold;
+  return chosen_ == Counting::kSparse ? sparse_.run(threshold, out)
                                       : routines_.scan_dense(screen_, dense_, out);
 }
 

@@ -26,8 +26,8 @@ class Scanner {
   // Returns the way that it chose.
   Counting start(const std::string& screen, double threshold, const Operand& a, const Operand& b,
                  const Span* spans);
-  // Adds candidates to `out`, and returns whether the tile is done.
-  bool next(Candidates& out);
+  // Adds candidates to `out`, and returns whether the tile is done. The threshold may have risen.
+  bool next(double threshold, Candidates& out);
   // The counts of each candidate.
   int cells() const { return cells_; }
 

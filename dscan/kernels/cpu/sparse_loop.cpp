@@ -47,7 +47,8 @@ void SparseLoop::start(const Tile& tile, std::vector<Step> steps) {
   missing_.resize(std::max(operand(0).ranking().panels(), operand(1).ranking().panels()));
 }
 
-bool SparseLoop::run(Candidates& out) {
+bool SparseLoop::run(double threshold, Candidates& out) {
+  tile_.threshold = threshold;
   for (; next_ < steps_.size(); ++next_, screened_ = 0) {
     const Step &step = steps_[next_], *last = next_ ? &step - 1 : nullptr;
     // On the diagonal, a pair may come in both orders.
@@ -88,7 +89,6 @@ void SparseLoop::list_carriers(const Step& step) {
   int rank = step.first_rank;
   for (Walker& walker : walkers_) {
     Walked& counts = walker.counts = {};
-    counts.threshold = tile_.threshold;
     counts.any_missing = block.missing || other.missing;
     const auto level = [&](int g, int p) { return p + 1 == counts.left_out[g] ? 0 : p + 1; };
     for (int g = 0; g < groups_; ++g) {
@@ -193,6 +193,7 @@ void SparseLoop::screen(const Step& step, size_t walker, Candidates& out) {
   const Ranking &own = operand(step.side).ranking(), &other = operand(1 - step.side).ranking();
   const int rank = step.first_rank + walker, each = groups_ * planes_;
   Walked& counts = walkers_[walker].counts;
+  counts.threshold = tile_.threshold;
   counts.strips = step.strips[walker / kStrip];
   counts.panel_totals = reinterpret_cast<const int32_t*>(
       &other.totals[step.panel * kPanelStrips * groups_ * (planes_ + 1)]);

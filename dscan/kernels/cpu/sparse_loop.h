@@ -15,7 +15,7 @@ class SparseLoop {
 
   void start(const Tile& tile, std::vector<Step> steps);
   // Returns false if it stopped because another walker's candidates might not fit in `out`.
-  bool run(Candidates& out);
+  bool run(double threshold, Candidates& out);
 
  private:
   struct Walker {

@@ -69,7 +69,8 @@ def _compare(kernel: Kernel, screen: str) -> str:
     sizes = (801, 555)[:groups]
     mask = np.sort(rng.integers(0, 134, (131, 4), np.int32), axis=1)
     # About a null pair's median, so that the screen keeps some and drops some.
-    median = 7.0 if groups == 2 else 0.03 if screen == "r2_ml" else 0.45 / sizes[0]
+    medians = {"boost": 3.5, "odds_ratio": 0.45, "correlation": 0.45, "r2_ml": 0.03}
+    median = medians.get(screen, 7.0 if groups == 2 else 0.45 / sizes[0])
 
     def unlinked(*missing: float) -> list[Block]:
         return [

@@ -63,5 +63,13 @@ def _source(program: Program) -> str:
 
 def with_includes(path: Path) -> str:
     """One text, since CuPy's cache of compiled code would not notice a changed header."""
-    text = path.read_text().replace("#pragma once\n", "")
-    return re.sub(r'#include "(.*)"', lambda found: with_includes(_ROOT / found[1]), text)
+    seen: set[Path] = set()
+
+    def text_of(file: Path) -> str:
+        if file in seen:
+            return ""
+        seen.add(file)
+        text = file.read_text().replace("#pragma once\n", "")
+        return re.sub(r'#include "(.*)"', lambda found: text_of(_ROOT / found[1]), text)
+
+    return text_of(path)

@@ -1,0 +1,128 @@
+"""Tests of interaction, from [pair, case or control, 3, 3] counts. NaN where one is undefined.
+
+Sums are taken in a fixed order, so a pair's figure does not depend on its company.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.stats.linkage import from_genotypes
+from dscan.stats.tails import Floats, log, times_exp
+
+# What one more step would take off the deviance. The rest of the way is a few times that.
+_CONVERGED = 1e-8
+_MOST_STEPS = 2000
+
+
+def _cells(counts: NDArray[Any]) -> Floats:
+    """[case or control, 3, 3, pair]."""
+    return np.ascontiguousarray(np.moveaxis(counts, 0, -1), np.float64)
+
+
+def _rows(table: Floats) -> Floats:
+    total: Floats = table[:, 0] + table[:, 1] + table[:, 2]
+    return total
+
+
+def _columns(table: Floats) -> Floats:
+    total: Floats = table[0] + table[1] + table[2]
+    return total
+
+
+def _total(table: Floats) -> Floats:
+    return _columns(_rows(table))
+
+
+def odds_ratio(counts: NDArray[Any]) -> Floats:
+    """The difference of the allelic log odds ratios of cases and controls, squared over its
+    variance."""
+    ratios, variance = [], np.zeros(len(counts))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for table in _cells(counts):
+            ref, alt = 2 * table[:, 0] + table[:, 1], 2 * table[:, 2] + table[:, 1]
+            neither, only_a = 2 * ref[0] + ref[1], 2 * ref[2] + ref[1]
+            only_b, both = 2 * alt[0] + alt[1], 2 * alt[2] + alt[1]
+            ratios.append(neither * both / (only_a * only_b))
+            variance += 1 / neither + 1 / only_a + 1 / only_b + 1 / both
+        return _squared_log(ratios[0] / ratios[1], variance, np.isfinite(variance))
+
+
+def correlation(counts: NDArray[Any]) -> Floats:
+    """The difference of Fisher's z of cases and controls, squared over its variance."""
+    groups = [from_genotypes(counts[:, group]) for group in range(2)]
+    (r, s), (m, n) = ([figures[name] for figures in groups] for name in ("r", "n"))
+    defined = (np.abs(r) < 1) & (np.abs(s) < 1) & (m > 3) & (n > 3)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = (1 + r) * (1 - s) / ((1 - r) * (1 + s))
+        return _squared_log(ratio, 4 * (1 / (m - 3) + 1 / (n - 3)), defined)
+
+
+def _squared_log(ratio: Floats, variance: Floats, defined: NDArray[np.bool_]) -> Floats:
+    difference = log(np.where(defined, ratio, 1.0))
+    return np.where(defined, difference * difference / variance, np.nan)
+
+
+def boost_df(counts: NDArray[Any]) -> NDArray[np.int64]:
+    """4, halved for each variant that lacks one genotype among the pair's samples; or 0."""
+    cases, controls = _cells(counts)
+    a, b = (np.count_nonzero(margin(cases + controls), axis=0) - 1 for margin in (_rows, _columns))
+    df: NDArray[np.int64] = a * b * (_total(cases) > 0) * (_total(controls) > 0)
+    return df
+
+
+def boost(counts: NDArray[Any]) -> Floats:
+    """G2 of the log-linear model without the three-way term.
+
+    That is the deviance of a logistic model with an effect for each row and column. Newton's method
+    finds its limit in a few dozen steps where empty cells would hold proportional fitting up for
+    thousands.
+    """
+    defined = boost_df(counts) > 0
+    cases, controls = _cells(counts[defined])
+    logit = np.empty_like(cases)
+    logit[:] = log(_total(cases) / _total(controls))
+    active = np.arange(logit.shape[-1])
+    for _ in range(_MOST_STEPS):
+        if not len(active):
+            break
+        step, gain = _newton_step(cases[..., active], controls[..., active], logit[..., active])
+        logit[..., active] += step
+        active = active[gain > _CONVERGED]
+
+    terms = np.zeros_like(cases)
+    for seen, share in zip((cases, controls), _shares(logit), strict=True):
+        fitted = np.where(seen > 0, (cases + controls) * share, 1.0)
+        terms += seen * log(np.maximum(seen, 1) / fitted)
+    statistic = np.full(len(counts), np.nan)
+    statistic[defined] = np.maximum(2 * _total(terms), 0)
+    return statistic
+
+
+def _shares(logit: Floats) -> tuple[Floats, Floats]:
+    """Of cases and of controls, each accurate however small it is."""
+    odds = times_exp(1.0, -np.abs(logit))
+    more, fewer = 1 / (1 + odds), odds / (1 + odds)
+    return np.where(logit > 0, more, fewer), np.where(logit > 0, fewer, more)
+
+
+def _newton_step(cases: Floats, controls: Floats, logit: Floats) -> tuple[Floats, Floats]:
+    """The change of each cell's log odds, and the deviance that a whole step promises to save."""
+    (f, g), total = _shares(logit), cases + controls
+    residual = cases * g - controls * f
+    # A trace of weight in every cell keeps the equations solvable, and leaves their root in place.
+    weight = total * f * g + 1e-14 * _total(total)
+    row_weight = _rows(weight)[:, None]
+    row_step = _rows(residual)[:, None] / row_weight
+    # With the rows' effects eliminated and the first column's held, two equations remain.
+    _, first, second = _columns(residual - weight * row_step)
+    c01, c02, c12 = (
+        sum(weight[:, j] * weight[:, k] / row_weight[:, 0]) for j, k in ((0, 1), (0, 2), (1, 2))
+    )
+    shared, determinant = c12 * (first + second), c01 * c02 + c12 * (c01 + c02)
+    columns = np.stack([0 * first, c02 * first + shared, c01 * second + shared]) / determinant
+    step = row_step - _rows(weight * columns)[:, None] / row_weight + columns
+    # The weights change by at most a factor e on so short a step, so the deviance must fall.
+    longest = np.where(total > 0, np.abs(step), 0).max(axis=(0, 1))
+    return step / np.maximum(longest, 1), _total(residual * step)
