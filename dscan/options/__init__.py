@@ -132,7 +132,7 @@ class EpistasisOptions(ScanOptions):
     marginal: str | None = option(
         None,
         choice("drop", "keep"),
-        "What to do with variants that are significant on their own. Only chi8 drops them by default.",
+        "What to do with variants that are significant alone. Only chi8 drops them by default.",
     )
     pseudocount: str = option(
         "paper",

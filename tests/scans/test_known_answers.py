@@ -167,7 +167,7 @@ def test_a_table_of_three_classes_is_not_read_in_plinks_coding(data, tmp_path):
 def some_snps(request, data, tmp_path, program):
     """250 variants of a real study, some in LD and some rare, as a fileset."""
     source = data / "snpstats" / request.param
-    names = pd.read_csv(source.with_suffix(".bim"), sep=r"\s+", header=None)[1]
+    names = pd.read_csv(source.with_suffix(".bim"), sep=r"\s+", header=None, dtype=str)[1]
     (tmp_path / "some.txt").write_text("\n".join(names[1000:1250]))
     command = [program("plink1.9"), "--bfile", source, "--extract", tmp_path / "some.txt"]
     command += ["--make-bed", "--keep-allele-order", "--out", tmp_path / "some"]
@@ -178,14 +178,18 @@ def some_snps(request, data, tmp_path, program):
 def beside_plink(plink, bfile, tmp_path, test, modifier):
     theirs = plink("epi.cc", "--bfile", bfile, "--fast-epistasis", modifier, "--epi1", 1)
     ours = dscan.epistasis(bfile, tmp_path / "out", test=test, max_p=1, ld_width=0).to_pandas()
+    theirs = theirs.astype({"SNP1": str, "SNP2": str})
     return ours.merge(theirs, how="outer", left_on=["id_a", "id_b"], right_on=["SNP1", "SNP2"])
 
 
 def test_odds_ratio_agrees_with_plink(tmp_path, plink, some_snps):
     both = beside_plink(plink, some_snps, tmp_path, "odds-ratio", "no-ueki")
-    both = both[both.statistic.notna() | both.STAT.notna()]
+    # PLINK lists some pairs with a zero cell, and gives them 0.
+    assert set(both.STAT[both.statistic.isna()].dropna()) <= {0}
+    both = both[both.statistic.notna()]
     assert len(both) > 10_000
-    np.testing.assert_allclose(both.statistic, both.STAT, rtol=1e-5, atol=1e-9)
+    # PLINK prints four digits.
+    np.testing.assert_allclose(both.statistic, both.STAT, rtol=5.01e-4, atol=1e-9)
     np.testing.assert_allclose(both.p, both.P, rtol=1e-3)
 
 
