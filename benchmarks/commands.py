@@ -144,7 +144,7 @@ def dry_run(folder: Path) -> None:
         ("gwas", "epistasis", data.gwas(folder).store, {}),
         ("gwas, a fifth of the pairs hits", "epistasis", data.gwas(folder).store, dense),
         ("wide", "ld", wide, {}),
-        ("wide, `--memory 1GB`", "ld", wide, {"memory": "1GB"}),
+        ("wide, `--memory 650MB`", "ld", wide, {"memory": "650MB"}),
     ]
     for name, kind, store, options in cases:
         options["threads"] = THREADS

@@ -39,7 +39,7 @@ def run(folder: Path) -> None:
     rng, sets = np.random.default_rng(5), native.instruction_sets()
     kernels = {isa: CpuKernel(isa) for isa in sets} | {"dense only": CpuKernel().dense_only()}
     for name, screen, sizes, levels, rates, target in _CASES:
-        variants = block_size_for(sum(sizes) * (levels - 1), 40_000)
+        variants = block_size_for(sum(sizes) * (levels - 1), sum(sizes), 40_000)
         products = variants**2 * sum(sizes) * (levels - 1) ** 2
         studies = [
             [random_block(rng, variants, sizes, levels, rate) for _ in "abc"] for rate in rates

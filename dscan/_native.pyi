@@ -16,6 +16,7 @@ class Counting(Enum):
 
 class Scanner:
     def __init__(self, instruction_set: str, counting: Counting) -> None: ...
+    # The caller keeps the operands and the spans until the tile is done.
     def start(
         self, screen: str, threshold: float, a: Operand, b: Operand, spans: NDArray[np.int32]
     ) -> Counting: ...

@@ -24,6 +24,12 @@ _INT64, _DOUBLE, _BYTE_ARRAY = 2, 5, 6
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _OPTIONAL, _REPEATED = 1, 2
+_TYPES = {
+    pa.float64(): _DOUBLE,
+    pa.string(): _BYTE_ARRAY,
+    pa.int64(): _INT64,
+    pa.list_(pa.int64()): _INT64,
+}
 _CODECS = {"snappy": 1, "zstd": 6}
 
 # Few values of these recur. zstd would save a fifth of their bytes, and take 2.5 times as long.
@@ -85,7 +91,7 @@ class ParquetWriter:
         data_start, details = self._offset, {5: {1: count, 2: encoding, 3: _RLE, 4: _RLE}}
         size += self._write_page(_DATA_PAGE, details, [levels, *data], codec)
         chunk: Struct = {
-            1: _physical(field.type),
+            1: _TYPES[field.type],
             2: [*sorted({_PLAIN, _RLE, encoding})],
             3: path,
             4: _CODECS[codec],
@@ -113,10 +119,6 @@ class ParquetWriter:
         self._offset += len(content)
 
 
-def _physical(kind: pa.DataType) -> int:
-    return {pa.float64(): _DOUBLE, pa.string(): _BYTE_ARRAY}.get(kind, _INT64)
-
-
 def _describe(field: pa.Field) -> list[Struct]:
     """Its elements of the schema. Fields 6 and 10 give a type in the old way and the new."""
     if pa.types.is_list(field.type):
@@ -126,7 +128,7 @@ def _describe(field: pa.Field) -> list[Struct]:
             {1: _INT64, 3: _OPTIONAL, 4: "element"},
         ]
     text: Struct = {6: 0, 10: {1: {}}} if pa.types.is_string(field.type) else {}
-    return [{1: _physical(field.type), 3: _OPTIONAL, 4: field.name, **text}]
+    return [{1: _TYPES[field.type], 3: _OPTIONAL, 4: field.name, **text}]
 
 
 def _encode(arrays: list[pa.Array]) -> _Values:
@@ -138,12 +140,15 @@ def _encode(arrays: list[pa.Array]) -> _Values:
         return _Values([*numbers], None, None if np.isnan(bounds).any() else bounds)
     dictionary, codes = _code(arrays)
     low, high = int(codes.min()), int(codes.max())
-    data: _Pieces = [bytes([8 * codes.itemsize])]
+    # fastparquet takes every code of four bytes for 0, and no row group needs more than three.
+    width = max(1, -(-high.bit_length() // 8))
+    data: _Pieces = [bytes([8 * width])]
     if low == high:
-        data.append(_run(len(codes), low, codes.itemsize))
+        data.append(_run(len(codes), low, width))
     else:
         # Codes of whole bytes need no packing, and compression takes their spare bits out.
-        data += [_literals(len(codes)), codes, bytes(-len(codes) % 8 * codes.itemsize)]
+        packed = np.ascontiguousarray(codes.view(np.uint8).reshape(len(codes), -1)[:, :width])
+        data += [_literals(len(codes)), packed, bytes(-len(codes) % 8 * width)]
     is_text = pa.types.is_string(dictionary.type)
     return _Values(data, dictionary, None if is_text else to_numpy(dictionary)[[low, high]])
 

@@ -57,9 +57,9 @@ def make_job(
     bits = sum(design.packing.sizes) * (design.packing.levels - 1)
     scope, stores, selection = scan.scope, scan.scope.stores, design.selection
     loci = selection.loci()
-    block_size = (
-        earlier.grid["block_size"] if earlier else pairs.block_size_for(bits, len(loci.row))
-    )
+    store_samples = max(reader.n_samples for reader in stores.readers)
+    block_size = pairs.block_size_for(bits, store_samples, len(loci.row))
+    block_size = earlier.grid["block_size"] if earlier else block_size
     grid = pairs.make_grid(pairs.reaches(design.rules, loci), block_size)
     figures = design.measure.figures + ("region_pair",) * bool(scope.region_pairs)
     where: dict[str, Any] = (
@@ -105,7 +105,8 @@ def make_job(
         top=design.top,
         block_size=block_size,
         blocks=-(-len(loci.row) // block_size),
-        store_samples=max(reader.n_samples for reader in stores.readers),
+        store_samples=store_samples,
+        fill=manifest.pairs_tested / (len(grid) * block_size**2),
     )
     for warning in warnings:
         logger.warning("%s", warning)

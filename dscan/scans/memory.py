@@ -46,6 +46,8 @@ class Needs:
     """The part of `thread` that is for loading a block."""
     working: int = 0
     """What a core's thread is faster with, beside `thread`, but can do without."""
+    gain: float = 1.0
+    """About how many times as fast."""
     block: int = 0
     blocks: int = 0
     """How many there are."""
@@ -68,9 +70,13 @@ class Needs:
     def fit(self, threads: int, memory: int) -> Budget:
         """As many of `threads` as `memory` allows, and then as tall a panel."""
         self.check(memory)
-        has_working = memory >= self.least + self.working
-        room, each = memory - self.base - 2 * self.block, self.thread + self.working * has_working
-        threads = min(threads, room // (each + self.block))
+        room = memory - self.base - 2 * self.block
+        without = min(threads, room // (self.thread + self.block))
+        threads = min(threads, room // (self.thread + self.working + self.block))
+        has_working = threads * self.gain >= without
+        threads, each = (
+            (threads, self.thread + self.working) if has_working else (without, self.thread)
+        )
         spare = room - threads * (each + self.block)
         # Beside the panel, each thread has a partner, and one more is on its way out.
         passing = threads + 1

@@ -188,8 +188,9 @@ def make_grid(reached: Iterable[Reach], block_size: int) -> Grid:
     return Grid(np.concatenate(rows))
 
 
-def block_size_for(bits_per_variant: int, variants: int) -> int:
-    """Variants in a block: so many that a tile is a fraction of a second on a core, and that a
-    small scan still has tiles for several."""
-    fitting = min(4096 if variants > 32_768 else 2048, max(256, 2**28 // bits_per_variant))
+def block_size_for(bits_per_variant: int, store_samples: int, variants: int) -> int:
+    """Variants in a block: so many that a tile is a fraction of a second on a core."""
+    # The largest are a little faster, but take more to load, and leave a small scan few tiles.
+    largest = 4096 if variants > 32_768 and store_samples <= 16_384 else 2048
+    fitting = min(largest, max(256, 2**27 // bits_per_variant))
     return 1 << (fitting.bit_length() - 1)

@@ -45,6 +45,8 @@ class TileJob:
     block_size: int
     blocks: int
     store_samples: int
+    fill: float
+    """The share of its tiles' pairs that are tested."""
 
     @property
     def needs(self) -> Needs:
@@ -58,6 +60,8 @@ class TileJob:
             thread=loading + sink_bytes(hit_schema(self.figures), self.top or 0),
             loading=loading,
             working=working_bytes(self.block_size, sum(packing.sizes), packing.levels),
+            # Sparse counting cannot skip the pairs outside a window, nor fill half a panel.
+            gain=max(1.0, 4 * self.fill * min(1, self.block_size / 512)),
             block=block,
             blocks=self.blocks,
             panel=min(self.blocks, max(1, PANEL_VARIANTS // self.block_size)),

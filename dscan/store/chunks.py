@@ -34,6 +34,8 @@ class ChunkedArray:
             codecs = [codec["name"] for codec in metadata["codecs"]]
         except (LookupError, TypeError) as error:
             raise ValueError(f"{name}/zarr.json describes no array") from error
+        if not isinstance(self._step, int) or self._step < 1:
+            raise ValueError(f"{name}/zarr.json describes no chunks")
         if codecs != ["vlen-utf8" if self._is_text else "bytes", "zstd"]:
             raise ValueError(f"{name} is not encoded as dscan encodes it")
 

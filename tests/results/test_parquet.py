@@ -9,6 +9,7 @@ import pytest
 
 from dscan.results.arrow import decoded
 from dscan.results.parquet import ParquetWriter
+from dscan.results.parts import write_part
 
 
 def coded(values, places):
@@ -108,3 +109,14 @@ def test_readers_skip_row_groups_by_their_bounds(tmp_path):
     write(tmp_path / "part", decoded(batches[0]).schema, [[batch] for batch in batches])
     (part,) = ds.dataset(tmp_path / "part").get_fragments()
     assert [group.id for group in part.subset(ds.field("pos") == 20).row_groups] == [2]
+
+
+@pytest.mark.parametrize("engine", ["pyarrow", "fastparquet"])
+@pytest.mark.parametrize("distinct", [1, 256, 257, 65_536, 70_001])
+def test_codes_of_every_width_are_read_back(tmp_path, engine, distinct):
+    numbers = 1000 * (np.arange(70_001) % distinct)
+    batch = pa.record_batch([numbers, numbers.astype(str)], ["pos_a", "id_a"])
+    with (tmp_path / "part").open("wb") as file, write_part(file, batch.schema) as part:
+        part.add(batch)
+    read = pd.read_parquet(tmp_path / "part", engine=engine)
+    assert {name: read[name].tolist() for name in read} == batch.to_pydict()

@@ -15,7 +15,7 @@ struct Tile {
   int screen;
   double threshold;
 
-  // Then each pair of panels is counted once, and serves both orders.
+  // On the diagonal, each pair of panels is counted once, and serves both orders.
   bool is_diagonal() const { return sides[0] == sides[1]; }
   // The variants whose lists are walked together while a panel is in the cache. Their counters
   // must fit beside it, and a haplotype has few.

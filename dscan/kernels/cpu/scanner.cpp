@@ -1,7 +1,6 @@
 #include "dscan/kernels/cpu/scanner.h"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -81,12 +80,11 @@ Counting Scanner::start(const std::string& screen, double threshold, const Opera
   screen_ = find_screen(screen, a.view());
   cells_ = a.view().groups * (a.view().planes + 1) * (a.view().planes + 1);
   const Tile tile{{&a, &b}, spans, screen_, threshold};
-  double dense = asked_ == Counting::kSparse ? HUGE_VAL : 0;
-  if (asked_ == Counting::kCheaper && has_few_missing(a) && has_few_missing(b)) {
-    dense = dense_cycles(tile, routines_);
-  }
-  if (loading_cycles(tile) < dense) {
-    if (Plan plan = plan_sparse(tile, routines_); plan.cycles < dense) {
+  const bool is_forced = asked_ == Counting::kSparse;
+  const bool is_open = asked_ == Counting::kCheaper && has_few_missing(a) && has_few_missing(b);
+  const double dense = dense_cycles(tile, routines_);
+  if (is_forced || (is_open && loading_cycles(tile) < dense)) {
+    if (Plan plan = plan_sparse(tile, routines_); is_forced || plan.cycles < dense) {
       sparse_.start(tile, std::move(plan.steps));
       return chosen_ = Counting::kSparse;
     }

@@ -12,6 +12,9 @@ int bits_for(int samples) {
   return samples ? std::max(kLeastBits, 32 - __builtin_clz(samples)) : 0;
 }
 
+// Where transpose_bits puts the bit that a variant has in its panel's lines.
+int transposed_line(int rank) { return rank % kStrip * 32 + rank % kPanel / kStrip; }
+
 // The spare lines are for add_lines to touch.
 void clear(Buffer<Line>& counters, size_t lines) {
   counters.reserve(lines + 2);
@@ -199,8 +202,7 @@ void SparseLoop::screen(const Step& step, size_t walker, Candidates& out) {
       &other.totals[step.panel * kPanelStrips * groups_ * (planes_ + 1)]);
 
   const MissingCounts& missing = count_missing(step);
-  const int line = rank % kStrip * 32 + rank % kPanel / kStrip;
-  const Line* gone = missing.counters.get() + line * each * missing.bits;
+  const Line* gone = missing.counters.get() + transposed_line(rank) * each * missing.bits;
   prefetch(gone, each * missing.bits);
   for (int i = 0; i < each; ++i) {
     counts.panel_missing[i / planes_][i % planes_] = {gone + i * missing.bits, missing.bits};
