@@ -3,27 +3,30 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import dscan
-from dscan import simulation
-from dscan.calls import Genotypes, Variants, pack
-from dscan.simulation import MISSING, Calls
+from dscan.calls import Genotypes, Variants
+from dscan.options.simulating import SimulationOptions
+from dscan.simulation.files import write_bed
+from dscan.simulation.generator import MISSING, Alleles, Generator
 from dscan.storage import folder_at
 from dscan.store.reader import StoreReader
 from dscan.store.writer import write_store
 
 CASES, CONTROLS = 1963, 2938
 PLANTED = 1100
-_BATCH = 500
+# A planted pair's chi8 is then about 90, give or take 18. The thresholds are 64 and 74.
+_HERITABILITY = 0.0065
 
 Planted = list[tuple[int, int, float]]
-"""Two variants and their statistic, worked out here without dscan."""
-Batches = Iterator[Calls]
+"""Two variants and their statistic, worked out here without dscan's scans."""
+Batches = Iterator[Variants]
 
 
 @dataclass(frozen=True)
@@ -59,45 +62,52 @@ def crohns(folder: Path) -> Study:
 
 
 def _case_control(study: Study, cases: int, controls: int) -> Study:
-    rng = np.random.default_rng(1)
-    is_case = rng.permutation(cases + controls) < cases
+    # At a MAF of 0.5, model 4 has no marginal effects, so the marginal rule drops no pair.
+    options = SimulationOptions(
+        model=4,
+        maf=0.5,
+        heritability=_HERITABILITY,
+        planted=PLANTED,
+        cases=cases,
+        controls=controls,
+        variants=study.variants,
+        missing_rate=0.005,
+        seed=1,
+    )
+    generator = Generator(options)
 
     def batches(planted: Planted) -> Batches:
-        for start in range(0, study.variants, 4000):
-            alleles = simulation.haplotypes(rng, min(4000, study.variants - start), len(is_case))
-            pairs = _places(rng, len(alleles), PLANTED * len(alleles) // study.variants)
-            for pair in pairs:
-                # The threshold lies near an odds ratio of 1.55.
-                alleles[pair] = simulation.interacting_pair(rng, is_case, rng.uniform(1.5, 2.0))
-            alleles[rng.random(alleles.shape[:2], np.float32) < 0.005] = MISSING
-            for a, b in pairs:
-                planted.append((start + a, start + b, _chi8(alleles[a], alleles[b], is_case)))
-            yield alleles
+        def measure(a: Alleles, b: Alleles) -> float:
+            return _chi8(a, b, generator.is_case)
 
-    return _make(study, is_case, batches, phased=False)
+        for batch in _with_pairs(generator, generator.planted, measure, planted):
+            unphased = {name: batch.planes[name] for name in ("het", "hom_alt", "missing")}
+            yield replace(batch, planes=unphased)
+
+    return _make(study, generator, batches)
 
 
 def wide(folder: Path) -> Study:
-    rng = np.random.default_rng(2)
+    study, rng = Study(folder / "wide", 10_000, 5_000), np.random.default_rng(2)
+    generator, third = _null(study, 50_000, seed=2), study.variants // 3
+    firsts, seconds = (rng.choice(third, PLANTED, replace=False).tolist() for _ in range(2))
+    pairs = [(a, 2 * third + b) for a, b in zip(firsts, seconds, strict=True)]
 
-    def batches(planted: Planted) -> Batches:
-        for start in range(0, 10_000, 2000):
-            alleles = simulation.haplotypes(rng, 2000, 50_000)
-            for a, b in _places(rng, len(alleles), PLANTED // 5):
-                # Two variants with one frequency, of which a share r is copied, have that r.
-                copied = rng.random(alleles[a].shape) < rng.uniform(0.44, 0.52)
-                alleles[b] = np.where(copied, alleles[a], rng.permutation(alleles[a]))
-                r = np.corrcoef(alleles[a].ravel(), alleles[b].ravel())[0, 1]
-                planted.append((start + a, start + b, r * r))
-            yield alleles
+    def link(a: Alleles, b: Alleles) -> float:
+        # Two variants with one frequency, of which a share r is copied, have that r.
+        copied = rng.random(a.shape) < rng.uniform(0.44, 0.52)
+        b[:] = np.where(copied, a, rng.permutation(a, axis=1))
+        return float(np.corrcoef(a.ravel(), b.ravel())[0, 1] ** 2)
 
-    return _make(Study(folder / "wide", 10_000, 5_000), np.arange(50_000) % 2 == 0, batches)
+    return _make(study, generator, lambda planted: _with_pairs(generator, pairs, link, planted))
 
 
 def chr20(folder: Path, vcf: Path, copies: int) -> Study:
     """The 1000 Genomes variants `copies` times over, with the samples shuffled in each copy."""
     rng = np.random.default_rng(3)
     source = StoreReader(folder_at(dscan.import_genotypes(vcf, folder / "chr20.zarr").path))
+    study = Study(folder / f"chr20x{copies}", copies * source.n_variants, source.n_variants)
+    labels = _null(study, source.n_samples)
 
     def batches(_: Planted) -> Batches:
         calls = source.calls(["het", "hom_alt", "alt_first"], np.arange(source.n_variants))
@@ -105,108 +115,81 @@ def chr20(folder: Path, vcf: Path, copies: int) -> Study:
             np.unpackbits(bits, axis=1, count=source.n_samples, bitorder="little")
             for bits in calls.values()
         )
-        alleles = np.stack([both | first, both | (het ^ first)], axis=2).view(np.int8)
-        for _copy in range(copies):
-            yield alleles[:, rng.permutation(source.n_samples)]
+        alleles = np.stack([both | first, both | (het ^ first)], axis=1).view(np.int8)
+        for copy in range(copies):
+            shuffled = alleles.take(rng.permutation(source.n_samples), axis=2)
+            batch = labels.labelled(copy * source.n_variants, shuffled)
+            yield replace(batch, position=source.position + copy * source.position[-1])
 
-    study = Study(folder / f"chr20x{copies}", copies * source.n_variants, source.n_variants)
-    positions = np.concatenate([source.position + i * source.position[-1] for i in range(copies)])
-    return _make(study, np.arange(source.n_samples) % 2 == 0, batches, positions=positions)
+    return _make(study, labels, batches)
 
 
 def many(folder: Path) -> Study:
     """Many variants of few samples, where whatever a region costs beside its pairs shows most."""
-    rng = np.random.default_rng(6)
-
-    def batches(_: Planted) -> Batches:
-        for _batch in range(10):
-            yield simulation.haplotypes(rng, 10_000, 500)
-
-    return _make(Study(folder / "many", 100_000, 2), np.arange(500) % 2 == 0, batches)
+    study = Study(folder / "many", 100_000, 2)
+    generator = _null(study, 500, seed=6)
+    return _make(study, generator, lambda _: generator.variants())
 
 
 def tiny(folder: Path) -> Study:
-    def batches(_: Planted) -> Batches:
-        yield simulation.haplotypes(np.random.default_rng(4), 200, 100, linked=5)
-
-    return _make(Study(folder / "start", 200, 200), np.arange(100) % 2 == 0, batches)
-
-
-def _places(rng: np.random.Generator, variants: int, count: int) -> list[list[int]]:
-    """Pairs of different variants, well beyond the LD width."""
-    third = variants // 3
-    firsts = rng.choice(third, count, replace=False)
-    seconds = 2 * third + rng.choice(third, count, replace=False)
-    return [[int(a), int(b)] for a, b in zip(firsts, seconds, strict=True)]
+    study = Study(folder / "start", 200, 200)
+    generator = _null(study, 100, seed=4, ld_block=5)
+    return _make(study, generator, lambda _: generator.variants())
 
 
-def _chi8(a: Calls, b: Calls, is_case: NDArray[np.bool_]) -> float:
-    called = (a[:, 0] != MISSING) & (b[:, 0] != MISSING)
-    cells = (9 * is_case + 3 * a.sum(axis=1) + b.sum(axis=1))[called]
+def _null(study: Study, samples: int, **options: Any) -> Generator:
+    sizes = {"cases": samples // 2, "controls": samples - samples // 2, "variants": study.variants}
+    return Generator(SimulationOptions(planted=0, **sizes | options))
+
+
+def _with_pairs(
+    generator: Generator,
+    pairs: list[tuple[int, int]],
+    measure: Callable[[Alleles, Alleles], float],
+    planted: Planted,
+) -> Batches:
+    """Adds each pair to `planted` as its second variant passes, which `measure` may change."""
+    partners, waiting = dict(pairs), {}
+    for start, alleles in generator.alleles():
+        for index, row in enumerate(alleles, start):
+            if index in partners:
+                waiting[partners[index]] = index, row.copy()
+            elif index in waiting:
+                first, earlier = waiting.pop(index)
+                planted.append((first, index, measure(earlier, row)))
+        yield generator.labelled(start, alleles)
+
+
+def _chi8(a: Alleles, b: Alleles, is_case: NDArray[np.bool_]) -> float:
+    called = (a[0] != MISSING) & (b[0] != MISSING)
+    cells = (9 * is_case + 3 * a.sum(axis=0) + b.sum(axis=0))[called]
     table = np.bincount(cells, minlength=18).reshape(2, 9) + 1
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     return float(np.sum((table - expected) ** 2 / expected))
 
 
-def _make(
-    study: Study,
-    is_case: NDArray[np.bool_],
-    batches: Callable[[Planted], Batches],
-    *,
-    phased: bool = True,
-    positions: NDArray[np.int64] | None = None,
-) -> Study:
+def _make(study: Study, generator: Generator, batches: Callable[[Planted], Batches]) -> Study:
     """Write the study, unless an earlier run has."""
     done = study.folder / "planted.json"
     if done.exists():
         return study
-    study.folder.mkdir(parents=True, exist_ok=True)
-    position = np.arange(1, study.variants + 1) * 1000 if positions is None else positions
-    samples = [f"s{i}" for i in range(len(is_case))]
-    phenotypes = [str(1 + case) for case in is_case]
     planted: Planted = []
+    for_peer: list[Variants] = []
 
-    def variants() -> Iterator[Variants]:
-        start = 0
-        with study.bfile.with_suffix(".bed").open("wb") as bed:
-            bed.write(b"\x6c\x1b\x01")
-            for batch in batches(planted):
-                for alleles in np.split(batch, range(_BATCH, len(batch), _BATCH)):
-                    bed.write(_bed_rows(alleles[: max(0, study.peer_variants - start)]))
-                    yield _as_variants(alleles, start, position, phased)
-                    start += len(alleles)
+    def variants() -> Batches:
+        wanted = study.peer_variants
+        for batch in batches(planted):
+            if wanted > 0:
+                for_peer.append(batch.only(np.arange(len(batch.id)) < wanted))
+                wanted -= len(batch.id)
+            yield batch
 
+    samples, phenotypes = generator.samples, generator.phenotypes
     genotypes = Genotypes(
         format="simulated", samples=samples, phenotypes=phenotypes, variants=variants()
     )
     write_store(folder_at(study.store), genotypes, {"files": [study.folder.name], "digest": ""})
-    study.bfile.with_suffix(".fam").write_text(
-        "".join(f"{s} {s} 0 0 1 {p}\n" for s, p in zip(samples, phenotypes, strict=True))
-    )
-    study.bfile.with_suffix(".bim").write_text(
-        "".join(f"1 v{i} 0 {position[i]} G A\n" for i in range(study.peer_variants))
-    )
+    fileset = [study.bfile.with_suffix(suffix) for suffix in (".bed", ".bim", ".fam")]
+    write_bed(fileset, samples, phenotypes, for_peer)
     done.write_text(json.dumps(planted))
     return study
-
-
-def _as_variants(alleles: Calls, start: int, position: NDArray[np.int64], phased: bool) -> Variants:
-    first, second, count = alleles[..., 0], alleles[..., 1], len(alleles)
-    flags = {"het": first != second, "hom_alt": first + second == 2, "missing": first == MISSING}
-    if phased:
-        flags |= {"phased": flags["het"], "alt_first": first > second}
-    return Variants(
-        contig=["1"] * count,
-        position=position[start : start + count],
-        id=[f"v{start + i}" for i in range(count)],
-        ref=["A"] * count,
-        alt=["G"] * count,
-        planes={name: pack(plane) for name, plane in flags.items()},
-    )
-
-
-def _bed_rows(alleles: Calls) -> bytes:
-    genotype = alleles[..., 0] + alleles[..., 1]
-    low, high = genotype <= 0, (genotype == 0) | (genotype == 1)
-    bits = np.stack([low, high], axis=2).reshape(len(alleles), 2 * alleles.shape[1])
-    return np.packbits(bits, axis=1, bitorder="little").tobytes()

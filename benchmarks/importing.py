@@ -2,17 +2,15 @@
 
 import gzip
 import shutil
-import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.commands import THREADS
 from benchmarks.timing import Run, Word, dscan, row, timed
+from dscan.simulation.files import BGZF_END, bgzf_blocks
 
 _TURNS = 5
-_BLOCK_BYTES = 0xFF00
 
 
 def run(folder: Path, vcf: Path) -> None:
@@ -88,17 +86,10 @@ def _write_bgzf(path: Path, header: bytes, records: bytes, copies: int) -> Path:
         with draft.open("wb") as file:
             for copy in range(copies + 1):
                 text = (b"\n" + records).replace(contig, b"\n%d\t" % copy)[1:] if copy else header
-                for start in range(0, len(text), _BLOCK_BYTES):
-                    file.write(_block(text[start : start + _BLOCK_BYTES]))
-            file.write(_block(b""))
+                file.writelines(bgzf_blocks(text))
+            file.write(BGZF_END)
         draft.rename(path)
     return path
-
-
-def _block(content: bytes) -> bytes:
-    packed = zlib.compress(content, 1, wbits=-15)
-    head = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(packed) + 25)
-    return head + packed + struct.pack("<II", zlib.crc32(content), len(content))
 
 
 def _write_bed(path: Path, samples: int, variants: int) -> Path:

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
         open_result,
         open_store,
         plan,
+        simulate,
         submit,
     )
     from dscan.results.result import Result
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
+    from dscan.simulation.study import Simulation
     from dscan.store.reader import Store
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "Progress",
     "Projection",
     "Result",
+    "Simulation",
     "Store",
     "__version__",
     "epistasis",
@@ -39,6 +42,7 @@ __all__ = [
     "open_result",
     "open_store",
     "plan",
+    "simulate",
     "submit",
 ]
 
@@ -47,6 +51,7 @@ _HOMES = {
     "Plan": "dscan.scans.plan",
     "Projection": "dscan.scans.projection",
     "Result": "dscan.results.result",
+    "Simulation": "dscan.simulation.study",
     "Store": "dscan.store.reader",
 }
 

@@ -18,6 +18,7 @@ from dscan.options import (
 from dscan.options.cluster import ClusterOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
 from dscan.options.importing import ImportOptions
+from dscan.options.simulating import SimulationOptions
 from dscan.outputs import local_path, reading, writing
 from dscan.progress import Reporter, ignore
 from dscan.results.manifest import PRIVATE
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
     from dscan.scans.request import Request
+    from dscan.simulation.study import Simulation
 
 PathLike = str | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -129,6 +131,25 @@ def from_array(
     with writing(path):
         import_source(source, source.digest(), path, options.overwrite, _reporter(progress))
     return Store(path)
+
+
+@_takes(SimulationOptions, OutputOptions)
+def simulate(output: PathLike, *, progress: Reporter | None = None, **options: Any) -> "Simulation":
+    """Write a seeded case/control study with planted pairs, which the scans take as their input.
+
+    `output` becomes a store or, by its suffix, a .bed fileset or a .vcf.gz with a phenotype table.
+    A study that is already there is kept if it has the same options. Another is replaced only
+    with `overwrite`. `progress` is called now and then with a `dscan.Progress`.
+    """
+    from dscan.simulation.generator import Generator
+    from dscan.simulation.saving import save
+
+    refuse_unknown(options, SimulationOptions, OutputOptions)
+    overwrite, path = pick(OutputOptions, options).overwrite, folder_at(output)
+    refuse_nested(path)
+    study = Generator(pick(SimulationOptions, options))
+    with writing(path):
+        return save(study, path, overwrite, _reporter(progress))
 
 
 def open_store(path: PathLike) -> Store:

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from dscan import api, simulation
+from dscan import api
 from dscan.errors import InputError
-from dscan.outputs import new_folders, whole_file
+from dscan.outputs import new_folders
 from dscan.progress import Reporter
 from dscan.results.result import Result
 
-CASES, CONTROLS = 800, 1200
-CONTIGS, VARIANTS_EACH, LINKED = ("1", "2", "3"), 2000, 10
-PLANTED = {700: "planted_a", 4300: "planted_b"}
+# At a MAF of 0.5, the variants of model 4 have no effect alone.
+_STUDY = {"model": 4, "maf": 0.5, "cases": 800, "controls": 1200, "missing_rate": 0.005}
+_GENOME = {"variants": 6000, "contigs": 3, "ld_block": 10}
 
 _MARKER = "README.txt"
 _ABOUT = "A study simulated by `dscan demo`. It is safe to delete.\n"
@@ -32,7 +30,7 @@ class Demo:
     @property
     def found_planted_pair(self) -> bool:
         best = self.epistasis.info()["best"]
-        return bool(best) and [best[0]["id_a"], best[0]["id_b"]] == list(PLANTED.values())
+        return bool(best) and [best[0]["id_a"], best[0]["id_b"]] == ["planted_a", "planted_b"]
 
 
 def run_demo(folder: Path, progress: Reporter) -> Demo:
@@ -40,10 +38,13 @@ def run_demo(folder: Path, progress: Reporter) -> Demo:
     ours = marker.is_file() and marker.read_bytes() == _ABOUT.encode()
     if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} holds something else. Name a new or empty folder for the demo.")
-    genotypes, phenotypes = folder / "study.vcf.gz", folder / "phenotypes.tsv"
+    genotypes = folder / "study.vcf.gz"
     with new_folders(folder):
         marker.write_text(_ABOUT)
-        _simulate(genotypes, phenotypes)
+        # The folder is the demo's own, even if a version that kept no record wrote this file.
+        genotypes.unlink(missing_ok=True)
+        study = api.simulate(genotypes, overwrite=True, progress=progress, **_STUDY, **_GENOME)
+    phenotypes = folder / Path(study.info()["phenotype_file"]).name
     store = api.import_genotypes(
         genotypes, folder / "study.zarr", overwrite=True, progress=progress
     )
@@ -61,28 +62,3 @@ def run_demo(folder: Path, progress: Reporter) -> Demo:
     done.epistasis.plot(done.hit_map, overwrite=True)
     done.ld.plot(done.heatmap, overwrite=True)
     return done
-
-
-def _simulate(genotypes: Path, phenotypes: Path) -> None:
-    rng = np.random.default_rng(2015)
-    is_case = rng.permutation(CASES + CONTROLS) < CASES
-    samples = [f"S{number:04}" for number in range(len(is_case))]
-    alleles = simulation.haplotypes(rng, len(CONTIGS) * VARIANTS_EACH, len(samples), LINKED)
-    alleles[list(PLANTED)] = simulation.interacting_pair(rng, is_case, odds_ratio=3.0)
-    alleles[rng.random(alleles.shape[:2], np.float32) < 0.005] = simulation.MISSING
-    records = (
-        (
-            CONTIGS[i // VARIANTS_EACH],
-            1000 * (i % VARIANTS_EACH + 1),
-            PLANTED.get(i, f"snp{i}"),
-            row,
-        )
-        for i, row in enumerate(alleles)
-    )
-    with whole_file(genotypes) as draft:
-        simulation.write_vcf(draft, samples, records)
-    rows = [
-        f"{name}\t{'case' if case else 'control'}\n"
-        for name, case in zip(samples, is_case, strict=True)
-    ]
-    phenotypes.write_text("IID\tstatus\n" + "".join(rows))

@@ -9,7 +9,7 @@ class Progress:
     """Where a piece of work stands."""
 
     stage: str
-    """`import` (counted in bytes), `count` (in variants) or `scan` (in pairs)."""
+    """`import` (counted in bytes), `count` or `simulate` (in variants), or `scan` (in pairs)."""
     done: int
     total: int
     hits: int = 0

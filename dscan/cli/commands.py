@@ -15,6 +15,7 @@ from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOpti
 from dscan.options.cluster import ClusterOptions
 from dscan.options.importing import ImportOptions
 from dscan.options.output import PlotOptions
+from dscan.options.simulating import SimulationOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -89,6 +90,26 @@ def demo(
     typer.echo(printable("\n".join(lines)))
     if not done.found_planted_pair:
         raise typer.Exit(1)
+
+
+@app.command()
+@with_options(SimulationOptions, OutputOptions)
+def simulate(
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="OUTPUT", help="A store, or a .bed or .vcf.gz by its suffix."
+        ),
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Write a seeded case/control study with planted pairs."""
+    with reporting(quiet, "No study was written.") as progress:
+        study = dscan.simulate(output, progress=progress, **options)
+    if not quiet:
+        typer.echo(str(study))
 
 
 @app.command("import")

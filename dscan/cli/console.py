@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 # Work that ends sooner than the first figure shows no progress at all.
 _TERMINAL_SECONDS = (0.3, 0.1)
 _PLAIN_SECONDS = (5.0, 30.0)
-_STAGES = {"import": "Importing", "count": "Counting variants", "scan": "Scanning"}
+_STAGES = {
+    "import": "Importing",
+    "count": "Counting variants",
+    "scan": "Scanning",
+    "simulate": "Simulating",
+}
 
 
 class _Messages(logging.Handler):

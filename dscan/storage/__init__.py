@@ -1,5 +1,7 @@
 """Where stores and results lie: on a file system, or on S3-compatible storage."""
 
+import os
+
 from dscan.errors import InputError
 from dscan.outputs import local_path
 from dscan.storage.folder import Folder
@@ -10,6 +12,7 @@ __all__ = ["Folder", "LocalFolder", "S3Folder", "folder_at", "refuse_nested"]
 
 
 def folder_at(path: object) -> Folder:
+    path = os.fspath(path) if isinstance(path, os.PathLike) else path
     if isinstance(path, str) and path.lower().startswith("s3://"):
         return S3Folder.at(path)
     return LocalFolder(local_path(path))

@@ -179,6 +179,8 @@ class Store:
             facts.insert(1, ("Options", " ".join(words)))
         if source.get("phenotype"):
             facts.append(("Phenotype", source["phenotype"]))
+        if simulation := source.get("simulation"):
+            facts.append(("Planted", simulation["description"]))
         facts += [("Note", f"{note}: {count:,}") for note, count in description["notes"].items()]
         return f"dscan store {self.path}", facts
 

@@ -1,0 +1,95 @@
+"""Writes diploid variants as a PLINK fileset or a VCF."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dscan.calls import Variants
+
+_BLOCK_BYTES = 0xFF00
+
+
+def write_bed(
+    paths: Sequence[Path],
+    samples: Sequence[str],
+    phenotypes: Sequence[str],
+    batches: Iterable[Variants],
+) -> None:
+    """`paths` are the .bed, the .bim and the .fam."""
+    with paths[2].open("w") as fam:
+        # PLINK 1.9 ignores the phenotype of a sample whose sex is unknown, so all are male.
+        fam.writelines(f"{s} {s} 0 0 1 {p}\n" for s, p in zip(samples, phenotypes, strict=True))
+    with paths[0].open("wb") as bed, paths[1].open("w") as bim:
+        bed.write(b"\x6c\x1b\x01")
+        for batch in batches:
+            het, both, missing = _flags(batch, len(samples), "het", "hom_alt", "missing")
+            codes = np.stack([1 - (het | both), 1 - (both | missing)], axis=2)
+            bed.write(np.packbits(codes.reshape(len(het), -1), axis=1, bitorder="little").data)
+            bim.writelines(
+                f"{contig}\t{name}\t0\t{position}\t{alt}\t{ref}\n"
+                for contig, position, name, ref, alt in _labels(batch)
+            )
+
+
+def write_vcf(
+    path: Path, samples: Sequence[str], contigs: Sequence[str], batches: Iterable[Variants]
+) -> None:
+    """Phased, and in BGZF, so that it can be indexed."""
+    header = [
+        "##fileformat=VCFv4.2",
+        *(f"##contig=<ID={contig}>" for contig in contigs),
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),
+    ]
+    with path.open("wb") as file:
+        file.writelines(bgzf_blocks("".join(f"{line}\n" for line in header).encode()))
+        for batch in batches:
+            file.writelines(bgzf_blocks(_records(batch, len(samples))))
+        file.write(BGZF_END)
+
+
+def write_phenotypes(path: Path, samples: Sequence[str], is_case: NDArray[np.bool_]) -> None:
+    with path.open("w") as file:
+        file.write("IID\tstatus\n")
+        for sample, case in zip(samples, is_case.tolist(), strict=True):
+            file.write(f"{sample}\t{'case' if case else 'control'}\n")
+
+
+def bgzf_blocks(text: bytes) -> Iterator[bytes]:
+    for start in range(0, len(text), _BLOCK_BYTES):
+        yield _block(text[start : start + _BLOCK_BYTES])
+
+
+def _block(content: bytes) -> bytes:
+    packed = zlib.compress(content, 1, wbits=-15)
+    head = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(packed) + 25)
+    return head + packed + struct.pack("<II", zlib.crc32(content), len(content))
+
+
+BGZF_END = _block(b"")
+
+
+def _records(batch: Variants, samples: int) -> bytes:
+    het, both, missing, first = _flags(batch, samples, "het", "hom_alt", "missing", "alt_first")
+    calls = np.tile(np.frombuffer(b"\t0|0", np.uint8), (len(het), samples, 1))
+    calls[..., 1] = np.where(missing, ord("."), ord("0") + (both | first))
+    calls[..., 3] = np.where(missing, ord("."), ord("0") + (both | (het ^ first)))
+    return b"".join(
+        "\t".join(map(str, label)).encode() + b"\t.\tPASS\t.\tGT" + row.tobytes() + b"\n"
+        for label, row in zip(_labels(batch), calls, strict=True)
+    )
+
+
+def _flags(batch: Variants, samples: int, *planes: str) -> list[NDArray[np.uint8]]:
+    return [
+        np.unpackbits(batch.planes[plane], axis=1, count=samples, bitorder="little")
+        for plane in planes
+    ]
+
+
+def _labels(batch: Variants) -> Iterator[tuple[str, int, str, str, str]]:
+    return zip(batch.contig, batch.position.tolist(), batch.id, batch.ref, batch.alt, strict=True)

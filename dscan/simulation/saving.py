@@ -1,0 +1,116 @@
+"""Puts a study at its output path, by the same rules as an import."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from dscan.calls import Genotypes
+from dscan.errors import InputError
+from dscan.outputs import local_path, whole_file
+from dscan.progress import Reporter
+from dscan.simulation import files
+from dscan.simulation.generator import Generator
+from dscan.simulation.study import Simulation
+from dscan.storage import Folder
+from dscan.store.layout import description_at
+from dscan.store.writer import check_target, write_store
+
+# Whoever gives one of these expects such a file, and not a store by that name.
+_OTHER_FILES = (".vcf", ".bcf", ".gz", ".bgz", ".bim", ".fam", ".pgen", ".ped", ".tped", ".vcz")
+
+
+def save(study: Generator, output: Folder, overwrite: bool, report: Reporter) -> Simulation:
+    name, record, table = str(output), study.record(), None
+
+    def bed(paths: list[Path]) -> None:
+        files.write_bed(paths, study.samples, study.phenotypes, study.variants(report))
+
+    def vcf(paths: list[Path]) -> None:
+        files.write_vcf(paths[0], study.samples, study.contigs, study.variants(report))
+        files.write_phenotypes(paths[1], study.samples, study.is_case)
+
+    if name.endswith(".bed"):
+        prefix = name.removesuffix(".bed")
+        _save_files([name, f"{prefix}.bim", f"{prefix}.fam"], bed, record, overwrite)
+    elif name.endswith(".vcf.gz"):
+        table = name.removesuffix(".vcf.gz") + ".pheno.tsv"
+        _save_files([name, table], vcf, record, overwrite)
+    elif name.endswith(_OTHER_FILES):
+        raise InputError(
+            f"A study cannot be written as {name}. End the name in .bed or .vcf.gz, or in .zarr "
+            "for a store."
+        )
+    else:
+        _save_store(study, output, record, overwrite, report)
+    return Simulation(name, record, table)
+
+
+def _save_store(
+    study: Generator, output: Folder, record: dict[str, Any], overwrite: bool, report: Reporter
+) -> None:
+    existing = description_at(output)
+    if existing and existing["source"].get("simulation") == record and not overwrite:
+        return
+    check_target(output, overwrite)
+    options = study.options
+    source = {
+        "files": ["dscan simulate"],
+        "options": record["options"],
+        "digest": hashlib.sha256(json.dumps(record).encode()).hexdigest(),
+        "phenotype": f"{options.cases:,} cases, {options.controls:,} controls",
+        "phenotype_column": "the simulation",
+        "simulation": record,
+    }
+    genotypes = Genotypes(
+        format="simulated",
+        samples=study.samples,
+        phenotypes=study.phenotypes,
+        variants=study.variants(report),
+    )
+    write_store(output, genotypes, source)
+
+
+def _save_files(
+    names: list[str], write: Callable[[list[Path]], None], record: dict[str, Any], overwrite: bool
+) -> None:
+    paths, beside = [local_path(name) for name in names], local_path(f"{names[0]}.json")
+    if present := [path for path in (*paths, beside) if os.path.lexists(path)]:
+        earlier = _read_record(beside)
+        if earlier is None or not all(path.is_file() for path in present):
+            raise InputError(
+                f"{present[0]} exists and is not from `dscan simulate`, so dscan will not replace "
+                "it. Choose another path."
+            )
+        if not overwrite:
+            if len(present) > len(paths) and earlier == record | _checksums(paths, paths):
+                return
+            raise InputError(
+                f"{paths[0]} already holds another study. Choose another path, or replace it with "
+                "--overwrite."
+            )
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(whole_file(path)) for path in paths]
+        write(drafts)
+        # Entered last, the record is renamed first, so no file is ever there without it.
+        draft = stack.enter_context(whole_file(beside))
+        draft.write_text(json.dumps(record | _checksums(paths, drafts), indent=2) + "\n")
+
+
+def _read_record(path: Path) -> dict[str, Any] | None:
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return found if isinstance(found, dict) and {"dscan_version", "planted"} <= set(found) else None
+
+
+def _checksums(paths: list[Path], contents: list[Path]) -> dict[str, dict[str, str]]:
+    found = {}
+    for path, content in zip(paths, contents, strict=True):
+        with content.open("rb") as file:
+            found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"sha256": found}
