@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# .ci/run puts programs from conda-forge in build/tools.
+PYTEST := PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2
 # For the GPU targets: the extra to install, or a Python that already has CuPy and dscan.
 CUDA ?= cu13
 GPU_SETUP := $(if $(GPU_PYTHON),,$(VENV)/.$(CUDA))
@@ -10,26 +12,32 @@ GPU_PYTHON ?= $(BIN)/python
 NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
 FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda test-builds demo test bench lint format install clean
+.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda test-builds test-deploy demo test bench lint format install clean
 
 demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
-	PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
-		-m 'not cuda and not gpu and not rebuilt' $(ARGS)
+	$(PYTEST) --dist loadfile \
+		-m 'not cuda and not gpu and not rebuilt and not deploy' $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The CPU kernels under sanitizers, and those of other processors under emulation.
 test-builds: install $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses 2 -m rebuilt $(ARGS)
+	$(PYTEST) -m rebuilt $(ARGS)
+
+# deploy/, the packages and the manual. Of the Dask operator, only the CRDs are needed.
+test-deploy: install $(VENV)/.dev
+	$(PIP) build cibuildwheel
+	$(PIP) --no-deps --upgrade --target build/operator dask-kubernetes
+	$(PYTEST) --dist loadfile -m 'deploy and not cuda' $(ARGS)
 
 # The CUDA path, as far as it can be checked without a GPU. It downloads 1 GB.
 test-cuda: install $(VENV)/.dev
 	$(PIP) cupy-cuda13x 'dask-cuda[cu13]' nvidia-cuda-nvrtc nvidia-cuda-nvdisasm
-	$(BIN)/python -m pytest --numprocesses 2 -m cuda $(ARGS)
+	$(PYTEST) -m cuda $(ARGS)
 
 test-gpu: $(GPU_SETUP)
 	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py tests/kernels/test_bounds.py $(ARGS)
