@@ -12,17 +12,25 @@ GPU_PYTHON ?= $(BIN)/python
 NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
 FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: test-gpu test-gpu-cluster bench-gpu test-cuda test-builds test-deploy demo test bench lint format install clean
+.PHONY: demo test bench notebooks lint format install clean bench-gpu
+.PHONY: test-builds test-notebooks test-deploy test-cuda test-gpu test-gpu-cluster
 
 demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
 	$(PYTEST) --dist loadfile \
-		-m 'not cuda and not gpu and not rebuilt and not deploy' $(ARGS)
+		-m 'not cuda and not gpu and not rebuilt and not deploy and not notebook' $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+notebooks: install $(VENV)/.notebooks
+	$(BIN)/jupyter lab --ip 127.0.0.1 --notebook-dir . --LabApp.default_url /lab/tree/notebooks
+
+# One at a time, since each uses every core.
+test-notebooks: install $(VENV)/.dev $(VENV)/.notebooks
+	$(BIN)/python -m pytest -m notebook tests/notebooks $(ARGS)
 
 # The CPU kernels under sanitizers, and those of other processors under emulation.
 test-builds: install $(VENV)/.dev
@@ -80,6 +88,10 @@ $(VENV)/.built: $(VENV)/.tools pyproject.toml CMakeLists.txt $(NATIVE)
 
 $(VENV)/.dev: $(VENV)/.tools pyproject.toml | $(VENV)/.built
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.notebooks: $(VENV)/.tools pyproject.toml | $(VENV)/.built
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[notebooks,dashboard]'
 	@touch $@
 
 $(VENV)/.$(CUDA): $(VENV)/.built $(VENV)/.dev
