@@ -48,7 +48,8 @@ test-cuda: install $(VENV)/.dev
 	$(PYTEST) -m cuda $(ARGS)
 
 test-gpu: $(GPU_SETUP)
-	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py tests/kernels/test_bounds.py $(ARGS)
+	DSCAN_TEST_GPU=1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels/test_suite.py \
+		tests/kernels/test_bounds.py tests/kernels/test_interaction_screens.py $(ARGS)
 
 bench-gpu: $(GPU_SETUP)
 	$(GPU_PYTHON) -m benchmarks.gpu
@@ -94,6 +95,9 @@ $(VENV)/.notebooks: $(VENV)/.tools pyproject.toml | $(VENV)/.built
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[notebooks,dashboard]'
 	@touch $@
 
+# The pins of NVIDIA's packages are those of CUDA 13.
 $(VENV)/.$(CUDA): $(VENV)/.built $(VENV)/.dev
-	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[$(CUDA)]'
+	grep -Ev '$(if $(filter cu13,$(CUDA)),^$$,^(cuda|nvidia)-)' constraints.txt > $(VENV)/cuda-pins.txt
+	PATH="$(abspath $(BIN)):$$PATH" $(subst constraints.txt,$(VENV)/cuda-pins.txt,$(PIP)) \
+		--no-build-isolation --editable '.[$(CUDA)]'
 	@touch $@

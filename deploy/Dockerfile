@@ -1,4 +1,4 @@
-# From the root of a clone:
+# From the root of a clone, with BuildKit, which alone reads Dockerfile.dockerignore:
 #   docker build --file deploy/Dockerfile --target cpu --tag dscan:cpu .
 #   docker build --file deploy/Dockerfile --target cuda --tag dscan:cuda .
 # constraints.txt pins every package, and the CUDA image only adds to the CPU one's, so a scheduler
@@ -28,7 +28,9 @@ WORKDIR /tmp
 CMD ["dscan", "--help"]
 
 FROM runtime AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and leaves it to the image to look.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib
 COPY --from=build-cuda /opt/dscan /opt/dscan
 
 FROM runtime AS cpu

@@ -15,6 +15,9 @@ _SECONDS_TO_STOP = 10.0
 
 
 def _interrupt(*_: object) -> None:
+    # Slurm and a batch script may each send one, and the second must not cut the saving short.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
     # Storage that hangs must not keep the process, and a result survives an end at any moment.
     deadline = threading.Timer(_SECONDS_TO_STOP, _give_up)
     deadline.daemon = True

@@ -92,7 +92,7 @@ def test_the_server_accepts_them_and_what_the_operator_makes_of_them(kubectl, re
     }
     pods = pod_specs(documents)
     assert len(pods) == 3 + (overlay != "cpu")
-    for document in [*documents, service, *map(as_pod, pods.values())]:
+    for document in [*documents, *rendered("files"), service, *map(as_pod, pods.values())]:
         assert not judge(kubectl, document)
 
 
@@ -106,8 +106,8 @@ def test_the_server_refuses_a_misspelt_field_and_a_missing_volume(kubectl, rende
 def test_the_manuals_commands_create_all_that_the_pods_refer_to(kubectl, tmp_path):
     (tmp_path / "deploy").symlink_to(DEPLOY)
     manual = (DEPLOY.parent / "docs/deployment.md").read_text()
-    # A Job that has no pod has no log, and only the operator makes the default worker group.
-    lines = re.findall(r"^ +((?:kubectl|deploy/)(?!.* logs ).*)", manual, re.MULTILINE)
+    # No pod runs here, to wait for, copy to or read the log of.
+    lines = re.findall(r"^ +((?:kubectl|deploy/)(?!.* (?:logs|wait|cp) ).*)", manual, re.MULTILINE)
     for program, *words in map(shlex.split, lines):
         if program == "kubectl":
             kubectl(*words, cwd=tmp_path)

@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import dscan
@@ -44,6 +46,18 @@ def test_the_batch_script_requeues_at_its_time_limit_and_continues(rig, cohort, 
     assert not dscan.open_result(tmp_path / "results/ld").complete
     assert "scontrol" not in rig.finish(sbatch(rig, tmp_path, "node.toml"))
     cohort.assert_scanned(tmp_path / "node.toml", tmp_path / "results")
+
+
+def test_a_cancelled_batch_job_cancels_its_workers_though_two_signals_come(rig, slurm):  # noqa: F811
+    shutil.copy(DEPLOY / "slurm/submit.sbatch", slurm.folder)
+    job = sbatch(rig, slurm.folder, slurm.job_file(prologue="exec sleep 600").name)
+    wait_until(lambda: rig.has_said(job, "Submitted 2"))
+    (submitter,) = psutil.Process(job.pid).children()
+    submitter.terminate()
+    time.sleep(0.002)
+    job.terminate()
+    assert "scontrol" not in rig.finish(job, status=130)
+    wait_until(lambda: not slurm.running())
 
 
 def test_the_scripts_that_dscan_makes_for_the_pools(rig, slurm, small_cohort):  # noqa: F811

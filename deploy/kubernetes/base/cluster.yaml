@@ -9,6 +9,7 @@ spec:
       containers:
         - name: worker
           image: dscan-cpu
+          imagePullPolicy: Always
           # The worker's threads and memory follow the limits, and requests equal them.
           resources:
             requests: &size {cpu: "8", memory: 16Gi}
@@ -60,6 +61,7 @@ spec:
       containers:
         - name: scheduler
           image: dscan-cpu
+          imagePullPolicy: Always
           resources:
             requests: &small {cpu: "1", memory: 4Gi}
             limits: *small

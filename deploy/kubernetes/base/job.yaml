@@ -21,6 +21,7 @@ spec:
       containers:
         - name: submit
           image: dscan-cpu
+          imagePullPolicy: Always
           resources:
             requests: &size {cpu: "2", memory: 8Gi}
             limits: *size

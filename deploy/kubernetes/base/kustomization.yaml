@@ -1,7 +1,7 @@
 # A scheduler, a pool of CPU workers and the Job. An overlay beside this adds the image and job.toml.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [cluster.yaml, job.yaml, network-policy.yaml, volume.yaml]
+resources: [cluster.yaml, job.yaml, network-policy.yaml, ../volume]
 configMapGenerator:
   - name: dscan-settings
     envs: [settings.env]

@@ -13,6 +13,7 @@ spec:
       containers:
         - name: worker
           image: dscan-cuda
+          imagePullPolicy: Always
           # Two threads take turns to feed the card, and the other cores load blocks ahead of them.
           resources:
             requests: &size {cpu: "4", memory: 32Gi, nvidia.com/gpu: "1"}
