@@ -6,7 +6,7 @@ is all that a reader needs, and earlier ones are emptied. A file counts only onc
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from dscan.errors import InputError
@@ -58,7 +58,7 @@ def read_state(folder: Folder, names: Names) -> State:
 def append(folder: Folder, names: Names, state: State) -> bool:
     """Record `state`, unless another run has taken its number or replaced the job."""
     try:
-        if not folder.create(names.record(state.number), json.dumps(asdict(state)).encode()):
+        if not folder.create(names.record(state.number), json.dumps(vars(state)).encode()):
             return False
     except FileNotFoundError:
         return False

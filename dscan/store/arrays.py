@@ -1,6 +1,7 @@
 """Zarr arrays that are written by appending rows."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 import zarr
 from numcodecs import VLenUTF8, Zstd
 from numpy.typing import NDArray
-from zarr.codecs import ZstdCodec
 from zarr.storage import LocalStore
 
 from dscan.threads import Pool
@@ -19,8 +19,8 @@ _ZSTD = Zstd(level=1, checksum=True)
 class Appender:
     """Writes an array a whole chunk at a time, and hashes its rows as they pass.
 
-    Each chunk is encoded on the pool while the next one fills, and Zarr writes only the metadata:
-    its own writes would take a third of an import, all on one thread.
+    Each chunk is encoded on the pool while the next one fills. Zarr's own writes would take a
+    third of an import, all on one thread, and its metadata half the time of a small one.
 
     An `optional` array exists only if it holds something other than zeros.
     """
@@ -36,12 +36,7 @@ class Appender:
         *,
         optional: bool = False,
     ) -> None:
-        self._group, self._name, self._dimensions, self._optional = (
-            group,
-            name,
-            dimensions,
-            optional,
-        )
+        self._dimensions, self._optional = dimensions, optional
         self._is_text = dtype is str
         self._buffer = np.zeros(chunk, np.dtypes.StringDType() if self._is_text else dtype)
         self._buffered = self._written = 0
@@ -70,16 +65,30 @@ class Appender:
         self._wait()
         if not self._exists:
             return None
-        self._group.create_array(
-            self._name,
-            shape=(self._written, *self._buffer.shape[1:]),
-            chunks=self._buffer.shape,
-            dtype=str if self._is_text else self._buffer.dtype,
-            dimension_names=self._dimensions,
-            compressors=ZstdCodec(level=_ZSTD.level, checksum=_ZSTD.checksum),
-            chunk_key_encoding={"name": "default", "separator": "."},
-        )
+        (self._folder / "zarr.json").write_text(json.dumps(self._metadata(), indent=2))
         return self._hash.hexdigest()
+
+    def _metadata(self) -> dict[str, Any]:
+        chunk, dtype = self._buffer.shape, self._buffer.dtype
+        encoding: dict[str, Any] = {"name": "bytes"}
+        if self._is_text:
+            encoding = {"name": "vlen-utf8", "configuration": {}}
+        elif dtype.itemsize > 1:
+            encoding["configuration"] = {"endian": "little"}
+        compression = {"level": _ZSTD.level, "checksum": _ZSTD.checksum}
+        return {
+            "shape": [self._written, *chunk[1:]],
+            "data_type": "string" if self._is_text else dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": "" if self._is_text else dtype.type(0).item(),
+            "codecs": [encoding, {"name": "zstd", "configuration": compression}],
+            "attributes": {},
+            "dimension_names": self._dimensions,
+            "zarr_format": 3,
+            "node_type": "array",
+            "storage_transformers": [],
+        }
 
     def _flush(self) -> None:
         chunk, rows, number = self._buffer, self._buffered, self._written // len(self._buffer)

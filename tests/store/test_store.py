@@ -178,3 +178,19 @@ def test_a_contig_is_found_with_or_without_chr():
     assert [find_contig(name, ["chr20", "X", "chrX"]) for name in ("20", "chrX", "X")] == [0, 2, 1]
     with pytest.raises(InputError, match="Choose one of: chr20, X, chrX"):
         find_contig("x", ["chr20", "X", "chrX"])
+
+
+def test_each_array_has_the_metadata_that_zarr_would_write(tmp_path, vcf):
+    group = zarr.open_group(dscan.import_genotypes(vcf, tmp_path / "store").path, mode="r")
+    for name, array in group.arrays():
+        zarr.create_array(
+            tmp_path / name,
+            shape=array.shape,
+            chunks=array.chunks,
+            dtype=array.dtype,
+            dimension_names=array.metadata.dimension_names,
+            compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
+            chunk_key_encoding={"name": "default", "separator": "."},
+        )
+        ours, theirs = (tmp_path / folder / name / "zarr.json" for folder in ("store", ""))
+        assert json.loads(ours.read_text()) == json.loads(theirs.read_text())
