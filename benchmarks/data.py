@@ -67,7 +67,7 @@ def _case_control(study: Study, cases: int, controls: int) -> Study:
         model=4,
         maf=0.5,
         heritability=_HERITABILITY,
-        planted=PLANTED,
+        planted_pairs=PLANTED,
         cases=cases,
         controls=controls,
         variants=study.variants,
@@ -139,7 +139,7 @@ def tiny(folder: Path) -> Study:
 
 def _null(study: Study, samples: int, **options: Any) -> Generator:
     sizes = {"cases": samples // 2, "controls": samples - samples // 2, "variants": study.variants}
-    return Generator(SimulationOptions(planted=0, **sizes | options))
+    return Generator(SimulationOptions(planted_pairs=0, **sizes | options))
 
 
 def _with_pairs(

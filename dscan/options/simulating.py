@@ -40,7 +40,7 @@ class SimulationOptions(Options):
     )
     missing_rate: float = option(0.0, number(0, 1), "The chance that a call is missing.")
     seed: int = option(0, whole(0), "The same seed and options give the same study.")
-    planted: int = option(
+    planted_pairs: int = option(
         1, whole(0), "The number of interacting pairs. The first is the first and last variant."
     )
     contigs: int = option(1, _CONTIGS, "The number of contigs that share the variants.")
@@ -52,6 +52,9 @@ class SimulationOptions(Options):
         super().__post_init__()
         if self.heritability is None:
             object.__setattr__(self, "heritability", HERITABILITIES[self.model])
-        for flag, needed in (("--planted", 2 * self.planted), ("--contigs", self.contigs)):
+        for flag, needed in (
+            ("--planted-pairs", 2 * self.planted_pairs),
+            ("--contigs", self.contigs),
+        ):
             if needed > self.variants:
                 raise InputError(f"Give --variants {needed} or more, or lower {flag}.")

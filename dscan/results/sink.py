@@ -36,11 +36,13 @@ class Delivery:
         return 8 * ROW_GROUP / self.hits if 4 * self.hits >= ROW_GROUP else 0.0
 
 
-def sink_bytes(schema: pa.Schema, top: int) -> int:
-    """The most that a task holds: a row group, a batch and its figures, and Parquet's pages; and
-    the `top` best, while they are sorted out."""
-    row = sum(80 if pa.types.is_list(column.type) else 10 for column in schema)
-    return (3 * ROW_GROUP + 4 * top) * row
+def sink_bytes(schema: pa.Schema) -> int:
+    """The most that a task holds: a row group, a batch and its figures, and Parquet's pages."""
+    return 3 * ROW_GROUP * hit_bytes(schema)
+
+
+def hit_bytes(schema: pa.Schema) -> int:
+    return sum(80 if pa.types.is_list(column.type) else 10 for column in schema)
 
 
 def best_of(rows: list[Row], order: Order) -> list[Row]:

@@ -32,7 +32,7 @@ def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
         facts.append(("Phenotype", _phenotype(phenotype)))
     facts += [("Variants", _used(study["variants"])), ("Method", study["method_description"])]
     if marginal := study.get("marginal"):
-        facts.append(("Marginal", _marginal(marginal)))
+        facts.append(("Marginal", _marginal(marginal, study["method"])))
     if listed := study.get("region_pairs"):
         facts.append(("Regions", counted(len(listed), "region pair")))
     if close := study["pairs_too_close"]:
@@ -75,7 +75,7 @@ def _phenotype(phenotype: Info) -> str:
     return text
 
 
-def _marginal(marginal: Info) -> str:
+def _marginal(marginal: Info, test: str) -> str:
     text = f"{counted(marginal['count'], 'variant')} significant alone (p < {marginal['p']:.3g})"
     if not marginal["count"]:
         return text
@@ -83,7 +83,7 @@ def _marginal(marginal: Info) -> str:
     text += f", led by {_variant(best['id'], best['chrom'], best['pos'])}, p {best['p']:.5g}"
     if marginal["rule"] == "drop":
         return text + "; no pair with one is reported (see --marginal keep)"
-    return text + "; pairs with one may be hits without any interaction"
+    return text + "; pairs with one may be hits without any interaction" * (test == "chi8")
 
 
 def _hits(info: Info) -> str:

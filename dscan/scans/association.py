@@ -23,6 +23,8 @@ class Test(NamedTuple):
     """The usual one first, and the least last."""
     description: str
     df_of: Callable[[NDArray[Any]], NDArray[np.int64]] | None = None
+    bound: Callable[[NDArray[Any]], Floats] | None = None
+    """For a slow statistic: the kernel's screen has to take every pair to have the least df."""
 
 
 def _chi8(pseudocount: str) -> Test:
@@ -32,7 +34,12 @@ def _chi8(pseudocount: str) -> Test:
 
 _INTERACTIONS = {
     "boost": Test(
-        "boost", interaction.boost, (4, 2, 1), "of genotypic interaction", interaction.boost_df
+        "boost",
+        interaction.boost,
+        (4, 2, 1),
+        "of genotypic interaction",
+        interaction.boost_df,
+        interaction.boost_bound,
     ),
     "odds-ratio": Test("odds_ratio", interaction.odds_ratio, (1,), "of alleles"),
     "correlation": Test(
@@ -61,19 +68,29 @@ class Association:
     )
 
     def screen(self, floor: float = 0.0) -> Screen:
-        df = self.test.dfs[-1]
-        limits = self.min_statistic, critical_value(self.max_p, df), statistic_short_of(floor, df)
-        return Screen(self.test.screen, max(limits))
+        return Screen(self.test.screen, self._least(self.test.dfs[-1], floor))
+
+    def _least(self, df: int, floor: float) -> float:
+        return max(
+            self.min_statistic, critical_value(self.max_p, df), statistic_short_of(floor, df)
+        )
 
     def finish(
         self,
         counts: NDArray[np.int32],
         a: Mapping[str, NDArray[Any]],
         b: Mapping[str, NDArray[Any]],
+        floor: float,
     ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
-        test, statistic = self.test, self.test.statistic(counts)
+        test = self.test
         df = test.df_of(counts) if test.df_of else np.full(len(counts), test.dfs[0], np.int64)
-        p, neglog10_p = np.full((2, len(counts)), np.nan)
+        statistic, p, neglog10_p = np.full((3, len(counts)), np.nan)
+        if test.bound:
+            least = sum((df == some) * self._least(some, floor) for some in test.dfs)
+            may_hit = test.bound(counts) * (1 + 1e-9) + 1e-4 >= least
+            statistic[may_hit] = test.statistic(counts[may_hit])
+        else:
+            statistic = test.statistic(counts)
         for some in test.dfs:
             if (rows := (df == some) & (statistic >= self.min_statistic)).any():
                 p[rows], neglog10_p[rows] = upper_tail(statistic[rows], some)

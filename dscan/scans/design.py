@@ -34,10 +34,12 @@ class Measure(Protocol):
         counts: NDArray[np.int32],
         a: Mapping[str, NDArray[Any]],
         b: Mapping[str, NDArray[Any]],
+        floor: float,
     ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
         """Which candidates are hits, every candidate's figures, and counts to add up over hits.
 
         `a` and `b` hold the design's `variant_columns` for each candidate's two variants.
+        A candidate below `floor` need not be taken for a hit.
         """
 
 

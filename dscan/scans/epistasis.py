@@ -73,7 +73,7 @@ class EpistasisScan:
             rules=self._rules,
             packing=GenotypePacking(tuple(self.groups.values())),
             measure=measure,
-            top=options.top,
+            top=options.top and min(options.top, pairs),
             variant_columns={"p_single": p_single},
             study={
                 **self._describe_samples(),
@@ -97,7 +97,7 @@ class EpistasisScan:
     def _max_p(self, pairs: int) -> float:
         """What counts as significant. With --top, that is what Bonferroni's bound says."""
         if (least := self._options.min_statistic) is not None:
-            return max(upper_tail(np.array([least]), self._test.dfs[0])[0].item(), 5e-324)
+            return max(upper_tail(np.array([min(least, 1e6)]), self._test.dfs[0])[0].item(), 5e-324)
         # Bonferroni's bound is strict, and --max-p is not.
         return self._options.max_p or float(np.nextafter(self._options.alpha / pairs, 0))
 

@@ -56,6 +56,7 @@ class R2:
         counts: NDArray[np.int32],
         a: Mapping[str, NDArray[Any]],
         b: Mapping[str, NDArray[Any]],
+        floor: float,
     ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
         figures = _METHODS[self.method].compute(counts[:, 0])
         hit = figures["r2"] >= self.min_r2

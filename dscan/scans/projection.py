@@ -112,9 +112,11 @@ class _Sampler:
         seconds = time.perf_counter() - started
         if blocks.is_on_device and seconds < _LAUNCH_SECONDS:
             # One tile alone times the launch, not the card.
-            started = time.perf_counter()
+            started, floor = time.perf_counter(), blocks.floor.value
             for _ in TileScanner(blocks, checkpoint).hits([tile] * _TILES_IN_A_LAUNCH):
                 pass
+            # Copies of one hit are no ground for a floor.
+            blocks.floor.value = floor
             seconds = (time.perf_counter() - started) / _TILES_IN_A_LAUNCH
         size = written.size() - empty.size()
         return _Reading(scanner.pairs, hits, size, seconds / self._unit, loading / self._unit)

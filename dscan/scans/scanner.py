@@ -110,7 +110,9 @@ class TileScanner:
     def _finish(self, held: list[_Found]) -> Iterator[pa.RecordBatch]:
         measure = self._job.measure
         counts, region_pair, a, b = held[0] if len(held) == 1 else _join(held)
-        hit, figures, tallies = measure.finish(counts, a.columns, b.columns)
+        hit, figures, tallies = measure.finish(
+            counts, a.columns, b.columns, self._blocks.floor.value
+        )
         self.tallies.update(tallies)
         if not hit.any():
             return

@@ -12,13 +12,13 @@ from dscan.kernels import choose_kernel
 from dscan.kernels.cpu import CpuKernel, working_bytes
 from dscan.results.leaders import Floor
 from dscan.results.schema import hit_schema
-from dscan.results.sink import sink_bytes
+from dscan.results.sink import hit_bytes, sink_bytes
 from dscan.scans.ahead import read_ahead
 from dscan.scans.blocks import LoadedBlock, load_block, load_labels
 from dscan.scans.cache import Cache
 from dscan.scans.design import Measure
 from dscan.scans.imputation import Imputer
-from dscan.scans.memory import LOCI_BYTES, PANEL_VARIANTS, Needs
+from dscan.scans.memory import BASE_BYTES, LOCI_BYTES, PANEL_VARIANTS, Needs
 from dscan.scans.packing import Packing
 from dscan.scans.pairs import Rules
 from dscan.scans.stores import Stores
@@ -56,8 +56,12 @@ class TileJob:
         loading = 2 * len(packing.planes) * plane + 2 * block
         if self.imputer:
             loading += 12 * plane + (64 << 20)
+        schema = hit_schema(self.figures)
+        # Each thread sorts out the best hits, and so does a submitter that may share the process.
+        best = 4 * (self.top or 0) * hit_bytes(schema)
         return Needs(
-            thread=loading + sink_bytes(hit_schema(self.figures), self.top or 0),
+            base=BASE_BYTES + best,
+            thread=loading + sink_bytes(schema) + best,
             loading=loading,
             working=working_bytes(self.block_size, sum(packing.sizes), packing.levels),
             # Sparse counting cannot skip the pairs outside a window, nor fill half a panel.

@@ -57,7 +57,7 @@ class Generator:
         check_sample_count("The study", count)
         assert options.heritability is not None
         self._effect = None
-        if options.planted:
+        if options.planted_pairs:
             self._effect = solve(
                 options.model, options.maf, options.heritability, options.prevalence
             )
@@ -67,8 +67,10 @@ class Generator:
         self.contigs = [str(number) for number in range(1, options.contigs + 1)]
         self._starts = np.arange(options.contigs) * options.variants // options.contigs
         # The middle third stays free, which puts every pair far beyond an LD width.
-        step = max(1, options.variants // 3 // max(1, options.planted))
-        self.planted = [(step * n, options.variants - 1 - step * n) for n in range(options.planted)]
+        step = max(1, options.variants // 3 // max(1, options.planted_pairs))
+        self.planted = [
+            (step * n, options.variants - 1 - step * n) for n in range(options.planted_pairs)
+        ]
         self._sides = {
             index: (number, side)
             for number, pair in enumerate(self.planted)
@@ -86,7 +88,8 @@ class Generator:
         if effect:
             description = (
                 f"planted_a x planted_b (variants 0 and {options.variants - 1:,})"
-                + f" and {counted(options.planted - 1, 'more pair')}" * (options.planted > 1)
+                + f" and {counted(options.planted_pairs - 1, 'more pair')}"
+                * (options.planted_pairs > 1)
                 + f": model {options.model}, alpha {effect.alpha:.4g}, theta {effect.theta:.4g}"
             )
         return {

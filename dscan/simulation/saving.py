@@ -53,14 +53,14 @@ def _save_store(
     study: Generator, output: Folder, record: dict[str, Any], overwrite: bool, report: Reporter
 ) -> None:
     existing = description_at(output)
-    if existing and existing["source"].get("simulation") == record and not overwrite:
+    if existing and _is_same(existing["source"].get("simulation"), record) and not overwrite:
         return
     check_target(output, overwrite)
     options = study.options
     source = {
         "files": ["dscan simulate"],
         "options": record["options"],
-        "digest": hashlib.sha256(json.dumps(record).encode()).hexdigest(),
+        "digest": hashlib.sha256(json.dumps(record["options"]).encode()).hexdigest(),
         "phenotype": f"{options.cases:,} cases, {options.controls:,} controls",
         "phenotype_column": "the simulation",
         "simulation": record,
@@ -86,7 +86,7 @@ def _save_files(
                 "it. Choose another path."
             )
         if not overwrite:
-            if len(present) > len(paths) and earlier == record | _checksums(paths, paths):
+            if len(present) > len(paths) and _is_same(earlier, record | _checksums(paths, paths)):
                 return
             raise InputError(
                 f"{paths[0]} already holds another study. Choose another path, or replace it with "
@@ -98,6 +98,11 @@ def _save_files(
         # Entered last, the record is renamed first, so no file is ever there without it.
         draft = stack.enter_context(whole_file(beside))
         draft.write_text(json.dumps(record | _checksums(paths, drafts), indent=2) + "\n")
+
+
+def _is_same(earlier: dict[str, Any] | None, now: dict[str, Any]) -> bool:
+    """Whichever version of dscan made it."""
+    return earlier is not None and all(earlier.get(k) == now.get(k) for k in ("options", "sha256"))
 
 
 def _read_record(path: Path) -> dict[str, Any] | None:

@@ -72,6 +72,17 @@ def boost_df(counts: NDArray[Any]) -> NDArray[np.int64]:
     return df
 
 
+def boost_bound(counts: NDArray[Any]) -> Floats:
+    """At least G2, and far quicker. association_screens.h derives it."""
+    x, y = _cells(counts)
+    u = _rows(x)[:, None] * _columns(x) * _total(y)
+    v = _rows(y)[:, None] * _columns(y) * _total(x)
+    # Any denominator that is raised here has a numerator of 0.
+    f, g = (weight / np.maximum(u + v, 1) for weight in (u, v))
+    p, q = (fit + np.minimum(seen, fit) for seen, fit in ((x, (x + y) * f), (y, (x + y) * g)))
+    return 2 * _total((x * g - y * f) ** 2 * (p + q) / np.maximum(p * q, 1e-100))
+
+
 def boost(counts: NDArray[Any]) -> Floats:
     """G2 of the log-linear model without the three-way term.
 

@@ -32,7 +32,7 @@ class Cohort:
         self._folder, options = folder, {"model": 4, "maf": 0.5, "heritability": 0.1}
         options |= {"cases": 250, "controls": 250}
         study = dscan.simulate(
-            folder / "study.zarr", variants=variants, planted=5, ld_block=5, **options
+            folder / "study.zarr", variants=variants, planted_pairs=5, ld_block=5, **options
         )
         self.store = study.path
 

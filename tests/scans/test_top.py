@@ -22,7 +22,7 @@ def store(tmp_path_factory):
 def test_the_best_pairs_for_any_tiling(store, tmp_path, block_size, test):
     options = {"test": test, "ld_width": 0, "overwrite": True}
     everything = dscan.epistasis(store, tmp_path / "all", max_p=1, **options).to_arrow()
-    for top, size, threads in [(1, 7, 2), (3, 2048, 1), (50, 16, 3), (51, 5, 2), (10**4, 20, 2)]:
+    for top, size, threads in [(1, 7, 2), (3, 2048, 1), (50, 16, 3), (51, 5, 2), (10**9, 20, 2)]:
         block_size(size)
         result = dscan.epistasis(store, tmp_path / "out", top=top, threads=threads, **options)
         assert result.to_arrow().equals(everything[:top])

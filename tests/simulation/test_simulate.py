@@ -15,7 +15,7 @@ from tests.helpers import run, snapshot, stored_calls, stored_genotypes
 
 EXPONENTS = {1: "000012024", 2: "011100100", 3: "001010100", 4: "010101010"}
 SMALL = {"cases": 31, "controls": 40, "variants": 50}
-AWKWARD = SMALL | {"missing_rate": 0.1, "planted": 3, "contigs": 3, "ld_block": 4, "seed": 5}
+AWKWARD = SMALL | {"missing_rate": 0.1, "planted_pairs": 3, "contigs": 3, "ld_block": 4, "seed": 5}
 OUTPUTS = ["study.zarr", "study.bed", "study.vcf.gz"]
 
 
@@ -54,7 +54,7 @@ def test_the_effect_gives_the_prevalence_and_heritability(model, maf, heritabili
 
 @pytest.mark.parametrize("model", EXPONENTS)
 def test_planted_pairs_follow_the_model_independently(model):
-    sizes = {"cases": 100_000, "controls": 150_000, "variants": 4, "planted": 2}
+    sizes = {"cases": 100_000, "controls": 150_000, "variants": 4, "planted_pairs": 2}
     study, alleles = drawn(model=model, maf=0.3, heritability=0.05, seed=model, **sizes)
     cells, risk = population(model, 0.3, study.record()["alpha"], study.record()["theta"])
     genotypes = alleles.sum(axis=1)
@@ -72,7 +72,7 @@ def test_planted_pairs_follow_the_model_independently(model):
 
 
 def test_null_variants_have_uniform_frequencies_and_the_missing_rate():
-    study, alleles = drawn(planted=0, variants=2000, missing_rate=0.02)
+    study, alleles = drawn(planted_pairs=0, variants=2000, missing_rate=0.02)
     assert (study.planted, study.record()["theta"]) == ([], None)
     assert np.mean(alleles == -1) == pytest.approx(0.02, rel=0.02)
     frequencies = np.sum(alleles == 1, axis=(1, 2)) / np.sum(alleles >= 0, axis=(1, 2))
@@ -82,7 +82,9 @@ def test_null_variants_have_uniform_frequencies_and_the_missing_rate():
 
 
 def test_ld_fades_along_a_block_and_ends_with_it_or_its_contig():
-    _, alleles = drawn(planted=0, variants=14, contigs=2, ld_block=5, cases=4000, controls=4000)
+    _, alleles = drawn(
+        planted_pairs=0, variants=14, contigs=2, ld_block=5, cases=4000, controls=4000
+    )
     r = np.corrcoef(alleles.reshape(14, -1))
     assert (np.diag(r, 1) > 0.5).tolist() == [bool(rank % 7 % 5) for rank in range(1, 14)]
     assert r[0, 1] > r[0, 2] > r[0, 4] > 0.3
@@ -197,7 +199,7 @@ def test_an_edited_fileset_is_not_taken_for_the_study(tmp_path):
     ("name", "options", "message"),
     [
         ("a", {"model": 5}, "1, 2, 3 or 4"),
-        ("a", {"planted": 501}, "--variants 1002 or more"),
+        ("a", {"planted_pairs": 501}, "--variants 1002 or more"),
         ("a", {"contigs": 23}, "from 1 to 22"),
         ("a", {"prevalence": 1}, "--prevalence must be"),
         ("a", {"cases": 10**9}, "dscan's limit"),

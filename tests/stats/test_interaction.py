@@ -27,6 +27,7 @@ def test_statistics_equal_their_definitions(test, samples, evenness):
     tolerance = 1e-5 if test == "boost" else 1e-12
     np.testing.assert_allclose(TESTS[test](counts), expected, rtol=1e-9, atol=tolerance)
     assert test != "boost" or interaction.boost_df(counts).tolist() == df.tolist()
+    assert test != "boost" or not np.any(interaction.boost_bound(counts) < expected - 1e-6)
 
 
 @pytest.mark.parametrize("test", TESTS)
