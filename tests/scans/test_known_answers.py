@@ -184,8 +184,10 @@ def beside_plink(plink, bfile, tmp_path, test, modifier):
 
 def test_odds_ratio_agrees_with_plink(tmp_path, plink, some_snps):
     both = beside_plink(plink, some_snps, tmp_path, "odds-ratio", "no-ueki")
-    # PLINK lists some pairs with a zero cell, and gives them 0.
-    assert set(both.STAT[both.statistic.isna()].dropna()) <= {0}
+    # PLINK also tests a variant at which every call is heterozygous.
+    constant = dscan.open_result(tmp_path / "out").variants().query("status == 'not_varying'").id
+    extra = both[both.statistic.isna() & both.STAT.notna()]
+    assert (extra.SNP1.isin(constant) | extra.SNP2.isin(constant)).all()
     both = both[both.statistic.notna()]
     assert len(both) > 10_000
     # PLINK prints four digits.
