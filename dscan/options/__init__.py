@@ -47,9 +47,7 @@ class ExportOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScanOptions(Options):
-    """What both scans take. These and their subclasses' options decide the rows."""
-
+class PairOptions(Options):
     region: str | None = option(
         None, REGION, "Scan only pairs within this region. Positions are 1-based and inclusive."
     )
@@ -65,6 +63,12 @@ class ScanOptions(Options):
     min_distance_kb: float | None = option(
         None, number(0), "Skip pairs on one chromosome that are closer than this many kilobases."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
+    """Which samples and variants to use."""
+
     samples: str | None = option(None, FILE, "Use only the samples in this list.")
     exclude_samples: str | None = option(None, FILE, "Leave out the samples in this list.")
     groups: str | None = option(None, FILE, "A table of sample names and groups, for --group.")
@@ -85,6 +89,11 @@ class ScanOptions(Options):
     hwe: float | None = option(
         None, number(0, 1), "Leave out variants whose exact Hardy-Weinberg p is below this."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions(DataOptions, PairOptions):
+    """What both scans take. These and their subclasses' options decide the rows."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,12 +1,6 @@
 """A scan as a partition to look at, and as a lazy Dask DataFrame."""
 
-import atexit
-import io
 import logging
-import shutil
-import tempfile
-from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,19 +16,13 @@ from dscan.progress import Reporter
 from dscan.results.arrow import decoded
 from dscan.results.schema import dask_dtype, hit_schema
 from dscan.results.summary import describe_study
-from dscan.scans.access import Access
 from dscan.scans.design import Design
-from dscan.scans.importing import import_source, source_at
-from dscan.scans.job import SCANS, Job, make_job
+from dscan.scans.job import SCANS, Job
 from dscan.scans.pairs import Reach, count_pairs, reaches
-from dscan.scans.run import take_census
 from dscan.scans.scanner import TileScanner
-from dscan.scans.scope import Scope, further_inputs
 from dscan.scans.stores import Stores
-from dscan.scans.task import BlockSource, TileJob
-from dscan.scans.variant_table import VariantTable, write_variants
-from dscan.storage import Folder, LocalFolder
-from dscan.store.reader import StoreReader
+from dscan.scans.unsaved import Unsaved, lasting_scratch, open_scope, plan_unsaved
+from dscan.storage import Folder
 from dscan.tiles import Ranges, Rectangle
 from dscan.tiles.subsets import partition
 
@@ -48,23 +36,21 @@ logger = logging.getLogger(__name__)
 class _Shared:
     """What every partition needs. It is one key of the graph, so a worker gets it once."""
 
-    def __init__(self, job: TileJob, access: Access, variants: bytes, limits: Limits) -> None:
-        self._job, self._access, self._variants, self._limits = job, access, variants, limits
+    def __init__(self, unsaved: Unsaved, limits: Limits) -> None:
+        self._unsaved, self._limits = unsaved, limits
 
     def scan(self, tiles: Rectangle) -> "pandas.DataFrame":
-        store = self._access.open_stores()
+        blocks = self._unsaved.blocks(resources(self._limits))
+        for warning in blocks.warnings:
+            logger.warning("%s", warning)
         batches: list[pa.RecordBatch] = []
-        with closing(VariantTable(pa.BufferReader(self._variants))) as variants:
-            blocks = BlockSource(self._job, store, variants, resources(self._limits))
-            for warning in blocks.warnings:
-                logger.warning("%s", warning)
-            while tiles:
-                panel, tiles = tiles.split_rows(blocks.budget.height)
-                batches += map(decoded, TileScanner(blocks).hits(panel))
-            # Nothing tells a worker which partition is its last, and the card is not ours to keep.
-            if blocks.is_on_device:
-                blocks.discard()
-        return pa.Table.from_batches(batches, hit_schema(self._job.figures)).to_pandas(
+        while tiles:
+            panel, tiles = tiles.split_rows(blocks.budget.height)
+            batches += map(decoded, TileScanner(blocks).hits(panel))
+        # Nothing tells a worker which partition is its last, and the card is not ours to keep.
+        if blocks.is_on_device:
+            blocks.discard()
+        return pa.Table.from_batches(batches, hit_schema(blocks.job.figures)).to_pandas(
             types_mapper=dask_dtype
         )
 
@@ -155,24 +141,9 @@ def _describe(
 def make_plan(
     kind: str, input: Folder, options: ScanOptions, partitions: int, venue: Venue, report: Reporter
 ) -> Plan:
-    further = {path: _open(path, report) for path in further_inputs(options)}
-    scope = Scope(further.get(input) or _open(input, report), further, options)
-    scan, access = SCANS[kind](scope, options), Access.to(scope.stores)
+    # The DataFrame may outlive the plan, and so must a store that was imported for it.
+    scope = open_scope(input, options, lasting_scratch(), report)
+    scan = SCANS[kind](scope, options)
     with venue.open() as cluster:
-        census = take_census(cluster, access, scan, report)
-    job, design = make_job(scan, options, str(input), census)
-    if venue.options.memory:
-        job.tiles.needs.check(venue.options.memory)
-    variants = io.BytesIO()
-    write_variants(variants, census, design, job.tiles.block_size, None)
-    shared = _Shared(job.tiles, access, variants.getvalue(), venue.limits)
-    return Plan(job, design, scope.stores, shared, partitions)
-
-
-def _open(path: Folder, report: Reporter) -> StoreReader:
-    if source := source_at(path):
-        # The DataFrame may outlive the plan, so the store stays for as long as the process.
-        path = LocalFolder(Path(tempfile.mkdtemp(prefix="dscan-")))
-        atexit.register(shutil.rmtree, path.root, ignore_errors=True)
-        import_source(source, "", path, False, report)
-    return StoreReader(path)
+        job, design, unsaved = plan_unsaved(scan, options, input, cluster, report)
+    return Plan(job, design, scope.stores, _Shared(unsaved, venue.limits), partitions)

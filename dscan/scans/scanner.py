@@ -62,15 +62,23 @@ class TileScanner:
             screen.threshold = job.measure.screen(floor.value).threshold
         yield from leaders.best()
 
+    def candidates(
+        self, tiles: Iterable[Tile], screen: Screen
+    ) -> Iterator[tuple[Candidates, int, LoadedBlock, LoadedBlock]]:
+        """What passes `screen`, each batch with its region pair and its two blocks."""
+        pairings = self._pairings(self._blocks.in_good_time(tiles))
+        for tile, candidates in self._blocks.kernel.scan(pairings, screen):
+            self._checkpoint()
+            yield candidates, *tile.tag
+
     def _passing(
         self, tiles: Iterable[Tile], screen: Screen, at_once: int
     ) -> Iterator[pa.RecordBatch]:
         """Candidates of many tiles are finished together, since a GPU finds a few in each."""
         held: list[_Found] = []
-        count, pairings = 0, self._pairings(self._blocks.in_good_time(tiles))
-        for tile, candidates in self._blocks.kernel.scan(pairings, screen):
-            self._checkpoint()
-            held.append(self._gather(candidates, *tile.tag))
+        count = 0
+        for candidates, region_pair, a, b in self.candidates(tiles, screen):
+            held.append(self._gather(candidates, region_pair, a, b))
             count += len(candidates.a)
             if count >= at_once or len(held) >= _MOST_HELD:
                 yield from self._finish(held)
