@@ -11,23 +11,8 @@ from numpy.typing import NDArray
 from dscan.display import listing
 from dscan.errors import InputError
 from dscan.formats.sample_table import SampleTable, read_sample_table
-from dscan.formats.table import as_number, plain_name
+from dscan.formats.table import MISSING_WORDS, as_number, plain_name
 
-_MISSING = {
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    ".",
-    "-",
-    "?",
-    "-9",
-    "missing",
-    "unknown",
-}
 _CASE_WORDS = {"case", "cases", "affected", "true", "yes"}
 _CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "false", "no"}
 _STATUS_VALUES = {"0", "1", "2"} | _CASE_WORDS | _CONTROL_WORDS
@@ -67,7 +52,7 @@ def from_file(
     values: Values = None,
 ) -> Phenotype:
     table = read_sample_table(path, samples, families, column_name)
-    column = _named_column(table, column_name) if column_name else _only_column(table)
+    column = table.column_named(column_name, "--pheno-name") if column_name else _only_column(table)
     tokens = [""] * len(samples)
     lines: dict[int, int] = {}
     for sample, row in table.matched:
@@ -101,27 +86,7 @@ def _token(cell: str) -> str:
     """One spelling for each value; empty if it is missing."""
     number = as_number(cell)
     token = cell.strip().casefold() if number is None else f"{number + 0.0:.15g}"
-    return "" if token in _MISSING else token
-
-
-def _named_column(table: SampleTable, wanted: str) -> int:
-    for same in (
-        lambda i: table.name_of(i) == wanted,
-        lambda i: plain_name(table.name_of(i)) == plain_name(wanted),
-        lambda i: str(i + 1) == wanted,
-    ):
-        found = [column for column in table.columns if same(column)]  # type: ignore[no-untyped-call]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise InputError(
-                f"{table.path} has {len(found)} columns named {wanted!r}. Give --pheno-name the "
-                f"number of one: {listing([str(i + 1) for i in found])}."
-            )
-    raise InputError(
-        f"{table.path} has no column {wanted!r}. Give --pheno-name one of: "
-        f"{listing([table.name_of(i) for i in table.columns])}."
-    )
+    return "" if token in MISSING_WORDS else token
 
 
 def _only_column(table: SampleTable) -> int:

@@ -35,6 +35,25 @@ class SampleTable:
     def name_of(self, column: int) -> str:
         return (self.header and Row(0, self.header).cell(column)) or f"column {column + 1}"
 
+    def column_named(self, wanted: str, flag: str) -> int:
+        """By its heading or its number from 1, which the user gave to `flag`."""
+        for found in (
+            [i for i in self.columns if self.name_of(i) == wanted],
+            [i for i in self.columns if plain_name(self.name_of(i)) == plain_name(wanted)],
+            [i for i in self.columns if str(i + 1) == wanted],
+        ):
+            if len(found) == 1:
+                return found[0]
+            if found:
+                raise InputError(
+                    f"{self.path} has {len(found)} columns named {wanted!r}. Give {flag} the "
+                    f"number of one: {listing([str(i + 1) for i in found])}."
+                )
+        raise InputError(
+            f"{self.path} has no column {wanted!r}. Give {flag} one of: "
+            f"{listing([self.name_of(i) for i in self.columns])}."
+        )
+
 
 def read_sample_table(
     path: Path,

@@ -13,6 +13,11 @@ from typing import Any, NamedTuple
 from dscan.errors import InputError
 from dscan.formats.streams import numbered_lines, open_file
 
+MISSING_WORDS = frozenset(
+    ["", ".", "-", "?", "-9", "na", "n/a", "#n/a", "<na>", "nan", "null", "missing", "unknown"]
+)
+"""In lower case."""
+
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
