@@ -280,6 +280,10 @@ def plan(
             "The best pairs are known only when all partitions are done. Use dscan.epistasis with "
             "top, or plan with max_p."
         )
+    if options.get("permutations"):
+        raise InputError(
+            "A plan cannot run permutations. Use dscan.epistasis with them, or plan with max_p."
+        )
     venue = Venue(client, pick(ClusterOptions, options))
     return make_plan(kind, _input(input), scan, partitions, venue, _reporter(progress))
 

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 _TERMINAL_SECONDS = (0.3, 0.1)
 _PLAIN_SECONDS = (5.0, 30.0)
 _STAGES = {
+    "decay": "Averaging",
     "import": "Importing",
     "count": "Counting variants",
+    "permute": "Permuting",
     "scan": "Scanning",
     "simulate": "Simulating",
 }
@@ -86,8 +88,10 @@ def _detail(progress: Progress, rate: float) -> str:
     parts = [f"{progress.done / max(progress.total, 1):.0%}"]
     if rate > 0 and progress.stage == "import":
         parts.append(f"{size(rate)}/s")
+    if rate > 0 and progress.stage in ("scan", "permute", "decay"):
+        parts.append(f"{rate:.3g} pairs/s")
     if progress.stage == "scan":
-        parts += [f"{rate:.3g} pairs/s"] * (rate > 0) + [f"{progress.hits:,} hits"]
+        parts.append(f"{progress.hits:,} hits")
     if rate > 0:
         parts.append(f"{duration((progress.total - progress.done) / rate)} left")
     return ", ".join(parts)

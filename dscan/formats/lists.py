@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dscan.display import listing
 from dscan.errors import InputError
 from dscan.formats.sample_table import NoMatch, read_sample_table
-from dscan.formats.table import Row, as_number, best, plain_name, readings
+from dscan.formats.table import MISSING_WORDS, Row, as_number, best, plain_name, readings
 
 _VARIANT_HEADINGS = {"id", "snp", "snps", "snpid", "rsid", "rs", "name", "marker", "markername"}
 _VARIANT_HEADINGS |= {"variant", "variants", "variantid", "x"}
@@ -76,6 +76,46 @@ def group_members(
             )
         chosen[list(next(iter(members.values())))] = True
     return Listed(chosen, len(table.unmatched))
+
+
+class Grouping(NamedTuple):
+    names: list[str]
+    """In the order of the file."""
+    codes: NDArray[np.int32]
+    """Each sample's place among `names`, or -1 if it has no group."""
+    source: str
+
+
+def all_groups(
+    path: Path, column: str | None, flag: str, samples: Sequence[str], families: Sequence[str] | None
+) -> Grouping:
+    """The groups of one column, which must be named, by `flag`, if there are several."""
+    table = read_sample_table(path, samples, families, column)
+    if not table.columns:
+        raise InputError(f"{path} holds only sample names. Add a column of groups.")
+    if not column and len(table.columns) > 1:
+        raise InputError(
+            f"{path} has several columns that could be the groups: "
+            f"{listing([table.name_of(i) for i in table.columns])}. Choose one with {flag}."
+        )
+    place = table.column_named(column, flag) if column else table.columns[0]
+    codes = np.full(len(samples), -1, np.int32)
+    known: dict[str | float, tuple[int, str]] = {}
+    lines: dict[int, int] = {}
+    for sample, row in table.matched:
+        if (cell := row.cell(place)).casefold() in MISSING_WORDS:
+            continue
+        code, _ = known.setdefault(_plain_value(cell), (len(known), cell))
+        if sample in lines and codes[sample] != code:
+            raise InputError(
+                f"{path}, lines {lines[sample]} and {row.line}: sample {samples[sample]!r} is in "
+                "two groups. Remove one."
+            )
+        codes[sample], lines[sample] = code, row.line
+    if not known:
+        raise InputError(f"In {path}, {table.name_of(place)} gives no sample a group. Fill it in.")
+    names = [name for _, name in known.values()]
+    return Grouping(names, codes, f"{path.name}, {table.name_of(place)}")
 
 
 def _plain_value(cell: str) -> str | float:

@@ -1,5 +1,6 @@
 """The options. This package imports only the standard library, so that --help is quick."""
 
+import math
 from dataclasses import dataclass
 
 from dscan.errors import InputError
@@ -16,6 +17,9 @@ from dscan.options.declare import (
     text,
     whole,
 )
+
+# Every record of the log holds a number for each.
+_MOST_PERMUTATIONS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +131,20 @@ class EpistasisOptions(ScanOptions):
         100, whole(0), "Skip pairs on one chromosome that are at most this many variants apart."
     )
     alpha: float = option(
-        0.05, number(0, 1, above=True), "The family-wise error rate of the Bonferroni thresholds."
+        0.05, number(0, 1, above=True), "The family-wise error rate of the thresholds."
+    )
+    permutations: int | None = option(
+        None,
+        whole(1),
+        "Take the threshold from this many scans with shuffled labels, in place of Bonferroni's, "
+        "and add the column p_fwer.",
+    )
+    seed: int = option(0, whole(0), "The seed of --permutations.")
+    strata: str | None = option(
+        None, FILE, "A table of sample names and groups. Labels are shuffled within each group."
+    )
+    strata_name: str | None = option(
+        None, text("COLUMN"), "The column of --strata to use, by name or by number from 1."
     )
     max_p: float | None = option(
         None, number(0, 1, above=True), "Report pairs with p up to this, not Bonferroni's limit."
@@ -164,6 +181,29 @@ class EpistasisOptions(ScanOptions):
             raise InputError("--pheno-name names a column of a file. Give --pheno too.")
         if (self.case_value is None) != (self.control_value is None):
             raise InputError("--case-value and --control-value go together. Give both.")
+        if self.strata_name and not self.strata:
+            raise InputError("--strata-name names a column of a file. Give --strata too.")
+        self._check_permutations()
+
+    @property
+    def uses_alpha(self) -> bool:
+        """Whether no other option says which pairs to report."""
+        return self.max_p is None and self.min_statistic is None and self.top is None
+
+    def _check_permutations(self) -> None:
+        count = self.permutations
+        if count is None:
+            if self.strata or self.seed:
+                flag = "--strata" if self.strata else "--seed"
+                raise InputError(f"{flag} is for shuffling the labels. Give --permutations too.")
+        elif count > _MOST_PERMUTATIONS:
+            raise InputError(f"--permutations can be at most {_MOST_PERMUTATIONS:,}. Give fewer.")
+        elif self.uses_alpha and 1 / (count + 1) > self.alpha:
+            least = math.ceil(round(1 / max(self.alpha, 1e-18), 6)) - 1
+            raise InputError(
+                f"With {count:,} permutations no p_fwer can be as low as --alpha {self.alpha:g}. "
+                f"Give --permutations {least} at the very least, or raise --alpha."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

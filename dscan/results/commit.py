@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from dscan.results.leaders import Floor, Leaders
 from dscan.results.log import State, append, read_state
 from dscan.results.manifest import Manifest
 from dscan.results.parts import read_part, unpack_rows, write_part
+from dscan.results.permuted import Permuted, none_done, with_tasks
 from dscan.results.schema import best_first, hit_schema
 from dscan.results.sink import Delivery, best_of
 from dscan.storage import Folder
@@ -34,8 +35,10 @@ class Outcome:
 
     tiles: Ranges
     pairs: int
-    delivery: Delivery
-    tallies: dict[str, int]
+    delivery: Delivery = field(default_factory=Delivery)
+    tallies: dict[str, int] = field(default_factory=dict)
+    best: dict[int, float] = field(default_factory=dict)
+    """If it is a task of permutations, and only then: a strength for each."""
     worker: str
     device: str
     threads: int
@@ -57,12 +60,21 @@ class Committer:
         self.floor = Floor()
         """With --top, that of the best hits so far, which the one part holds."""
         self._held: list[Outcome] = []
+        self._none_permuted = none_done(manifest)
         self._published = -1
         self.state = self._proposed = State()
         self._started = self._committed_at = self._part_at = time.monotonic()
         self._claim()
         if self._top and self.state.growing_part is not None:
             self._best(self._read_growing_part())
+
+    @property
+    def permuted(self) -> Permuted:
+        return self.state.permuted or self._none_permuted
+
+    def end_permutations(self, threshold: dict[str, Any] | None) -> None:
+        """All must have been committed. Only after this may the scan's own tasks be added."""
+        self._append(permuted=self.permuted | {"threshold": threshold})
 
     def add(self, outcome: Outcome) -> None:
         self._held.append(outcome)
@@ -120,6 +132,15 @@ class Committer:
 
     def _commit(self) -> None:
         outcomes, self._held = self._held, []
+        if outcomes[0].best:
+            tasks = [(outcome.tiles, outcome.pairs, outcome.best) for outcome in outcomes]
+            workers = _with_work(self.state.workers, outcomes)
+            self._append(permuted=with_tasks(self.permuted, tasks), workers=workers)
+        else:
+            self._commit_hits(outcomes)
+        self._committed_at = time.monotonic()
+
+    def _commit_hits(self, outcomes: list[Outcome]) -> None:
         state = self.state
         few = [outcome.delivery for outcome in outcomes if outcome.delivery.rows]
         waiting = [f"{unique()}.arrows"] if few else []
@@ -145,7 +166,6 @@ class Committer:
             ],
             workers=_with_work(state.workers, outcomes),
         )
-        self._committed_at = time.monotonic()
 
     def _fill_part(self) -> None:
         self._part_at = time.monotonic()

@@ -11,6 +11,7 @@ from typing import Any
 
 from dscan.errors import InputError
 from dscan.results.manifest import Names, read_manifest
+from dscan.results.permuted import Permuted
 from dscan.storage import Folder
 
 _RECORDS_KEPT = 4
@@ -37,6 +38,7 @@ class State:
     best: list[dict[str, Any]] = field(default_factory=list)
     workers: list[dict[str, Any]] = field(default_factory=list)
     seconds: float = 0.0
+    permuted: Permuted = field(default_factory=dict)
 
 
 def read_state(folder: Folder, names: Names) -> State:

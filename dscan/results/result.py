@@ -13,6 +13,7 @@ from dscan.options import ExportOptions
 from dscan.options.declare import pick
 from dscan.options.output import PlotOptions
 from dscan.outputs import local_path, writing
+from dscan.results import permuted
 from dscan.results.log import State, published_parts, read_state
 from dscan.results.manifest import PRIVATE, read_manifest
 from dscan.results.parts import read_part
@@ -84,6 +85,7 @@ class Result:
             "input": manifest.input,
             "options": manifest.options,
             **manifest.study,
+            **permuted.describe(manifest, state.permuted),
             # JSON has no NaN, and only NaN differs from itself.
             "best": [{k: v if v == v else None for k, v in row.items()} for row in state.best],
             "versions": manifest.versions,
@@ -201,7 +203,7 @@ class Result:
                 "%s is unfinished: %.1f%% of its pairs are done, so hits may be lacking. "
                 "Run the same scan again to continue it.",
                 self.path,
-                100 * state.pairs_done / self._manifest.pairs_tested,
+                100 * permuted.share_done(self._manifest, state.permuted, state.pairs_done),
             )
         return state
 

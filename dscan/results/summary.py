@@ -13,6 +13,7 @@ REMOVED = {
     "not_in_group": "not in the group",
     "excluded": "excluded",
     "no_phenotype": "without a phenotype",
+    "no_stratum": "without a stratum",
     "outside_regions": "outside the regions",
     "nonautosomal": "on X, Y or MT",
     "not_varying": "that do not vary",
@@ -33,6 +34,8 @@ def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
     facts += [("Variants", _used(study["variants"])), ("Method", study["method_description"])]
     if marginal := study.get("marginal"):
         facts.append(("Marginal", _marginal(marginal, study["method"])))
+    if permutations := study.get("permutations"):
+        facts.append(("Permutations", _permutations(permutations)))
     if listed := study.get("region_pairs"):
         facts.append(("Regions", counted(len(listed), "region pair")))
     if close := study["pairs_too_close"]:
@@ -86,6 +89,15 @@ def _marginal(marginal: Info, test: str) -> str:
     return text + "; pairs with one may be hits without any interaction" * (test == "chi8")
 
 
+def _permutations(shuffles: Info) -> str:
+    count, done = shuffles["count"], shuffles.get("done", shuffles["count"])
+    text = f"{count:,}" if done == count else f"{done:,} of {count:,} done"
+    text += f", with seed {shuffles['seed']}"
+    if strata := shuffles["strata"]:
+        text += f", within {counted(strata['count'], 'group')} of {strata['source']}"
+    return text
+
+
 def _hits(info: Info) -> str:
     text = f"{info['hits']:,}"
     if info["hits"] and "rare_hits" in info:
@@ -104,11 +116,13 @@ def _hit(row: Info) -> str:
     if "r2" in row:
         return f"{pair}  r2 {row['r2']:.4g}"
     p = f"{row['p']:.3g}" if row["p"] > 1e-300 else f"10^-{row['neglog10_p']:.1f}"
-    return f"{pair}  statistic {row['statistic']:.2f}, p {p}"
+    corrected = f", p_fwer {row['p_fwer']:.3g}" if "p_fwer" in row else ""
+    return f"{pair}  statistic {row['statistic']:.2f}, p {p}{corrected}"
 
 
 def _time(info: Info) -> str:
-    rate = info["pairs_done"] / info["seconds"]
+    pairs = info["pairs_done"] + info.get("permutations", {}).get("pairs_done", 0)
+    rate = pairs / info["seconds"]
     return f"{duration(info['seconds'])} of scanning, {rate:.3g} pairs a second"
 
 

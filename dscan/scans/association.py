@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from dscan.kernels import Screen
 from dscan.options import EpistasisOptions
-from dscan.scans.design import Columns
 from dscan.stats import interaction
 from dscan.stats.association import CHI8_DF, chi8
 from dscan.stats.tails import Floats, critical_value, statistic_short_of, upper_tail
@@ -75,23 +74,39 @@ class Association:
             self.min_statistic, critical_value(self.max_p, df), statistic_short_of(floor, df)
         )
 
+    def _statistics(
+        self, counts: NDArray[np.int32], floor: float
+    ) -> tuple[Floats, NDArray[np.int64]]:
+        """Each table's statistic and df. That of one which can be no hit may be NaN."""
+        test = self.test
+        df = test.df_of(counts) if test.df_of else np.full(len(counts), test.dfs[0], np.int64)
+        if not test.bound:
+            return test.statistic(counts), df
+        statistic = np.full(len(counts), np.nan)
+        least = sum((df == some) * self._least(some, floor) for some in test.dfs)
+        may_hit = test.bound(counts) * (1 + 1e-9) + 1e-4 >= least
+        statistic[may_hit] = test.statistic(counts[may_hit])
+        return statistic, df
+
+    def strongest(self, counts: NDArray[np.int32], floor: float) -> float:
+        """The highest -log10(p) of the tables. It may be 0 if none reaches `floor`."""
+        statistic, df = self._statistics(counts, floor)
+        best = 0.0
+        for some in self.test.dfs:
+            if len(rivals := statistic[(df == some) & (statistic >= self._least(some, floor))]):
+                best = max(best, upper_tail(rivals.max(keepdims=True), some)[1].item())
+        return best
+
     def finish(
         self,
         counts: NDArray[np.int32],
         a: Mapping[str, NDArray[Any]],
         b: Mapping[str, NDArray[Any]],
         floor: float,
-    ) -> tuple[NDArray[np.bool_], Columns, dict[str, int]]:
-        test = self.test
-        df = test.df_of(counts) if test.df_of else np.full(len(counts), test.dfs[0], np.int64)
-        statistic, p, neglog10_p = np.full((3, len(counts)), np.nan)
-        if test.bound:
-            least = sum((df == some) * self._least(some, floor) for some in test.dfs)
-            may_hit = test.bound(counts) * (1 + 1e-9) + 1e-4 >= least
-            statistic[may_hit] = test.statistic(counts[may_hit])
-        else:
-            statistic = test.statistic(counts)
-        for some in test.dfs:
+    ) -> tuple[NDArray[np.bool_], dict[str, NDArray[Any]], dict[str, int]]:
+        statistic, df = self._statistics(counts, floor)
+        p, neglog10_p = np.full((2, len(counts)), np.nan)
+        for some in self.test.dfs:
             if (rows := (df == some) & (statistic >= self.min_statistic)).any():
                 p[rows], neglog10_p[rows] = upper_tail(statistic[rows], some)
         cases, controls = counts.reshape(-1, 2, 9).astype(np.int64).transpose(1, 0, 2)

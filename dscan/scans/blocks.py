@@ -1,12 +1,14 @@
 """Loading a block on a worker: its calls for the kernel, and its labels for the hits."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dscan.calls import Bits
 from dscan.kernels import Kernel, Operand
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.schema import LABELS
@@ -45,13 +47,18 @@ def load_block(
     packing: Packing,
     imputer: Imputer | None,
     kernel: Kernel,
+    keep: Callable[[Mapping[str, Bits], int], NDArray[np.bool_]] | None = None,
 ) -> LoadedBlock:
+    """`keep` tells from so many variants' calls which to use, in place of their status."""
     started = time.perf_counter()
     rows, used = variants["row"], variants["status"] == Status.USED
+    planes = imputation.PLANES if imputer else packing.planes
+    calls = store.calls(planes, rows if keep else rows[used])
+    if keep and not (used := keep(calls, len(rows))).all():
+        calls = {plane: bits[used] for plane, bits in calls.items()}
     contig, position = (store.rows(name, rows) for name in ("variant_contig", "variant_position"))
     operand = None
     if used.any():
-        calls = store.calls(imputation.PLANES if imputer else packing.planes, rows[used])
         if imputer and "missing" in calls:
             labels = zip(
                 [store.contigs[code].removeprefix("chr") for code in contig[used].tolist()],

@@ -15,6 +15,7 @@ from dscan.scans.packing import Packing
 from dscan.scans.pairs import Rules
 from dscan.scans.scope import Scope
 from dscan.scans.selection import Selection
+from dscan.scans.shuffling import Shuffles
 
 Columns = dict[str, NDArray[Any]]
 
@@ -54,6 +55,8 @@ class Design:
     imputer: Imputer | None = None
     top: int | None = None
     """If set, only so many of the best hits are kept."""
+    shuffles: Shuffles | None = None
+    """If set, they must run first, and then give the measure."""
     variant_columns: Columns
     """A value for each counted variant."""
     study: dict[str, Any]
@@ -67,6 +70,8 @@ class Scan(Protocol):
     scope: Scope
     groups: dict[str, Bits]
     """The samples to count, by name."""
+    strata: NDArray[np.int32] | None
+    """A number for each sample, if labels are shuffled within strata."""
     hwe_samples: Bits
     counted: tuple[range, ...]
     """The rows to count."""

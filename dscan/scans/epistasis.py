@@ -18,6 +18,8 @@ from dscan.scans.importing import stored_phenotype
 from dscan.scans.packing import GenotypePacking
 from dscan.scans.scope import Scope
 from dscan.scans.selection import Selection, Status, make_rules
+from dscan.scans.shuffling import FamilyWise, Labels, Shuffles
+from dscan.scans.strata import read_strata
 from dscan.stats.association import single_variant_p
 from dscan.stats.tails import Floats, critical_value, upper_tail
 from dscan.store.reader import StoreReader
@@ -33,6 +35,11 @@ class EpistasisScan:
         self._phenotype = _read_phenotype(scope.stores.first, options)
         flags = {"case": self._phenotype.case, "control": self._phenotype.control}
         flags = {name: members & scope.samples for name, members in flags.items()}
+        self._strata = read_strata(scope, options, *flags.values()) if options.strata else None
+        self.strata = self._strata.codes if self._strata else None
+        if self.strata is not None:
+            flags = {name: members & (self.strata >= 0) for name, members in flags.items()}
+        self._flags = flags
         self.groups = {name: pack(members) for name, members in flags.items()}
         self.hwe_samples = self.groups["control"]
         self._sizes = {name: int(members.sum()) for name, members in flags.items()}
@@ -68,11 +75,13 @@ class EpistasisScan:
         measure = Association(self._test, max_p)
         if options.top or options.min_statistic is not None:
             measure = Association(self._test, min_statistic=options.min_statistic or 0.0)
+        shuffles = self._shuffles(measure, marginal["p"])
         return Design(
             selection=selection,
             rules=self._rules,
             packing=GenotypePacking(tuple(self.groups.values())),
-            measure=measure,
+            measure=FamilyWise(measure) if shuffles else measure,
+            shuffles=shuffles,
             top=options.top and min(options.top, pairs),
             variant_columns={"p_single": p_single},
             study={
@@ -82,9 +91,28 @@ class EpistasisScan:
                 f"LD width {options.ld_width:,}",
                 "threshold": self._describe_threshold(pairs),
                 "marginal": marginal,
-                "warnings": warnings,
+                **({"permutations": self._describe_shuffles()} if shuffles else {}),
+                "warnings": warnings + (self._strata.warnings if self._strata else []),
             },
         )
+
+    def _shuffles(self, measure: Association, marginal_p: float) -> Shuffles | None:
+        options, (case, control) = self._options, self._flags.values()
+        if not options.permutations:
+            return None
+        strata = np.zeros(len(case), np.int32) if self.strata is None else self.strata
+        return Shuffles(
+            count=options.permutations,
+            seed=options.seed,
+            labels=Labels(case, control, strata),
+            marginal_p=marginal_p if options.marginal == "drop" else 0.0,
+            measure=measure,
+            alpha=options.alpha if options.uses_alpha else None,
+        )
+
+    def _describe_shuffles(self) -> dict[str, Any]:
+        strata = self._strata and {"source": self._strata.source, "count": self._strata.count}
+        return {"count": self._options.permutations, "seed": self._options.seed, "strata": strata}
 
     def _select(self, census: Census) -> Selection:
         selection = Selection(self.scope, census, self._sizes)
@@ -95,7 +123,7 @@ class EpistasisScan:
         return selection
 
     def _max_p(self, pairs: int) -> float:
-        """What counts as significant. With --top, that is what Bonferroni's bound says."""
+        """What counts as significant: with --top or --permutations, by Bonferroni's bound."""
         if (least := self._options.min_statistic) is not None:
             return max(upper_tail(np.array([min(least, 1e6)]), self._test.dfs[0])[0].item(), 5e-324)
         # Bonferroni's bound is strict, and --max-p is not.
@@ -135,9 +163,9 @@ class EpistasisScan:
 
     def _describe_samples(self) -> dict[str, Any]:
         used = sum(self._sizes.values())
-        samples = self.scope.describe_samples(
-            used, no_phenotype=int(self.scope.samples.sum()) - used
-        )
+        removed = {"no_stratum": self._strata.without} if self._strata else {}
+        unknown = int(self.scope.samples.sum()) - used - sum(removed.values())
+        samples = self.scope.describe_samples(used, no_phenotype=unknown, **removed)
         return {
             "samples": samples | {"cases": self._sizes["case"], "controls": self._sizes["control"]},
             "phenotype": {
@@ -157,6 +185,8 @@ class EpistasisScan:
             return {"p": None, "statistic": None, "rule": rule}
         if (least := options.min_statistic) is not None:
             return {"p": None, "statistic": least, "rule": f"statistic >= {least:g}"}
+        if options.permutations and options.uses_alpha:
+            return {"p": None, "statistic": None, "rule": f"p_fwer <= {options.alpha:g}"}
         p, critical = options.max_p or bonferroni, critical_value(self._max_p(pairs), df)
         rule = (
             f"p <= {p:.4g}"

@@ -20,6 +20,7 @@ from dscan.scans.design import Design, Scan
 from dscan.scans.epistasis import EpistasisScan
 from dscan.scans.ld import LdScan
 from dscan.scans.scope import Scope
+from dscan.scans.shuffling import Shuffles
 from dscan.scans.task import TileJob
 from dscan.storage import Folder
 from dscan.tiles import Grid
@@ -33,6 +34,7 @@ SCANS: dict[str, Callable[[Scope, Any], Scan]] = {"epistasis": EpistasisScan, "l
 _NOT_COMPARED = {
     *("pheno", "pheno_name", "case_value", "control_value", "input_b", "pairs"),
     *("samples", "exclude_samples", "groups", "group", "variants", "exclude_variants"),
+    *("strata", "strata_name"),
 }
 
 
@@ -43,6 +45,7 @@ class Job:
     manifest: Manifest
     grid: Grid
     tiles: TileJob
+    shuffles: Shuffles | None
 
 
 def make_job(
@@ -78,6 +81,7 @@ def make_job(
             "further_paths": scope.further_paths(),
             "fingerprint": stores.fingerprint,
             "samples_fingerprint": _samples_fingerprint(scan),
+            "strata_fingerprint": _strata_fingerprint(scan),
             "lists_fingerprint": scope.fingerprint,
         },
         figures=list(figures),
@@ -110,7 +114,7 @@ def make_job(
     )
     for warning in warnings:
         logger.warning("%s", warning)
-    return Job(manifest, grid, tiles), design
+    return Job(manifest, grid, tiles, design.shuffles), design
 
 
 def check_same_options(folder: Folder, manifest: Manifest, name: str, options: ScanOptions) -> None:
@@ -127,6 +131,8 @@ def check_same_input(folder: Folder, manifest: Manifest, scan: Scan) -> None:
         raise different_job(folder, "its genotypes were not these")
     if manifest.input["samples_fingerprint"] != _samples_fingerprint(scan):
         raise different_job(folder, "its samples, or its cases and controls, were not these")
+    if manifest.input.get("strata_fingerprint") != _strata_fingerprint(scan):
+        raise different_job(folder, "its strata were not these")
     if manifest.input["lists_fingerprint"] != scan.scope.fingerprint:
         raise different_job(folder, "its regions or its lists of variants were not these")
 
@@ -138,3 +144,8 @@ def check_same_tiles(folder: Folder, earlier: Manifest, now: Manifest) -> None:
 
 def _samples_fingerprint(scan: Scan) -> str:
     return hashlib.sha256(b"".join(group.tobytes() for group in scan.groups.values())).hexdigest()
+
+
+def _strata_fingerprint(scan: Scan) -> str | None:
+    strata = scan.strata
+    return None if strata is None else hashlib.sha256(strata.astype("<i4").tobytes()).hexdigest()

@@ -66,6 +66,7 @@ class R2:
 
 class LdScan:
     name: ClassVar[str] = "ld"
+    strata: NDArray[np.int32] | None = None
 
     def __init__(self, scope: Scope, options: LdOptions) -> None:
         self.scope, self._stores, self._options = scope, scope.stores, options

@@ -42,7 +42,7 @@ class Projection:
     bytes: int = 0
     """Of those hits, as Parquet."""
     seconds: float = 0.0
-    """Of scanning, without importing or counting variants."""
+    """Of scanning and permuting, without importing or counting variants."""
     memory: int = 0
     """The most that any worker would use, in bytes."""
     _facts: Facts = field(default=(), compare=False)
@@ -141,8 +141,11 @@ def project(
         speed, threads = speed * cores / threads, cores
         where = f"{counted(cores, 'core')} like this machine's, once every job runs"
         where += "; GPUs are not counted" * any(pool.gpus for pool in slurm.pools)
-    speed *= min(1.0, len(tiles) / threads)
-    seconds = (total.scanning * scale + total.loading * min(loads, 2.0)) / speed
+    shuffled = job.shuffles.count * manifest.pairs_tested if job.shuffles else 0
+    # While any permutation is left, so is the whole scan, and each costs as much as that.
+    scans = 1 + (shuffled - state.permuted.get("pairs_done", 0)) / max(left, 1)
+    speed *= min(1.0, scans * len(tiles) / threads)
+    seconds = scans * (total.scanning * scale + total.loading * min(loads, 2.0)) / speed
     hits, size_of_hits = round(total.hits * scale), round(total.bytes * scale)
     if job.tiles.top:
         hits = min(job.tiles.top, left)

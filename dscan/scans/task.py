@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from dscan.calls import row_bytes
-from dscan.cluster.work import Resources
+from dscan.cluster.work import Readiness, Resources
 from dscan.errors import DscanError
 from dscan.kernels import choose_kernel
 from dscan.kernels.cpu import CpuKernel, working_bytes
@@ -97,11 +97,25 @@ class BlockSource:
         free = self.kernel.free_memory()
         self.is_on_device = free is not None
         if free is None:
-            self.budget = job.needs.fit(threads, memory)
+            self.budget = self._needs().fit(threads, memory)
             if not self.budget.has_working and isinstance(self.kernel, CpuKernel):
                 self.kernel = self.kernel.dense_only()
         else:
-            self.budget = job.needs.fit_gpu(threads, memory, free + _cache.nbytes, job.block_size)
+            room = free + _cache.nbytes
+            self.budget = self._needs().fit_gpu(threads, memory, room, job.block_size)
+
+    def _needs(self) -> Needs:
+        return self.job.needs
+
+    @property
+    def readiness(self) -> Readiness:
+        return Readiness(
+            threads=self.budget.threads,
+            height=self.budget.height,
+            memory=self.budget.total,
+            device=self.kernel.device,
+            warnings=tuple(self.warnings),
+        )
 
     def in_good_time(self, tiles: Iterable[Tile]) -> Iterable[Tile]:
         """A core can do no better than to load its own blocks. A GPU must not wait for them."""
@@ -113,17 +127,11 @@ class BlockSource:
         return self.job.id, self.kernel.device, number
 
     def block(self, number: int) -> LoadedBlock:
-        return _cache.get(
-            self._key(number),
-            lambda: load_block(
-                number,
-                self._variants.block(number),
-                self._store,
-                self.job.packing,
-                self.job.imputer,
-                self.kernel,
-            ),
-        )
+        return _cache.get(self._key(number), lambda: self._load(number))
+
+    def _load(self, number: int) -> LoadedBlock:
+        job, variants = self.job, self._variants.block(number)
+        return load_block(number, variants, self._store, job.packing, job.imputer, self.kernel)
 
     def labels(self, block: LoadedBlock) -> pa.RecordBatch:
         key = (self.job.id, "labels", block.number)

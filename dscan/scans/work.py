@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dscan.cluster.work import Readiness, Resources
+from dscan.cluster.work import Resources
 from dscan.results.manifest import Names
 from dscan.results.schema import best_first
 from dscan.results.sink import Delivery, HitSink
@@ -40,14 +40,7 @@ class TileRunner:
         work.access.check_result()
         self._variants = VariantTable(work.folder.open(self._names.variants))
         self.blocks = BlockSource(work.job, store, self._variants, resources)
-        budget = self.blocks.budget
-        self.readiness = Readiness(
-            threads=budget.threads,
-            height=budget.height,
-            memory=budget.total,
-            device=self.blocks.kernel.device,
-            warnings=tuple(self.blocks.warnings),
-        )
+        self.readiness = self.blocks.readiness
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> TaskResult:
         scanner = TileScanner(self.blocks, checkpoint)

@@ -76,7 +76,7 @@ def critical_value(p: float, df: int) -> float:
     return _last_short_of(lambda statistic: upper_tail(statistic, df)[0] <= p, 2000.0)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def statistic_short_of(neglog10_p: float, df: int) -> float:
     """One that, with all below it, has a lower -log10(p) however that is rounded; or 0."""
     aim = neglog10_p * (1 - 1e-9) - 1e-9

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from dscan.tiles.ranges import Ranges
 
 _PAIR, _BLOCK, _START, _STOP, _OFFSET = range(5)
+_ROWS_AT_ONCE = 1 << 16
 
 Tile = tuple[int, int, int]
 """Region pair, reference block, partner block."""
@@ -136,6 +137,21 @@ class Grid:
 
     def digest(self) -> str:
         return hashlib.sha256(self._runs.astype("<i8").tobytes()).hexdigest()
+
+    def copies(self, times: int, blocks: int, done: Ranges) -> Iterator[Rectangle]:
+        """The tiles of the grid so many `times` over, less those that are `done`, in a few pieces.
+
+        A copy's tiles are numbered on from those of the one before, and so are its `blocks`.
+        """
+        at_once = max(1, _ROWS_AT_ONCE // len(self._runs))
+        for first in range(0, times, at_once):
+            copies = np.arange(first, min(first + at_once, times)).reshape(-1, 1, 1)
+            grid = Grid(self._runs[:, :_OFFSET] + copies * [0, blocks, blocks, blocks])
+            before = first * len(self)
+            left = grid.without(Ranges(np.clip(done.edges - before, 0, len(grid))))
+            left.runs[:, _OFFSET] += before
+            if left:
+                yield left
 
     def without(self, done: Ranges) -> Rectangle:
         cuts = np.unique(np.concatenate([[0], self._ends, done.edges]))

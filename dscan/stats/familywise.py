@@ -1,0 +1,27 @@
+"""Family-wise p-values from the best pair of each permutation (Westfall and Young's min-p).
+
+A pair's *strength* is its -log10(p).
+"""
+
+import numpy as np
+
+from dscan.stats.tails import Floats
+
+# Equal tables with their cells in another order differ by rounding, and must count as ties.
+_TIE = 1e-7
+
+
+def p_fwer(strength: Floats, null: Floats) -> Floats:
+    """The share of the permutations, and of the study itself, whose best pair is as strong.
+
+    `null` has each permutation's best strength, in ascending order.
+    """
+    weaker = np.searchsorted(null, strength - _TIE * (1 + strength))
+    p: Floats = (1 + len(null) - weaker) / (1 + len(null))
+    return p
+
+
+def strength_to_beat(null: Floats, alpha: float) -> float:
+    """Only what is stronger has a `p_fwer` of at most `alpha`, which one permutation must allow."""
+    allowed = np.count_nonzero(np.arange(1, len(null) + 2) / (len(null) + 1) <= alpha)
+    return float(null[-allowed]) if allowed <= len(null) else 0.0
