@@ -80,7 +80,9 @@ def run(folder: Path) -> None:
     budget = job.tiles.block_size**2 * store.n_samples / _TARGET_RATE
     loading = np.median([blocks.block(n).seconds for n in range(job.tiles.blocks)])
     row("feeding", "loading a block, in tiles at the H100 target", f"{loading / budget:.0f}")
-    tiles = [(0, a, b) for b in range(10, 19) for a in range(9)] * 100
+    # Apart by a block, so that no tile needs a mask.
+    half = job.tiles.blocks // 2
+    tiles = [(0, a, b) for b in range(half, job.tiles.blocks) for a in range(half - 1)] * 400
     for device.candidates in (0, 10):
         times = []
         for _ in range(3):
