@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, importing, kernels, plotting
+from benchmarks import cluster, commands, feeding, importing, kernels, permuting, plotting
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -16,6 +16,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "wide": commands.wide,
     "start": commands.start,
     "pairs": commands.region_pairs,
+    "permutations": permuting.cost,
     "feeding": feeding.run,
     "dry-run": commands.dry_run,
     "balance": cluster.balance,
@@ -24,12 +25,14 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
 REAL: dict[str, Callable[[Path, Path], None]] = {
     "kg": commands.kg,
     "window": commands.window,
+    "decay": commands.decay,
     "plot": plotting.run,
     "import": importing.run,
 }
 # These take many minutes or much disk.
 ON_REQUEST: dict[str, Callable[[Path], None]] = {
     "crohns": commands.crohns,
+    "fwer": permuting.family_wise_error,
     "import-biobank": importing.biobank,
 }
 
@@ -74,4 +77,6 @@ def main() -> None:
             row(name, "not run", f"{arguments.vcf} does not exist; see --vcf")
 
 
-main()
+# Processes that a benchmark spawns import this file too.
+if __name__ == "__main__":
+    main()

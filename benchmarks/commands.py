@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
+import pyarrow.parquet as pq
 
 import dscan as library
 from benchmarks import data
@@ -91,6 +93,25 @@ def window(folder: Path, vcf: Path) -> None:
     job: list[Word] = ["--r2", "--ld-window", 10**6, "--ld-window-kb", 100, "--ld-window-r2", 0]
     _compare("window", ours, study, job, "1.3")
     _memory("window", ours, f"{hits:,} hits; {fewer.megabytes:.0f} MB with {few_hits:,}")
+
+
+def decay(folder: Path, vcf: Path) -> None:
+    """Against writing the pairs that it averages, with which it must agree."""
+    study, out, table = data.chr20(folder, vcf, copies=1), folder / "result", folder / "decay.tsv"
+    how: list[Word] = [study.store, "--window-kb", 100, "--threads", THREADS]
+    scan = dscan("ld", *how, "-o", out, "--min-r2", 0, repeats=3)
+    ours = dscan("ld-decay", *how, "-o", table, repeats=3)
+    hits = pq.read_table(out, columns=["pos_a", "pos_b", "r2"]).to_pandas()
+    bins = np.minimum((hits.pos_b - hits.pos_a) // 1000, 99)
+    expected = hits.r2.groupby(bins).agg(["size", "mean"])
+    found = pandas.read_csv(table, sep="\t")
+    if found.pairs.tolist() != expected["size"].tolist():
+        raise RuntimeError("decay: its pairs are not those of the hit table")
+    error = np.abs(found.mean_r2.to_numpy() - expected["mean"].to_numpy()).max()
+    row("decay", "greatest difference from the binned hit table", f"{error:.0e}", "rounding")
+    figure = f"{ours.seconds / scan.seconds:.2f} ({ours.seconds:.1f} s, {scan.seconds:.1f} s)"
+    row("decay", "time, picture included, against that of window", figure)
+    _memory("decay", ours, target="")
 
 
 def start(folder: Path) -> None:

@@ -13,12 +13,14 @@ if TYPE_CHECKING:
         from_array,
         import_genotypes,
         ld,
+        ld_decay,
         open_result,
         open_store,
         plan,
         simulate,
         submit,
     )
+    from dscan.results.decay import LdDecay
     from dscan.results.result import Result
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DscanError",
     "InputError",
+    "LdDecay",
     "Plan",
     "Progress",
     "Projection",
@@ -39,6 +42,7 @@ __all__ = [
     "from_array",
     "import_genotypes",
     "ld",
+    "ld_decay",
     "open_result",
     "open_store",
     "plan",
@@ -48,6 +52,7 @@ __all__ = [
 
 # Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
 _HOMES = {
+    "LdDecay": "dscan.results.decay",
     "Plan": "dscan.scans.plan",
     "Projection": "dscan.scans.projection",
     "Result": "dscan.results.result",

@@ -16,6 +16,7 @@ from dscan.options import (
     RunOptions,
 )
 from dscan.options.cluster import ClusterOptions
+from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
 from dscan.options.importing import ImportOptions
 from dscan.options.simulating import SimulationOptions
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from dscan.cluster.connect import Venue
+    from dscan.results.decay import LdDecay
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
     from dscan.scans.request import Request
@@ -223,6 +225,39 @@ def ld(
     `client` and `progress` are as for `dscan.epistasis`.
     """
     return _scan("ld", input, output, client, progress, options)
+
+
+@_takes(DecayOptions, ClusterOptions, DecayOutputOptions)
+def ld_decay(
+    input: Store | PathLike,
+    output: PathLike | None = None,
+    *,
+    client: "Client | None" = None,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> "LdDecay":
+    """Average r2 by distance, for all samples or for each group of `groups`.
+
+    With `output`, the table is written there as TSV, and its picture beside it. `input`, `client`
+    and `progress` are as for `dscan.epistasis`.
+    """
+    from dscan.cluster.connect import Venue
+    from dscan.results.decay import decay_paths, write_decay
+    from dscan.scans.decay import measure_decay
+    from dscan.scans.unsaved import scratch_beside
+
+    refuse_unknown(options, DecayOptions, ClusterOptions, DecayOutputOptions)
+    asked, how = pick(DecayOptions, options), pick(DecayOutputOptions, options)
+    table = None if output is None else local_path(output)
+    picture = decay_paths(table, how.plot, how.overwrite)
+    venue = Venue(client, pick(ClusterOptions, options))
+    with scratch_beside(table) as scratch, writing(scratch):
+        decay = measure_decay(_input(input), asked, scratch, venue, _reporter(progress))
+    if table:
+        write_decay(decay, table)
+    if picture:
+        decay.plot(picture, overwrite=how.overwrite)
+    return decay
 
 
 @overload

@@ -10,7 +10,7 @@ from dscan.scans.work import TileRunner
 
 RIG, FAULT = Path(os.environ["RIG"]), os.environ.get("RIG_FAULT")
 # Dask runs this file twice, in one namespace.
-hits, run = globals().setdefault("REAL", (TileScanner.hits, TileRunner.run))
+candidates, run = globals().setdefault("REAL", (TileScanner.candidates, TileRunner.run))
 
 
 def paced(tiles):
@@ -31,7 +31,7 @@ def run_twice(runner, tiles, checkpoint):
     return run(runner, tiles, checkpoint)
 
 
-TileScanner.hits = lambda scanner, tiles: hits(scanner, paced(tiles))
+TileScanner.candidates = lambda scanner, tiles, screen: candidates(scanner, paced(tiles), screen)
 if FAULT == "twice":
     TileRunner.run = run_twice
 if FAULT == "stillborn":

@@ -13,6 +13,7 @@ from dscan.cli.parameters import with_options
 from dscan.display import as_text, printable
 from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOptions, RunOptions
 from dscan.options.cluster import ClusterOptions
+from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.importing import ImportOptions
 from dscan.options.output import PlotOptions
 from dscan.options.simulating import SimulationOptions
@@ -153,6 +154,24 @@ def _scan(kind: str, input: str, output: str, quiet: bool, options: dict[str, An
     with reporting(quiet, "" if options["dry_run"] else _CONTINUE) as progress:
         result = getattr(dscan, kind)(input, output, progress=progress, **options)
     _summarise([result], quiet)
+
+
+@app.command("ld-decay")
+@with_options(DecayOptions, ClusterOptions, DecayOutputOptions)
+def ld_decay(
+    input: Input,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The table to write, as TSV.")
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Average r2 by distance, for each group of samples, as a table and a picture."""
+    with reporting(quiet, "Run the same command to start again.") as progress:
+        decay = dscan.ld_decay(input, output, progress=progress, **options)
+    if not quiet:
+        typer.echo(str(decay))
 
 
 @app.command()

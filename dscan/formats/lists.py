@@ -45,23 +45,29 @@ def listed_samples(path: Path, samples: Sequence[str], families: Sequence[str] |
     return Listed(chosen, len(table.unmatched))
 
 
-def group_members(
-    path: Path, name: str, samples: Sequence[str], families: Sequence[str] | None
-) -> Listed:
-    """`name` is one group, or several between commas. They may be in any one column."""
-    table = read_sample_table(path, samples, families)
-    values = {column: {row.cell(column) for _, row in table.matched} for column in table.columns}
+def named_groups(
+    path: Path,
+    name: str,
+    heading: str | None,
+    samples: Sequence[str],
+    families: Sequence[str] | None,
+) -> dict[str, NDArray[np.bool_]]:
+    """`name` is one group, or several between commas. Each may be in any one column, unless
+    `heading` says which."""
+    table = read_sample_table(path, samples, families, heading)
+    columns = [table.column_named(heading, "--groups-name")] if heading else table.columns
+    values = {column: {row.cell(column) for _, row in table.matched} for column in columns}
     everything = set().union(*values.values()) - {""}
 
     def spellings(wanted: str) -> set[str]:
         return {value for value in everything if _plain_value(value) == _plain_value(wanted)}
 
-    chosen = np.zeros(len(samples), np.bool_)
+    groups = {}
     for wanted in [name] if spellings(name) else [part.strip() for part in name.split(",")]:
         found = spellings(wanted)
         members = {
             table.name_of(column): frozenset(s for s, r in table.matched if r.cell(column) in found)
-            for column in table.columns
+            for column in columns
             if found & values[column]
         }
         if not members:
@@ -74,8 +80,9 @@ def group_members(
                 f"{path} has {wanted!r} in several columns: {listing(list(members))}. Keep only "
                 "the column of groups beside the samples' names."
             )
+        chosen = groups[min(found)] = np.zeros(len(samples), np.bool_)
         chosen[list(next(iter(members.values())))] = True
-    return Listed(chosen, len(table.unmatched))
+    return groups
 
 
 class Grouping(NamedTuple):
@@ -87,7 +94,11 @@ class Grouping(NamedTuple):
 
 
 def all_groups(
-    path: Path, column: str | None, flag: str, samples: Sequence[str], families: Sequence[str] | None
+    path: Path,
+    column: str | None,
+    flag: str,
+    samples: Sequence[str],
+    families: Sequence[str] | None,
 ) -> Grouping:
     """The groups of one column, which must be named, by `flag`, if there are several."""
     table = read_sample_table(path, samples, families, column)

@@ -119,6 +119,12 @@ def option(default: Any, kind: Kind, help: str) -> Any:
     return field(default=default, metadata={"kind": kind, "help": help})
 
 
+def as_in(cls: "type[Options]", name: str) -> Any:
+    """An option that is declared there already."""
+    declared = next(found for found in fields(cls) if found.name == name)
+    return option(declared.default, **declared.metadata)
+
+
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 

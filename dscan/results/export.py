@@ -28,7 +28,7 @@ _PER_PAIR = re.compile(r"pair-\d+\.(tsv|ld|epi\.cc)(\.gz)?")
 def export_file(rows: Rows, report: Report, order: Order, path: Path, overwrite: bool) -> None:
     check_file(path, overwrite)
     with whole_file(path) as draft, _scratch(draft.parent) as scratch:
-        _write(_sorted(rows, report, order, scratch), report, draft, path.name)
+        write_report(_sorted(rows, report, order, scratch), report, draft, path.name)
 
 
 def export_per_pair(
@@ -50,10 +50,12 @@ def export_per_pair(
     with new_folders(folder), _scratch(folder) as scratch:
         pieces = _by_region_pair(_sorted(rows, report, order, scratch))
         for number, group in groupby(pieces, lambda piece: piece[0]):
-            _write((batch for _, batch in group), report, scratch / names[number], names[number])
+            write_report(
+                (batch for _, batch in group), report, scratch / names[number], names[number]
+            )
         for name in names:
             if not (scratch / name).exists():
-                _write([], report, scratch / name, name)
+                write_report([], report, scratch / name, name)
         # Only now that all are written, so that a failure leaves the earlier reports.
         for path in earlier:
             path.unlink()
@@ -81,7 +83,7 @@ def _by_region_pair(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa
             yield int(numbers[start]), batch.slice(start, stop - start)
 
 
-def _write(batches: Iterable[pa.RecordBatch], report: Report, draft: Path, name: str) -> None:
+def write_report(batches: Iterable[pa.RecordBatch], report: Report, draft: Path, name: str) -> None:
     with (
         draft.open("wb") as file,
         gzip.GzipFile(name, "wb", 1, file, 0) if name.endswith(".gz") else nullcontext(file) as out,

@@ -1,4 +1,4 @@
-"""Choosing and saving the picture of a result. Only `Result.plot` imports this."""
+"""Choosing and saving the picture of a result. It is imported only to draw one."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,22 +18,23 @@ from dscan.plots.table import draw_table
 from dscan.results.choosing import hit_of_ids, hit_of_rank
 from dscan.results.rows import Rows
 from dscan.results.scenes import make_scene
-from dscan.results.targets import check_file
+from dscan.results.targets import check_picture
 
-_FORMATS = (".png", ".svg", ".pdf")
 _ONLY_FOR = {"statistic": "ld", "aggregate": "ld", "pair": "epistasis", "rank": "epistasis"}
 
 
 def plot(rows: Rows, info: dict[str, Any], options: PlotOptions, path: Path | None) -> Figure:
     if path is None:
         return _draw(rows, info, options)
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot tell the format of {path}. End its name in .png, .svg or .pdf.")
-    check_file(path, options.overwrite)
+    check_picture(path, options.overwrite)
     figure = _draw(rows, info, options)
+    save_picture(figure, path)
+    return figure
+
+
+def save_picture(figure: Figure, path: Path) -> None:
     with writing(path), whole_file(path) as draft:
         save(figure, draft, path.suffix[1:].lower())
-    return figure
 
 
 def _draw(rows: Rows, info: dict[str, Any], options: PlotOptions) -> Figure:

@@ -6,6 +6,8 @@ from pathlib import Path
 from dscan.errors import InputError
 from dscan.storage import LocalFolder, refuse_nested
 
+PICTURES = (".png", ".svg", ".pdf")
+
 
 def check_file(path: Path, overwrite: bool) -> None:
     refuse_nested(LocalFolder(path))
@@ -13,6 +15,12 @@ def check_file(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is not an ordinary file. Name a file to write.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another path, or replace it with --overwrite.")
+
+
+def check_picture(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in PICTURES:
+        raise InputError(f"Cannot tell the format of {path}. End its name in .png, .svg or .pdf.")
+    check_file(path, overwrite)
 
 
 def check_folder(path: Path) -> None:

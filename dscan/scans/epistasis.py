@@ -111,7 +111,7 @@ class EpistasisScan:
         )
 
     def _describe_shuffles(self) -> dict[str, Any]:
-        strata = self._strata and {"source": self._strata.source, "count": self._strata.count}
+        strata = self._strata and {"source": self._strata.source, "count": self._strata.number}
         return {"count": self._options.permutations, "seed": self._options.seed, "strata": strata}
 
     def _select(self, census: Census) -> Selection:

@@ -14,13 +14,14 @@ from dscan.display import counted
 from dscan.errors import InputError
 from dscan.kernels import Screen
 from dscan.options import LdOptions
+from dscan.options.declare import flag_of
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
 from dscan.scans.importing import stored_phenotype
 from dscan.scans.imputation import Imputer, sample_keys
 from dscan.scans.packing import GenotypePacking, HaplotypePacking, Packing
 from dscan.scans.scope import Scope
-from dscan.scans.selection import Selection, Status, bases, make_rules
+from dscan.scans.selection import NoPairs, Selection, Status, bases, make_rules
 from dscan.stats import linkage
 
 RARE_COUNT = 5
@@ -50,6 +51,9 @@ class R2:
     @property
     def figures(self) -> tuple[str, ...]:
         return _METHODS[self.method].figures
+
+    def r2(self, counts: NDArray[np.int32]) -> NDArray[np.float64]:
+        return _METHODS[self.method].compute(counts[:, 0])["r2"]
 
     def finish(
         self,
@@ -125,11 +129,15 @@ class LdScan:
     def _check_pairs(self, selection: Selection) -> None:
         if selection.pairs(self._rules):
             return
-        unbounded = make_rules(self.scope, self._options)
+        options = self._options
+        unbounded = make_rules(self.scope, options)
         if selection.pairs(unbounded):
-            raise InputError(
+            limits = [
+                n for n in ("window_kb", "window_variants") if getattr(options, n) is not None
+            ]
+            raise NoPairs(
                 "No pair is left to test: none lies on one chromosome within the window. "
-                "Widen --window-kb or --window-variants, or leave them out."
+                f"Widen {' or '.join(map(flag_of, limits))}."
             )
         raise selection.no_pairs(unbounded)
 

@@ -69,7 +69,8 @@ class TileScanner:
         pairings = self._pairings(self._blocks.in_good_time(tiles))
         for tile, candidates in self._blocks.kernel.scan(pairings, screen):
             self._checkpoint()
-            yield candidates, *tile.tag
+            region_pair, a, b = tile.tag
+            yield candidates, region_pair, a, b
 
     def _passing(
         self, tiles: Iterable[Tile], screen: Screen, at_once: int

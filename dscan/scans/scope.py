@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,12 @@ class Scope:
         self.samples_removed: dict[str, int] = {}
         self.samples = self._choose_samples()
         self.not_in_list, self.in_exclusions = self._choose_variants()
+
+    def narrowed(self, samples: Flags) -> "Scope":
+        """The same for some of the samples, with nothing more to warn of."""
+        other = copy(self)
+        other.samples, other.warnings = self.samples & samples, []
+        return other
 
     def further_paths(self) -> list[str]:
         """Of each store after the first."""
@@ -182,8 +189,8 @@ class Scope:
         if path := options.samples:
             keep("not_in_list", self._noted(path, lists.listed_samples(Path(path), *names)), path)
         if (path := options.groups) and options.group:
-            members = lists.group_members(Path(path), options.group, *names)
-            keep("not_in_group", members.chosen, f"--group {options.group}")
+            members = list(lists.named_groups(Path(path), options.group, None, *names).values())
+            keep("not_in_group", np.logical_or.reduce(members), f"--group {options.group}")
         if path := options.exclude_samples:
             keep("excluded", ~self._noted(path, lists.listed_samples(Path(path), *names)), path)
         return chosen

@@ -17,6 +17,10 @@ from dscan.scans.pairs import Loci, PairRule, Rules, count_pairs, reaches
 from dscan.scans.scope import Flags, Scope
 
 
+class NoPairs(InputError):
+    pass
+
+
 class Status(IntEnum):
     """The first two are the variants that blocks are made of, and that pairs are counted among."""
 
@@ -167,16 +171,14 @@ class Selection:
         removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
         return {"total": total, "used": int(self.listed.sum()), "removed": removed}
 
-    def no_pairs(self, rules: Rules) -> InputError:
+    def no_pairs(self, rules: Rules) -> NoPairs:
         """The error for filters that leave nothing to pair."""
         if self.pairs_too_close(rules):
-            return InputError(
-                "No pair is left to test: all are too close. Lower --min-distance-kb."
-            )
+            return NoPairs("No pair is left to test: all are too close. Lower --min-distance-kb.")
         summary = self.summary()
         words = REMOVED | {"nonautosomal": "on X, Y or MT (see --keep-nonautosomal)"}
         causes = [f"{n:,} {words[reason]}" for reason, n in summary["removed"].items() if n]
-        return InputError(
+        return NoPairs(
             f"No pair is left to test. Of {summary['total']:,} variants, {summary['used']:,} can "
             f"be used{'; left out: ' * bool(causes)}{', '.join(causes)}. Give more variants, or "
             "relax the options."

@@ -16,7 +16,7 @@ from dscan.scans.scope import Flags, Scope
 class Strata(NamedTuple):
     codes: NDArray[np.int32]
     """-1 for a sample that is not scanned. The rest do not depend on the file's names or order."""
-    count: int
+    number: int
     source: str
     without: int
     """Cases and controls that have no stratum."""

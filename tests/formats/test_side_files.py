@@ -45,6 +45,11 @@ def variants(path):
     return lists.listed_variants(path, 5, lambda names: {n: [IDS.index(n)] for n in names & {*IDS}})
 
 
+def members(path, group):
+    groups = lists.named_groups(path, group, None, SAMPLES, None)
+    return sorted(place for flags in groups.values() for place in flags.nonzero()[0].tolist())
+
+
 def regions(path):
     return [
         (str(pair.a.region), str(pair.b.region))
@@ -69,7 +74,9 @@ def test_every_way_of_saving_a_list_reads_the_same(file, seed):
     ]
     path = file(saved(rows, ["sample", "pop", "super_pop"], seed))
     for group, expected in [("EUR", [0, 2]), ("yri", [1]), ("GBR,EAS", [0, 4])]:
-        assert chosen(lists.group_members(path, group, SAMPLES, None)) == expected
+        assert members(path, group) == expected
+    groups = lists.all_groups(path, "3", "--strata-name", SAMPLES, None)
+    assert (groups.names, groups.codes.tolist()) == (["EUR", "AFR", "EAS"], [0, 1, 0, -1, 2])
     assert chosen(variants(file(saved([["rs2"], ["rs9"], ["rs5"]], ["SNP"], seed)))) == [1, 4]
     rows = [["1", "rs2", "2"], ["1", "rs5", "1"], ["1", "rs1", "9"]]
     assert chosen(variants(file(saved(rows, ["chr", "snp", "bp"], seed)))) == [0, 1, 4]
@@ -97,12 +104,19 @@ def test_a_header_is_not_counted_as_a_name_that_is_lacking(file):
 
 
 def test_groups_that_are_equal_only_as_fractions_stay_apart(file):
-    assert chosen(lists.group_members(file("NA1 1.1\nNA2 1.10\n"), "1.1", SAMPLES, None)) == [2]
+    assert members(file("NA1 1.1\nNA2 1.10\n"), "1.1") == [2]
+
+
+def test_groups_as_plink_writes_clusters(file):
+    path = file("f1 007 1\nf2 7 1.0\nf3 NA1 NA\nf4 NA2 2\n")
+    assert lists.all_groups(path, None, "", SAMPLES, FAMILIES).codes.tolist() == [0, 0, -1, 1, -1]
+    with pytest.raises(InputError, match="lines 1 and 3: sample 'NA1' is in two groups"):
+        lists.all_groups(file("NA1 a\nNA2 a\nNA1 b\n"), None, "", SAMPLES, None)
 
 
 def test_a_group_in_two_columns_is_refused(file):
     with pytest.raises(InputError, match="several columns"):
-        lists.group_members(file("id,pop,sex\nNA1,1,2\nNA2,2,1\n"), "1", SAMPLES, None)
+        members(file("id,pop,sex\nNA1,1,2\nNA2,2,1\n"), "1")
 
 
 @pytest.mark.parametrize(

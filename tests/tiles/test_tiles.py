@@ -69,3 +69,20 @@ def test_partitions_and_strata_cover_each_tile_once(seed):
     chosen = list(sample(tiles, most, rng))
     assert len(set(chosen)) == len(parts)
     assert set(chosen) <= set(tiles)
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 7, 1000])
+def test_copies_of_a_grid_are_numbered_on_from_each_other(monkeypatch, rows_at_once):
+    monkeypatch.setattr("dscan.tiles.grid._ROWS_AT_ONCE", rows_at_once)
+    rows = [(0, 0, 0, 3), (0, 1, 1, 3), (1, 2, 0, 1)]
+    tiles = [
+        (pair, block + 3 * copy, partner + 3 * copy)
+        for copy in range(5)
+        for pair, block, *span in rows
+        for partner in range(*span)
+    ]
+    left = list(Grid(rows).copies(5, 3, Ranges([[1, 2], [4, 19], [29, 30]])))
+    assert Ranges.union(piece.numbers for piece in left).to_list() == [[0, 1], [2, 4], [19, 29]]
+    for piece in left:
+        numbers = [number for span in piece.numbers.to_list() for number in range(*span)]
+        assert sorted(piece) == sorted(tiles[number] for number in numbers)

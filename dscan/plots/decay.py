@@ -1,0 +1,54 @@
+"""Curves of mean r2 by distance."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from dscan.plots.axes import bases, mark_bases
+from dscan.plots.figure import WIDTH, add_caption, label, new_figure, styled
+
+_COLOURS, _DASHES = 10, ("-", "--", ":", "-.")
+_IN_A_COLUMN = 20
+
+
+def draw_decay(
+    curves: Sequence[tuple[str, int, Mapping[str, NDArray[Any]]]], method: str
+) -> Figure:
+    """Each curve has its group's name, its number of samples, and the columns of its bins."""
+    reach = max(int(bins["distance_to"].max(initial=1)) for *_, bins in curves)
+    width = max(int((b["distance_to"] - b["distance_from"]).max(initial=1)) for *_, b in curves)
+    with styled():
+        figure = new_figure(WIDTH, 4.2)
+        axes = figure.add_subplot()
+        lines = []
+        for place, (*_, bins) in enumerate(curves):
+            lines += axes.plot(
+                (bins["distance_from"] + bins["distance_to"]) / 2,
+                bins["mean_r2"],
+                color=f"C{place % _COLOURS}",
+                linestyle=_DASHES[place // _COLOURS % len(_DASHES)],
+                linewidth=1,
+                marker="." if len(bins["pairs"]) <= 50 else "",
+            )
+        # Beyond that, two groups would look alike, and the legend would leave no room.
+        named = curves[: _COLOURS * len(_DASHES)]
+        names = [f"{label(name, 20)} ({samples:,})" for name, samples, _ in named]
+        figure.legend(
+            lines[: len(names)],
+            names,
+            title="Group (samples)",
+            loc="outside right upper",
+            ncols=-(-len(names) // _IN_A_COLUMN),
+        )
+        axes.set(xlim=(0, reach), ylim=(0, None), ylabel="Mean r²", title=f"LD decay ({method})")
+        axes.spines[["top", "right"]].set_visible(False)
+        mark_bases(axes.xaxis, "Distance", reach)
+        sentences = [f"Each point is the mean of the pairs in a bin of {bases(width)}."]
+        if len({samples for _, samples, _ in curves}) > 1:
+            sentences.append("Smaller groups have a higher r² by chance alone.")
+        if len(named) < len(curves):
+            sentences.append(f"The legend names the first {len(named)} of {len(curves):,} groups.")
+        add_caption(figure, sentences)
+    return figure
