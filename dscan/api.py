@@ -253,10 +253,7 @@ def ld_decay(
     venue = Venue(client, pick(ClusterOptions, options))
     with scratch_beside(table) as scratch, writing(scratch):
         decay = measure_decay(_input(input), asked, scratch, venue, _reporter(progress))
-    if table:
-        write_decay(decay, table)
-    if picture:
-        decay.plot(picture, overwrite=how.overwrite)
+    write_decay(decay, table, picture, how.overwrite)
     return decay
 
 

@@ -33,6 +33,7 @@ class LdDecay:
 
     def __init__(self, input: str, curves: Mapping[str, Curve]) -> None:
         self._input, self._curves = input, curves
+        self._files: list[Path] = []
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each group and each bin of distances in which it has a pair."""
@@ -71,6 +72,7 @@ class LdDecay:
         facts = [("Input", self._input), ("Method", self._method)]
         for place, (name, curve) in enumerate(self._curves.items()):
             facts.append(("" if place else "Groups", f"{name}: {_describe(curve)}"))
+        facts += [("" if i else "Files", str(path)) for i, path in enumerate(self._files)]
         return "dscan LD decay", facts
 
     def __str__(self) -> str:
@@ -111,10 +113,15 @@ def decay_paths(table: Path | None, picture: str | None, overwrite: bool) -> Pat
     return drawn
 
 
-def write_decay(decay: LdDecay, path: Path) -> None:
-    from dscan.results.export import write_report
-    from dscan.results.reports import tsv
+def write_decay(decay: LdDecay, table: Path | None, picture: Path | None, overwrite: bool) -> None:
+    if table:
+        from dscan.results.export import write_report
+        from dscan.results.reports import tsv
 
-    batches = decay._batches()
-    with writing(path), whole_file(path) as draft:
-        write_report(filter(len, batches), tsv("ld", batches[0].schema.names), draft, path.name)
+        batches = decay._batches()
+        with writing(table), whole_file(table) as draft:
+            report = tsv("ld", batches[0].schema.names)
+            write_report(filter(len, batches), report, draft, table.name)
+    if picture:
+        decay.plot(picture, overwrite=overwrite)
+    decay._files = [path for path in (table, picture) if path]

@@ -10,6 +10,9 @@ from dscan.errors import InputError
 from dscan.kernels.contract import BATCH, Block, Candidates, Pairing, Screen
 from dscan.native import native
 
+# Batches start small, so that a caller who wants only the best can soon raise the threshold.
+_FIRST_BATCH = 4096
+
 
 class CpuOperand(NamedTuple):
     packed: native.Operand
@@ -74,6 +77,7 @@ class CpuKernel:
         self, tiles: Iterable[Pairing], screen: Screen
     ) -> Iterator[tuple[Pairing, Candidates]]:
         scanner = native.Scanner(self.instruction_set, self._counting)
+        room = _FIRST_BATCH
         for tile in tiles:
             mask = tile.mask
             if mask is None:
@@ -82,8 +86,9 @@ class CpuKernel:
             scanner.start(screen.name, screen.threshold, tile.a.packed, tile.b.packed, mask)
             done = False
             while not done:
-                pairs = np.empty((2, BATCH), np.int32)
-                counts = np.empty((BATCH, *tile.a.table_shape), np.int32)
+                pairs = np.empty((2, room), np.int32)
+                counts = np.empty((room, *tile.a.table_shape), np.int32)
                 found, done = scanner.next(screen.threshold, pairs, counts)
+                room = room if done else min(2 * room, BATCH)
                 if found:
                     yield tile, Candidates(pairs[0, :found], pairs[1, :found], counts[:found])
