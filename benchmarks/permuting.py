@@ -7,6 +7,8 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
+
 import dscan as library
 from benchmarks import data
 from benchmarks.commands import THREADS
@@ -50,8 +52,8 @@ def family_wise_error(folder: Path) -> None:
         )
 
 
-def _false_hits(folder: Path, seed: int) -> dict[str, tuple[bool, bool]]:
-    """For each test, whether the best pair passes by permutations, and by Bonferroni."""
+def _false_hits(folder: Path, seed: int) -> dict[str, tuple[bool, float]]:
+    """For each test, whether it has a hit, and the share of shuffles that pass Bonferroni."""
     own = folder / f"null-{seed}"
     study = library.simulate(
         own / "study.zarr",
@@ -73,11 +75,11 @@ def _false_hits(folder: Path, seed: int) -> dict[str, tuple[bool, bool]]:
             ld_width=20,
             permutations=PERMUTATIONS,
             seed=seed,
-            top=1,
             threads=1,
             overwrite=True,
         )
-        (best,), pairs = result.info()["best"], result.info()["pairs_tested"]
-        found[test] = best["p_fwer"] <= ALPHA, best["p"] < ALPHA / pairs
+        info = result.info()
+        null = np.array(info["permutations"]["best_neglog10_p"])
+        found[test] = info["hits"] > 0, float(np.mean(10**-null < ALPHA / info["pairs_tested"]))
     shutil.rmtree(own)
     return found

@@ -36,6 +36,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def p_value(p: float, neglog10_p: float) -> str:
+    return f"{p:.3g}" if p > 1e-300 else f"10^-{neglog10_p:.1f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,6 +103,8 @@ def all_groups(
 ) -> Grouping:
     """The groups of one column, which must be named, by `flag`, if there are several."""
     table = read_sample_table(path, samples, families, column)
+    if column and table.family is not None:
+        table = replace(table, columns=sorted([*table.columns, table.family]))
     if not table.columns:
         raise InputError(f"{path} holds only sample names. Add a column of groups.")
     if not column and len(table.columns) > 1:

@@ -31,6 +31,8 @@ class SampleTable:
     matched: list[tuple[int, Row]]
     """A sample of the study, by its place, and a row that names it."""
     unmatched: list[Row]
+    family: int | None
+    """The column of family names."""
 
     def name_of(self, column: int) -> str:
         return (self.header and Row(0, self.header).cell(column)) or f"column {column + 1}"
@@ -89,7 +91,7 @@ def read_sample_table(
     columns = sorted(used - {name, family})
     if not names_only:
         _check_widths(path, separator, header, [row for _, row in matched], name, columns)
-    return SampleTable(path, header, columns, matched, unmatched)
+    return SampleTable(path, header, columns, matched, unmatched, family)
 
 
 def _no_match(path: Path, samples: Sequence[str]) -> NoMatch:

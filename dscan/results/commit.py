@@ -72,9 +72,9 @@ class Committer:
     def permuted(self) -> Permuted:
         return self.state.permuted or self._none_permuted
 
-    def end_permutations(self, threshold: dict[str, Any] | None) -> None:
+    def end_permutations(self, verdict: dict[str, Any]) -> None:
         """All must have been committed. Only after this may the scan's own tasks be added."""
-        self._append(permuted=self.permuted | {"threshold": threshold})
+        self._append(permuted=self.permuted | verdict)
 
     def add(self, outcome: Outcome) -> None:
         self._held.append(outcome)

@@ -12,20 +12,30 @@ from numpy.typing import NDArray
 from dscan.display import Facts, as_html, as_text, counted
 from dscan.errors import InputError
 from dscan.options import OutputOptions
-from dscan.outputs import local_path, whole_file, writing
+from dscan.outputs import local_path, new_folders, whole_file, writing
 from dscan.results.arrow import from_numpy, from_text
+from dscan.results.summary import describe_used
 from dscan.results.targets import PICTURES, check_file, check_picture
 
 if TYPE_CHECKING:
     import matplotlib.figure
     import pandas
 
+_OTHER_TABLES = (".csv", ".parquet", ".xlsx")
+
 
 class Curve(NamedTuple):
-    method: str
-    samples: int
-    variants: int
+    study: dict[str, Any]
+    """As in a scan's manifest."""
     bins: dict[str, NDArray[Any]]
+
+    @property
+    def method(self) -> str:
+        return str(self.study["method"])
+
+    @property
+    def samples(self) -> int:
+        return int(self.study["samples"]["used"])
 
 
 class LdDecay:
@@ -64,14 +74,20 @@ class LdDecay:
         for name, curve in self._curves.items():
             rows = len(curve.bins["pairs"])
             numbers = {"samples": np.full(rows, curve.samples, np.int64), **curve.bins}
-            arrays = [from_text([name] * rows), *map(from_numpy, numbers.values())]
-            batches.append(pa.RecordBatch.from_arrays(arrays, ["group", *numbers]))
+            arrays = [from_text([text] * rows) for text in (name, curve.method)]
+            arrays += map(from_numpy, numbers.values())
+            batches.append(pa.RecordBatch.from_arrays(arrays, ["group", "method", *numbers]))
         return batches
 
     def _facts(self) -> tuple[str, Facts]:
-        facts = [("Input", self._input), ("Method", self._method)]
-        for place, (name, curve) in enumerate(self._curves.items()):
-            facts.append(("" if place else "Groups", f"{name}: {_describe(curve)}"))
+        studies = [curve.study for curve in self._curves.values()]
+        # If groups differ in it, the reason is that of the one for which `auto` chose the method.
+        deciding = min(studies, key=lambda study: study["method_reason"] == "as asked")
+        facts = [("Input", self._input), ("Method", deciding["method_description"])]
+        facts += [("Import", f"{note}: {n:,}") for note, n in deciding["import_notes"].items()]
+        for name, curve in self._curves.items():
+            facts += [("Group", f"{name}: {_describe(curve)}")]
+            facts += [("", f"variants: {describe_used(curve.study['variants'])}")]
         facts += [("" if i else "Files", str(path)) for i, path in enumerate(self._files)]
         return "dscan LD decay", facts
 
@@ -87,8 +103,7 @@ class LdDecay:
 
 def _describe(curve: Curve) -> str:
     bins = curve.bins
-    sizes = (curve.samples, "sample"), (curve.variants, "variant"), (bins["pairs"].sum(), "pair")
-    text = ", ".join(counted(*size) for size in sizes)
+    text = f"{counted(curve.samples, 'sample')}, {counted(bins['pairs'].sum(), 'pair')}"
     if not len(bins["pairs"]):
         return text
     first, last = (
@@ -105,11 +120,16 @@ def decay_paths(table: Path | None, picture: str | None, overwrite: bool) -> Pat
     if table:
         if table.suffix.lower() in PICTURES:
             raise InputError(f"{table} would be the table. Name a .tsv, and give this to --plot.")
+        if table.suffix.lower() in _OTHER_TABLES:
+            raise InputError(f"The table is text with tabs. Name a .tsv, not {table.name}.")
         check_file(table, overwrite)
         stem = table.name.removesuffix(".gz").removesuffix(".tsv").removesuffix(".txt")
         drawn = drawn or table.with_name(f"{stem}.png")
     if drawn:
         check_picture(drawn, overwrite)
+        # A folder that cannot be written is better found before the work.
+        with new_folders(drawn.parent):
+            pass
     return drawn
 
 

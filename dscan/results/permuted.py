@@ -7,7 +7,8 @@ from dscan.results.manifest import Manifest
 from dscan.tiles import Ranges
 
 Permuted = dict[str, Any]
-"""`tiles` and `pairs_done` as for the scan, `best` for each permutation, and at last `threshold`.
+"""`tiles` and `pairs_done` as for the scan, and `best` for each permutation. Once all are done,
+also `threshold` and `warnings`.
 
 A tile's number is that in the scan, plus the scan's tiles for each earlier permutation.
 """
@@ -46,6 +47,7 @@ def describe(manifest: Manifest, permuted: Permuted) -> dict[str, Any]:
     return {
         "permutations": manifest.study["permutations"] | progress,
         "threshold": permuted.get("threshold") or manifest.study["threshold"],
+        "warnings": manifest.study["warnings"] + permuted.get("warnings", []),
     }
 
 

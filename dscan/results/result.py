@@ -200,10 +200,11 @@ class Result:
         if not state.complete and state.number != self._warned_at:
             self._warned_at = state.number
             logger.warning(
-                "%s is unfinished: %.1f%% of its pairs are done, so hits may be lacking. "
+                "%s is unfinished: %.1f%% of its pairs%s are done, so hits may be lacking. "
                 "Run the same scan again to continue it.",
                 self.path,
                 100 * permuted.share_done(self._manifest, state.permuted, state.pairs_done),
+                " and permutations" * bool(state.permuted),
             )
         return state
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from dscan.display import Facts, counted, duration
+from dscan.display import Facts, counted, duration, p_value
 
 Info = dict[str, Any]
 
@@ -27,11 +27,14 @@ REMOVED = {
 def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
     """What is known before any pair is scanned."""
     facts = [("Input", input["path"]), *(("", path) for path in input["further_paths"])]
-    facts.append(("Samples", _used(study["samples"])))
+    facts.append(("Samples", describe_used(study["samples"])))
     facts += [("Import", f"{note}: {count:,}") for note, count in study["import_notes"].items()]
     if phenotype := study.get("phenotype"):
         facts.append(("Phenotype", _phenotype(phenotype)))
-    facts += [("Variants", _used(study["variants"])), ("Method", study["method_description"])]
+    facts += [
+        ("Variants", describe_used(study["variants"])),
+        ("Method", study["method_description"]),
+    ]
     if marginal := study.get("marginal"):
         facts.append(("Marginal", _marginal(marginal, study["method"])))
     if permutations := study.get("permutations"):
@@ -61,7 +64,7 @@ def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
     return f"dscan {info['scan']} result {info['path']} ({state})", facts
 
 
-def _used(counts: Info) -> str:
+def describe_used(counts: Info) -> str:
     text = f"{counts['used']:,} of {counts['total']:,} used"
     if "cases" in counts:
         text += f": {counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')}"
@@ -90,8 +93,8 @@ def _marginal(marginal: Info, test: str) -> str:
 
 
 def _permutations(shuffles: Info) -> str:
-    count, done = shuffles["count"], shuffles.get("done", shuffles["count"])
-    text = f"{count:,}" if done == count else f"{done:,} of {count:,} done"
+    count, done = shuffles["count"], shuffles["done"]
+    text = f"{count:,}" if done in (0, count) else f"{done:,} of {count:,} done"
     text += f", with seed {shuffles['seed']}"
     if strata := shuffles["strata"]:
         text += f", within {counted(strata['count'], 'group')} of {strata['source']}"
@@ -115,7 +118,7 @@ def _hit(row: Info) -> str:
     )
     if "r2" in row:
         return f"{pair}  r2 {row['r2']:.4g}"
-    p = f"{row['p']:.3g}" if row["p"] > 1e-300 else f"10^-{row['neglog10_p']:.1f}"
+    p = p_value(row["p"], row["neglog10_p"])
     corrected = f", p_fwer {row['p_fwer']:.3g}" if "p_fwer" in row else ""
     return f"{pair}  statistic {row['statistic']:.2f}, p {p}{corrected}"
 

@@ -12,6 +12,7 @@ import numpy as np
 from dscan.cluster.connect import Cluster, Venue
 from dscan.cluster.feeder import feed
 from dscan.cluster.work import Resources
+from dscan.display import counted
 from dscan.errors import InputError
 from dscan.formats import lists
 from dscan.options import LdOptions
@@ -28,6 +29,8 @@ from dscan.storage import Folder
 from dscan.tiles import Ranges, Rectangle
 
 logger = logging.getLogger(__name__)
+
+_WITHOUT_POSITIONS = ("raw", "gametes", "boost", "chi8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ def measure_decay(
         raise InputError(f"--bin-kb {options.bin_kb:g} is no whole number of bases. Round it.")
     scope = open_scope(input, scan, scratch, report)
     groups, warnings = _groups(scope, options)
+    warnings += _leave_out_unplaced(scope)
     for warning in scope.warnings + warnings:
         logger.warning("%s", warning)
     curves: dict[str, Curve] = {}
@@ -90,6 +94,19 @@ def measure_decay(
     if not curves:
         raise NoPairs("No group has a pair of variants to average. Relax the options.")
     return LdDecay(str(input), curves)
+
+
+def _leave_out_unplaced(scope: Scope) -> list[str]:
+    """Arrays put such variants at position 0, where they would all fall into the first bin."""
+    stores, warnings = scope.stores, []
+    if stores.first.description["source"]["format"] in _WITHOUT_POSITIONS:
+        warnings.append("The input has no positions, so distances count its columns, not bases.")
+    unplaced = stores.position == 0
+    if count := int(np.count_nonzero(scope.holds(np.flatnonzero(unplaced)))):
+        excluded = scope.in_exclusions
+        scope.in_exclusions = unplaced if excluded is None else unplaced | excluded
+        warnings.append(f"Excluded as unplaced, at position 0: {counted(count, 'variant')}.")
+    return warnings
 
 
 def _groups(scope: Scope, options: DecayOptions) -> tuple[dict[str, Flags], list[str]]:
@@ -126,4 +143,4 @@ def _curve(
                 done += task.value[0]
                 sums.merge(task.value[1])
             report(Progress(stage="decay", done=done, total=job.manifest.pairs_tested))
-    return Curve(study["method"], study["samples"]["used"], study["variants"]["used"], sums.means())
+    return Curve(study, sums.means())

@@ -21,7 +21,7 @@ from dscan.scans.job import SCANS, Job
 from dscan.scans.pairs import Reach, count_pairs, reaches
 from dscan.scans.scanner import TileScanner
 from dscan.scans.stores import Stores
-from dscan.scans.unsaved import Unsaved, lasting_scratch, open_scope, plan_unsaved
+from dscan.scans.unsaved import Unsaved, open_scope, plan_unsaved
 from dscan.storage import Folder
 from dscan.tiles import Ranges, Rectangle
 from dscan.tiles.subsets import partition
@@ -142,7 +142,7 @@ def make_plan(
     kind: str, input: Folder, options: ScanOptions, partitions: int, venue: Venue, report: Reporter
 ) -> Plan:
     # The DataFrame may outlive the plan, and so must a store that was imported for it.
-    scope = open_scope(input, options, lasting_scratch(), report)
+    scope = open_scope(input, options, None, report)
     scan = SCANS[kind](scope, options)
     with venue.open() as cluster:
         job, design, unsaved = plan_unsaved(scan, options, input, cluster, report)

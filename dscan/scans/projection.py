@@ -14,6 +14,7 @@ from dscan.cluster.feeder import feed, survey
 from dscan.cluster.slurm import Slurm
 from dscan.cluster.work import Readiness, Resources
 from dscan.display import Facts, as_html, as_text, counted, duration, size
+from dscan.results import permuted
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
 from dscan.results.parts import write_part
@@ -152,10 +153,13 @@ def project(
         size_of_hits = round(hits * total.bytes / max(total.hits, 1))
     memory = max(offer.memory for offer in offers)
     output = f"about {counted(hits, 'hit')}, {size(size_of_hits)}"
+    if job.shuffles and job.shuffles.alpha:
+        output += ", judged by Bonferroni's limit"
+    study = manifest.study | permuted.describe(manifest, state.permuted)
     facts = [
-        *describe_study(manifest.input, manifest.study),
+        *describe_study(manifest.input, study),
         ("Pairs", f"{manifest.pairs_tested:,}" + f"; {left:,} left" * bool(state.pairs_done)),
-        ("Threshold", manifest.study["threshold"]["rule"]),
+        ("Threshold", study["threshold"]["rule"]),
         ("Time", f"about {duration(seconds)} on {where}"),
         ("Memory", f"up to {size(memory)} for a worker"),
         ("Output", output if hits else "no hit in the sample, so there are few or none"),

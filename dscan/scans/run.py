@@ -1,5 +1,6 @@
 """The passes over a store: counting its variants, any permutations, and the scan itself."""
 
+import logging
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,8 @@ from dscan.scans.job import Job
 from dscan.scans.permuting import PermutationWork
 from dscan.scans.work import TileWork
 from dscan.tiles import Ranges
+
+logger = logging.getLogger(__name__)
 
 
 def take_census(cluster: Cluster, access: Access, scan: Scan, report: Reporter) -> Census:
@@ -66,7 +69,9 @@ def _permute(
                 committer.commit_if_due()
                 report(Progress(stage="permute", done=done, total=total))
     committer.flush()
-    committer.end_permutations(work.shuffles.threshold(committer.permuted["best"]))
+    committer.end_permutations(work.shuffles.verdict(committer.permuted["best"]))
+    for warning in committer.permuted["warnings"]:
+        logger.warning("%s", warning)
 
 
 def _scan(

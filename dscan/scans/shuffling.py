@@ -8,10 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.calls import Bits, pack
+from dscan.display import p_value
 from dscan.kernels import Screen
 from dscan.scans.association import Association
 from dscan.stats.familywise import p_fwer, strength_to_beat
 from dscan.stats.tails import Floats, statistic_short_of
+
+# Were every p exact, even the best of 19 permutations would be so low once in a thousand runs.
+_FAR_BELOW = 1e-3
+_TOO_STRICT = (
+    "Shuffled labels reach p-values far below Bonferroni's limit, so the test's own p is too low "
+    "here, and the threshold leaves little power. The usual causes are rare variants (use --maf), "
+    "pairs in LD (raise --ld-width), and strata that differ much (see `dscan refine --covar`)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +95,15 @@ class Shuffles:
             return FamilyWise(self.measure, np.sort(best))
         return FamilyWise(replace(self.measure, max_p=1.0), np.sort(best), self.alpha)
 
-    def threshold(self, best: list[float]) -> dict[str, Any] | None:
-        """In place of the manifest's, which cannot know it."""
+    def verdict(self, best: list[float]) -> dict[str, Any]:
+        """The `threshold` that the manifest cannot know, if they set it, and `warnings`."""
         if self.alpha is None:
-            return None
+            return {"threshold": None, "warnings": []}
         bar, (df, *fewer) = self.measure_with(best).bar, self.measure.test.dfs
-        p, statistic = 10.0**-bar, statistic_short_of(bar, df)
+        p, statistic, bonferroni = 10.0**-bar, statistic_short_of(bar, df), self.measure.max_p
         rule = (
-            f"p_fwer <= {self.alpha:g}, which is p < {p:.4g} (Bonferroni's limit is "
-            f"{self.measure.max_p:.4g}), statistic above {statistic:.2f}"
+            f"p_fwer <= {self.alpha:g}, which is p < {p_value(p, bar)} (Bonferroni's limit is "
+            f"{bonferroni:.3g}), statistic above {statistic:.2f}" + f" with {df} df" * bool(fewer)
         )
-        return {"p": p, "statistic": statistic, "rule": rule + f" with {df} df" * bool(fewer)}
+        warnings = [_TOO_STRICT] if p < _FAR_BELOW * bonferroni else []
+        return {"threshold": {"p": p, "statistic": statistic, "rule": rule}, "warnings": warnings}

@@ -46,6 +46,6 @@ def read_strata(scope: Scope, options: EpistasisOptions, case: Flags, control: F
     if 2 * mixed.sum() < used.sum():
         warnings.append(
             f"Only {mixed.sum():,} of {used.sum():,} samples are in a stratum with both cases and "
-            "controls. The others keep their labels, so the threshold will be very strict."
+            "controls. The others keep their labels, so hardly any pair can be a hit."
         )
     return Strata(codes, len(firsts), groups.source, len(without), warnings)

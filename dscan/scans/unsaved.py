@@ -55,12 +55,15 @@ def plan_unsaved(
     return job, design, Unsaved(job.tiles, access, variants.getvalue())
 
 
-def open_scope(input: Folder, options: ScanOptions, scratch: Path, report: Reporter) -> Scope:
-    """Inputs that are files are imported into `scratch`."""
+def open_scope(
+    input: Folder, options: ScanOptions, scratch: Path | None, report: Reporter
+) -> Scope:
+    """Inputs that are files are imported into `scratch`, else kept until the process ends."""
     stores = {}
     for number, path in enumerate(dict.fromkeys([input, *further_inputs(options)])):
         store = path
         if source := source_at(path):
+            scratch = scratch or _lasting_scratch()
             store = LocalFolder(scratch / f"input-{number}.zarr")
             import_source(source, "", store, False, report)
         stores[path] = StoreReader(store)
@@ -76,8 +79,7 @@ def scratch_beside(output: Path | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def lasting_scratch() -> Path:
-    """One that stays for as long as the process."""
+def _lasting_scratch() -> Path:
     scratch = Path(tempfile.mkdtemp(prefix="dscan-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     return scratch

@@ -110,6 +110,8 @@ def test_groups_that_are_equal_only_as_fractions_stay_apart(file):
 def test_groups_as_plink_writes_clusters(file):
     path = file("f1 007 1\nf2 7 1.0\nf3 NA1 NA\nf4 NA2 2\n")
     assert lists.all_groups(path, None, "", SAMPLES, FAMILIES).codes.tolist() == [0, 0, -1, 1, -1]
+    path = file("FID IID\nf 007\ng 7\nf NA1\n")
+    assert lists.all_groups(path, "FID", "", SAMPLES, None).codes.tolist() == [0, 1, 0, -1, -1]
     with pytest.raises(InputError, match="lines 1 and 3: sample 'NA1' is in two groups"):
         lists.all_groups(file("NA1 a\nNA2 a\nNA1 b\n"), None, "", SAMPLES, None)
 

@@ -1,5 +1,7 @@
 """Decay is the hit table of --min-r2 0, binned by distance."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import dscan
 from tests import reference
 from tests.helpers import run, snapshot
-from tests.studies import make_study
+from tests.studies import Study, make_study
 
 BINS = {"window_kb": 5, "bin_kb": 0.5}
 
@@ -93,6 +95,20 @@ def test_one_group_without_phase_decides_the_method_for_all(study, panel, tmp_pa
     found = dscan.ld_decay(tmp_path / "in.vcf", **options)
     expected = dscan.ld_decay(tmp_path / "in.vcf", method="genotype", **options)
     assert found.to_pandas().equals(expected.to_pandas())
+    assert "genotype, chosen because phase is unknown" in str(found)
+
+
+def test_unplaced_variants_are_left_out(study, tmp_path, caplog):
+    unplaced = replace(study, position=[0] * 10 + study.position[10:])
+    found = dscan.ld_decay(unplaced.write_bed(tmp_path / "in.bed"), **BINS)
+    assert "Excluded as unplaced, at position 0: 10 variants" in caplog.text
+    assert "10 excluded" in str(found)
+    placed = Study(study.alleles[10:], study.contig[10:], study.position[10:], study.status)
+    expected = dscan.ld_decay(placed.write_bed(tmp_path / "placed.bed"), **BINS)
+    assert found.to_pandas().equals(expected.to_pandas())
+    (tmp_path / "table.txt").write_text("a b class\n0 1 0\n1 2 1\n2 0 1\n")
+    dscan.ld_decay(tmp_path / "table.txt")
+    assert "distances count its columns" in caplog.text
 
 
 def test_the_command_writes_a_table_and_a_picture_and_nothing_else(study, tmp_path):
@@ -109,7 +125,7 @@ def test_the_command_writes_a_table_and_a_picture_and_nothing_else(study, tmp_pa
     decay = dscan.ld_decay(vcf, groups=groups, min_mac=2)
     written = pd.read_csv(out / "decay.tsv", sep="\t")
     assert written.group.unique().tolist() == ["'=SUM(A1)", *names[1:]]
-    np.testing.assert_allclose(written.iloc[:, 1:], decay.to_pandas().iloc[:, 1:], rtol=1e-12)
+    np.testing.assert_allclose(written.iloc[:, 2:], decay.to_pandas().iloc[:, 2:], rtol=1e-12)
     assert "<b>" not in decay._repr_html_()
     figure = decay.plot(tmp_path / "decay.svg")
     assert [text.get_text().split()[0] for text in figure.legends[0].texts] == names
@@ -123,6 +139,8 @@ def test_the_command_writes_a_table_and_a_picture_and_nothing_else(study, tmp_pa
     ("output", "options", "words"),
     [
         ("d.png", {}, "give this to --plot"),
+        ("d.csv", {}, "Name a .tsv"),
+        ("d.tsv", {"plot": "panel.tsv/d.png"}, "Cannot create"),
         ("d.tsv", {"plot": "d.jpg"}, "End its name in .png"),
         ("d.tsv", {"groups": "panel.tsv"}, "pop, super_pop. Choose one with --groups-name"),
         ("d.tsv", {"group": "GBR"}, "Give --groups FILE too"),

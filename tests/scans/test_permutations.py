@@ -111,6 +111,22 @@ def test_shuffles_are_uniform_within_strata_and_fixed_by_the_seed():
     assert np.any(drawn[:9] != [shuffled(status, 4, number, strata) for number in range(9)])
 
 
+def test_a_seed_means_the_same_in_every_release():
+    """Or a result that is continued after an upgrade would mix two series of shuffles."""
+    drawn = ["".join(map(str, shuffled(np.arange(20) % 2, 1, number))) for number in (0, 5)]
+    assert drawn == ["01000011001110111010", "11101001000110111000"]
+
+
+def test_null_studies_have_a_hit_as_often_as_alpha_says(tmp_path):
+    options = {"planted_pairs": 0, "variants": 30, "cases": 60, "controls": 60, "ld_block": 10}
+    studies = [
+        dscan.simulate(tmp_path / f"{seed}.zarr", seed=seed, **options) for seed in range(24)
+    ]
+    how = {"ld_width": 0, "permutations": 3, "alpha": 0.5, "overwrite": True}
+    hits = [dscan.epistasis(study, tmp_path / "out", **how).info()["hits"] for study in studies]
+    assert 7 <= np.count_nonzero(hits) <= 17
+
+
 def test_an_interrupted_run_keeps_its_permutations(store, tmp_path, block_size, monkeypatch):
     block_size(4)
     options, out = {"ld_width": 0, "permutations": 20, "seed": 1}, tmp_path / "out"
@@ -188,6 +204,8 @@ def test_strata_remove_the_hits_of_stratification(two_populations, tmp_path):
     done = run("epistasis", bed, "-o", out, *flags, "--strata-name", "population")
     assert "99, with seed 0, within 2 groups of strata.csv, population" in done.stdout
     assert dscan.open_result(out).info()["hits"] == 0
+    assert "far below Bonferroni's limit" in done.stderr
+    assert "far below Bonferroni's limit" in str(dscan.open_result(out))
 
     # The same strata under other names, in another order, are the same job.
     before, renamed = snapshot(out), tmp_path / "renamed.txt"
