@@ -39,14 +39,16 @@ def feed(
     tiles: Rectangle,
     stretch: Callable[[T], float] = lambda _: 0.0,
     news: Callable[[], float] = lambda: 0.0,
+    most_out: int | None = None,
 ) -> Generator[list[Finished[T]], None, None]:
     """Run `work` on all `tiles`. Each tile is yielded once, in a list that may be empty.
 
     A list comes at least every quarter second, so that the caller can keep time. `stretch` tells
     from a task's value how many times as long such a task would better be. `news`, unless it is
-    0, goes with each task to a runner that is a `Listener`.
+    0, goes with each task to a runner that is a `Listener`. Where values are large,
+    `most_out` bounds the tiles of all tasks that are under way.
     """
-    feeder = _Feeder(cluster, work, tiles, stretch, news)
+    feeder = _Feeder(cluster, work, tiles, stretch, news, most_out)
     with closing(feeder.roster.link):
         while feeder.unfinished:
             yield feeder.step()
@@ -88,7 +90,9 @@ class _Feeder(Generic[T]):
         tiles: Rectangle,
         stretch: Callable[[T], float],
         news: Callable[[], float],
+        most_out: int | None,
     ) -> None:
+        self._most_out = most_out
         self._backlog, self._stretch, self._news = Backlog(tiles), stretch, news
         self.unfinished = len(tiles)
         self._finished: list[Finished[T]] = []
@@ -107,7 +111,7 @@ class _Feeder(Generic[T]):
         workers, backlog, now = self.roster.ready.values(), self._backlog, time.monotonic()
         free = sorted((w for w in workers if w.has_room()), key=lambda worker: -worker.speed)
         if free and backlog.remaining:
-            pace = Pace(workers, backlog.remaining, now)
+            pace = Pace(workers, backlog.remaining, now, self._most_out)
             for worker in free:
                 while backlog.remaining and worker.has_room() and (size := pace.next_size(worker)):
                     tiles = backlog.take(worker.address, size, worker.offer.height)

@@ -89,10 +89,14 @@ class Worker:
 class Pace:
     """The outlook for a set of workers at one moment."""
 
-    def __init__(self, workers: Collection[Worker], remaining: int, now: float) -> None:
-        self._now = now
+    def __init__(
+        self, workers: Collection[Worker], remaining: int, now: float, most_out: int | None = None
+    ) -> None:
+        """`most_out` bounds the tiles that all workers have at once."""
+        self._now, self._most_out = now, most_out
         # Nothing is held back for a worker that may never ask for it.
         workers = [worker for worker in workers if not worker.is_stalled(now)]
+        self._workers = workers
         self._fastest = max((worker.speed for worker in workers), default=0.0)
         rate = sum(worker.speed * worker.threads for worker in workers)
         running = sum(
@@ -106,6 +110,15 @@ class Pace:
 
     def next_size(self, worker: Worker) -> int:
         """Tiles for the worker's next task; 0 if the others would be done before it."""
+        size = self._timely_size(worker)
+        if self._most_out is None:
+            return size
+        out = sum(task.piece.size for one in {worker, *self._workers} for task in one.tasks)
+        # A share for each task that runs, and for each that waits behind it.
+        share = self._most_out // max(1, 2 * sum(one.threads for one in self._workers))
+        return max(0, min(size, max(1, share), self._most_out - out))
+
+    def _timely_size(self, worker: Worker) -> int:
         if not worker.speed:
             return 1
         # Tasks shrink towards the end, so that all threads finish together.

@@ -61,3 +61,18 @@ def test_tasks_with_many_hits_are_longer_up_to_a_limit():
         worker.measure(1500, 1.5, stretch)
         assert Pace([worker], 10**9, 0).next_size(worker) == min(6000, 1000 * seconds)
         assert worker.task_seconds == seconds
+
+
+@pytest.mark.parametrize(("count", "most_out"), [(1, 1), (1, 16), (3, 16), (40, 16)])
+def test_no_more_tiles_are_out_than_the_caller_has_room_for(count, most_out):
+    workers = [Worker(str(n), Readiness(threads=2)) for n in range(count)]
+    tiles = Grid([(0, 0, 0, 10**6)]).without(Ranges())
+    for worker in workers:
+        worker.measure(1500, 1.5)
+    pace = Pace(workers, len(tiles), 0, most_out)
+    for worker in workers:
+        while worker.has_room() and (size := pace.next_size(worker)):
+            worker.start(Piece(tiles.split(size)[0], size), 0)
+    sizes = [task.piece.size for worker in workers for task in worker.tasks]
+    assert sum(sizes) <= most_out
+    assert len(sizes) >= min(most_out, 2 * count)
