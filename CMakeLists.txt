@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(cpu dscan/kernels/cpu)
 add_library(core STATIC
   dscan/formats/vcf_records.cpp
+  dscan/native/correlate.cpp
   dscan/native/select_bits.cpp
   ${cpu}/operand.cpp
   ${cpu}/panels.cpp

@@ -36,4 +36,16 @@ def instruction_sets() -> list[str]: ...
 def select_bits(
     rows: NDArray[np.uint8], mask: NDArray[np.uint8], out: NDArray[np.uint8]
 ) -> None: ...
+def correlate(
+    a: NDArray[np.int32],
+    b: NDArray[np.int32],
+    counts: NDArray[np.int32],
+    first_a: int,
+    of_rows: NDArray[np.int64],
+    first_b: int,
+    of_columns: NDArray[np.int64],
+    samples: int,
+    is_symmetric: bool,
+    out: NDArray[np.float32] | NDArray[np.float64],
+) -> None: ...
 def parse_vcf(text: bytes, samples: int, keep_half_calls: bool) -> VcfRecords: ...

@@ -93,7 +93,8 @@ class Kernel(Protocol):
         """Yield, in batches, the masked pairs that may be hits. It may take tiles well ahead.
 
         A pair whose statistic reaches the threshold is yielded exactly once, with exact counts.
-        So may be pairs just below it, and pairs whose statistic is undefined.
+        So may be pairs just below it, and pairs whose statistic is undefined. At a threshold
+        of 0, every masked pair is yielded.
         """
 
     def free_memory(self) -> int | None:

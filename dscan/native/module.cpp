@@ -7,6 +7,7 @@
 
 #include "dscan/formats/vcf_records.h"
 #include "dscan/kernels/cpu/scanner.h"
+#include "dscan/native/correlate.h"
 #include "dscan/native/select_bits.h"
 
 namespace nb = nanobind;
@@ -65,6 +66,32 @@ void select_bits(Array<const uint8_t, 2> rows, Array<const uint8_t, 1> mask,
   dscan::select_bits(rows.data(), rows.shape(0), rows.shape(1), mask.data(), out.data());
 }
 
+template <class T>
+void correlate(Array<const int32_t, 1> a, Array<const int32_t, 1> b, Array<const int32_t, 4> counts,
+               int32_t first_a, Array<const int64_t, 2> of_rows, int32_t first_b,
+               Array<const int64_t, 2> of_columns, int64_t samples, bool is_symmetric,
+               Array<T, 2> out) {
+  const size_t pairs = a.size(), rows = out.shape(0), columns = out.shape(1);
+  require(b.size() == pairs && counts.size() == 9 * pairs, "each pair needs nine counts");
+  require(of_rows.size() == 3 * rows && of_columns.size() == 3 * columns,
+          "each row and column needs three moments");
+  require(!is_symmetric || rows == columns, "only a square can be symmetric");
+  const auto moments = [](const auto& array) {
+    return reinterpret_cast<const dscan::Moments*>(array.data());
+  };
+  nb::gil_scoped_release released;
+  require(dscan::correlate<T>(a.data(), b.data(), counts.data(), pairs,
+                              {out.data(), rows, columns, first_a, first_b, moments(of_rows),
+                               moments(of_columns), samples, is_symmetric}),
+          "a pair lies outside the output");
+}
+
+template <class T>
+void define_correlate(nb::module_& m) {
+  m.def("correlate", correlate<T>, "a"_a, "b"_a, "counts"_a, "first_a"_a, "of_rows"_a, "first_b"_a,
+        "of_columns"_a, "samples"_a, "is_symmetric"_a, "out"_a.noconvert());
+}
+
 template <class Container>
 nb::bytes as_bytes(const Container& items) {
   return nb::bytes(items.data(), items.size() * sizeof items[0]);
@@ -94,6 +121,8 @@ NB_MODULE(_native, m) {
       .def("start", start, "screen"_a, "threshold"_a, "a"_a, "b"_a, "spans"_a.noconvert())
       .def("next", next, "threshold"_a, "pairs"_a.noconvert(), "counts"_a.noconvert());
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());
+  define_correlate<float>(m);
+  define_correlate<double>(m);
 
   using Records = dscan::VcfRecords;
   nb::class_<Records>(m, "VcfRecords")
