@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         import_genotypes,
         ld,
         ld_decay,
+        ld_matrix,
         open_result,
         open_store,
         plan,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         submit,
     )
     from dscan.results.decay import LdDecay
+    from dscan.results.matrix import LdMatrix
     from dscan.results.result import Result
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
@@ -31,6 +33,7 @@ __all__ = [
     "DscanError",
     "InputError",
     "LdDecay",
+    "LdMatrix",
     "Plan",
     "Progress",
     "Projection",
@@ -43,6 +46,7 @@ __all__ = [
     "import_genotypes",
     "ld",
     "ld_decay",
+    "ld_matrix",
     "open_result",
     "open_store",
     "plan",
@@ -53,6 +57,7 @@ __all__ = [
 # Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
 _HOMES = {
     "LdDecay": "dscan.results.decay",
+    "LdMatrix": "dscan.results.matrix",
     "Plan": "dscan.scans.plan",
     "Projection": "dscan.scans.projection",
     "Result": "dscan.results.result",

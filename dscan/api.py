@@ -19,6 +19,7 @@ from dscan.options.cluster import ClusterOptions
 from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
 from dscan.options.importing import ImportOptions
+from dscan.options.matrix import MatrixOptions
 from dscan.options.simulating import SimulationOptions
 from dscan.outputs import local_path, reading, writing
 from dscan.progress import Reporter, ignore
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
     from dscan.cluster.connect import Venue
     from dscan.results.decay import LdDecay
+    from dscan.results.matrix import LdMatrix
     from dscan.scans.plan import Plan
     from dscan.scans.projection import Projection
     from dscan.scans.request import Request
@@ -255,6 +257,38 @@ def ld_decay(
         decay = measure_decay(_input(input), asked, scratch, venue, _reporter(progress))
     write_decay(decay, table, picture, how.overwrite)
     return decay
+
+
+@_takes(MatrixOptions, ClusterOptions, OutputOptions)
+def ld_matrix(
+    input: Store | PathLike,
+    output: PathLike | None = None,
+    *,
+    client: "Client | None" = None,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> "LdMatrix":
+    """Make the matrix of signed correlations between the variants of one region, or of two.
+
+    r is Pearson's, of ALT counts, with each missing call at its variant's mean. Variants are in
+    the store's order, less those that do not vary or fail a filter, so match z-scores to the
+    result's `variants`. The matrix stays in memory, unless `output` names a .npy or a .zarr.
+    `input`, `client` and `progress` are as for `dscan.epistasis`.
+    """
+    from dscan.cluster.connect import Venue
+    from dscan.kernels import CpuKernel
+    from dscan.scans.matrix.run import make_matrix
+
+    refuse_unknown(options, MatrixOptions, ClusterOptions, OutputOptions)
+    CpuKernel()  # A bad DSCAN_ISA is better found before an import.
+    return make_matrix(
+        _input(input),
+        None if output is None else local_path(output),
+        pick(MatrixOptions, options),
+        pick(OutputOptions, options).overwrite,
+        Venue(client, pick(ClusterOptions, options)),
+        _reporter(progress),
+    )
 
 
 @overload

@@ -9,8 +9,8 @@ class Progress:
     """Where a piece of work stands."""
 
     stage: str
-    """`import` (counted in bytes), `count` or `simulate` (in variants), or `scan`, `permute` or
-    `decay` (in pairs)."""
+    """`import` (counted in bytes); `count` or `simulate` (in variants); `scan`, `permute`,
+    `correlate` or `decay` (in pairs)."""
     done: int
     total: int
     hits: int = 0

@@ -15,6 +15,7 @@ from dscan.options import EpistasisOptions, ExportOptions, LdOptions, OutputOpti
 from dscan.options.cluster import ClusterOptions
 from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.importing import ImportOptions
+from dscan.options.matrix import MatrixOptions
 from dscan.options.output import PlotOptions
 from dscan.options.simulating import SimulationOptions
 
@@ -172,6 +173,30 @@ def ld_decay(
         decay = dscan.ld_decay(input, output, progress=progress, **options)
     if not quiet:
         typer.echo(str(decay))
+
+
+@app.command("ld-matrix")
+@with_options(MatrixOptions, ClusterOptions, OutputOptions)
+def ld_matrix(
+    input: Input,
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .npy, which gets its variants in a .variants.tsv beside it, or a .zarr.",
+        ),
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Write the matrix of signed r for one region, or for two, as fine-mapping needs it."""
+    with reporting(quiet, "No matrix was written.") as progress:
+        matrix = dscan.ld_matrix(input, output, progress=progress, **options)
+    if not quiet:
+        typer.echo(str(matrix))
 
 
 @app.command()

@@ -25,6 +25,7 @@ _STAGES = {
     "count": "Counting variants",
     "permute": "Permuting",
     "scan": "Scanning",
+    "correlate": "Correlating",
     "simulate": "Simulating",
 }
 

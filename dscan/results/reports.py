@@ -1,5 +1,6 @@
 """The text formats of `dscan export`."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.results.arrow import from_numpy, to_numpy
+
+# A spreadsheet would run a name like =SUM(A1) as a formula. A lone "-" is a PLINK allele.
+_FORMULA = re.compile(r"^([-=+@].)")
+_NEEDS_QUOTES = re.compile(r'["\r]')
 
 
 class Report(NamedTuple):
@@ -25,6 +30,12 @@ def tsv(scan: str, columns: list[str]) -> Report:
     return Report(".tsv", columns, "\t".join(columns), lines)
 
 
+def tsv_text(text: str) -> str:
+    """One cell, as `tsv` writes it."""
+    text = _FORMULA.sub(r"'\1", text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
 def _tsv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_list(column.type):
         return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
@@ -32,10 +43,9 @@ def _tsv_cells(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if not pc.any(pc.match_substring_regex(pc.unique(column), r'^[-=+@].|["\r]')).as_py():
         return column
-    # A spreadsheet would run a name like =SUM(A1) as a formula. A lone "-" is a PLINK allele.
-    column = pc.replace_substring_regex(column, r"^([-=+@].)", r"'\1")
+    column = pc.replace_substring_regex(column, _FORMULA.pattern, r"'\1")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(column, r'["\r]'), quoted, column)
+    return pc.if_else(pc.match_substring_regex(column, _NEEDS_QUOTES.pattern), quoted, column)
 
 
 # Each column's heading and least width.

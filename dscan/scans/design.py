@@ -57,6 +57,8 @@ class Design:
     """If set, only so many of the best hits are kept."""
     shuffles: Shuffles | None = None
     """If set, they must run first, and then give the measure."""
+    largest_block: int | None = None
+    """If set, a block has at most so many variants."""
     variant_columns: Columns
     """A value for each counted variant."""
     study: dict[str, Any]

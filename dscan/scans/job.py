@@ -62,6 +62,7 @@ def make_job(
     loci = selection.loci()
     store_samples = max(reader.n_samples for reader in stores.readers)
     block_size = pairs.block_size_for(bits, store_samples, len(loci.row))
+    block_size = min(block_size, design.largest_block or block_size)
     block_size = earlier.grid["block_size"] if earlier else block_size
     grid = pairs.make_grid(pairs.reaches(design.rules, loci), block_size)
     figures = design.measure.figures + ("region_pair",) * bool(scope.region_pairs)

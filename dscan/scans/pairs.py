@@ -61,6 +61,8 @@ class PairRule:
     min_bases: int = 0
     codes_in_b: tuple[int, ...] = ()
     """If the two lie in different stores: for each contig, the code of its namesake in b's."""
+    with_itself: bool = False
+    """Whether a variant that lies in both is paired with itself too."""
 
     def covers(self, a: Ends, b: Ends) -> bool:
         """Whether every pair of two blocks is certainly tested. It costs far less than `spans`."""
@@ -130,7 +132,8 @@ class PairRule:
         if self.ld_width:
             runs.append(_within(a, keys["rank"], "rank", self.ld_width))
         if not runs:
-            runs.append((np.searchsorted(b.row, a.row), np.searchsorted(b.row, a.row, "right")))
+            after = a.row + (not self.with_itself)
+            runs.append((np.searchsorted(b.row, a.row), np.searchsorted(b.row, after)))
         start, stop = np.minimum(runs[0][0], runs[-1][0]), np.maximum(runs[0][1], runs[-1][1])
         overlap_start = np.searchsorted(b.row, max(self.a.start, self.b.start))
         return np.where(_among(a.row, self.b), np.minimum(start, overlap_start), start), stop

@@ -117,9 +117,9 @@ def test_help_imports_nothing_heavy(command):
     assert not imported & {"dask", "distributed", "zarr", "pyarrow", "numpy", "pandas"}
 
 
-@pytest.mark.parametrize("scan", ["epistasis", "ld"])
+@pytest.mark.parametrize("scan", ["epistasis", "ld", "ld-matrix"])
 def test_python_and_the_command_line_have_the_same_options(scan):
-    names = set(inspect.signature(getattr(dscan, scan)).parameters) - {
+    names = set(inspect.signature(getattr(dscan, scan.replace("-", "_"))).parameters) - {
         "input",
         "client",
         "progress",
