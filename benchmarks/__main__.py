@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, importing, kernels, permuting, plotting
+from benchmarks import cluster, commands, feeding, importing, kernels, matrix, permuting, plotting
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -26,6 +26,7 @@ REAL: dict[str, Callable[[Path, Path], None]] = {
     "kg": commands.kg,
     "window": commands.window,
     "decay": commands.decay,
+    "matrix": matrix.run,
     "plot": plotting.run,
     "import": importing.run,
 }
@@ -58,7 +59,7 @@ def main() -> None:
         "--vcf",
         type=Path,
         default=Path("../shared/data/1kg_chr20_25k/chr20.1KG.25K.vcf.gz"),
-        help="phased, complete genotypes of one contig, for kg, window, plot and import",
+        help="phased, complete genotypes of one contig, for kg, window, matrix, plot and import",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
