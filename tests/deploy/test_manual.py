@@ -70,6 +70,8 @@ def test_commands(page, folder):
 _GIVEN = {
     "plots": "hits, ld = map(dscan.open_result, ['hits', 'ld'])",
     "formats": "import dask.dataframe, duckdb, pandas, pyarrow.parquet",
+    "ld-matrix": "gwas = dscan.ld_matrix('study.bed').variants[['id']][::2]; "
+    "gwas.to_csv('tested.txt', index=False); gwas['effect_allele'], gwas['z'] = 'A', 1.0",
     "inputs": "counts, is_case = [[0, 1, 2], [2, 1, 1]], [True, False, True]",
 }
 
