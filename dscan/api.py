@@ -281,14 +281,11 @@ def ld_matrix(
 
     refuse_unknown(options, MatrixOptions, ClusterOptions, OutputOptions)
     CpuKernel()  # A bad DSCAN_ISA is better found before an import.
-    return make_matrix(
-        _input(input),
-        None if output is None else local_path(output),
-        pick(MatrixOptions, options),
-        pick(OutputOptions, options).overwrite,
-        Venue(client, pick(ClusterOptions, options)),
-        _reporter(progress),
-    )
+    path = None if output is None else local_path(output)
+    matrix, overwrite = pick(MatrixOptions, options), pick(OutputOptions, options).overwrite
+    venue = Venue(client, pick(ClusterOptions, options))
+    with writing(path or "in the temporary folder"):
+        return make_matrix(_input(input), path, matrix, overwrite, venue, _reporter(progress))
 
 
 @overload

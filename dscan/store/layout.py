@@ -10,6 +10,8 @@ from dscan.storage import Folder
 FORMAT_VERSION = 1
 ATTRIBUTE = "dscan"
 """The group's attribute that describes the store. It is written last."""
+MATRIX_ATTRIBUTE = "dscan_ld_matrix"
+"""That of an LD matrix is another, so that neither is ever taken for the other."""
 
 VARIANT_ARRAYS = (
     "variant_contig",
@@ -41,10 +43,10 @@ def plane_chunk(samples: int) -> int:
     return 1 << (fitting.bit_length() - 1)
 
 
-def description_at(folder: Folder) -> dict[str, Any] | None:
+def description_at(folder: Folder, attribute: str = ATTRIBUTE) -> dict[str, Any] | None:
     """The description of the finished store in `folder`, if there is one."""
     try:
-        found = json.loads(folder.read("zarr.json"))["attributes"][ATTRIBUTE]
+        found = json.loads(folder.read("zarr.json"))["attributes"][attribute]
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     except OSError as error:

@@ -1,6 +1,5 @@
 """A matrix of correlations as a Zarr group, with its variants under the VCF Zarr names."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +17,9 @@ from dscan.errors import DscanError, InputError
 from dscan.outputs import new_folders, reading, unique
 from dscan.storage import LocalFolder, refuse_nested
 from dscan.store.arrays import Appender
-from dscan.store.layout import LABEL_CHUNK
+from dscan.store.layout import LABEL_CHUNK, MATRIX_ATTRIBUTE, description_at
 
 FORMAT_VERSION = 1
-ATTRIBUTE = "dscan_ld_matrix"
-"""Not the store's attribute, so that neither is ever taken for the other."""
 
 _RENAMED = {
     "index": "variant_index",
@@ -64,11 +61,7 @@ class MatrixGroup:
             )
 
     def _description(self) -> dict[str, Any] | None:
-        try:
-            found = json.loads((self._path / "zarr.json").read_bytes())["attributes"][ATTRIBUTE]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            return None
-        return found if isinstance(found, dict) else None
+        return description_at(LocalFolder(self._path), MATRIX_ATTRIBUTE)
 
     @contextmanager
     def write(
@@ -84,7 +77,9 @@ class MatrixGroup:
         with new_folders(path.parent):
             try:
                 description = {"format_version": FORMAT_VERSION, "id": self._id, **info}
-                group = zarr.create_group(draft, zarr_format=3, attributes={ATTRIBUTE: description})
+                group = zarr.create_group(
+                    draft, zarr_format=3, attributes={MATRIX_ATTRIBUTE: description}
+                )
                 _write_labels(group, variants, samples)
                 yield group.create_array(
                     "r",

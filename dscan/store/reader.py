@@ -25,6 +25,8 @@ class StoreReader:
     def __init__(self, path: Folder, fingerprint: str | None = None) -> None:
         """`fingerprint` is what `check_unchanged` expects; by default, the store's as it is now."""
         description = layout.description_at(path)
+        if description is None and layout.description_at(path, layout.MATRIX_ATTRIBUTE):
+            raise InputError(f"{path} is an LD matrix, not a store. Open it with xarray or zarr.")
         if description is None:
             raise InputError(
                 f"{path} is not a dscan store, or its import did not finish. "

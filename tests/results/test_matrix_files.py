@@ -90,6 +90,8 @@ def test_a_zarr_that_was_replaced_is_not_read_as_the_earlier_matrix(store, whole
     np.testing.assert_array_equal(later, whole)
     with pytest.raises(dscan.DscanError, match="replaced"):
         np.asarray(earlier)
+    with pytest.raises(dscan.InputError, match="is an LD matrix, not a store"):
+        dscan.ld_matrix(later.path)
     (tmp_path / "ld.zarr/notes.txt").write_text("mine")
     with pytest.raises(dscan.InputError, match=r"also holds notes\.txt"):
         dscan.ld_matrix(store, tmp_path / "ld.zarr", overwrite=True)

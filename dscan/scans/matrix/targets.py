@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from dscan.display import size
 from dscan.errors import InputError
-from dscan.outputs import writing
 from dscan.results import npy
 from dscan.scans.design import Columns
 from dscan.system import available_memory
@@ -68,8 +67,7 @@ def target_at(path: Path | None, overwrite: bool) -> Target:
         return _InMemory()
     if path.suffix.lower() not in _BY_SUFFIX:
         raise InputError(f"{path} names no format for a matrix. End it in .npy or .zarr.")
-    with writing(path):
-        return _BY_SUFFIX[path.suffix.lower()](path, overwrite)
+    return _BY_SUFFIX[path.suffix.lower()](path, overwrite)
 
 
 class _InMemory:
@@ -91,12 +89,11 @@ class _Npy:
     @contextmanager
     def filled(self, layout: Layout) -> Iterator[Cells]:
         path = self._path
-        with writing(path):
-            _check_disk(path, layout)
-            with npy.write(path, layout.shape, layout.dtype, layout.variants, self._overwrite) as f:
-                yield f
-            # Mapped at once, so that it stays this matrix whatever replaces the file.
-            self._values: NDArray[Any] = np.load(path, mmap_mode="r")
+        _check_disk(path, layout)
+        with npy.write(path, layout.shape, layout.dtype, layout.variants, self._overwrite) as file:
+            yield file
+        # Mapped at once, so that it stays this matrix whatever replaces the file.
+        self._values: NDArray[Any] = np.load(path, mmap_mode="r")
 
     def read(self) -> NDArray[Any]:
         return self._values
@@ -112,12 +109,11 @@ class _Zarr:
     @contextmanager
     def filled(self, layout: Layout) -> Iterator[Cells]:
         self._layout = layout
-        with writing(self._path):
-            _check_disk(self._path, layout)
-            with self._group.write(
-                layout.info, layout.variants, layout.samples, layout.block_size
-            ) as array:
-                yield array
+        _check_disk(self._path, layout)
+        with self._group.write(
+            layout.info, layout.variants, layout.samples, layout.block_size
+        ) as r:
+            yield r
 
     def read(self) -> NDArray[Any]:
         remedy = f"Read parts of {self._path} with xarray or zarr"
