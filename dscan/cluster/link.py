@@ -136,6 +136,6 @@ class Link:
 
     def _lose_scheduler(self) -> None:
         raise DscanError(
-            "The connection to the Dask scheduler was lost. What was finished is saved: start a "
-            "scheduler and run the same command again to continue."
+            "The connection to the Dask scheduler was lost. Start a scheduler and run the same "
+            "command again. A scan then continues from what it had finished."
         )

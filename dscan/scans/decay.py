@@ -67,7 +67,7 @@ def measure_decay(
     scan, width = options.scan(), bases(options.bin_kb)
     if width != int(width):
         raise InputError(f"--bin-kb {options.bin_kb:g} is no whole number of bases. Round it.")
-    scope = open_scope(input, scan, scratch, report)
+    scope = open_scope(input, scan, scratch, venue.options, report)
     groups, warnings = _groups(scope, options)
     warnings += _leave_out_unplaced(scope)
     for warning in scope.warnings + warnings:

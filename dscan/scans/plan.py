@@ -142,7 +142,7 @@ def make_plan(
     kind: str, input: Folder, options: ScanOptions, partitions: int, venue: Venue, report: Reporter
 ) -> Plan:
     # The DataFrame may outlive the plan, and so must a store that was imported for it.
-    scope = open_scope(input, options, None, report)
+    scope = open_scope(input, options, None, venue.options, report)
     scan = SCANS[kind](scope, options)
     with venue.open() as cluster:
         job, design, unsaved = plan_unsaved(scan, options, input, cluster, report)

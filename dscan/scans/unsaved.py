@@ -14,6 +14,8 @@ import pyarrow as pa
 from dscan.cluster.connect import Cluster
 from dscan.cluster.work import Resources
 from dscan.options import ScanOptions
+from dscan.options.cluster import ClusterOptions
+from dscan.options.importing import ImportOptions
 from dscan.outputs import new_folders
 from dscan.progress import Reporter
 from dscan.scans.access import Access
@@ -56,13 +58,17 @@ def plan_unsaved(
 
 
 def open_scope(
-    input: Folder, options: ScanOptions, scratch: Path | None, report: Reporter
+    input: Folder,
+    options: ScanOptions,
+    scratch: Path | None,
+    limits: ClusterOptions,
+    report: Reporter,
 ) -> Scope:
     """Inputs that are files are imported into `scratch`, else kept until the process ends."""
-    stores = {}
+    stores, importing = {}, ImportOptions(threads=limits.threads, memory=limits.memory)
     for number, path in enumerate(dict.fromkeys([input, *further_inputs(options)])):
         store = path
-        if source := source_at(path):
+        if source := source_at(path, importing):
             scratch = scratch or _lasting_scratch()
             store = LocalFolder(scratch / f"input-{number}.zarr")
             import_source(source, "", store, False, report)

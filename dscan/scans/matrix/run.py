@@ -35,7 +35,7 @@ def make_matrix(
 ) -> LdMatrix:
     target, as_scan = target_at(output, overwrite), options.as_scan()
     with scratch_beside(output) as scratch:
-        scope = open_scope(input, as_scan, scratch, report)
+        scope = open_scope(input, as_scan, scratch, venue.options, report)
         scan = MatrixScan(scope, options)
         with venue.open() as cluster:
             job, design, unsaved = plan_unsaved(scan, as_scan, input, cluster, report)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.cluster.handover import Handover
-from dscan.cluster.work import Readiness, Resources
+from dscan.cluster.work import Resources
 from dscan.errors import DscanError
 from dscan.kernels import Candidates
 from dscan.native import native
@@ -45,14 +45,7 @@ class MatrixWork:
 class MatrixRunner:
     def __init__(self, work: MatrixWork, resources: Resources) -> None:
         self._work, self._blocks = work, work.scan.blocks(resources)
-        budget = self._blocks.budget
-        self.readiness = Readiness(
-            threads=budget.threads,
-            height=budget.height,
-            memory=budget.total,
-            device=self._blocks.kernel.device,
-            warnings=tuple(self._blocks.warnings),
-        )
+        self.readiness = self._blocks.readiness
 
     def run(self, tiles: Rectangle, checkpoint: Callable[[], None]) -> tuple[int, list[Part] | str]:
         """The number of pairs, and their correlations."""
