@@ -12,7 +12,7 @@ from dscan.storage import Folder
 from dscan.store.layout import description_at
 from dscan.store.reader import StoreReader
 
-_IMPORTED = "input-"
+IMPORTED = "input-"
 
 
 class Inputs:
@@ -37,10 +37,10 @@ class Inputs:
             store = path
             if source:
                 digest = source.digest()
-                name = f"{_IMPORTED}{digest[:16]}.zarr"
+                name = f"{IMPORTED}{digest[:16]}.zarr"
                 if dry_run and not description_at(self._private / name):
                     # A dry run removes its import, which a real run must therefore never find.
-                    name = f"{_IMPORTED}{unique()}.zarr"
+                    name = f"{IMPORTED}{unique()}.zarr"
                 store = self._private / name
                 if import_source(source, digest, store, False, report):
                     self._new.append(name)
@@ -57,5 +57,5 @@ class Inputs:
 
     def discard_all_but(self, stores: set[Folder]) -> None:
         for name in self._private.list():
-            if name.startswith(_IMPORTED) and (self._private / name).resolved() not in stores:
+            if name.startswith(IMPORTED) and (self._private / name).resolved() not in stores:
                 self._private.remove(name)

@@ -196,7 +196,9 @@ class _Run:
         folder.make(names.log)
         folder.make(names.work)
         with folder.write(names.variants) as file:
-            write_variants(file, census, design, self._job.tiles.block_size, scan.scope.stores)
+            write_variants(
+                file, census, design, self._job.tiles.block_size, scan.scope.stores, scan.groups
+            )
         # Too little memory, or no working GPU, is better found while nothing has been replaced.
         if not cluster().embedded or folder.exists(MANIFEST):
             await_worker(cluster(), self._work)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dscan.calls import Bits
 from dscan.results.arrow import from_numpy, from_text, to_numpy
 from dscan.scans.census import Census
 from dscan.scans.design import Columns, Design
@@ -17,12 +18,18 @@ from dscan.scans.stores import Stores
 _IDS_AT_ONCE = 1 << 18
 # What workers need of a variant, beside the design's columns.
 _FOR_WORKERS = ("row", "rank", "frequency")
+_GROUP = "group_"
 
 
 def write_variants(
-    file: BinaryIO, census: Census, design: Design, block_size: int, stores: Stores | None
+    file: BinaryIO,
+    census: Census,
+    design: Design,
+    block_size: int,
+    stores: Stores | None,
+    groups: dict[str, Bits] | None = None,
 ) -> None:
-    """Without `stores`, the table has only what workers need."""
+    """Without `stores`, the table has only what workers need. `groups` are the scan's samples."""
     selection = design.selection
     statuses = from_text([status.name.lower() for status in Status])
     numbers = {"row": census.rows, "rank": selection.ranks(), **design.variant_columns}
@@ -38,6 +45,9 @@ def write_variants(
         "diploid_samples": census.diploid.tobytes().hex(),
         "haploid_samples": census.haploid.tobytes().hex(),
     }
+    if stores and groups:
+        metadata |= {f"{_GROUP}{name}": bits.tobytes().hex() for name, bits in groups.items()}
+        metadata["fingerprints"] = ",".join(reader.fingerprint for reader in stores.readers)
     table = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
     cuts = [0, *np.flatnonzero(selection.listed)[block_size::block_size].tolist(), len(table)]
     buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
@@ -74,6 +84,18 @@ class VariantTable:
 
     def close(self) -> None:
         self._source.close()
+
+    def groups(self) -> dict[str, Bits]:
+        """The scan's samples, which the files that chose them may no longer tell."""
+        return {
+            key.removeprefix(_GROUP): np.frombuffer(bytes.fromhex(text), np.uint8)
+            for key, text in self._metadata.items()
+            if key.startswith(_GROUP)
+        }
+
+    def fingerprints(self) -> list[str]:
+        """Of each of the scan's stores."""
+        return str(self._metadata.get("fingerprints", "")).split(",")
 
     def census(self) -> Census:
         # One read, since on S3 each is a request.
