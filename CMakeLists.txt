@@ -11,6 +11,7 @@ set(cpu dscan/kernels/cpu)
 add_library(core STATIC
   dscan/formats/vcf_records.cpp
   dscan/native/correlate.cpp
+  dscan/native/logistic_sums.cpp
   dscan/native/select_bits.cpp
   ${cpu}/operand.cpp
   ${cpu}/panels.cpp

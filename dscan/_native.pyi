@@ -48,4 +48,19 @@ def correlate(
     is_symmetric: bool,
     out: NDArray[np.float32] | NDArray[np.float64],
 ) -> None: ...
+
+# A row of `out` is the members of logistic_sums.h's Sums, end to end.
+def logistic_sums(
+    by_covariate: NDArray[np.float64],
+    by_sample: NDArray[np.float64],
+    cells: NDArray[np.uint8],
+    times: NDArray[np.float64] | None,
+    pairs: NDArray[np.intp],
+    coefficients: NDArray[np.float64],
+    effects: NDArray[np.float64],
+    kept: NDArray[np.bool_],
+    least_weight: float,
+    portable: bool,
+    out: NDArray[np.float64],
+) -> None: ...
 def parse_vcf(text: bytes, samples: int, keep_half_calls: bool) -> VcfRecords: ...

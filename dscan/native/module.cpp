@@ -1,6 +1,7 @@
 // The one file that knows Python. Each function checks its arrays, then works without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -8,6 +9,7 @@
 #include "dscan/formats/vcf_records.h"
 #include "dscan/kernels/cpu/scanner.h"
 #include "dscan/native/correlate.h"
+#include "dscan/native/logistic_sums.h"
 #include "dscan/native/select_bits.h"
 
 namespace nb = nanobind;
@@ -92,6 +94,33 @@ void define_correlate(nb::module_& m) {
         "of_columns"_a, "samples"_a, "is_symmetric"_a, "out"_a.noconvert());
 }
 
+void logistic_sums(Array<const double, 2> by_covariate, Array<const double, 2> by_sample,
+                   Array<const uint8_t, 2> cells, std::optional<Array<const double, 2>> times,
+                   Array<const int64_t, 1> pairs, Array<const double, 2> coefficients,
+                   Array<const double, 2> effects, Array<const bool, 2> kept, double least_weight,
+                   bool portable, Array<double, 2> out) {
+  using namespace dscan::logistic;
+  const size_t width = by_covariate.shape(0), n = by_sample.shape(0), count = pairs.shape(0);
+  const auto is = [](const auto& array, size_t rows, size_t columns) {
+    return array.shape(0) == rows && array.shape(1) == columns;
+  };
+  require(width && is(by_covariate, width, padded(n)) && is(by_sample, n, padded(width)) &&
+              cells.shape(1) == n && (!times || is(*times, cells.shape(0), n)),
+          "the covariates and the cells differ in samples");
+  require(is(coefficients, count, width) && is(effects, count, kCells) && is(kept, count, kCells) &&
+              is(out, count, (1 + width) * (1 + width + kCells) - width),
+          "each pair needs its coefficients, effects, kept cells and room for its sums");
+  for (size_t p = 0; p < count; ++p) require(size_t(pairs(p)) < cells.shape(0), "no such pair");
+  nb::gil_scoped_release released;
+  for (size_t p = 0; p < count; ++p) {
+    double *score = &out(p, 1), *information = score + width + kCells;
+    add_up({n, width, by_covariate.data(), by_sample.data()},
+           {&cells(pairs(p), 0), times ? &(*times)(pairs(p), 0) : nullptr, &coefficients(p, 0),
+            &effects(p, 0), &kept(p, 0), least_weight},
+           portable, {&out(p, 0), score, score + width, information, information + width * width});
+  }
+}
+
 template <class Container>
 nb::bytes as_bytes(const Container& items) {
   return nb::bytes(items.data(), items.size() * sizeof items[0]);
@@ -123,6 +152,9 @@ NB_MODULE(_native, m) {
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());
   define_correlate<float>(m);
   define_correlate<double>(m);
+  m.def("logistic_sums", logistic_sums, "by_covariate"_a, "by_sample"_a, "cells"_a,
+        "times"_a.none(), "pairs"_a, "coefficients"_a, "effects"_a, "kept"_a, "least_weight"_a,
+        "portable"_a, "out"_a.noconvert());
 
   using Records = dscan::VcfRecords;
   nb::class_<Records>(m, "VcfRecords")

@@ -43,11 +43,13 @@ def log(x: Floats) -> Floats:
 
 
 def upper_tail(statistic: Floats, df: int) -> tuple[Floats, Floats]:
-    """p and -log10(p), for a `df` of 1 or an even one. The second stays accurate where the first
-    underflows."""
+    """p and -log10(p), for a `df` of 1, 3 or an even one. The second stays accurate where the
+    first underflows."""
     half = statistic / 2
     # What multiplies exp(-half).
-    factor = _scaled_erfc(half) if df == 1 else np.ones_like(half)
+    factor = _scaled_erfc(half) if df % 2 else np.ones_like(half)
+    if df == 3:
+        factor = factor + 2 * np.sqrt(half / math.pi)
     for k in range(df // 2 - 1, 0, -1):
         factor = 1 + factor * half / k
     p = np.minimum(times_exp(factor, -half), 1.0)
