@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         open_result,
         open_store,
         plan,
+        refine,
         simulate,
         submit,
     )
@@ -50,6 +51,7 @@ __all__ = [
     "open_result",
     "open_store",
     "plan",
+    "refine",
     "simulate",
     "submit",
 ]

@@ -20,6 +20,7 @@ from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.declare import Options, declared_in, pick, refuse_unknown
 from dscan.options.importing import ImportOptions
 from dscan.options.matrix import MatrixOptions
+from dscan.options.refining import RefineOptions
 from dscan.options.simulating import SimulationOptions
 from dscan.outputs import local_path, reading, writing
 from dscan.progress import Reporter, ignore
@@ -286,6 +287,36 @@ def ld_matrix(
     venue = Venue(client, pick(ClusterOptions, options))
     with writing(path or "in the temporary folder"):
         return make_matrix(_input(input), path, matrix, overwrite, venue, _reporter(progress))
+
+
+@_takes(RefineOptions, ClusterOptions, OutputOptions)
+def refine(
+    result: Result | PathLike,
+    output: PathLike,
+    *,
+    client: "Client | None" = None,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> Result:
+    """Test the hits of `dscan.epistasis` for interaction with covariates, and group them by LD.
+
+    The folder `output` gets the hits with the figures of their logistic regressions and their
+    `locus_pair`, best first. Calling this again leaves a finished one alone. `client` and
+    `progress` are as for `dscan.epistasis`. The fits use no GPU.
+    """
+    from dscan.cluster.connect import Venue
+    from dscan.kernels import CpuKernel
+    from dscan.refinement import run
+
+    refuse_unknown(options, RefineOptions, ClusterOptions, OutputOptions)
+    scan = folder_at(result.path if isinstance(result, Result) else result)
+    refining, overwrite = pick(RefineOptions, options), pick(OutputOptions, options).overwrite
+    if pick(ClusterOptions, options).gpus not in (None, "auto", "none"):
+        raise InputError("refine runs on cores alone. Leave out --gpus.")
+    venue = Venue(client, pick(ClusterOptions, options | {"gpus": "none"}))
+    CpuKernel()  # A bad DSCAN_ISA is better found before the fits.
+    run.refine(scan, folder_at(output), refining, overwrite, venue, _reporter(progress))
+    return Result(folder_at(output))
 
 
 @overload

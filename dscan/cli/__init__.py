@@ -37,7 +37,7 @@ def _give_up() -> None:
 
 
 def main() -> None:
-    # dscan multiplies no floating-point matrices, and idle BLAS threads spin while it starts.
+    # dscan has a task for every core, and idle BLAS threads spin while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes millions of objects and no garbage.
     gc.set_threshold(100_000, 20, 20)

@@ -17,6 +17,7 @@ from dscan.options.decay import DecayOptions, DecayOutputOptions
 from dscan.options.importing import ImportOptions
 from dscan.options.matrix import MatrixOptions
 from dscan.options.output import PlotOptions
+from dscan.options.refining import RefineOptions
 from dscan.options.simulating import SimulationOptions
 
 app = typer.Typer(
@@ -197,6 +198,25 @@ def ld_matrix(
         matrix = dscan.ld_matrix(input, output, progress=progress, **options)
     if not quiet:
         typer.echo(str(matrix))
+
+
+@app.command()
+@with_options(RefineOptions, ClusterOptions, OutputOptions)
+def refine(
+    result: Annotated[
+        str, typer.Argument(metavar="RESULT", help="The output of `dscan epistasis`.")
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="OUT", help="The folder for the refined table.")
+    ],
+    *,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Test hits for interaction with covariates, and group them into locus pairs by LD."""
+    with reporting(quiet, "Run the same command to start again.") as progress:
+        refined = dscan.refine(result, output, progress=progress, **options)
+    _summarise([refined], quiet)
 
 
 @app.command()

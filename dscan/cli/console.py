@@ -27,6 +27,8 @@ _STAGES = {
     "scan": "Scanning",
     "correlate": "Correlating",
     "simulate": "Simulating",
+    "refine": "Refining",
+    "group": "Grouping by LD",
 }
 
 

@@ -28,7 +28,8 @@ def draw_hit_map(scene: Scene) -> Figure:
         figure = new_figure(5.6, 5.4)
         axes = figure.add_subplot()
         frame_square(axes, scene, x, y)
-        axes.set_title(title(scene, f"Epistasis hits ({info['method']})"))
+        is_refined = info["scan"] == "refine"
+        axes.set_title(title(scene, f"Epistasis hits ({info['method']}{', refined' * is_refined})"))
         if len(values):
             least = min(values[0], -math.log10(info["threshold"].get("p") or 5e-324))
             dots = axes.scatter(
@@ -54,6 +55,8 @@ def draw_hit_map(scene: Scene) -> Figure:
             f"Each dot is a bin{size} with at least one hit: {info['threshold']['rule']}.",
             *untested(info["options"]),
         ]
+        if is_refined:
+            sentences.insert(1, "Colours are of the refined test of interaction, if it has a p.")
         if (marginal := info.get("marginal")) and marginal["rule"] == "drop" and marginal["count"]:
             sentences.append(
                 f"Left out: {counted(marginal['count'], 'variant')} significant alone."

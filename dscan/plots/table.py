@@ -40,9 +40,21 @@ def draw_table(hit: dict[str, Any], info: dict[str, Any]) -> Figure:
         _beside(cells[1, 2], "Share of the cases or of the controls", 1, 36, size=8)
         names = [f"{name} ({n:,})" for (name, _), n in zip(_GROUPS.values(), totals, strict=True)]
         figure.legend(list(bars), names, loc="lower center", ncols=2)
-        test = f"{info['method']} statistic {hit['statistic']:.2f}, {hit['df']} df, p = {_p(hit)}"
+        test = _refined_test(hit) if info["scan"] == "refine" else _test(info["method"], hit)
         figure.suptitle(test + unfinished(info), x=0.01, ha="left", fontsize=10)
     return figure
+
+
+def _test(name: str, hit: dict[str, Any]) -> str:
+    return f"{name} statistic {hit['statistic']:.2f}, {hit['df']} df, p = {_p(hit)}"
+
+
+def _refined_test(hit: dict[str, Any]) -> str:
+    test = {name: hit[f"lrt_{name}"] for name in ("statistic", "df", "p", "neglog10_p")}
+    flag = str(hit["lrt_flag"]).replace("_", " ")
+    if np.isnan(test["p"]):
+        return f"Refined test: {flag}"
+    return _test("Refined", test) + f" ({flag})" * (flag != "ok")
 
 
 def _beside(axes: Axes, text: str, edge: int, points: int, size: int) -> None:

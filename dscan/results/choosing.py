@@ -1,5 +1,6 @@
 """Finding one epistasis hit, by its rank or by its variants' IDs."""
 
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +14,8 @@ from dscan.results.schema import best_first
 Hit = dict[str, Any]
 
 
-def hit_of_rank(rows: Rows, rank: int) -> Hit:
-    order = best_first("epistasis", rows.schema.names)
+def hit_of_rank(rows: Rows, rank: int, scan: str) -> Hit:
+    order = best_first(scan, rows.schema.names)
     keys = [name for name, _ in order]
     best = rows.schema.empty_table().select(keys)
     for batch in rows.read(keys):
@@ -28,8 +29,8 @@ def hit_of_rank(rows: Rows, rank: int) -> Hit:
         )
     (key,) = best.sort_by(order).slice(rank - 1, 1).to_pylist()
     for batch in rows.read(rows.schema.names):
-        same = (pc.equal(batch[name], key[name]) for name in ("index_a", "index_b"))
-        if len(found := batch.filter(pc.and_(*same))):
+        same = (pc.equal(batch[name], key[name]) for name in keys)
+        if len(found := batch.filter(reduce(pc.and_, same))):
             return dict(found.to_pylist()[0])
     raise InputError(f"{rows.folder} changed while it was read. Run the same command again.")
 

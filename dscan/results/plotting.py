@@ -38,8 +38,10 @@ def save_picture(figure: Figure, path: Path) -> None:
 
 
 def _draw(rows: Rows, info: dict[str, Any], options: PlotOptions) -> Figure:
+    is_refined = info["scan"] == "refine"
+    kind = "epistasis" if is_refined else info["scan"]
     for name, scan in _ONLY_FOR.items():
-        if getattr(options, name) is not None and info["scan"] != scan:
+        if getattr(options, name) is not None and kind != scan:
             raise InputError(
                 f"{flag_of(name)} is for results of `dscan {scan}`, and {info['path']} is one of "
                 f"`dscan {info['scan']}`. Leave it out."
@@ -48,9 +50,9 @@ def _draw(rows: Rows, info: dict[str, Any], options: PlotOptions) -> Figure:
     if options.pair:
         return draw_table(hit_of_ids(rows, options.pair), info)
     if options.rank:
-        return draw_table(hit_of_rank(rows, options.rank), info)
-    if info["scan"] == "epistasis":
-        return draw_hit_map(make_scene(rows, info, "neglog10_p"))
+        return draw_table(hit_of_rank(rows, options.rank, info["scan"]), info)
+    if kind == "epistasis":
+        return draw_hit_map(make_scene(rows, info, "lrt_" * is_refined + "neglog10_p"))
     statistic = options.statistic or "r2"
     if statistic not in rows.schema.names:
         raise InputError(

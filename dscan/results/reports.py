@@ -68,7 +68,15 @@ _PLINK_EPISTASIS = {
     "df": ("DF", 4),
     "p": ("P", 12),
 }
-_PLINK = {"ld": (".ld", _PLINK_LD), "epistasis": (".epi.cc", _PLINK_EPISTASIS)}
+_PLINK_REFINED = {
+    f"lrt_{name}" if name in ("statistic", "df", "p") else name: place
+    for name, place in _PLINK_EPISTASIS.items()
+}
+_PLINK = {
+    "ld": (".ld", _PLINK_LD),
+    "epistasis": (".epi.cc", _PLINK_EPISTASIS),
+    "refine": (".epi.cc", _PLINK_REFINED),
+}
 
 
 def plink(scan: str, columns: list[str]) -> Report:

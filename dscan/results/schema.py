@@ -12,6 +12,9 @@ LABELS = {"index": _INT, "chrom": _TEXT, "pos": _INT, "id": _TEXT, "ref": _TEXT,
 _FIGURES = {
     **dict.fromkeys(["df", "n", "n_case", "n_control", "region_pair"], _INT),
     **dict.fromkeys(["counts_case", "counts_control"], pa.list_(_INT)),
+    **dict.fromkeys(["lrt_df", "lrt_rank", "n_used", "locus_pair"], _INT),
+    **dict.fromkeys(["lrt_flag", "odds_ratio_flag"], _TEXT),
+    "is_lead": pa.bool_(),
 }
 
 Order = list[tuple[str, str]]
@@ -20,6 +23,8 @@ _BY_INDEX = [("index_a", "ascending"), ("index_b", "ascending")]
 _BEST_FIRST: dict[str, Order] = {
     "epistasis": [("neglog10_p", "descending"), ("statistic", "descending"), *_BY_INDEX],
     "ld": [("r2", "descending"), *_BY_INDEX],
+    # A p may be NaN, which has no place in an order.
+    "refine": [("lrt_rank", "ascending")],
 }
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from dscan.display import Facts, counted, duration, p_value
+from dscan.display import Facts, counted, duration, listing, p_value
 
 Info = dict[str, Any]
 
@@ -14,6 +14,8 @@ REMOVED = {
     "excluded": "excluded",
     "no_phenotype": "without a phenotype",
     "no_stratum": "without a stratum",
+    "no_covariate": "without a covariate",
+    "status_determined": "whose status the covariates give",
     "outside_regions": "outside the regions",
     "nonautosomal": "on X, Y or MT",
     "not_varying": "that do not vary",
@@ -47,6 +49,8 @@ def describe_study(input: Info, study: Info) -> list[tuple[str, str]]:
 
 
 def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
+    if info["scan"] == "refine":
+        return _summarise_refined(info, warnings)
     facts = describe_study(info["input"], info)
     pairs = f"{info['pairs_tested']:,} tested"
     if not info["complete"]:
@@ -135,3 +139,63 @@ def describe_devices(workers: list[tuple[str, int]]) -> str:
         (f"{count} x " if count > 1 else "") + f"{device}, {counted(threads, 'thread')}"
         for (device, threads), count in Counter(workers).items()
     )
+
+
+def _summarise_refined(info: Info, warnings: bool) -> tuple[str, Facts]:
+    options, covariates = info["options"], info["covariates"]
+    facts = [
+        ("Scan", f"{info['refined_from']}: {info['method']}, {info['threshold']['rule']}"),
+        ("Samples", _used(info["samples"])),
+        ("Covariates", _covariate_file(covariates) if covariates else "none"),
+        *(("", _covariate(column)) for column in (covariates["columns"] if covariates else ())),
+        ("Hits", f"{info['hits']:,}, of {counted(info['pairs_tested'], 'pair')} tested"),
+    ]
+    for label, fit in (("Tests", "lrt"), ("Odds ratios", "odds_ratio")):
+        if counts := [f"{n:,} {flag}" for flag, n in info["flags"][fit].items() if n]:
+            facts.append((label, ", ".join(counts)))
+    rule = f"r2 >= {options['locus_r2']:g} within {options['locus_kb']:g} kb at both ends"
+    facts.append(("Locus pairs", f"{info['locus_pairs']:,}, by {rule}"))
+    facts += [("" if i else "Best leads", _lead(row)) for i, row in enumerate(info["best"])]
+    if info["workers"]:
+        devices = describe_devices([(w["device"], w["threads"]) for w in info["workers"]])
+        facts += [("Time", duration(info["seconds"])), ("Devices", devices)]
+    if warnings:
+        facts += [("Warning", warning) for warning in info["warnings"]]
+    if not info["complete"]:
+        facts.append(("Unfinished", "Run the same command again."))
+    state = "complete" if info["complete"] else "UNFINISHED"
+    return f"dscan refine result {info['path']} ({state})", facts
+
+
+def _covariate_file(covariates: Info) -> str:
+    text = str(covariates["source"])
+    if absent := covariates["samples_not_in_file"]:
+        text += f"; {counted(absent, 'sample')} not in the file"
+    if unmatched := covariates["unmatched_rows"]:
+        text += f"; {counted(unmatched, 'row')} matched no sample"
+    return text
+
+
+def _covariate(column: Info) -> str:
+    if column["left_out"]:
+        return f"{column['name']}: left out, as it is {column['left_out']}"
+    if column["type"] == "numeric":
+        read = "numbers from {:.4g} to {:.4g}".format(*column["range"])
+    else:
+        read = f"{len(column['categories']):,} categories ({listing(column['categories'], 8)})"
+    missing = f"; missing for {counted(column['missing'], 'sample')}" * bool(column["missing"])
+    return f"{column['name']}: {read}{missing}"
+
+
+def _lead(row: Info) -> str:
+    pair = " x ".join(
+        _variant(*(row[f"{c}_{side}"] for c in ("id", "chrom", "pos"))) for side in "ab"
+    )
+    figures = []
+    if (p := row["lrt_p"]) is not None:
+        figures.append(f"p {p:.3g}" if p > 1e-300 else f"p 10^-{row['lrt_neglog10_p']:.1f}")
+    if row["odds_ratio"] is not None:
+        low, high = row["odds_ratio_low"], row["odds_ratio_high"]
+        figures.append(f"odds ratio {row['odds_ratio']:.3g} ({low:.3g} to {high:.3g})")
+    figures += dict.fromkeys(f for f in (row["lrt_flag"], row["odds_ratio_flag"]) if f != "ok")
+    return f"{pair}  {', '.join([*figures, counted(row['locus_hits'], 'hit')])}"

@@ -173,3 +173,13 @@ def test_a_server_that_cannot_create_only_once_is_refused(bucket, vcf, monkeypat
     monkeypatch.setattr(S3Folder, "create", lambda *_: True)
     with pytest.raises(InputError, match="If-None-Match"):
         dscan.ld(vcf, f"{bucket}/out")
+
+
+def test_refining_on_s3_gives_what_it_gives_on_disk(bucket, tmp_path):
+    bed, tables = make_study(1).write_bed(tmp_path / "in.bed"), []
+    for place in (bucket, tmp_path):
+        hits = dscan.epistasis(bed, f"{place}/hits", top=20, ld_width=0)
+        dscan.refine(hits, f"{place}/refined", locus_kb=0)
+        tables.append(dscan.refine(hits, f"{place}/refined", overwrite=True).to_pandas())
+    assert len(tables[0]) == 20
+    assert tables[0].to_csv() == tables[1].to_csv()

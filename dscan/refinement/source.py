@@ -1,0 +1,134 @@
+"""The scan that is to be refined: its hits, its cases and controls, and its genotypes."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from dscan.display import counted, size
+from dscan.errors import DscanError, InputError
+from dscan.options.cluster import ClusterOptions
+from dscan.options.declare import flag_of
+from dscan.options.refining import RefineOptions
+from dscan.outputs import reading
+from dscan.progress import Reporter
+from dscan.results.arrow import from_numpy, to_numpy
+from dscan.results.manifest import PRIVATE, read_manifest
+from dscan.results.result import Result
+from dscan.scans.opening import IMPORTED, Inputs
+from dscan.scans.stores import Rows, Stores
+from dscan.scans.variant_table import VariantTable
+from dscan.stats.logistic import Flags
+from dscan.storage import Folder, folder_at
+from dscan.store.layout import description_at
+from dscan.store.reader import StoreReader
+from dscan.system import available_memory
+
+# The table and its sorted copy, the new figures, and the arrays of the grouping.
+_BYTES_A_HIT = 1500
+
+
+class Source:
+    def __init__(self, folder: Folder) -> None:
+        with reading(folder):
+            self.folder, self._result = folder, Result(folder, warn=False)
+            manifest, info = read_manifest(folder), self._result.info()
+            assert manifest
+            self.manifest, self.hits = manifest, int(info["hits"])
+            if manifest.scan == "refine":
+                raise InputError(
+                    f"{folder} is refined already. To use other covariates, refine the scan that "
+                    f"it came from: {info['refined_from']}."
+                )
+            if manifest.scan != "epistasis":
+                raise InputError(
+                    f"{folder} is a result of `dscan {manifest.scan}`, which has no cases and "
+                    "controls. Give one of `dscan epistasis`."
+                )
+            if not info["complete"]:
+                raise InputError(
+                    f"{folder} is unfinished, so hits may be lacking. Run the same scan again to "
+                    "finish it, and then refine it."
+                )
+            with closing(VariantTable(folder.open(manifest.names.variants))) as variants:
+                self._groups, self._fingerprints = variants.groups(), variants.fingerprints()
+        if not self._groups:
+            raise InputError(
+                f"{folder} does not record its cases and controls. Scan again with --overwrite."
+            )
+        self._paths = [manifest.input["path"], *manifest.input["further_paths"]]
+
+    def group(self, name: str, samples: int) -> Flags:
+        return np.unpackbits(self._groups[name], count=samples, bitorder="little").view(np.bool_)
+
+    def table(self) -> pa.Table:
+        """The hits, best first."""
+        if (needed := self.hits * _BYTES_A_HIT) > available_memory():
+            raise DscanError(
+                f"Refining {counted(self.hits, 'hit')} needs about {size(needed)} of memory here, "
+                f"and {size(available_memory())} is free. Scan with a lower --max-p, or with --top."
+            )
+        with reading(self.folder):
+            return self._result.to_arrow()
+
+    def rows(self, table: pa.Table, stores: Stores) -> Rows:
+        """[hit, a or b]: the variants' rows in `stores`."""
+
+        def column(name: str) -> Rows:
+            return to_numpy(
+                pa.concat_arrays([from_numpy(np.empty(0, np.int64)), *table[name].chunks])
+            )
+
+        places = np.array([0, len(stores.readers) - 1])
+        if listed := self.manifest.study.get("region_pairs"):
+            places = np.array([[pair.get(f"input_{side}", 0) for side in "ab"] for pair in listed])
+            places = places[column("region_pair")]
+        rows: Rows = np.stack([column("index_a"), column("index_b")], 1) + stores.starts[places]
+        return rows
+
+    @contextmanager
+    def stores(
+        self, options: RefineOptions, output: Folder, limits: ClusterOptions, report: Reporter
+    ) -> Iterator[Stores]:
+        """The scan's stores, known by their fingerprints. Files are imported into `output` for
+        the time being."""
+        imports: list[Inputs] = []
+        found: dict[str, StoreReader] = {}
+
+        def take(path: Folder) -> str:
+            imports.append(Inputs([path], output, limits))
+            store = imports[-1].open({}, False, report)[path]
+            found[store.fingerprint] = store
+            return store.fingerprint
+
+        try:
+            for name in ("input", "input_b"):
+                path = getattr(options, name)
+                if path and take(folder_at(path)) not in self._fingerprints:
+                    raise InputError(
+                        f"{flag_of(name)} {path} is not what {self.folder} was scanned from: its "
+                        "calls, variants, samples or stored phenotypes differ. Give the same "
+                        "genotypes, imported with the same options."
+                    )
+            for name in self.folder.list(PRIVATE):
+                own = self.folder / PRIVATE / name
+                if name.startswith(IMPORTED) and (description := description_at(own)):
+                    found.setdefault(description["fingerprint"], StoreReader(own))
+            for place, fingerprint in enumerate(self._fingerprints):
+                cause = "have changed"
+                try:
+                    if fingerprint not in found:
+                        take(folder_at(self._paths[place]))
+                except InputError as error:
+                    cause = f"cannot be read ({str(error).rstrip('.')})"
+                if fingerprint not in found:
+                    raise InputError(
+                        f"{self.folder} was scanned from the genotypes at {self._paths[place]}, "
+                        f"which {cause}. Say where they are now with "
+                        f"{'--input-b' if place else '--input'}."
+                    )
+            yield Stores([found[fingerprint] for fingerprint in self._fingerprints])
+        finally:
+            for one in imports:
+                one.discard_new()
