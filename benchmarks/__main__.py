@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, importing, kernels, matrix, permuting, plotting
+from benchmarks import cluster, commands, feeding, importing, kernels, matrix, permuting, plotting, refining
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -19,6 +19,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "permutations": permuting.cost,
     "feeding": feeding.run,
     "dry-run": commands.dry_run,
+    "refine": refining.run,
     "balance": cluster.balance,
     "biobank": cluster.biobank,
 }

@@ -42,6 +42,9 @@ def files(program, tmp_path_factory):
     text = text.replace(b"planted_a", b"rs123").replace(b"planted_b", b"rs456")
     (folder / "study.vcf.gz").write_bytes(gzip.compress(text))
     (folder / "status.csv").write_text((folder / "study.pheno.tsv").read_text().replace("\t", ","))
+    names = dscan.import_genotypes(folder / "study.bed", tmp_path_factory.mktemp("store")).samples
+    rows = (f"{name},{20 + n % 47},{'ABC'[n % 3]}\n" for n, name in enumerate(names))
+    (folder / "covariates.csv").write_text("IID,age,centre\n" + "".join(rows))
     for name, kind in [("chr1.bcf", "b"), ("chr2.bcf", "b"), ("chr20.vcf.gz", "z")]:
         only = ["--targets", re.search(r"\d+", name)[0], f"-O{kind}", "-o", name]
         subprocess.run([program("bcftools"), "view", *only, "study.vcf.gz"], cwd=folder, check=True)

@@ -110,6 +110,16 @@ def test_first_scan_finds_the_planted_pair_that_single_variants_miss(run):
     assert "planted_a" in set(done.result("ld-local").to_pandas().id_a)
 
 
+def test_first_scan_ends_in_refined_locus_pairs_led_by_the_planted_pair(run):
+    done = run(FIRST)
+    info = done.result("refined").info()
+    assert [column["terms"] for column in info["covariates"]["columns"]] == [1, 2]
+    assert 1 < info["locus_pairs"] < info["hits"]
+    leads = pd.read_csv(done.folder / "refined.tsv", sep="\t").query("is_lead")
+    significant = leads[leads.lrt_p < 0.05 / info["pairs_tested"]]
+    assert significant[["id_a", "id_b"]].to_numpy().tolist() == [["planted_a", "planted_b"]]
+
+
 def test_first_scan_runs_again_on_other_data(data, tmp_path):
     execute(FIRST, tmp_path)
     done = execute(
