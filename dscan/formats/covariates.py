@@ -1,9 +1,11 @@
 """Covariates, from a table with a row for each sample."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ _MOST_CATEGORIES = 500
 # Beyond so many values, text that starts with a digit is likelier a date or a measure with a unit.
 _FEW_CATEGORIES = 12
 _MEASURE = re.compile(r"[^\w\s]{0,2} ?\d")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # In units of the other values' range. Further out, the others differ only by rounding errors.
 _FARTHEST = 1e4
 
@@ -107,7 +109,7 @@ def _value(cell: str) -> float | str | None:
     """One spelling for each value; None if it is missing."""
     number = as_number(cell.replace("\N{MINUS SIGN}", "-"))
     if number is None:
-        text = " ".join(cell.casefold().split())
+        text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")
         return None if text in MISSING_WORDS else text
     return None if number == _MISSING_NUMBER else number
 
@@ -184,15 +186,7 @@ class _Reader:
 
     def _check_numbers(self, column: int, cells: list[str], read: NDArray[np.float64]) -> None:
         name, file = self._table.name_of(column), self._table.path.name
-        commas = [cell for cell in cells if "," in cell]
-        if commas and all(map(_THOUSANDS.fullmatch, commas)):
-            plain = [cell for cell in cells if "," not in cell and _value(cell) is not None]
-            # If every value has such a comma, its meaning changes only the column's unit.
-            if plain:
-                raise InputError(
-                    f"{self._place(column, commas[0])}, where the comma could mark thousands or "
-                    "decimals. Write the numbers with a decimal point and no other mark."
-                )
+        self._check_marks(column, cells, read)
         distinct = np.unique(read[~np.isnan(read)])
         is_far = np.isinf(read)
         if len(distinct) > 4 and not is_far.any():
@@ -215,4 +209,22 @@ class _Reader:
             self.warnings.append(
                 f"{name} in {file} holds 0, 1 and 2, which are read as numbers. If 0 means "
                 "unknown, write NA for it, or name the column in --categorical."
+            )
+
+    def _check_marks(self, column: int, cells: list[str], read: NDArray[np.float64]) -> None:
+        """If every value has a mark, what it means changes only the column's unit."""
+        has = ~np.isnan(read)
+        is_marked = has & np.array(["," in cell or "." in cell for cell in cells])
+        marked, plain = list(compress(cells, is_marked)), read[has & ~is_marked]
+        if not (marked and len(plain) and all(map(_THOUSANDS.fullmatch, marked))):
+            return
+        if "," in marked[0]:
+            raise InputError(
+                f"{self._place(column, marked[0])}, where the comma could mark thousands or "
+                "decimals. Write the numbers with a decimal point and no other mark."
+            )
+        if np.median(plain) > 2 * np.median(read[is_marked]):
+            self.warnings.append(
+                f"{self._place(column, marked[0])}, which is read as a decimal. If the point marks "
+                "thousands, take it out."
             )

@@ -191,11 +191,15 @@ def _lead(row: Info) -> str:
     pair = " x ".join(
         _variant(*(row[f"{c}_{side}"] for c in ("id", "chrom", "pos"))) for side in "ab"
     )
-    figures = []
-    if (p := row["lrt_p"]) is not None:
-        figures.append(f"p {p:.3g}" if p > 1e-300 else f"p 10^-{row['lrt_neglog10_p']:.1f}")
-    if row["odds_ratio"] is not None:
+    p, ratio = row["lrt_p"], row["odds_ratio"]
+    test, effect = "no p", "no odds ratio"
+    if p is not None:
+        test = f"p {p:.3g}" if p > 1e-300 else f"p 10^-{row['lrt_neglog10_p']:.1f}"
+    if ratio is not None:
         low, high = row["odds_ratio_low"], row["odds_ratio_high"]
-        figures.append(f"odds ratio {row['odds_ratio']:.3g} ({low:.3g} to {high:.3g})")
-    figures += dict.fromkeys(f for f in (row["lrt_flag"], row["odds_ratio_flag"]) if f != "ok")
-    return f"{pair}  {', '.join([*figures, counted(row['locus_hits'], 'hit')])}"
+        effect = f"odds ratio {ratio:.3g} ({low:.3g} to {high:.3g})"
+    test, effect = (
+        text + f" [{flag}]" * (flag != "ok")
+        for text, flag in ((test, row["lrt_flag"]), (effect, row["odds_ratio_flag"]))
+    )
+    return f"{pair}  {test}, {effect}, {counted(row['locus_hits'], 'hit')}"

@@ -70,7 +70,7 @@ def test_decimal_commas(read):
 
 def test_categories_from_text_and_from_numbers(read):
     batch = np.arange(N) // 30
-    text = table(site=changed(SITE, s3="North "), batch=changed(batch, s1="0.0"))
+    text = table(site=changed(SITE, s3="North ", s6="\uff4eorth."), batch=changed(batch, s1="0.0"))
     assert terms(read(text)) == {"site": 2, "batch": 1}
     found = read(text, categorical="batch")
     assert_spans(found, SITE == "south", SITE == "west", *(batch == n for n in (1, 2, 3)))
@@ -122,6 +122,7 @@ def test_a_category_of_only_cases_is_left_out(read):
     [
         ({"age": np.where(CASE & (AGE > 50), np.nan, AGE)}, "0% of the controls lack a covariate"),
         ({"cold": changed(AGE - 50, s3=-9)}, "-9 for 1 sample, which is read as missing"),
+        ({"pay": changed(range(800, 800 + N), s3="1.250")}, "If the point marks thousands"),
         ({"sex": np.arange(N) % 3}, "If 0 means unknown"),
     ],
 )
