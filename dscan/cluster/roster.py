@@ -10,6 +10,7 @@ from concurrent.futures import Future as Pending
 from functools import partial
 from typing import Any
 
+import dask.config
 from distributed import KilledWorker
 
 from dscan.cluster import remote
@@ -152,7 +153,9 @@ class Roster:
     def _set_up(self, address: str) -> None:
         self._deaths_before[address] = self._deaths[address.rpartition(":")[0]]
         arguments = self.link.id, self._work, self._cluster.limits
-        self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
+        # Work goes to a worker once, so Dask's advice on large graphs does not apply.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            self.link.call(address, partial(self._admit, address), remote.set_up, *arguments)
 
     def _admit(self, address: str, answer: Pending[Any]) -> None:
         if was_lost(answer):
