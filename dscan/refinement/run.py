@@ -162,6 +162,7 @@ def _manifest(
     identity = {"scan_id": scan.id, "covariates_fingerprint": adjustment.fingerprint}
     study = {
         "refined_from": str(source.folder),
+        "threshold": source.threshold,
         "samples": samples,
         "covariates": adjustment.description,
         **table.tallies(figures),

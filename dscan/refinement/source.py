@@ -36,6 +36,7 @@ class Source:
             manifest, info = read_manifest(folder), self._result.info()
             assert manifest
             self.manifest, self.hits = manifest, int(info["hits"])
+            self.threshold = info["threshold"]
             if manifest.scan == "refine":
                 raise InputError(
                     f"{folder} is refined already. To use other covariates, refine the scan that "

@@ -51,6 +51,7 @@ class AdjustedTests:
                 self._kind, kinds = kind.ravel(), kinds.repeat(CELLS, axis=1)
                 is_case, covariates = kinds[0] > 0, kinds[1:]
         self._samples = Samples(covariates, is_case)
+        self._models = [_Separation(design) for design in (_MAIN_EFFECTS, _ALL_CELLS, _ADDITIVE)]
 
     def figures(
         self, cells: NDArray[np.uint8], checkpoint: Callable[[], None] = lambda: None
@@ -65,27 +66,28 @@ class AdjustedTests:
         occupied = counts.sum(axis=1) > 0
         at_start = tables.at_start(np.arange(len(cells)), self._start, occupied)
 
-        def fitted(design: Floats, precise: bool = False) -> Fit:
+        def fitted(model: "_Separation", precise: bool = False) -> Fit:
             # Newton's method would take some 25 steps to send these cells' effects towards
             # infinity, where their samples count for nothing.
-            lost = _separated_cells(counts, design)
+            lost = model.cells(counts)
             kept, changed = occupied & ~lost, np.flatnonzero(lost.any(axis=1))
             sums = at_start.of(np.arange(len(cells)))
             anew = tables.at_start(changed, self._start, kept[changed])
             for figure, new in zip(sums, anew, strict=True):
                 figure[changed] = new
-            found = fit(tables, design, kept, self._start, sums, checkpoint, precise)
+            found = fit(tables, model.design, kept, self._start, sums, checkpoint, precise)
             found.separated[changed] = True
             return found
 
         has_both = counts.sum(axis=2).min(axis=1) > 0
-        with_all, with_main, with_product = (
-            independent_terms(at_start, design) for design in (_ALL_CELLS, _MAIN_EFFECTS, _ADDITIVE)
+        main, full, additive = self._models
+        with_main, with_all, with_product = (
+            independent_terms(at_start, model.design) for model in self._models
         )
         df = (with_all.sum(axis=1) - with_main.sum(axis=1)).clip(0) * has_both
         return {
-            **_likelihood_ratio(fitted(_MAIN_EFFECTS), fitted(_ALL_CELLS), df),
-            **_odds_ratio(fitted(_ADDITIVE, precise=True), with_product[:, -1] & has_both),
+            **_likelihood_ratio(fitted(main), fitted(full), df),
+            **_odds_ratio(fitted(additive, precise=True), with_product[:, -1] & has_both),
             "n_used": counts.sum(axis=(1, 2)),
             "r2_control": from_genotypes(counts[:, 0].reshape(-1, 3, 3))["r2"],
         }
@@ -104,24 +106,36 @@ def _counted_tables(samples: Samples, times: NDArray[Any]) -> Tables:
     return Tables(samples, cells, times.reshape(cells.shape).astype(np.float64))
 
 
-def _separated_cells(counts: NDArray[np.int64], design: Floats) -> Flags:
-    """Those that `design` can fit exactly, whatever the covariates, at no cost to the others.
+class _Separation:
+    """The cells that a design can fit exactly, whatever the covariates, at no cost to the others.
 
-    That depends only on which cells hold cases and which hold controls.
+    That depends only on which cells hold cases and which hold controls, and such patterns recur.
+    Threads may share this, since any two would write the same.
     """
-    holds = counts > 0
-    lost: Flags = holds[:, 0] != holds[:, 1]
-    doubtful = np.flatnonzero(lost.any(axis=1))
-    if design is _ALL_CELLS or not len(doubtful):
+
+    def __init__(self, design: Floats) -> None:
+        self.design = design
+        self._known = np.full(1 << 2 * CELLS, -1, np.int16)
+        """For each pattern, a bit for each such cell."""
+
+    def cells(self, counts: NDArray[np.int64]) -> Flags:
+        bits = 1 << np.arange(2 * CELLS)
+        patterns = (counts > 0).reshape(len(counts), -1) @ bits
+        if len(new := np.unique(patterns[self._known[patterns] < 0])):
+            holds = (new[:, None] & bits > 0).reshape(-1, 2, CELLS)
+            self._known[new] = self._find(holds) @ bits[:CELLS]
+        lost: Flags = self._known[patterns, None] & bits[:CELLS] > 0
         return lost
-    patterns, pattern = np.unique(holds[doubtful], axis=0, return_inverse=True)
-    samples = Samples(np.ones((1, 2 * CELLS)), np.arange(2 * CELLS) >= CELLS)
-    tables, start = _counted_tables(samples, patterns), np.zeros(1)
-    kept = patterns[:, 0] | patterns[:, 1]
-    found = fit(tables, design, kept, start, tables.at_start(np.arange(len(kept)), start, kept))
-    log_odds = found.coefficients[:, :1] + found.coefficients[:, 1:] @ design.T
-    lost[doubtful] &= (np.abs(log_odds) > _CERTAIN_LOG_ODDS)[pattern.ravel()]
-    return lost
+
+    def _find(self, holds: Flags) -> Flags:
+        samples = Samples(np.ones((1, 2 * CELLS)), np.arange(2 * CELLS) >= CELLS)
+        tables, start = _counted_tables(samples, holds), np.zeros(1)
+        kept = holds[:, 0] | holds[:, 1]
+        sums = tables.at_start(np.arange(len(kept)), start, kept)
+        coefficients = fit(tables, self.design, kept, start, sums).coefficients
+        log_odds = coefficients[:, :1] + coefficients[:, 1:] @ self.design.T
+        lost: Flags = (holds[:, 0] != holds[:, 1]) & (np.abs(log_odds) > _CERTAIN_LOG_ODDS)
+        return lost
 
 
 def _flags(estimable: Flags, *fits: Fit) -> NDArray[np.int8]:
