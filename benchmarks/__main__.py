@@ -6,7 +6,17 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cluster, commands, feeding, importing, kernels, matrix, permuting, plotting, refining
+from benchmarks import (
+    cluster,
+    commands,
+    feeding,
+    importing,
+    kernels,
+    matrix,
+    permuting,
+    plotting,
+    refining,
+)
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {

@@ -29,8 +29,8 @@ def _give_up() -> None:
     try:
         os.write(
             2,
-            b"Interrupted, and storage or the cluster does not answer. A scan continues from what it "
-            b"had saved if you run the same command again, without --overwrite.\n",
+            b"Interrupted, and storage or the cluster does not answer. A scan continues from "
+            b"what it had saved if you run the same command again, without --overwrite.\n",
         )
     finally:
         os._exit(INTERRUPTED)

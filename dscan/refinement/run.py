@@ -162,7 +162,7 @@ def _manifest(
     identity = {"scan_id": scan.id, "covariates_fingerprint": adjustment.fingerprint}
     study = {
         "refined_from": str(source.folder),
-        "threshold": source.threshold,
+        **source.outcome,
         "samples": samples,
         "covariates": adjustment.description,
         **table.tallies(figures),

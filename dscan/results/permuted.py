@@ -15,7 +15,8 @@ A tile's number is that in the scan, plus the scan's tiles for each earlier perm
 
 
 def none_done(manifest: Manifest) -> Permuted:
-    count = manifest.options.get("permutations")
+    # A refined result has its scan's options, but only a description of the permutations.
+    count = manifest.scan == "epistasis" and manifest.options.get("permutations")
     return {"tiles": [], "pairs_done": 0, "best": [0.0] * count} if count else {}
 
 

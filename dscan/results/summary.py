@@ -116,10 +116,14 @@ def _variant(name: str, chrom: str, pos: int) -> str:
     return f"{chrom}:{pos}" if name == "." else f"{name} ({chrom}:{pos})"
 
 
-def _hit(row: Info) -> str:
-    pair = " x ".join(
+def _pair(row: Info) -> str:
+    return " x ".join(
         _variant(*(row[f"{c}_{side}"] for c in ("id", "chrom", "pos"))) for side in "ab"
     )
+
+
+def _hit(row: Info) -> str:
+    pair = _pair(row)
     if "r2" in row:
         return f"{pair}  r2 {row['r2']:.4g}"
     p = p_value(row["p"], row["neglog10_p"])
@@ -188,13 +192,11 @@ def _covariate(column: Info) -> str:
 
 
 def _lead(row: Info) -> str:
-    pair = " x ".join(
-        _variant(*(row[f"{c}_{side}"] for c in ("id", "chrom", "pos"))) for side in "ab"
-    )
+    pair = _pair(row)
     p, ratio = row["lrt_p"], row["odds_ratio"]
     test, effect = "no p", "no odds ratio"
     if p is not None:
-        test = f"p {p:.3g}" if p > 1e-300 else f"p 10^-{row['lrt_neglog10_p']:.1f}"
+        test = f"p {p_value(p, row['lrt_neglog10_p'])}"
     if ratio is not None:
         low, high = row["odds_ratio_low"], row["odds_ratio_high"]
         effect = f"odds ratio {ratio:.3g} ({low:.3g} to {high:.3g})"

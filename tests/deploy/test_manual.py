@@ -72,6 +72,7 @@ def test_commands(page, folder):
 
 _GIVEN = {
     "plots": "hits, ld = map(dscan.open_result, ['hits', 'ld'])",
+    "ld-decay": "store = 'study.vcf.gz'",
     "formats": "import dask.dataframe, duckdb, pandas, pyarrow.parquet",
     "ld-matrix": "gwas = dscan.ld_matrix('study.bed').variants[['id']][::2]; "
     "gwas.to_csv('tested.txt', index=False); gwas['effect_allele'], gwas['z'] = 'A', 1.0",
@@ -87,7 +88,8 @@ def test_python(page, folder):
 
 
 def test_the_table_of_other_tools_names_real_options(program):
-    ours = "".join(run(name, "-h").stdout for name in ("import", "epistasis", "ld", "export"))
+    names = ("import", "epistasis", "refine", "ld", "ld-matrix", "export")
+    ours = "".join(run(name, "-h").stdout for name in names)
     theirs = subprocess.run([program("plink1.9"), "--help"], capture_output=True, text=True).stdout
     rows = re.findall(r"^\| (`.*?)\|(.*?)\|", (ROOT / "docs/other-tools.md").read_text(), re.M)
     assert len(rows) > 20

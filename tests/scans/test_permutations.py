@@ -260,3 +260,7 @@ def test_a_dry_run_a_plan_and_the_outputs_know_of_them(store, tmp_path, monkeypa
     result.export(tmp_path / "hits.tsv")
     assert "\tneglog10_p\tp_fwer\t" in (tmp_path / "hits.tsv").read_text()
     assert any("p_fwer <= 0.05" in " ".join(t.get_text().split()) for t in result.plot().texts)
+    refined = dscan.refine(result, tmp_path / "refined")
+    assert refined.to_pandas().p_fwer.min() == 0.01
+    for key in ("permutations", "threshold"):
+        assert refined.info()[key] == result.info()[key]
