@@ -149,7 +149,7 @@ def _summarise_refined(info: Info, warnings: bool) -> tuple[str, Facts]:
     options, covariates = info["options"], info["covariates"]
     facts = [
         ("Scan", f"{info['refined_from']}: {info['method']}, {info['threshold']['rule']}"),
-        ("Samples", _used(info["samples"])),
+        ("Samples", describe_used(info["samples"])),
         ("Covariates", _covariate_file(covariates) if covariates else "none"),
         *(("", _covariate(column)) for column in (covariates["columns"] if covariates else ())),
         ("Hits", f"{info['hits']:,}, of {counted(info['pairs_tested'], 'pair')} tested"),
