@@ -36,7 +36,8 @@ class Source:
             manifest, info = read_manifest(folder), self._result.info()
             assert manifest
             self.manifest, self.hits = manifest, int(info["hits"])
-            self.outcome = {key: info[key] for key in ("threshold", "permutations") if key in info}
+            keys: list[str] = ["threshold", "permutations"]
+            self.outcome = {key: info[key] for key in keys if key in info}
             """What only the finished scan knew, and its manifest lacks."""
             if manifest.scan == "refine":
                 raise InputError(

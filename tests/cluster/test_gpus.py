@@ -7,6 +7,7 @@ import pytest
 
 import dscan
 from dscan.cluster.node import share_threads
+from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.scans import task
 from tests.helpers import run
 from tests.kernels.test_cuda import WRONG_FRAGMENTS
@@ -167,8 +168,11 @@ def test_doctor_shows_each_kernels_check_and_speed(emulator):
     assert re.search(r"cpu \(.*\n  chi8_paper +\S+ pairs x samples a second", done.stdout)
     done = run("doctor", env=emulator.environment(sabotage=[WRONG_FRAGMENTS]))
     assert done.returncode == 1
-    assert len(re.findall(r"tensor +FAILED: .* differ from the CPU's", done.stdout)) == 5
-    assert len(re.findall(r"popc +matches the CPU, \S+ pairs .* \(used\)", done.stdout)) == 5
+    for words in (
+        "tensor +FAILED: .* differ from the CPU's",
+        r"popc +matches the CPU, \S+ pairs .* \(used\)",
+    ):
+        assert re.findall(rf"(\w+), {words}", done.stdout) == list(SCREEN_SHAPES)
 
 
 @pytest.mark.parametrize(
