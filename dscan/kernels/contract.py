@@ -101,4 +101,4 @@ class Kernel(Protocol):
         """The room for operands on the device; None if they lie in the host's memory."""
 
     def release(self) -> None:
-        """Give the memory of operands that are gone back to the device's other users."""
+        """Give working memory, and that of operands that are gone, back to its other users."""

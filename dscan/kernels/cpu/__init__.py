@@ -1,6 +1,7 @@
 """The SIMD kernels, behind the kernel contract."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -53,6 +54,8 @@ class CpuKernel:
                 f"Unset it, or choose one of: {', '.join(usable)}."
             )
         self.instruction_set, self._counting = chosen, counting
+        # A new scanner's working memory can take half as long to map in as a tile takes to count.
+        self._idle: deque[native.Scanner] = deque()
 
     @property
     def device(self) -> str:
@@ -71,12 +74,15 @@ class CpuKernel:
         return None
 
     def release(self) -> None:
-        pass
+        self._idle.clear()
 
     def scan(
         self, tiles: Iterable[Pairing], screen: Screen
     ) -> Iterator[tuple[Pairing, Candidates]]:
-        scanner = native.Scanner(self.instruction_set, self._counting)
+        try:
+            scanner = self._idle.pop()
+        except IndexError:
+            scanner = native.Scanner(self.instruction_set, self._counting)
         room = _FIRST_BATCH
         for tile in tiles:
             mask = tile.mask
@@ -92,3 +98,4 @@ class CpuKernel:
                 room = room if done else min(2 * room, BATCH)
                 if found:
                     yield tile, Candidates(pairs[0, :found], pairs[1, :found], counts[:found])
+        self._idle.append(scanner)
