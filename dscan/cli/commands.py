@@ -201,7 +201,9 @@ def ld_matrix(
 
 
 @app.command()
-@with_options(RefineOptions, ClusterOptions, OutputOptions)
+@with_options(
+    RefineOptions, ClusterOptions, OutputOptions, listed=("covar", "covar_name", "categorical")
+)
 def refine(
     result: Annotated[
         str, typer.Argument(metavar="RESULT", help="The output of `dscan epistasis`.")
@@ -213,7 +215,14 @@ def refine(
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
-    """Test hits for interaction with covariates, and group them into locus pairs by LD."""
+    """Test hits for interaction with covariates, and group them into locus pairs by LD.
+
+    It runs on cores alone.
+    """
+    files = options["covar"] or [None]
+    if len(files) > 1:
+        raise dscan.InputError("--covar takes one file. Join the tables by sample name first.")
+    options |= {"covar": files[0]} | {n: options[n] or None for n in ("covar_name", "categorical")}
     with reporting(quiet, "Run the same command to start again.") as progress:
         refined = dscan.refine(result, output, progress=progress, **options)
     _summarise([refined], quiet)

@@ -11,8 +11,11 @@ from dscan.options.declare import Options, declared_in, flag_of
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def with_options(*classes: type[Options]) -> Callable[[F], F]:
-    """Put the options of `classes` in place of a command's `**options`."""
+def with_options(*classes: type[Options], listed: tuple[str, ...] = ()) -> Callable[[F], F]:
+    """Put the options of `classes` in place of a command's `**options`.
+
+    Of an option that is repeated the last counts, but those that are `listed` come as lists.
+    """
 
     def decorate(command: F) -> F:
         signature = inspect.signature(command)
@@ -23,12 +26,13 @@ def with_options(*classes: type[Options]) -> Callable[[F], F]:
             option = typer.Option(
                 flag_of(declared.name), help=declared.metadata["help"], metavar=kind.metavar or None
             )
+            given: Any = list[str] if declared.name in listed else kind.type
             added.append(
                 inspect.Parameter(
                     declared.name,
                     inspect.Parameter.KEYWORD_ONLY,
                     default=declared.default,
-                    annotation=Annotated[kind.type, option],
+                    annotation=Annotated[given, option],
                 )
             )
         # Keyword-only parameters, such as --quiet, are listed after the declared ones.

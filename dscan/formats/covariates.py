@@ -125,6 +125,12 @@ class _Reader:
         name, path = self._table.name_of(column), self._table.path
         cells = [row.cell(column) for _, row in self._rows]
         meaning = {cell: _value(cell) for cell in dict.fromkeys(cells)}
+        # PLINK 2's word for no category. In other files it may be one, as for smoking.
+        if "NONE" in meaning and (self._table.header or [""])[0] in ("#FID", "#IID"):
+            meaning["NONE"] = None
+        if is_categorical:
+            # Batches 1.1 and 1.10 are two.
+            meaning |= {c: c for c, v in meaning.items() if isinstance(v, float) and v % 1}
         # Each value, in the spelling that comes first.
         spelling = {value: cell for cell, value in reversed(meaning.items()) if value is not None}
         words = [cell for cell, value in meaning.items() if isinstance(value, str)]

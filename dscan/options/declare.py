@@ -142,6 +142,7 @@ class Options:
             normal = kind.normalise(value)
             if normal is None:
                 shown = repr(value) if isinstance(value, str) else str(value)
+                shown = f"a {type(value).__name__}" if "\n" in shown else shown
                 raise InputError(f"{flag_of(declared.name)} must be {kind.expected}, not {shown}.")
             object.__setattr__(self, declared.name, normal)
 

@@ -18,6 +18,8 @@ from dscan.store.reader import StoreReader
 
 # A column is explained by the earlier ones if they leave less than this share of its length.
 _COLLINEAR = 1e-7
+# The statistic grows by about the terms' share of the samples.
+_MOST_TERMS_A_SAMPLE = 0.05
 _NOTABLE_LOSS = 0.1
 
 
@@ -89,6 +91,12 @@ def adjust(store: StoreReader, case: Flags, control: Flags, options: RefineOptio
         f"The covariate {columns[place].name} is left out: it is {reason}."
         for place, reason in sorted(unused.items())
     ]
+    if (count := len(covariates) - 1) > _MOST_TERMS_A_SAMPLE * used.sum():
+        warnings.append(
+            f"The covariates have {counted(count, 'term')} for {used.sum():,} samples. With so "
+            "many, logistic regression gives p-values that are too low. Use fewer, or merge small "
+            "categories. Matched sets need conditional regression, which this is not."
+        )
     if description:
         description["columns"] = [
             _describe(column, scanned, used, terms.get(place, 0), unused.get(place))

@@ -154,6 +154,8 @@ def _summarise_refined(info: Info, warnings: bool) -> tuple[str, Facts]:
         *(("", _covariate(column)) for column in (covariates["columns"] if covariates else ())),
         ("Hits", f"{info['hits']:,}, of {counted(info['pairs_tested'], 'pair')} tested"),
     ]
+    limit = options["alpha"] / info["pairs_tested"]
+    facts.append(("Significant", f"lrt_p < {limit:.3g}, by Bonferroni over all those pairs"))
     for label, fit in (("Tests", "lrt"), ("Odds ratios", "odds_ratio")):
         if counts := [f"{n:,} {flag}" for flag, n in info["flags"][fit].items() if n]:
             facts.append((label, ", ".join(counts)))

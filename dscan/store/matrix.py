@@ -3,9 +3,10 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -32,6 +33,16 @@ _RENAMED = {
 _OF_VARIANTS = (*_RENAMED.values(), "variant_contig", "variant_allele")
 _NAMES = {"zarr.json", "r", "contig_id", "sample_id"}
 _NAMES |= {name + suffix for name in _OF_VARIANTS for suffix in ("", "_b")}
+
+
+class _Cells(NamedTuple):
+    """Zarr goes on with a write that is interrupted. Closing the pool waits for its end."""
+
+    r: "zarr.Array[Any]"
+    pool: ThreadPoolExecutor
+
+    def __setitem__(self, where: tuple[slice, slice], values: NDArray[Any]) -> None:
+        self.pool.submit(self.r.__setitem__, where, values).result()
 
 
 class MatrixGroup:
@@ -70,7 +81,7 @@ class MatrixGroup:
         variants: Sequence[Mapping[str, NDArray[Any]]],
         samples: NDArray[Any],
         chunk: int,
-    ) -> Iterator["zarr.Array[Any]"]:
+    ) -> Iterator[_Cells]:
         """Give `r` to fill. A matrix that is there stays until the new one is whole."""
         path = self._path
         draft, earlier = (path.with_name(f".{self._id}.{end}") for end in ("tmp", "old"))
@@ -81,7 +92,7 @@ class MatrixGroup:
                     draft, zarr_format=3, attributes={MATRIX_ATTRIBUTE: description}
                 )
                 _write_labels(group, variants, samples)
-                yield group.create_array(
+                r = group.create_array(
                     "r",
                     shape=info["shape"],
                     dtype=info["dtype"],
@@ -92,6 +103,8 @@ class MatrixGroup:
                     dimension_names=("variants", "variants_b"),
                     config={"write_empty_chunks": True},
                 )
+                with ThreadPoolExecutor(1) as pool:
+                    yield _Cells(r, pool)
                 # Another run may have finished in the meantime.
                 self._check()
                 if path.exists():

@@ -77,6 +77,14 @@ def test_categories_from_text_and_from_numbers(read):
     assert found.description["columns"][0]["categories"] == ["north", "south", "west"]
 
 
+def test_categories_that_only_look_like_something_else(read):
+    text = table(batch=np.array(["1.1", "1.10", "2"])[np.arange(N) % 3])
+    assert terms(read(text, categorical="batch")) == {"batch": 2}
+    text = table(site=np.where(SITE == "west", "NONE", SITE))
+    assert read(text).used.all()
+    assert read("#" + text).used.tolist() == (SITE != "west").tolist()
+
+
 def test_columns_by_name_number_and_range(read):
     text = table(PC1=PC, PC2=PC**2, PC3=PC**3, **{"age, years": AGE, "a-b": SITE})
     assert list(terms(read(text, covar_name="pc2-PC3, a-b"))) == ["PC2", "PC3", "a-b"]
@@ -123,6 +131,7 @@ def test_a_category_of_only_cases_is_left_out(read):
         ({"age": np.where(CASE & (AGE > 50), np.nan, AGE)}, "0% of the controls lack a covariate"),
         ({"cold": changed(AGE - 50, s3=-9)}, "-9 for 1 sample, which is read as missing"),
         ({"pay": changed(range(800, 800 + N), s3="1.250")}, "If the point marks thousands"),
+        ({"set": [f"set{i // 4}" for i in range(N)]}, "29 terms for 120 samples"),
         ({"sex": np.arange(N) % 3}, "If 0 means unknown"),
     ],
 )
