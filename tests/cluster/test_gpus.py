@@ -38,6 +38,7 @@ def devices(info):
     return {worker["device"].partition(" (")[0] for worker in info["workers"]}
 
 
+@pytest.mark.cuda
 def test_a_mixed_cluster_gives_exactly_the_cpus_rows(rig, emulator, store, tmp_path, block_size):
     block_size(64)
     rig.scheduler()

@@ -163,6 +163,7 @@ def test_an_interrupted_run_keeps_its_permutations(store, tmp_path, block_size, 
         dscan.epistasis(store, out, **options | {"seed": 2})
 
 
+@pytest.mark.cuda
 def test_cpu_and_gpu_workers_give_the_same(rig, emulator, store, tmp_path, block_size):
     block_size(8)
     options = {"ld_width": 0, "permutations": 19, "alpha": 0.5}
