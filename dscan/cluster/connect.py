@@ -1,5 +1,6 @@
 """Finding or starting the cluster that scans run on."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -149,7 +150,14 @@ def _own_scheduler(stack: ExitStack, interface: str | None, **arguments: Any) ->
             **arguments,
         )
     stack.enter_context(cluster)
+    cluster.loop.asyncio_loop.set_exception_handler(_ignore_unread_timeouts)  # type: ignore[union-attr]
     return stack.enter_context(Client(cluster, set_as_default=False)), cluster.scheduler_address
+
+
+def _ignore_unread_timeouts(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Dask times its batches of messages by timeouts, and the last may fall as its loop stops."""
+    if not (isinstance(context.get("exception"), TimeoutError) and "future" in context):
+        loop.default_exception_handler(context)
 
 
 def _close(client: Client) -> None:

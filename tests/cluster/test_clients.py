@@ -7,7 +7,9 @@ import pytest
 from distributed import Client, LocalCluster, default_client
 
 import dscan
+from dscan.cluster.connect import Venue
 from dscan.cluster.link import Link
+from dscan.options.cluster import ClusterOptions
 from tests.helpers import wait_until
 from tests.studies import make_study
 
@@ -84,3 +86,12 @@ def test_an_answer_that_is_given_up_on_does_not_spoil_the_client(rig):
         link.close()
         client.loop.add_callback(gate.release)
         assert client.submit(abs, -2).result(timeout=60) == 2
+
+
+def test_a_timeout_that_dask_leaves_unread_is_not_printed(caplog):
+    with Venue(None, ClusterOptions(threads=1, gpus="none")).open() as cluster:
+        loop = cluster.client.loop.asyncio_loop
+    for error in (TimeoutError("Timeout"), ValueError("real")):
+        loop.create_future().set_exception(error)
+    assert "real" in caplog.text
+    assert "Timeout" not in caplog.text
