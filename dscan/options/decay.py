@@ -1,6 +1,6 @@
 """What `ld-decay` takes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 
 from dscan.errors import InputError
 from dscan.options import DataOptions, LdOptions
@@ -45,8 +45,7 @@ class DecayOptions(DataOptions, _Distances):
 
     def scan(self) -> LdOptions:
         """The scan whose hits, in each group, are the pairs to average."""
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return pick(LdOptions, given | {"min_r2": 0, "groups": None, "group": None})
+        return pick(LdOptions, asdict(self) | {"min_r2": 0, "groups": None, "group": None})
 
 
 @dataclass(frozen=True, kw_only=True)

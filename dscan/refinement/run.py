@@ -5,7 +5,6 @@ import time
 from dataclasses import asdict, replace
 from typing import Any
 
-import dask
 import numpy as np
 import pyarrow as pa
 
@@ -33,10 +32,10 @@ from dscan.results.manifest import (
 from dscan.results.whole import write_whole
 from dscan.scans.access import Access
 from dscan.scans.design import Columns
+from dscan.scans.job import versions
 from dscan.scans.opening import Inputs
 from dscan.scans.stores import Rows, Stores
 from dscan.storage import Folder, refuse_nested
-from dscan.version import __version__
 
 logger = logging.getLogger(__name__)
 
@@ -176,6 +175,5 @@ def _manifest(
         input=scan.input | identity,
         figures=[*scan.figures, *table.FIGURES],
         study=scan.study | study,
-        versions={"dscan": __version__}
-        | {module.__name__: module.__version__ for module in (dask, np, pa)},
+        versions=versions(),
     )

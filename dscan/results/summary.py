@@ -1,6 +1,7 @@
 """A result in words, for the end of a scan, `dscan info` and notebooks."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from dscan.display import Facts, counted, duration, listing, p_value
@@ -57,15 +58,23 @@ def summarise(info: Info, warnings: bool = True) -> tuple[str, Facts]:
         pairs = f"{info['pairs_done']:,} of {info['pairs_tested']:,} done"
     facts += [("Pairs", pairs), ("Threshold", info["threshold"]["rule"]), ("Hits", _hits(info))]
     facts += [("" if i else "Best", _hit(row)) for i, row in enumerate(info["best"])]
+    return _closed(info, facts, warnings, _time, "Run the same scan again to continue it.")
+
+
+def _closed(
+    info: Info, facts: Facts, warnings: bool, time: Callable[[Info], str], remedy: str
+) -> tuple[str, Facts]:
+    """The title, and `facts` with the lines that every summary ends in."""
+    last = []
     if info["workers"]:
         devices = describe_devices([(w["device"], w["threads"]) for w in info["workers"]])
-        facts += [("Time", _time(info)), ("Devices", devices)]
+        last += [("Time", time(info)), ("Devices", devices)]
     if warnings:
-        facts += [("Warning", warning) for warning in info["warnings"]]
+        last += [("Warning", warning) for warning in info["warnings"]]
     if not info["complete"]:
-        facts.append(("Unfinished", "Run the same scan again to continue it."))
+        last.append(("Unfinished", remedy))
     state = "complete" if info["complete"] else "UNFINISHED"
-    return f"dscan {info['scan']} result {info['path']} ({state})", facts
+    return f"dscan {info['scan']} result {info['path']} ({state})", [*facts, *last]
 
 
 def describe_used(counts: Info) -> str:
@@ -162,15 +171,8 @@ def _summarise_refined(info: Info, warnings: bool) -> tuple[str, Facts]:
     rule = f"r2 >= {options['locus_r2']:g} within {options['locus_kb']:g} kb at both ends"
     facts.append(("Locus pairs", f"{info['locus_pairs']:,}, by {rule}"))
     facts += [("" if i else "Best leads", _lead(row)) for i, row in enumerate(info["best"])]
-    if info["workers"]:
-        devices = describe_devices([(w["device"], w["threads"]) for w in info["workers"]])
-        facts += [("Time", duration(info["seconds"])), ("Devices", devices)]
-    if warnings:
-        facts += [("Warning", warning) for warning in info["warnings"]]
-    if not info["complete"]:
-        facts.append(("Unfinished", "Run the same command again."))
-    state = "complete" if info["complete"] else "UNFINISHED"
-    return f"dscan refine result {info['path']} ({state})", facts
+    remedy = "Run the same command again."
+    return _closed(info, facts, warnings, lambda _: duration(info["seconds"]), remedy)
 
 
 def _covariate_file(covariates: Info) -> str:

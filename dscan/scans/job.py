@@ -96,8 +96,7 @@ def make_job(
             "warnings": warnings,
             "import_notes": dict(notes),
         },
-        versions={"dscan": __version__}
-        | {module.__name__: module.__version__ for module in (dask, numpy, pyarrow)},
+        versions=versions(),
     )
     tiles = TileJob(
         id=manifest.id,
@@ -116,6 +115,11 @@ def make_job(
     for warning in warnings:
         logger.warning("%s", warning)
     return Job(manifest, grid, tiles, design.shuffles), design
+
+
+def versions() -> dict[str, str]:
+    libraries = {module.__name__: module.__version__ for module in (dask, numpy, pyarrow)}
+    return {"dscan": __version__} | libraries
 
 
 def check_same_options(folder: Folder, manifest: Manifest, name: str, options: ScanOptions) -> None:

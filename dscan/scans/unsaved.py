@@ -66,14 +66,15 @@ def open_scope(
 ) -> Scope:
     """Inputs that are files are imported into `scratch`, else kept until the process ends."""
     stores, importing = {}, ImportOptions(threads=limits.threads, memory=limits.memory)
-    for number, path in enumerate(dict.fromkeys([input, *further_inputs(options)])):
+    further = further_inputs(options)
+    for number, path in enumerate(dict.fromkeys([input, *further])):
         store = path
         if source := source_at(path, importing):
             scratch = scratch or _lasting_scratch()
             store = LocalFolder(scratch / f"input-{number}.zarr")
             import_source(source, "", store, False, report)
         stores[path] = StoreReader(store)
-    return Scope(stores[input], {path: stores[path] for path in further_inputs(options)}, options)
+    return Scope(stores[input], {path: stores[path] for path in further}, options)
 
 
 @contextmanager
