@@ -8,7 +8,7 @@ import pytest
 
 import dscan
 from tests.helpers import snapshot
-from tests.released.make import SCANS
+from tests.released.make_format_1 import SCANS
 
 
 @pytest.fixture
