@@ -32,7 +32,9 @@ def timed(
     runs = []
     for _ in range(repeats):
         if output:
-            shutil.rmtree(output, ignore_errors=True)
+            # The private folder has the import, which is a part of the time.
+            for folder in (output, f"{output}.private"):
+                shutil.rmtree(folder, ignore_errors=True)
         # Or the run would wait for what the last one, or its peer, has left to write.
         os.sync()
         done = subprocess.run(

@@ -4,21 +4,23 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast, overload
 
 from dscan import options as declared
 from dscan.analyses import COMMANDS, find_analysis
 from dscan.errors import InputError
-from dscan.fs import Folder, LocalFolder, folder_at, local_path, reading, refuse_nested, writing
-from dscan.genotypes.store.layout import looks_like_store
+from dscan.fs import Folder, LocalFolder, folder_at, local_path, reading, writing
+from dscan.fs.targets import InputPaths, check_place
+from dscan.genotypes.store.layout import ALL_ARRAYS, looks_like_store
 from dscan.meter import reporter
 from dscan.options import ClusterOptions, OutputOptions, RunOptions, pick, refuse_unknown
 from dscan.options.signatures import takes
 from dscan.progress import Reporter
-from dscan.results.manifest import PRIVATE, existing_manifest
+from dscan.results.manifest import INTERNAL, existing_manifest
 from dscan.results.result import Result
 from dscan.store import Store
 from dscan.tables.in_memory import UNSAVED, as_files
@@ -77,18 +79,26 @@ def import_genotypes(
     if hasattr(input, "data_vars"):
         from dscan.genotypes.formats.dataset import DatasetSource
 
-        return _import(DatasetSource(input, how), output, pick(OutputOptions, options), progress)
+        return _import(
+            DatasetSource(input, how), [], output, pick(OutputOptions, options), progress
+        )
     inputs = input if isinstance(input, Iterable) and not isinstance(input, str) else [input]
     source = find_source([local_path(one) for one in inputs], how)
-    return _import(source, output, pick(OutputOptions, options), progress)
+    return _import(source, source.all_files, output, pick(OutputOptions, options), progress)
 
 
 def _import(
-    source: Any, output: PathLike | None, how: OutputOptions, progress: Reporter | None
+    source: Any,
+    files: Sequence[Path],
+    output: PathLike | None,
+    how: OutputOptions,
+    progress: Reporter | None,
 ) -> Store:
+    """Import `source`, which reads `files`."""
     from dscan.genotypes.importing import import_source
 
-    refuse_nested(path := _output(output, "store.zarr"))
+    path = _output(output, "store.zarr")
+    check_place(path, InputPaths(files), ALL_ARRAYS)
     with reporter(progress) as report, writing(path):
         import_source(source, source.digest(), path, how.overwrite, report)
     return Store(path)
@@ -124,7 +134,7 @@ def from_array(
 
     of_variants = {"contigs": contigs, "positions": positions, "ids": ids, "ref": ref, "alt": alt}
     source = ArraySource(genotypes, phased, samples=samples, phenotype=phenotype, **of_variants)
-    return _import(source, output, OutputOptions(overwrite=overwrite), progress)
+    return _import(source, [], output, OutputOptions(overwrite=overwrite), progress)
 
 
 @takes(declared.SimulationOptions, OutputOptions)
@@ -142,7 +152,7 @@ def simulate(
 
     refuse_unknown(options, declared.SimulationOptions, OutputOptions)
     overwrite, path = pick(OutputOptions, options).overwrite, _output(output, "study.zarr")
-    refuse_nested(path)
+    check_place(path, InputPaths())
     study = Generator(pick(declared.SimulationOptions, options))
     with reporter(progress) as report, writing(path):
         return save(study, path, overwrite, report)
@@ -175,7 +185,7 @@ def verify(path: Input) -> list[str]:
 
 def open_either(path: PathLike) -> Store | Result:
     with reading(where := folder_at(path)):
-        if where.exists(PRIVATE):
+        if where.exists(INTERNAL):
             return open_result(path, warn=False)
         if looks_like_store(where):
             return Store(where)
@@ -355,7 +365,7 @@ def submit(job: PathLike, **options: Any) -> list[Any]:
         file.slurm.check(submitting=not how.dry_run)
     setup = ClusterSetup(client, file.cluster, file.slurm)
     with reporter(progress) as report:
-        return run_jobs(file.requests, setup, report, how.dry_run)
+        return run_jobs(file.requests, setup, report, how.dry_run, local_path(job))
 
 
 @takes(declared.PlanOptions, ClusterOptions, also=("client", "progress"))
@@ -413,13 +423,13 @@ def plot(
     with reporter(None) as report:
         (where,) = _inputs(source, report)
     with reading(where):
-        if where.exists(PRIVATE):
+        if where.exists(INTERNAL):
             return open_result(str(where)).plot(path, **options)
         matrix = matrix_at(where.root) if isinstance(where, LocalFolder) else None
     return (
         matrix.plot(path, **options)
         if matrix
-        else drawn(partial(of_genotypes, where), path, options)
+        else drawn(partial(of_genotypes, where), [where], path, options)
     )
 
 

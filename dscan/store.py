@@ -155,7 +155,7 @@ class Store(Summarised):
         from dscan.analyses.pictures.region import of_genotypes
         from dscan.results.drawing import drawn
 
-        return drawn(partial(of_genotypes, self._reader.path), path, given)
+        return drawn(partial(of_genotypes, self._reader.path), [self.path], path, given)
 
     def _subset(self, given: dict[str, Any]) -> tuple[Ints, Ints]:
         """The places of its variants, and of its samples."""

@@ -1,21 +1,34 @@
-"""Stores and results of format 1, as commit 721f0da wrote them."""
+"""Stores and results as the releases wrote them: format 1 by 721f0da, and format 2 by 2ebbaf7."""
 
+import json
+import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pytest
 
 import dscan
 from tests.helpers import snapshot
+from tests.released import make_format_2
 from tests.released.make_format_1 import SCANS
+from tests.released.make_format_1_from_files import FILES
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("released") / "format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+def unpack(tmp_path, monkeypatch):
+    def unpack_here(name):
+        with tarfile.open(Path(__file__).with_name("released") / f"{name}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        monkeypatch.chdir(tmp_path)
+
+    return unpack_here
+
+
+@pytest.fixture
+def old(unpack):
+    unpack("format-1")
 
 
 def scan(name, output, input="store", **more):
@@ -114,3 +127,100 @@ class TestFormat1:
         )
         assert "not those that were imported" in dscan.verify("store")[0]
         assert dscan.verify(dscan.import_genotypes("study.vcf", "store")) == []
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_file_that_is_read_otherwise_today_still_refines_its_result_of_format_1(unpack, file):
+    unpack("format-1-from-files")
+    name, options = Path(file).stem, {"condition": "none", "locus_kb": 250}
+    before = dscan.open_result(f"{name}-refined").to_pandas()
+    assert dscan.epistasis(file, name, pheno="status.tsv", top=40, ld_width=0).complete
+    shutil.rmtree(next(Path(name).glob("_dscan/input-*")))
+    manifest = Path(name, "_dscan/manifest.json")
+    fields = json.loads(manifest.read_text())
+    fields["input"]["path"] = str(Path(file).absolute())
+    manifest.write_text(json.dumps(fields))
+
+    for output, moved in (("found", {}), ("given", {"input": file})):
+        refined = dscan.refine(name, output, **options | moved).to_pandas()
+        pandas.testing.assert_frame_equal(refined[list(before)], before, rtol=1e-6)
+    assert dscan.open_result(name).plot(kind="qq").axes
+    changed = Path(file).read_text().replace("0|0", "0|1", 1).replace("A A", "A C", 1)
+    Path(file).write_text(changed)
+    with pytest.raises(dscan.InputError, match="have changed"):
+        dscan.refine(name, "changed")
+
+
+class TestFormat2:
+    @pytest.fixture(autouse=True)
+    def old(self, unpack):
+        unpack("format-2")
+
+    def scan(self, name, output, **more):
+        kind, input, options = make_format_2.SCANS[name]
+        return getattr(dscan, kind)(input, output, **options | more)
+
+    @pytest.mark.parametrize("name", [*make_format_2.SCANS, "chi8-refined", "height-refined"])
+    def test_a_result_opens_exports_and_plots(self, name):
+        result = dscan.open_result(name)
+        assert (result.info()["format_version"], result.complete) == (2, True)
+        assert f"{name}/_dscan has single samples' data" in str(result)
+        assert exported(result) == Path(f"{name}.tsv").read_text()
+        assert result.plot("map.png").axes
+        assert dscan.verify(name) == []
+
+    @pytest.mark.parametrize("name", make_format_2.SCANS)
+    def test_an_unfinished_result_continues(self, name):
+        assert dscan.open_result(f"{name}-unfinished").info()["pairs_done"]
+        result, whole = self.scan(name, f"{name}-unfinished"), dscan.open_result(name)
+        # The tiles that are done now give no mean for a cell of one sample.
+        now, then = (
+            one.to_pandas().drop(columns="means", errors="ignore") for one in (result, whole)
+        )
+        pandas.testing.assert_frame_equal(now, then, rtol=1e-9)
+        assert dscan.verify(result) == []
+        assert "r2" in now or dscan.refine(result, "again", input="store").complete
+
+    def test_a_finished_one_is_left_alone_until_it_is_overwritten(self):
+        before = snapshot(".")
+        assert all(self.scan(name, name).complete for name in make_format_2.SCANS)
+        assert snapshot(".") == before
+        assert self.scan("height", "height", overwrite=True).info()["format_version"] == 3
+        assert not [*Path("height").rglob("input-*"), *Path("height").rglob("*.npy")]
+
+    def test_what_it_holds_inside_serves_without_the_inputs(self):
+        Path("traits.tsv").unlink()
+        Path("study.bed").unlink()
+        refined, before = dscan.refine("height", "again"), dscan.open_result("height-refined")
+        now, then = refined.to_pandas(), before.to_pandas()
+        pandas.testing.assert_frame_equal(now.drop(columns="means"), then.drop(columns="means"))
+        counts, means = np.stack(now.counts), np.stack(now.means)
+        assert (counts == 1).any()
+        np.testing.assert_array_equal(means, np.where(counts > 1, np.stack(then.means), np.nan))
+        assert refined.info()["phenotype"]["coding"] == "a quantity, as normal scores"
+        assert b"_samples" not in refined.variants_file()
+        assert refined.variants().equals(before.variants())
+        assert dscan.plot("height", kind="qq").axes
+        assert dscan.plot("ld", region="1", statistic="dprime").axes
+
+    def test_a_job_file_knows_its_outputs_and_takes_the_genotypes_from_beside_them(self):
+        assert list(Path("public").rglob("input-*"))
+        # An archive keeps times less finely than the record of the outputs does.
+        text = Path("job.toml").read_text().replace("[[scan]]", "[[scan]]\noverwrite = true")
+        Path("job.toml").write_text(text)
+        before = Path("public/scores.l2.ldscore.gz").read_bytes()
+        assert dscan.plot("public/r.zarr").axes
+        dscan.submit("job.toml")
+        assert Path("public/scores.l2.ldscore.gz").read_bytes() == before
+        assert not list(Path("public").rglob("input-*"))
+
+    def test_an_unfinished_file_continues(self, block_size):
+        block_size(32)
+        seen = []
+        dscan.ld_score("study.bed", "unfinished/scores", window_kb=5, progress=seen.append)
+        assert next(step for step in seen if step.stage == "ld-score").done
+        made, expected = (
+            Path(folder, "scores.l2.ldscore.gz") for folder in ("unfinished", "public")
+        )
+        assert made.read_bytes() == expected.read_bytes()
+        assert not list(Path("unfinished").glob(".*"))

@@ -1,7 +1,6 @@
 """From the user's covariates to the samples and columns that every fit shares."""
 
 import hashlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from dscan.stats.added_factor import Levels, Model
 from dscan.stats.adjusted import AdjustedTests, fit_covariates
 from dscan.stats.linear import LinearTests, residuals
 from dscan.tables.covariates import Covariate, read_covariates
+from dscan.tables.rough_range import rough_range
 from dscan.tables.samples import Samples
 
 # A column is explained by the earlier ones if they leave less than this share of its length.
@@ -94,15 +94,14 @@ class Adjustment:
         lost = self.removed.get("status_determined", 0) + len(self.trait) - len(wider.trait)
         return replace(wider, removed=self.removed | {"status_determined": lost})
 
-    def to_bytes(self) -> bytes:
-        """A .npy of [the trait or a covariate, sample of the store], with NaN for the unused."""
-        rows, file = self.spread(np.vstack([self.trait, self.covariates[1:]])), io.BytesIO()
-        np.save(file, np.where(self.used, rows, np.nan))
-        return file.getvalue()
+    def to_array(self) -> Floats:
+        """Return [the trait or a covariate, sample of the store], with NaN for the unused."""
+        rows = self.spread(np.vstack([self.trait, self.covariates[1:]]))
+        return np.where(self.used, rows, np.nan)
 
     @classmethod
-    def from_bytes(cls, content: bytes, is_quantity: bool) -> Self:
-        used = ~np.isnan((rows := np.load(io.BytesIO(content)))[0])
+    def from_array(cls, rows: Floats, is_quantity: bool) -> Self:
+        used = ~np.isnan(rows[0])
         trait, *columns = rows.compress(used, axis=1)
         covariates = np.array([np.ones(len(trait)), *columns])
         return cls(used=used, trait=trait if is_quantity else trait > 0, covariates=covariates)
@@ -328,4 +327,5 @@ def _describe(
     if column.categories:
         categories = [column.categories[int(place)] for place in distinct]
         return described | {"type": "categorical", "categories": categories}
-    return described | {"type": "numeric", "range": distinct[:1] + distinct[-1:]}
+    finite = values[np.isfinite(values)]
+    return described | {"type": "numeric", "range": rough_range(finite) if len(finite) else []}

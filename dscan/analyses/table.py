@@ -55,7 +55,8 @@ class Table(Summarised):
         overwrite: bool = False,
     ) -> "Figure":
         """Draw it, on `ax` if given, and save the picture if a .png, .svg or .pdf is named."""
-        return saved(lambda: self._draw(ax), path, overwrite)
+        inputs = self._info["input"].get("files", [])
+        return saved(lambda: self._draw(ax), inputs, path, overwrite)
 
     def _draw(self, ax: "Axes | None") -> "Figure":
         raise InputError(f"{self.name} has no picture. Use to_pandas().")

@@ -14,10 +14,11 @@ from dscan.analyses.table import Table
 from dscan.arrays import Flags, Ints
 from dscan.engine import Pass
 from dscan.errors import InputError
-from dscan.fs.targets import PICTURES, check_picture
+from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import PairAnalysis
 from dscan.options import ToolOptions
 from dscan.results.arrow import from_numpy, from_text
+from dscan.results.files import damaged, entry_of, read_file
 from dscan.results.summary import Info
 from dscan.study import Loci, Selection, Status, Stores
 
@@ -67,17 +68,29 @@ class Tool(PairAnalysis[ToolT]):
             from dscan.plots.figure import save
 
             save(self.open({"info": info}).plot(), draft, draft.suffix)
-        if job.request.label:
-            with pa.ipc.new_file(str(job.draft(_ROWS)), rows.schema) as file:
-                file.write(rows)
-        return {"info": info}
+        if not job.request.label:
+            return {"info": info}
+        # The next run of a job file returns the rows without making them again.
+        with pa.ipc.new_file(str(job.draft(_ROWS)), rows.schema) as file:
+            file.write(rows)
+        return {"info": info, "rows": entry_of(job.draft(_ROWS).read_bytes())}
+
+    def check_saved(self, summary: Info) -> None:
+        self._rows = self.saved_rows(summary)
+
+    def saved_rows(self, summary: Info) -> pa.Table:
+        """Return the rows of the job file's earlier run."""
+        assert self.job.earlier
+        folder, name = self.job.folder, f"{self.job.earlier.names.drafts}/{_ROWS}"
+        try:
+            rows = pa.ipc.open_file(read_file(folder, name, summary.get("rows", {}))).read_all()
+            rows.validate(full=True)
+        except (pa.ArrowException, OSError) as error:
+            raise damaged(folder, name, "is damaged") from error
+        return rows
 
     def open(self, summary: Info) -> Table:
-        rows = self._rows
-        if rows is None:
-            assert self.job.earlier
-            self.job.names = self.job.earlier.names
-            rows = pa.ipc.open_file(self.job.draft(_ROWS).read_bytes()).read_all()
+        rows = self.saved_rows(summary) if self._rows is None else self._rows
         return self.table_class(rows, summary["info"], self.job.files)
 
 
@@ -86,7 +99,7 @@ def with_picture(files: list[Path], picture: str | Path | None) -> list[Path]:
         if path.suffix.lower() in PICTURES:
             raise InputError(f"{path} would be the table. Name another, and give this to --plot.")
     if picture:
-        check_picture(Path(picture), overwrite=True)
+        check_picture_name(Path(picture))
     return files + ([Path(picture)] if picture else [])
 
 

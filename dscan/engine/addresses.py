@@ -7,7 +7,7 @@ import numpy as np
 from dscan.errors import Damaged, DscanError
 from dscan.fs import Folder, S3Folder, unique
 from dscan.genotypes.store.reader import StoreReader
-from dscan.results.manifest import PRIVATE
+from dscan.results.manifest import INTERNAL
 from dscan.study import Stores
 
 
@@ -32,7 +32,7 @@ class Addresses:
     def _check_result(self) -> None:
         if self.result is None:
             return
-        probe = f"{PRIVATE}/{unique()}.tmp"
+        probe = f"{INTERNAL}/{unique()}.tmp"
         try:
             if not self.result.exists(self.token):
                 raise FileNotFoundError("it is not there, or is another folder of that name")

@@ -8,13 +8,12 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Bits, Columns, Ints, pack
+from dscan.arrays import Bits, Columns, Ints
 from dscan.results.arrow import from_numpy, from_text, to_numpy
 from dscan.study import Selection, Status, Stores, VariantCounts
 
 # What workers need of a variant, beside the analysis's columns.
 _FOR_WORKERS = ("row", "rank", "frequency")
-_GROUP = "group_"
 
 
 def write_variants(file: BinaryIO, selection: Selection, columns: Columns, block_size: int) -> None:
@@ -31,10 +30,8 @@ def write_variants(file: BinaryIO, selection: Selection, columns: Columns, block
     metadata = {
         "counts": ",".join(counted.counts),
         "for_workers": ",".join([*_FOR_WORKERS, *columns]),
-        "diploid_samples": counted.diploid.tobytes().hex(),
-        "haploid_samples": counted.haploid.tobytes().hex(),
         "fingerprints": ",".join(reader.fingerprint for reader in stores.readers),
-    } | {_GROUP + name: pack(flags).tobytes().hex() for name, flags in selection.groups.items()}
+    }
     table = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
     cuts = [0, *np.flatnonzero(selection.listed)[block_size::block_size].tolist(), len(table)]
     buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
@@ -71,14 +68,6 @@ class VariantTable:
     def close(self) -> None:
         self._source.close()
 
-    def groups(self) -> dict[str, Bits]:
-        """The scan's samples, which the files that chose them may no longer tell."""
-        return {
-            key.removeprefix(_GROUP): np.frombuffer(bytes.fromhex(text), np.uint8)
-            for key, text in self._metadata.items()
-            if key.startswith(_GROUP)
-        }
-
     def fingerprints(self) -> list[str]:
         """Of each of the scan's stores."""
         return str(self._metadata["fingerprints"]).split(",")
@@ -100,12 +89,9 @@ class VariantTable:
             from_numpy(np.flatnonzero(self.columns(["status"])["status"] <= Status.MARGINAL))
         )
 
-    def counts(self) -> VariantCounts:
+    def counts(self, diploid: Bits, haploid: Bits) -> VariantCounts:
+        """Return the saved counts, with the samples' ploidies, which are private."""
         counts = self.columns(["row", *self._counts])
-        diploid, haploid = (
-            np.frombuffer(bytes.fromhex(self._metadata[f"{ploidy}_samples"]), np.uint8)
-            for ploidy in ("diploid", "haploid")
-        )
         return VariantCounts(counts.pop("row"), counts, diploid, haploid)
 
     def block(self, number: int) -> Columns:

@@ -29,8 +29,14 @@ class Folder(Protocol):
     def resolved(self) -> "Folder":
         """Equal for all addresses of one folder."""
 
+    def beside(self, suffix: str) -> "Folder":
+        """Return the folder next to this one, whose name is this one's and then `suffix`."""
+
     def prepared(self, will_create: bool = False) -> AbstractContextManager[None]:
         """Make the folder, or refuse it as a place for output. It goes if it stays empty."""
+
+    def prepared_for_owner(self) -> AbstractContextManager[None]:
+        """Make the folder such that only its owner can open it. It goes if it stays empty."""
 
     def make(self, name: str) -> None:
         """Make a folder. Nothing else does."""

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -44,6 +45,9 @@ class LocalFolder:
     def resolved(self) -> "LocalFolder":
         return LocalFolder(Path(os.path.realpath(self.root)))
 
+    def beside(self, suffix: str) -> "LocalFolder":
+        return LocalFolder(Path(f"{self.resolved()}{suffix}"))
+
     @contextmanager
     def prepared(self, will_create: bool = False) -> Iterator[None]:
         with new_folders(self.root):
@@ -53,6 +57,25 @@ class LocalFolder:
                     self.create(probe := f"{unique()}.tmp", b"")
                     self.remove(probe)
             yield
+
+    @contextmanager
+    def prepared_for_owner(self) -> Iterator[None]:
+        others = stat.S_IRWXG | stat.S_IRWXO
+        with new_folders(self.root, stat.S_IRWXU):
+            status = self.root.stat()
+            if status.st_mode & others and status.st_uid != os.geteuid():
+                raise InputError(
+                    f"{self.root} is another user's, and others can open it, so it is no place for "
+                    "single samples' data. Choose another output path."
+                )
+            # A copy may have opened it to others. Some file systems have no modes to change.
+            with suppress(OSError):
+                self.root.chmod(status.st_mode & ~others)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self.root.rmdir()
 
     def make(self, name: str) -> None:
         (self.root / name).mkdir(parents=True, exist_ok=True)

@@ -63,10 +63,15 @@ def check_still_locked(folder: Folder) -> None:
         )
 
 
+def process_name(prefix: str) -> str:
+    """Return a new name that tells this process and its machine."""
+    return f"{prefix}-{_machine()}-{os.getpid()}-{unique()}"
+
+
 @contextmanager
 def passing_name(folder: Folder, prefix: str = ".lock") -> Iterator[str]:
-    """A name that tells this process, for a file that is removed at the end."""
-    _own.add(name := f"{prefix}-{_machine()}-{os.getpid()}-{unique()}")
+    """Give a `process_name` for a file that is removed at the end."""
+    _own.add(name := process_name(prefix))
     try:
         yield name
     finally:
@@ -76,12 +81,12 @@ def passing_name(folder: Folder, prefix: str = ".lock") -> Iterator[str]:
 
 
 def is_from_here(name: str) -> bool:
-    """Whether a `passing_name` was made on this machine."""
+    """Whether a `process_name` was made on this machine."""
     return name.split("-")[-3:-2] == [_machine()]
 
 
 def has_ended(name: str) -> bool:
-    """Whether it is certain that the maker of a `passing_name` no longer needs it."""
+    """Whether it is certain that the maker of a `process_name` no longer needs it."""
     return _is_alive(name) is False
 
 

@@ -15,12 +15,12 @@ def unique() -> str:
 
 
 @contextmanager
-def new_folders(path: Path) -> Iterator[None]:
-    """Make `path` and its parents. At the end, remove those that were made and are empty."""
+def new_folders(path: Path, mode: int = 0o777) -> Iterator[None]:
+    """Make `path`, with `mode`, and its parents. At the end, remove the new ones if empty."""
     made = [folder for folder in (path, *path.parents) if not os.path.exists(folder)]
     try:
         try:
-            path.mkdir(parents=True, exist_ok=True)
+            path.mkdir(mode, parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(
                 f"Cannot create {path}: {error.strerror}. Choose another output path."

@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
@@ -106,6 +106,14 @@ class S3Folder:
 
     def resolved(self) -> "S3Folder":
         return self
+
+    def beside(self, suffix: str) -> "S3Folder":
+        # Beside a bucket would lie another bucket, which may be a stranger's.
+        return S3Folder(self.prefix + suffix) if self.parents() else self / suffix
+
+    def prepared_for_owner(self) -> AbstractContextManager[None]:
+        """Do nothing, since the bucket's policy decides who may read a prefix."""
+        return nullcontext()
 
     @contextmanager
     def prepared(self, will_create: bool = False) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """Brings a genotype file into a store."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dscan.errors import DscanError, InputError
 from dscan.fs import Folder, LocalFolder
@@ -28,6 +28,8 @@ class Input(NamedTuple):
     options: ReadOptions = ReadOptions()
     is_alone: bool = True
     """If not, an option for other formats may be meant for another input of the job."""
+    is_format_1: bool = False
+    """Whether it must give the store that a result of that format was scanned from."""
 
 
 def source_at(input: Input, threads: int | None, memory: int | None) -> "Source | None":
@@ -51,6 +53,9 @@ def source_at(input: Input, threads: int | None, memory: int | None) -> "Source 
     from dscan.genotypes.source import find_source
 
     options = ImportOptions(**asdict(input.options), threads=threads, memory=memory)
+    if input.is_format_1:
+        options = replace(options, missing_allele="0", missing_calls="missing", coding="0/1/2")
+        return replace(find_source(files, options, is_alone=False), is_format_1=True)
     return find_source(files, options, input.is_alone)
 
 
@@ -81,8 +86,9 @@ def import_source(
     path: Folder,
     overwrite: bool,
     report: Reporter,
+    is_reserved: bool = False,
 ) -> bool:
-    """Make `path` a store of `source`, unless it is a sound one. Returns whether it wrote."""
+    """Make `path` a store of `source`, as `ensure_store` does. Returns whether it wrote."""
     from dscan.genotypes.store.writer import ensure_store, write_store
 
     def write(draft: Path) -> None:
@@ -97,7 +103,10 @@ def import_source(
             }
             write_store(draft, genotypes, origin, pool)
 
-    return ensure_store(path, lambda found: found["source"]["digest"] == digest, overwrite, write)
+    def is_wanted(description: dict[str, Any]) -> bool:
+        return bool(description["source"]["digest"] == digest)
+
+    return ensure_store(path, is_wanted, overwrite, write, is_reserved)
 
 
 def stored_phenotype(

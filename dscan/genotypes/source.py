@@ -49,10 +49,17 @@ _QUICK_TO_OPEN = {"vcf", "bcf", "vcz", "bed", "pgen", "tped", "bgen", "gen", "ha
 class Source:
     inputs: list[Input]
     options: ImportOptions
+    is_format_1: bool = False
+    """Whether to read the calls as the release that wrote results of format 1 did."""
 
     @property
     def files(self) -> list[Path]:
         return [file for input in self.inputs for file in input.files]
+
+    @property
+    def all_files(self) -> list[Path]:
+        """Return the files with their indexes, which are read only for a region."""
+        return self.files + [index for one in self.inputs for index in index_files(one.files[0])]
 
     @property
     def names(self) -> list[str]:
@@ -75,6 +82,7 @@ class Source:
     def digest(self) -> str:
         """Changes whenever the files do, or an option that decides what the store holds."""
         total = hashlib.sha256(json.dumps(self.choices).encode())
+        total.update(b"format 1" if self.is_format_1 else b"")
         with Pool(self.threads) as pool:
             for input in self.inputs:
                 total.update(input.format.encode())
@@ -137,12 +145,13 @@ class Source:
             ),
             contig=str(place + 1),
             contigs_passed=passed,
+            is_format_1=self.is_format_1,
         )
         with READERS[input.format](input.files, reading) as genotypes:
             variants = genotypes.variants
             if input.format in VCF_FORMATS and not self.options.missing_calls:
                 variants = refusing_merged(variants, input.files[0], len(genotypes.samples))
-            if input.format in (*VCF_FORMATS, "pgen"):
+            if input.format in (*VCF_FORMATS, "pgen") and not self.is_format_1:
                 variants = map(without_unknown_alleles, variants, repeat(len(genotypes.samples)))
             yield replace(genotypes, variants=variants)
 

@@ -12,7 +12,7 @@ from dscan.arrays import Bits, Columns, Flags, pack
 from dscan.engine import Hits, Measure, PairSource, Pass, TopK
 from dscan.engine.imputation import Imputer
 from dscan.errors import InputError
-from dscan.fs.targets import check_file
+from dscan.fs.targets import InputPaths, check_file
 from dscan.genotypes.importing import Input
 from dscan.kernels import Packing
 from dscan.options import DataOptions, Options, OptionsT
@@ -33,6 +33,10 @@ Fingerprints = dict[str, tuple[str | None, str]]
 """By its key in the manifest: a digest of something that was read, and what that is in words."""
 
 
+def fingerprint_of_groups(groups: dict[str, Flags]) -> str:
+    return hashlib.sha256(b"".join(pack(one).tobytes() for one in groups.values())).hexdigest()
+
+
 class Analysis(ABC, Generic[OptionsT]):
     """The driver calls `choose`, `plan` and `run`, and hands what `open` gives to the user.
 
@@ -43,8 +47,10 @@ class Analysis(ABC, Generic[OptionsT]):
     options_class: ClassVar[type[Options]]
     result_class: ClassVar[type[Result] | None] = None
     """If set, its output is a folder with a hit table. Otherwise it writes `files`."""
-    keeps_imports: ClassVar[bool] = True
-    """Whether a finished result keeps the stores that it has made of genotype files."""
+    has_private_folder: ClassVar[bool] = True
+    """Whether a finished result keeps its sample data and its imports, in the folder beside it."""
+    output_start: ClassVar[bytes] = rb"(?!)"
+    """A pattern for the start of its chief file, which tells such an output from a user's file."""
     uses_gpus: ClassVar[bool] = True
 
     table: HitTable | None = None
@@ -65,9 +71,9 @@ class Analysis(ABC, Generic[OptionsT]):
         return [output] if output else []
 
     @classmethod
-    def check_file(cls, path: Path, overwrite: bool) -> None:
+    def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:
         """Refuse one of `files` that may not be written."""
-        check_file(path, overwrite)
+        check_file(path, inputs, overwrite)
 
     def __init__(self, job: "Job") -> None:
         self.job = job
@@ -98,8 +104,12 @@ class Analysis(ABC, Generic[OptionsT]):
             self.job.run(one)
         return {}
 
+    def check_saved(self, summary: Info) -> None:
+        """Raise `Damaged` if `open` needs a file of an earlier run's that is not as it was left."""
+        return None
+
     def open(self, summary: Info) -> Any:
-        """What the user gets of the finished job. `plan` and `run` may have been another run's."""
+        """Return what the user gets of the finished job. All else may have been another run's."""
         return self.result_class(self.job.folder) if self.result_class else self.job.request.output
 
     def describe(self, manifest: Manifest, state: State) -> list[tuple[str, str]]:
@@ -139,9 +149,8 @@ class PairAnalysis(Analysis[DataT]):
     def use_groups(self, groups: dict[str, Flags]) -> None:
         """Say which groups of samples it tells apart. By default, all chosen ones are `all`."""
         self.groups = groups
-        digest = hashlib.sha256(b"".join(pack(one).tobytes() for one in groups.values()))
         words = "samples, or its cases and controls,"
-        self.fingerprints["samples_fingerprint"] = digest.hexdigest(), words
+        self.fingerprints["samples_fingerprint"] = fingerprint_of_groups(groups), words
 
     def select(
         self,

@@ -12,6 +12,7 @@ from dscan.engine import PairSource, Pass
 from dscan.jobs.analysis import Analysis
 from dscan.options import Options, flag_of
 from dscan.results.manifest import Manifest
+from dscan.tables.in_memory import UNSAVED
 from dscan.version import __version__
 
 MOST_EXTENTS = 200
@@ -29,6 +30,7 @@ def make_manifest(analysis: Analysis[Any], id: str, passes: Sequence[Pass]) -> M
         scan=analysis.name,
         options=asdict(analysis.options),
         input={"path": str(paths[0]), "further_paths": []}
+        | {"files": [str(path) for path in analysis.job.paths_read if UNSAVED not in str(path)]}
         | ({"joined_paths": [*map(str, paths[1:])]} if len(paths) > 1 else {})
         | {key: digest for key, (digest, _) in analysis.fingerprints.items()},
         figures=table.figures if table else [],
@@ -39,7 +41,8 @@ def make_manifest(analysis: Analysis[Any], id: str, passes: Sequence[Pass]) -> M
             "digest": ",".join(dict.fromkeys(source.grid.digest() for source in sources)),
         },
         pairs_tested=sum(one.source.total for one in chief_passes(passes)),
-        study=study,
+        # The analysis may add to its description as it runs, and the manifest never changes.
+        study=dict(study),
         versions={"dscan": __version__}
         | {module.__name__: module.__version__ for module in (dask, numpy, pyarrow)},
     )

@@ -1,75 +1,122 @@
-"""Opening a job's inputs as stores, and importing those that are files into its folder."""
+"""A job's inputs: their paths, and their stores, which are imported into its private folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from dscan.errors import DscanError, InputError
-from dscan.fs import Folder, unique
-from dscan.genotypes.importing import Input, check_options, import_source, source_at
+from dscan.fs import Folder, LocalFolder, folder_at, unique
+from dscan.fs.targets import InputPaths
+from dscan.genotypes.importing import Input, check_options, import_source
 from dscan.genotypes.store.layout import description_at
 from dscan.genotypes.store.reader import StoreReader
-from dscan.jobs.request import Session
-from dscan.results.manifest import IMPORTED, PRIVATE
+from dscan.jobs.request import Request, Session
+from dscan.options.files import files_named_in
+from dscan.results.manifest import IMPORTED
+from dscan.results.private import private_folder
 
-if TYPE_CHECKING:
-    from dscan.genotypes.source import Source
+
+def paths_read_by(request: Request, session: Session) -> tuple[list[Folder], list[Folder]]:
+    """Return a job's genotype files, and its other inputs: stores, results and side files."""
+    genotypes: list[Folder] = []
+    others = [*map(folder_at, files_named_in(request.options))]
+    try:
+        inputs = request.analysis.inputs(request)
+        for input in inputs:
+            if source := session.source_at(input):
+                genotypes += map(LocalFolder, source.all_files)
+            else:
+                others += input.paths
+    except DscanError:
+        # The job will say what is wrong, unless an earlier one has yet to write the file.
+        inputs = []
+    if not inputs:
+        others += [*request.paths, *map(private_folder, request.paths)]
+    return genotypes, others
+
+
+def protected_paths(
+    requests: Sequence[Request], session: Session, job_file: Path | None
+) -> InputPaths:
+    """Return all that a command reads, but for what one of its jobs writes for a later one."""
+    cluster = session.setup.options
+    paths: list[object] = [job_file, cluster.scheduler_file, *files_named_in(cluster)]
+    for request in requests:
+        genotypes, others = paths_read_by(request, session)
+        awaited = {output for earlier in request.needs for output in earlier.outputs}
+        paths += genotypes + [path for path in others if path.resolved() not in awaited]
+    return InputPaths(filter(None, paths))
 
 
 class Inputs:
-    def __init__(self, folder: Folder, session: Session, lends_imports: bool) -> None:
-        """If it `lends_imports`, other jobs of the session may read the stores that it makes."""
-        limits = session.setup.options
-        self.source_at: Callable[..., Source | None] = cache(
-            lambda input: source_at(input, limits.threads, limits.memory)
-        )
-        """The genotype files of an input; None if it is a store."""
-        self._private, self._session = folder / PRIVATE, session
+    """The stores that one job opens."""
+
+    def __init__(
+        self, private: Folder, prepare: Callable[[], None], session: Session, lends_imports: bool
+    ) -> None:
+        """`prepare` makes the `private` folder. If it `lends_imports`, other jobs may read them."""
+        self.source_at = session.source_at
+        self._private = private
+        self._prepare = prepare
+        self._session = session
         self._known = session.stores if lends_imports else {}
+        self.earlier_home: Folder | None = None
+        """Where a job that was begun before there were private folders has its imports."""
         self.given: set[Folder] = set()
         """The stores that it has opened, less those that it `imported` itself."""
         self.imported: set[Folder] = set()
-        self.new: list[str] = []
+        self.new: list[Folder] = []
         """Those that were not there before this run."""
 
     def open(self, input: Input) -> StoreReader:
-        if input not in self._known:
-            store = input.paths[0]
-            if source := self.source_at(input):
-                digest = source.digest()
-                name = f"{IMPORTED}{digest[:16]}.zarr"
-                if self._session.dry_run and not description_at(self._private / name):
-                    # A dry run removes its import, which a real run must therefore never find.
-                    name = f"{IMPORTED}{unique()}.zarr"
-                store = self._private / name
-                is_new = not store.exists()
-                if import_source(source, digest, store, False, self._session.report) and is_new:
-                    self.new.append(name)
-                self.imported.add(store.resolved())
-            try:
-                reader = StoreReader(store)
-            except InputError as error:
-                if source and not description_at(store):
-                    raise DscanError(f"{store} was removed. Run the same command again.") from error
-                raise
-            if not source:
-                own = input.options
-                if not input.is_alone:
-                    from dscan.genotypes.recognition import options_for
-
-                    own = options_for([], own)
-                check_options(reader, own)
+        reader = self._known.get(input) or self._import(input) or _open_store(input)
+        # What lies in an earlier job's folder may go with that job.
+        if not self.earlier_home:
             self._known[input] = reader
-        self.given |= {self._known[input].path.resolved()} - self.imported
-        return self._known[input]
+        self.given |= {reader.path.resolved()} - self.imported
+        return reader
+
+    def _import(self, input: Input) -> StoreReader | None:
+        """Return the store of an input's genotype files; None if the input is a store."""
+        if not (source := self.source_at(input)):
+            return None
+        digest = source.digest()
+        store = self._place_for(f"{IMPORTED}{digest[:16]}.zarr")
+        is_new = not store.exists()
+        overwrite, is_reserved = False, True
+        is_written = import_source(
+            source, digest, store, overwrite, self._session.report, is_reserved
+        )
+        if is_written and is_new:
+            self.new.append(store)
+        self.imported.add(store.resolved())
+        try:
+            return StoreReader(store)
+        except InputError as error:
+            if not description_at(store):
+                raise DscanError(f"{store} was removed. Run the same command again.") from error
+            raise
+
+    def _place_for(self, name: str) -> Folder:
+        if self.earlier_home and description_at(self.earlier_home / name):
+            return self.earlier_home / name
+        self._prepare()
+        if self._session.dry_run and not description_at(self._private / name):
+            # A dry run removes its import, which a real run must therefore never find.
+            name = f"{IMPORTED}{unique()}.zarr"
+        return self._private / name
 
     def discard_new(self) -> None:
-        for name in self.new:
+        for store in self.new:
             with suppress(OSError):
-                self._private.remove(name)
+                store.remove("")
 
-    def all_but(self, stores: set[Folder]) -> list[str]:
-        """The names of the folder's other imports."""
-        names = [name for name in self._private.list() if name.startswith(IMPORTED)]
-        return [name for name in names if (self._private / name).resolved() not in stores]
+
+def _open_store(input: Input) -> StoreReader:
+    reader, options = StoreReader(input.paths[0]), input.options
+    if not input.is_alone:
+        from dscan.genotypes.recognition import options_for
+
+        options = options_for([], options)
+    check_options(reader, options)
+    return reader

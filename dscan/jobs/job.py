@@ -4,6 +4,8 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,10 +17,10 @@ from dscan.engine import Addresses, PairSource, Pass
 from dscan.engine.counting import CountFold, CountSource
 from dscan.engine.variant_table import VariantTable, write_variants
 from dscan.errors import Damaged, DscanError, InputError
-from dscan.fs import Folder, refuse_nested, unique, writing
+from dscan.fs import Folder, unique, writing
 from dscan.fs.lock import locked
 from dscan.jobs import identity
-from dscan.jobs.inputs import Inputs
+from dscan.jobs.inputs import Inputs, paths_read_by
 from dscan.jobs.request import Request, Session
 from dscan.progress import Progress
 from dscan.results import manifest as manifests
@@ -26,11 +28,23 @@ from dscan.results.commit import Committer, is_superseded, taken_over
 from dscan.results.files import Entry, read_file, writing_file
 from dscan.results.leftovers import remove_leftovers, token_in
 from dscan.results.log import State, create
-from dscan.results.manifest import MANIFEST, PRIVATE, Manifest, Names, Raced, Unidentified
+from dscan.results.manifest import INTERNAL, MANIFEST, Manifest, Names, Raced, Unidentified
 from dscan.results.pass_logs import Outcome
+from dscan.results.private import (
+    DIPLOID,
+    GROUP,
+    HAPLOID,
+    check_result_folder,
+    has_lost_sample_data,
+    imports_in,
+    private_folder,
+    read_sample_data,
+    sample_files,
+    write_sample_data,
+)
 from dscan.results.soundness import state_to_continue
 from dscan.results.summary import Info
-from dscan.study import Selection, Stores, Study
+from dscan.study import Selection, Stores, Study, VariantCounts
 
 logger = logging.getLogger(__name__)
 
@@ -68,11 +82,21 @@ class Job:
         self._known_jobs: set[str | None] = set()
         """The ids that the folder's manifest may have, unless a rival has replaced it."""
         self._stack = ExitStack()
+        self.sample_data: Columns = {}
+        """What it keeps of single samples, in its private folder."""
+        self.saved_sample_data: Columns = {}
+        """That of the run which it continues, if that is sound."""
+        self._saved: VariantCounts | None = None
 
     @property
     def options(self) -> Any:
         options = self.request.options
         return self.earlier.read_as_then(options) if self.earlier else options
+
+    @property
+    def paths_read(self) -> list[Folder]:
+        genotypes, others = paths_read_by(self.request, self.session)
+        return genotypes + others
 
     @contextmanager
     def labelled(self) -> Iterator[None]:
@@ -93,8 +117,8 @@ class Job:
 
     def _is_replaced(self) -> bool:
         with suppress(OSError):
-            if self._known_jobs and self.folder.exists(PRIVATE):
-                with locked(self.folder / PRIVATE):
+            if self._known_jobs and self.folder.exists(INTERNAL):
+                with locked(self.folder / INTERNAL):
                     return manifests.job_in(self.folder) not in self._known_jobs
         return False
 
@@ -102,8 +126,9 @@ class Job:
     def opened(self) -> Iterator[None]:
         """Find any earlier run. At the end, remove what was made in vain."""
         with self._stack:
-            self.folder = self._find_folder()
-            self.inputs = Inputs(self.folder, self.session, self.kind.keeps_imports)
+            self.folder, self.private = self._find_folders()
+            prepare = cache(lambda: self._stack.enter_context(self.private.prepared_for_owner()))
+            self.inputs = Inputs(self.private, prepare, self.session, self.kind.has_private_folder)
             self._known_jobs = {None, manifests.job_in(self.folder)}
             self._find_earlier()
             is_refused = False
@@ -121,13 +146,11 @@ class Job:
                 if self.session.dry_run or (is_in_vain and not self._is_replaced()):
                     self.inputs.discard_new()
 
-    def _find_folder(self) -> Folder:
+    def _find_folders(self) -> tuple[Folder, Folder]:
+        """Return the folder for its log, and the one for single samples' data."""
         folder: Any = self.request.output
-        if folder.resolved() == self.request.input.resolved() and folder.exists(PRIVATE):
-            raise InputError(f"{folder} is the input, and is never replaced. Choose another path.")
-        refuse_nested(folder)
-        manifests.check_target(folder)
-        return folder  # type: ignore[no-any-return]
+        check_result_folder(folder, self.session.protected)
+        return folder, private_folder(folder)
 
     def _find_earlier(self) -> None:
         try:
@@ -138,9 +161,24 @@ class Job:
             self._start_anew()
         if self.earlier:
             self._known_jobs.add(self.earlier.id)
+            self._replaces_other |= self.folder.exists(self.earlier.names.doomed(self.request.key))
             self._compare(identity.option_difference(self.earlier, self.kind.name, self.options))
         if self.earlier:
             self.state = state_to_continue(self.folder, self.earlier)
+            is_restorable = self._keeps_sample_data and not self.earlier.has_samples_inside
+            if is_restorable and has_lost_sample_data(self.folder, self.earlier):
+                self.state = replace(self.state, complete=False)
+
+    @property
+    def _keeps_sample_data(self) -> bool:
+        return self.is_shared and self.kind.has_private_folder
+
+    def note_overwrite(self) -> None:
+        """Let the same command replace another job's result later, without --overwrite."""
+        if self.request.overwrite and not self._has_overwritten:
+            with suppress(OSError):
+                if other := manifests.job_in(self.folder):
+                    self.folder.put(Names(other).doomed(self.request.key), b"")
 
     def _compare(self, difference: str | None) -> bool:
         """Whether the earlier job is another, which is then replaced, or else refused."""
@@ -164,7 +202,7 @@ class Job:
     def choose(self) -> None:
         """Import the inputs, read the side files, and compare them with the earlier run's."""
         if not self.state.complete or self.has_files_to_import():
-            self._stack.enter_context((self.folder / PRIVATE).prepared(not self.state.complete))
+            self._stack.enter_context((self.folder / INTERNAL).prepared(not self.state.complete))
         self._make_analysis()
         if self.earlier and self._compare(identity.input_difference(self.earlier, self.analysis)):
             # The earlier job's rules no longer hold.
@@ -173,6 +211,8 @@ class Job:
             self.earlier.warn_if_outdated(self.folder)
 
     def _make_analysis(self) -> None:
+        is_inside = self.earlier and self.earlier.has_samples_inside
+        self.inputs.earlier_home = self.folder / INTERNAL if is_inside else None
         self.analysis = self.kind(self)
         self.analysis.choose()
 
@@ -185,8 +225,8 @@ class Job:
         self._token = self._stack.enter_context(token_in(folder, self.names.id))
         self._is_new = not earlier or self.names.id != earlier.id
         self._unsaved += [self.names.home] * self._is_new
-        self._tables, saved = {}, self.saved(lambda names: names.variants)
-        self._saved = VariantTable(pa.BufferReader(saved)).counts() if saved else None
+        self._tables, self.sample_data = {}, {}
+        self._read_saved()
         self.passes = self.analysis.plan()
         self.manifest = identity.make_manifest(self.analysis, self.names.id, self.passes)
         self._saved = None
@@ -205,6 +245,21 @@ class Job:
         for warning in self.manifest.study["warnings"]:
             logger.warning("%s", warning)
 
+    def _read_saved(self) -> None:
+        """Read the sample data and the variants' counts of the run that it continues, if sound."""
+        self.saved_sample_data, self._saved = {}, None
+        if not self.earlier or not self._keeps_sample_data:
+            return
+        self.saved_sample_data = data = (
+            read_sample_data(self.folder, self.earlier, self.state) or {}
+        )
+        name = self.earlier.names.variants
+        with suppress(Damaged):
+            if DIPLOID in data and "checksum" in self.state.files.get(name, {}):
+                content = read_file(self.folder, name, self.state.files[name])
+                table = VariantTable(pa.BufferReader(content))
+                self._saved = table.counts(data[DIPLOID], data[HAPLOID])
+
     def check_workers(self) -> None:
         """Too little memory, or no working GPU, is better found while nothing has been replaced."""
         if self._is_new and self.passes and self.is_shared:
@@ -217,6 +272,7 @@ class Job:
         self._make_folders()
         self.inputs.new.clear()
         if not self._is_new:
+            self._save_sample_data()
             return
         create(self.folder, State(number=1, job=self.names.id, files=self._tables))
         self._unsaved.remove(self.names.home)
@@ -229,11 +285,24 @@ class Job:
         if self._difference:
             logger.info("An earlier run is not continued: %s.", self._difference)
         if self._replaces:
-            self._discard_imports(but=stores_in_use)
+            self._discard_private_files(but=stores_in_use)
+        self._save_sample_data()
         if is_queued:
             # That leaves a table which can be read while the job waits for its turn.
             self._take_over()
         self._is_fresh = not is_queued
+
+    def _save_sample_data(self) -> None:
+        try:
+            if self._keeps_sample_data:
+                write_sample_data(self.private, self.names.id, self.sample_data)
+        except (InputError, PermissionError):
+            # A user may be allowed to write in the result alone, which is whole without this.
+            logger.warning(
+                "%s cannot be written, so `refine` and plots will read the inputs again.",
+                self.private,
+            )
+        self.sample_data, self.saved_sample_data = {}, {}
 
     def finish(self) -> Any:
         """Do what is left, and give the user's value. Whatever stops it, finished tasks stay."""
@@ -269,16 +338,24 @@ class Job:
 
     def _complete(self, summary: Info) -> None:
         self.committer.complete(summary)
-        if not self.kind.keeps_imports:
-            self._discard_imports(but=self.inputs.given)
 
-    def _discard_imports(self, but: set[Folder]) -> None:
-        """Only while the folder is this job's, since they may be a rival's."""
-        if names := self.inputs.all_but(but):
-            with locked(private := self.folder / PRIVATE):
-                if manifests.job_in(self.folder) == self.names.id:
-                    for name in names:
-                        private.remove(name)
+    def release_imports(self, but: set[Folder]) -> None:
+        """Remove the stores that the finished job does not keep, `but` those that others read."""
+        if not self.kind.has_private_folder:
+            self._discard_private_files(but=but | self.inputs.given)
+
+    def _discard_private_files(self, but: set[Folder]) -> None:
+        """Delete imports and other jobs' sample data, unless another run has taken the folder."""
+        own = self.earlier.id if self.earlier else self.names.id
+        unused = [store for store in imports_in(self.private) if store.resolved() not in but]
+        with suppress(PermissionError):
+            files = sample_files(self.private)
+            unused += [self.private / name for name, (job, _) in files.items() if job != own]
+        if unused:
+            with self.private.prepared_for_owner(), locked(self.folder / INTERNAL):
+                if manifests.job_in(self.folder) == own:
+                    for path in unused:
+                        path.remove("")
 
     def _make_folders(self) -> None:
         for name in (self.names.log, self.names.work):
@@ -286,14 +363,6 @@ class Job:
 
     def addresses(self, stores: Stores) -> Addresses:
         return Addresses.of(stores, *((self.folder, self._token) if self.is_shared else ()))
-
-    def saved(self, name: Callable[[Names], str]) -> bytes | None:
-        """One of the tables of the run that it continues, if that is sound."""
-        entry = self.state.files.get(name(self.earlier.names), {}) if self.earlier else {}
-        with suppress(Damaged):
-            if self.earlier and "checksum" in entry:
-                return read_file(self.folder, name(self.earlier.names), entry)
-        return None
 
     def select(
         self,
@@ -336,6 +405,8 @@ class Job:
         if not self.is_shared:
             source.add_columns(selection, columns)
             return
+        self.sample_data |= {GROUP + name: pack(one) for name, one in selection.groups.items()}
+        self.sample_data |= {DIPLOID: selection.counted.diploid, HAPLOID: selection.counted.haploid}
         if self._is_new or not self._saved:
             with self.table(self.names.variants) as file:
                 write_variants(file, selection, columns, source.block_size)
@@ -356,8 +427,8 @@ class Job:
 
     def draft(self, path: Path) -> Path:
         """Where to write one of the analysis's `files`. It is still there after an interruption."""
-        self.folder.make(drafts := f"{self.names.home}/drafts")
-        return Path(str(self.folder / drafts), path.name)
+        self.folder.make(self.names.drafts)
+        return Path(str(self.folder / self.names.drafts), path.name)
 
     def name_of(self, one: Pass) -> str:
         """By which the log knows one of the job's passes."""

@@ -69,7 +69,7 @@ class Plan(Summarised):
         # The DataFrame may outlive the plan, and so must a store that was imported for it.
         atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="dscan-"), True)
         session = Session(setup, report, dry_run=False)
-        job = Job(replace(request, output=LocalFolder(Path(folder))), session)
+        job = Job(replace(request, output=LocalFolder(Path(folder, "plan"))), session)
         job.is_shared = False
         with job.opened(), setup.opening(uses_gpus=False) as session.cluster:
             job.choose()

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dscan.cluster.connect import Cluster, ClusterSetup
-from dscan.fs import Folder
-from dscan.genotypes.importing import Input
+from dscan.fs import Folder, LocalFolder
+from dscan.fs.checksums import checksum
+from dscan.fs.targets import InputPaths
+from dscan.genotypes.importing import Input, source_at
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.analysis import Analysis
 from dscan.options import Options
 from dscan.progress import Reporter
+
+if TYPE_CHECKING:
+    from dscan.genotypes.source import Source
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +44,20 @@ class Request:
     def input(self) -> Folder:
         return self.paths[0]
 
+    @property
+    def outputs(self) -> list[Folder]:
+        """Return its result or each of its files, with links followed."""
+        if isinstance(self.output, Path):
+            files = self.analysis.files(self.output, self.options)
+            return [LocalFolder(file).resolved() for file in files]
+        return [self.output.resolved()] if self.output else []
+
+    @property
+    def key(self) -> str:
+        """Return a checksum that is the same whenever the same command is run again."""
+        options = self.options.compared(vars(self.options))
+        return checksum(ascii((self.analysis.name, self.paths, options)).encode())
+
 
 @dataclass
 class Session:
@@ -49,3 +68,13 @@ class Session:
     """Starts it on first use."""
     stores: dict[Input, StoreReader] = field(default_factory=dict)
     """By the input that was given, so that a file is imported once for all jobs."""
+    protected: InputPaths = field(default_factory=InputPaths)
+    """The inputs of all its jobs, which none may write over."""
+    _sources: "dict[Input, Source | None]" = field(default_factory=dict)
+
+    def source_at(self, input: Input) -> "Source | None":
+        """Return the genotype files of an input; None if it is a store."""
+        if input not in self._sources:
+            limits = self.setup.options
+            self._sources[input] = source_at(input, limits.threads, limits.memory)
+        return self._sources[input]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from dscan.options.covariates import READING_COVARIATES, CovariateOptions
-from dscan.options.declare import STORE, STORES, number, option
+from dscan.options.declare import FILE, STORE, STORES, number, option
 from dscan.options.variant_sets import variant_set
 
 LOCUS_R2 = 0.2
@@ -35,6 +35,9 @@ class RefineOptions(CovariateOptions):
         None, STORES, "The scan's store or genotype files, if they have moved."
     )
     input_b: str | None = option(None, STORE, "The scan's --input-b, if it has moved.")
+    pheno: str | None = option(
+        None, FILE, "The scan's --pheno, if it has moved and the scan's private folder is gone."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,8 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dscan.display import printable
-from dscan.fs import writing
-from dscan.fs.drafts import whole_file
 
 WIDTH = 7.0
 """Inches: two columns of a journal."""
@@ -72,12 +70,6 @@ def axes_of(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]
 def save(figure: Figure, path: Path, suffix: str) -> None:
     with styled():
         figure.savefig(path, format=suffix[1:].lower(), dpi=300)
-
-
-def save_picture(figure: Figure, path: Path) -> None:
-    """It appears only when it is whole."""
-    with writing(path), whole_file(path) as draft:
-        save(figure, draft, path.suffix)
 
 
 def label(text: str, most: int = 32) -> str:

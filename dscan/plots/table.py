@@ -68,6 +68,8 @@ def _draw_means(
 ) -> Figure:
     """A line for each genotype of a. They are parallel if the variants do not interact."""
     counts, means = (np.array(hit[name], float).reshape(3, 3) for name in ("counts", "means"))
+    # Results before format 3 have a mean for a cell of one sample, which is that sample's trait.
+    means[counts < 2] = np.nan
     errors = 1.96 * info["phenotype"]["residual_sd"] / np.sqrt(np.maximum(counts, 1))
     with styled():
         figure, axes = axes_of(ax, 5.0, 4.2)
@@ -104,7 +106,7 @@ def _draw_means(
             figure,
             [
                 "Means are less the effects of the scan's covariates, with 95% intervals. The "
-                "numbers count the samples."
+                "numbers count the samples, and one sample alone has no mean."
             ],
             ax,
         )

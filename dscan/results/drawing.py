@@ -1,12 +1,14 @@
 """What every `plot` method does around the drawing itself."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dscan.fs import local_path
-from dscan.fs.targets import check_picture
+from dscan.fs.output_files import OutputFiles
+from dscan.fs.targets import InputPaths, check_picture_name
 from dscan.options import OutputOptions, PlotOptions
+from dscan.options.files import files_named_in
 from dscan.tables.in_memory import as_files
 
 if TYPE_CHECKING:
@@ -16,22 +18,37 @@ if TYPE_CHECKING:
 Target = str | os.PathLike[str] | None
 
 
-def saved(draw: "Callable[[], Figure]", path: Target, overwrite: bool) -> "Figure":
-    from dscan.plots.figure import save_picture
+def saved(
+    draw: "Callable[[], Figure]",
+    inputs: Sequence[object],
+    path: Target,
+    overwrite: bool,
+    command: str = "",
+) -> "Figure":
+    """Draw a figure of `inputs`, and save it if there is a `path`."""
+    from dscan.plots.figure import save
 
-    if target := None if path is None else local_path(path):
-        check_picture(target, OutputOptions(overwrite=overwrite).overwrite)
+    if path is None:
+        return draw()
+    check_picture_name(target := local_path(path))
+    overwrite = OutputOptions(overwrite=overwrite).overwrite
+    files = OutputFiles([target], InputPaths(inputs), f"plot {inputs} {command}", overwrite)
+    files.check()
     figure = draw()
-    if target:
-        save_picture(figure, target)
+    with files.drafting() as scratch:
+        save(figure, scratch / target.name, target.suffix)
     return figure
 
 
 def drawn(
-    draw: "Callable[[PlotOptions, Axes | None], Figure]", path: Target, given: dict[str, Any]
+    draw: "Callable[[PlotOptions, Axes | None], Figure]",
+    inputs: Sequence[object],
+    path: Target,
+    given: dict[str, Any],
 ) -> "Figure":
-    """`given` are the options, and any `ax`."""
+    """Do as `saved` does, with the `given` options of `dscan plot` and any `ax`."""
     ax = given.pop("ax", None)
     with as_files(given, PlotOptions) as own:
         options = PlotOptions.only(own)
-        return saved(lambda: draw(options, ax), path, options.overwrite)
+        inputs = [*inputs, *files_named_in(options)]
+        return saved(lambda: draw(options, ax), inputs, path, options.overwrite, repr(options))

@@ -8,7 +8,7 @@ from dscan.fs import Folder
 from dscan.fs.folder import is_lock
 from dscan.fs.lock import has_ended, is_free, is_from_here, locked, passing_name
 from dscan.results.log import State, record_numbers
-from dscan.results.manifest import PRIVATE, Manifest, Names, keep_copy, other_jobs, read_manifest
+from dscan.results.manifest import INTERNAL, Manifest, Names, keep_copy, other_jobs, read_manifest
 from dscan.results.soundness import stray_parts
 
 logger = logging.getLogger(__name__)
@@ -19,14 +19,14 @@ _TOKEN = ".token."
 @contextmanager
 def token_in(folder: Folder, job: str) -> Iterator[str]:
     """A file which shows that this process is at work on `job`. Gives its name in the result."""
-    with passing_name(folder / PRIVATE, f"{_TOKEN}{job}") as name:
-        folder.put(f"{PRIVATE}/{name}", b"")
-        yield f"{PRIVATE}/{name}"
+    with passing_name(folder / INTERNAL, f"{_TOKEN}{job}") as name:
+        folder.put(f"{INTERNAL}/{name}", b"")
+        yield f"{INTERNAL}/{name}"
 
 
 def remove_leftovers(folder: Folder, manifest: Manifest, state: State, has_run: bool) -> None:
     """A run on another machine may be alive, so its files go only if this one `has_run` the job."""
-    private = folder / PRIVATE
+    private = folder / INTERNAL
     # The result may be another user's, and is sound without this.
     with suppress(OSError):
         keep_copy(folder, manifest)
@@ -47,12 +47,12 @@ def remove_leftovers(folder: Folder, manifest: Manifest, state: State, has_run: 
 def _leftovers(folder: Folder, manifest: Manifest, has_run: bool) -> Iterator[str]:
     # Before the tokens, since a run makes its token before its job's folder.
     names, homes, live = manifest.names, other_jobs(folder, manifest), set()
-    for name in folder.list(PRIVATE):
+    for name in folder.list(INTERNAL):
         if name.startswith(_TOKEN) and not has_ended(name) and (is_from_here(name) or not has_run):
             live.add(Names(name.removeprefix(_TOKEN).partition("-")[0]).home)
         elif name.startswith(_TOKEN) or name.endswith(".token"):
-            yield f"{PRIVATE}/{name}"
+            yield f"{INTERNAL}/{name}"
     yield from (home for home in homes if home not in live)
     yield from [names.work] * folder.exists(names.work)
-    for place in (names.home, names.log, *[PRIVATE] * (live <= {names.home})):
+    for place in (names.home, names.log, *[INTERNAL] * (live <= {names.home})):
         yield from (f"{place}/{name}" for name in folder.list(place) if name.endswith(".tmp"))

@@ -16,11 +16,12 @@ from dscan.results.files import damaged
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
-PRIVATE = "_dscan"
-MANIFEST = f"{PRIVATE}/manifest.json"
+FORMAT_VERSION = 3
+INTERNAL = "_dscan"
+"""The folder in a result that holds all but its hits."""
+MANIFEST = f"{INTERNAL}/manifest.json"
 IMPORTED = "input-"
-"""How the name of a store begins that a job has imported into `PRIVATE`."""
+"""How the name of a store begins that a job has imported."""
 
 _PART = re.compile(r"part-\d+-[0-9a-f]{8}\.parquet")
 _JOB = re.compile(r"job-[0-9a-f]{16}")
@@ -30,15 +31,19 @@ class Names:
     """A job's files. They carry its id, so no job can write among another's."""
 
     def __init__(self, id: str) -> None:
-        self.id, self.home = id, (home := f"{PRIVATE}/job-{id}")
+        self.id, self.home = id, (home := f"{INTERNAL}/job-{id}")
         self.variants, self.extents = f"{home}/variants.arrow", f"{home}/extents.json"
-        self.model = f"{home}/model.npy"
         self.log, self.work = f"{home}/log", f"{home}/work"
+        self.drafts = f"{home}/drafts"
         self.copy = f"{home}/manifest.json"
         """Of the manifest."""
 
     def record(self, number: int) -> str:
         return f"{self.log}/{number:08}.json"
+
+    def doomed(self, command: str) -> str:
+        """Return the name of a note that a command was told to replace this job."""
+        return f"{self.home}/overwrite-{command}"
 
     def part(self, number: int) -> str:
         return f"part-{number:05}-{self.id[:8]}.parquet"
@@ -72,8 +77,12 @@ class Manifest:
         """The files that planning makes, and can make again."""
         # The extents of many contigs have a file of their own, since this is read at every commit.
         apart = [self.names.extents] * (self.study.get("extents", True) is None)
-        apart += [self.names.model] * self.study.get("has_model", False)
         return [self.names.variants, *apart] if self.figures else []
+
+    @property
+    def has_samples_inside(self) -> bool:
+        """Tell whether the result is of a format that kept single samples' data in its folder."""
+        return self.format_version < 3
 
     def read_as_then(self, options: OptionsT) -> OptionsT:
         """`options`, with the defaults of the dscan that began this result."""
@@ -95,7 +104,7 @@ def parts_in(names: Iterable[str]) -> list[str]:
 
 
 def other_jobs(folder: Folder, manifest: Manifest | None) -> list[str]:
-    homes = (f"{PRIVATE}/{name}" for name in folder.list(PRIVATE) if _JOB.fullmatch(name))
+    homes = (f"{INTERNAL}/{name}" for name in folder.list(INTERNAL) if _JOB.fullmatch(name))
     return [home for home in homes if not manifest or home != manifest.names.home]
 
 
@@ -120,8 +129,8 @@ def existing_manifest(folder: Folder) -> Manifest:
     with ExitStack() as stack:
         # Another run may be replacing the job. A reader that may not write cannot wait its turn.
         with suppress(OSError):
-            if not is_free(folder / PRIVATE):
-                stack.enter_context(locked(folder / PRIVATE))
+            if not is_free(folder / INTERNAL):
+                stack.enter_context(locked(folder / INTERNAL))
         return _own_manifest(folder)
 
 
@@ -141,7 +150,7 @@ def _own_manifest(folder: Folder) -> Manifest:
         return manifest
     if parts_in(folder.list()):
         raise damaged(folder, MANIFEST, "is missing")
-    if folder.exists(PRIVATE):
+    if folder.exists(INTERNAL):
         raise InputError(
             f"{folder} is unfinished: its scan has not yet begun on the pairs. "
             "Wait for it, or run it again."
@@ -156,7 +165,7 @@ def recovered_manifest(folder: Folder) -> Manifest | None:
     except Damaged as found:
         manifest, error = None, found
     if _copy_in_place_of(folder, manifest):
-        with locked(folder / PRIVATE):
+        with locked(folder / INTERNAL):
             # Another run may have been replacing the job.
             with suppress(Damaged):
                 manifest = read_manifest(folder)
@@ -177,7 +186,7 @@ def _has_only_parts(folder: Folder) -> bool:
     if not parts_in(folder.list()):
         return False
     # Another run may have been replacing the job.
-    with locked(folder / PRIVATE):
+    with locked(folder / INTERNAL):
         return not folder.exists(MANIFEST) and bool(parts_in(folder.list()))
 
 
@@ -214,15 +223,6 @@ def _encode(manifest: Manifest) -> bytes:
     return json.dumps(checksums.with_checksum(asdict(manifest)), indent=1).encode()
 
 
-def check_target(folder: Folder) -> None:
-    """Refuse a path that holds anything but a result, finished or not."""
-    if not folder.is_vacant() and not folder.exists(PRIVATE):
-        raise InputError(
-            f"{folder} holds something that is not a dscan result, which dscan will not replace. "
-            "Choose another output path."
-        )
-
-
 class Unidentified(Damaged):
     """Without its manifest, a result cannot show which job it is of."""
 
@@ -233,7 +233,7 @@ class Raced(DscanError):
 
 def install(folder: Folder, manifest: Manifest, overwrite: bool, imports: set[Folder]) -> None:
     """Make `manifest` the folder's, and remove what earlier jobs wrote. It needs its `imports`."""
-    with locked(folder / PRIVATE):
+    with locked(folder / INTERNAL):
         # A rival's install removes whatever this job had written by then.
         is_whole = all(map(folder.exists, [manifest.names.record(1), *manifest.tables]))
         is_whole &= all(store.exists() for store in imports)
@@ -243,10 +243,14 @@ def install(folder: Folder, manifest: Manifest, overwrite: bool, imports: set[Fo
                 "path."
             )
         jobs = other_jobs(folder, manifest)
-        check_still_locked(folder / PRIVATE)
+        check_still_locked(folder / INTERNAL)
         # The copies first, or a kill would bring an earlier job back.
         for name in [*(f"{job}/manifest.json" for job in jobs), MANIFEST, *jobs]:
             folder.remove(name)
+        # Before format 3, a result held its imported genotypes.
+        for name in folder.list(INTERNAL):
+            if name.startswith(IMPORTED):
+                folder.remove(f"{INTERNAL}/{name}")
         # Before the manifest appears, so that it never stands beside another job's rows. They are
         # listed only now, when a run that is still going has no file left to publish.
         for name in parts_in(folder.list()):

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,17 +12,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 
+from dscan.arrays import Columns
 from dscan.display import Facts, Summarised, duration, size
 from dscan.errors import DscanError, InputError
-from dscan.fs import Folder, local_path, reading, writing
+from dscan.fs import Folder, local_path, reading
+from dscan.fs.output_files import OutputFiles
+from dscan.fs.targets import InputPaths
 from dscan.options import ExportOptions, FilterOptions, PlotOptions, pick
 from dscan.options.signatures import takes
 from dscan.resources import available_memory
+from dscan.results import private
 from dscan.results.drawing import drawn
 from dscan.results.files import check_size, damaged, read_file
 from dscan.results.filtering import Filter
 from dscan.results.log import State, read_state
-from dscan.results.manifest import Manifest, existing_manifest, read_manifest
+from dscan.results.manifest import INTERNAL, Manifest, existing_manifest, read_manifest
 from dscan.results.rows import Rows
 from dscan.results.schema import BY_INDEX, HitTable, Order, dask_dtype, hit_schema
 from dscan.results.summary import Info, describe_devices, describe_study, name_pair
@@ -109,7 +114,8 @@ class Result(Summarised):
         """What `dscan info --json` prints."""
         state, name = self._state(), self._manifest.names.extents
         extents = {"extents": json.loads(self._file(name, state))} if name in state.files else {}
-        return {"type": "result", "path": self.path, **self._info(state), **extents}
+        paths = {"path": self.path, "private": self._private_path()}
+        return {"type": "result", **paths, **self._info(state), **extents}
 
     def _info(self, state: State) -> Info:
         return self.info_of(self._manifest, state)
@@ -123,9 +129,27 @@ class Result(Summarised):
     def variants_file(self) -> bytes:
         return self._file(self._manifest.names.variants, self._state())
 
-    def model_file(self) -> bytes | None:
-        has_model = self._manifest.names.model in self._manifest.tables
-        return self._file(self._manifest.names.model, self._state()) if has_model else None
+    def sample_data(self) -> Columns | None:
+        """Return the groups and the model of the scan's samples, unless they are gone."""
+        with reading(self._folder):
+            return private.read_sample_data(self._folder, self._manifest, self._state())
+
+    def input_paths(self) -> list[object]:
+        """Return the result's own folders and the scan's inputs, which no output may replace."""
+        inputs = self._manifest.input
+        first = [inputs["path"], *inputs.get("joined_paths", [])]
+        scanned = inputs.get("files", first + inputs["further_paths"])
+        return [self._folder, private.private_folder(self._folder), *scanned]
+
+    def _private_path(self) -> str | None:
+        """Return the folder that holds the data of the scan's single samples, if there is one."""
+        if self._manifest.has_samples_inside:
+            return str(self._folder / INTERNAL)
+        folder = private.private_folder(self._folder)
+        with suppress(OSError):
+            if any(job == self._manifest.id for job, _ in private.sample_files(folder).values()):
+                return str(folder)
+        return None
 
     @takes(FilterOptions)
     def filter(self, **given: Any) -> Self:
@@ -192,7 +216,7 @@ class Result(Summarised):
 
         Text is gzipped if `path` ends in .gz.
         """
-        from dscan.results.export import export_file, export_per_pair
+        from dscan.results.export import export_file, export_per_pair, per_pair_files
         from dscan.results.export.reports import chosen_columns, plink, tsv
 
         options = ExportOptions.only(given)
@@ -217,11 +241,13 @@ class Result(Summarised):
             replace(narrower.rows(), flag="is_lead" if options.leads else None),
             self._order,
         )
-        with writing(target):
-            if options.per_pair:
-                export_per_pair(rows, report, order, target, options.overwrite, region_pairs)
-            else:
-                export_file(rows, report, order, target, options.overwrite)
+        inputs, command = InputPaths(self.input_paths()), f"export {self.path} {options}"
+        if options.per_pair:
+            files = per_pair_files(target, report, region_pairs, inputs, command, options.overwrite)
+            export_per_pair(rows, report, order, files, region_pairs)
+        else:
+            files = OutputFiles([target], inputs, command, options.overwrite)
+            export_file(rows, report, order, files)
 
     def _plink_report(self) -> tuple[str, dict[str, tuple[Any, ...]]] | None:
         """Its suffix, and for each column the fields of `reports.Column`."""
@@ -237,7 +263,7 @@ class Result(Summarised):
             with reading(self._folder):
                 return self._draw(self.rows(), info, options, ax)
 
-        return drawn(draw, path, given)
+        return drawn(draw, self.input_paths(), path, given)
 
     def _draw(self, rows: Rows, info: Info, options: PlotOptions, ax: "Axes | None") -> "Figure":
         raise InputError(f"A result of {info['scan']} has no picture. Export its rows instead.")
@@ -287,6 +313,10 @@ class Result(Summarised):
         facts = [*self.describe(info), *self._findings(info)]
         if workers := [(worker["device"], worker["threads"]) for worker in info["workers"]]:
             facts += [("Time", self._time(info)), ("Devices", describe_devices(workers))]
+        if info["private"]:
+            facts.append(
+                ("Private", f"{info['private']} has single samples' data; do not share it")
+            )
         facts += [("Warning", warning) for warning in info["warnings"]]
         if not info["complete"]:
             facts.append(("Unfinished", "Run the same command again to continue it."))

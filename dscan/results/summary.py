@@ -94,7 +94,7 @@ def _covariate(column: Info) -> str:
     if column["left_out"]:
         return f"{column['name']}: left out, as it is {column['left_out']}"
     if column["type"] == "numeric":
-        read = "numbers from {:.4g} to {:.4g}".format(*column["range"])
+        read = "numbers between {:.12g} and {:.12g}".format(*column["range"])
     else:
         read = f"{len(column['categories']):,} categories ({listing(column['categories'], 8)})"
     missing = f"; missing for {counted(column['missing'], 'sample')}" * bool(column["missing"])

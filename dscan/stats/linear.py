@@ -76,10 +76,12 @@ class LinearTests:
         return found
 
     def means(self, sums: Sums) -> Floats:
-        """[pair, cell]: of the trait, less the covariates' effects. NaN for an empty cell."""
-        means: Floats = self._mean + sums.cells[:, -1].T / np.where(
-            sums.counts, sums.counts, np.nan
-        )
+        """Return the trait's [pair, cell] means, less the covariates' effects.
+
+        A cell of fewer than two samples has NaN, since the mean of one is that sample's trait.
+        """
+        sizes = np.where(sums.counts > 1, sums.counts, np.nan)
+        means: Floats = self._mean + sums.cells[:, -1].T / sizes
         return means
 
     def figures(

@@ -261,6 +261,6 @@ class _Reader:
             )
         if np.median(plain) > 2 * np.median(read[is_marked]):
             self.warnings.append(
-                f"{self._place(column, marked[0])}, which is read as a decimal. If the point marks "
-                "thousands, take it out."
+                f"{self._table.path}: {self._table.name_of(column)} has numbers written as 1.234 "
+                "is, which is read as a decimal. If the point marks thousands, take it out."
             )

@@ -16,6 +16,7 @@ from dscan.tables import missing_codes
 from dscan.tables.covariates import read_numbers
 from dscan.tables.in_order import read_named_or_in_order
 from dscan.tables.reading import MISSING_WORDS, as_number, plain_name
+from dscan.tables.rough_range import rough_range
 from dscan.tables.sample_table import SampleTable
 from dscan.tables.samples import Samples
 
@@ -139,9 +140,9 @@ def _is_quantity(tokens: set[str], place: str, is_stated: bool, lines: dict[str,
 
 def _of_numbers(numbers: Floats, source: str) -> Phenotype:
     nobody, known = np.zeros(len(numbers), np.bool_), numbers[np.isfinite(numbers)]
-    coding = (
-        f"a quantity from {known.min():.4g} to {known.max():.4g}" if len(known) else "a quantity"
-    )
+    coding = "a quantity"
+    if len(known):
+        coding += " between {:.12g} and {:.12g}".format(*rough_range(known))
     return Phenotype(
         nobody, nobody, source, coding, quantity=np.where(np.isfinite(numbers), numbers, np.nan)
     )

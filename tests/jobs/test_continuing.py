@@ -91,7 +91,8 @@ def test_overwrite_removes_what_dscan_wrote_and_nothing_else(tmp_path, bed, eage
     result = dscan.epistasis(other, out, ld_width=0, overwrite=True)
     assert pd.read_parquet(out).columns.tolist() == result.to_arrow().schema.names
     assert sorted(p.name[:4] for p in out.iterdir()) == ["_dsc", "_not", "part"]
-    assert sorted(p.name[:4] for p in (out / "_dscan").iterdir()) == ["inpu", "job-", "mani"]
+    assert sorted(p.name[:4] for p in (out / "_dscan").iterdir()) == ["job-", "mani"]
+    assert sorted(p.name[:4] for p in (tmp_path / "out.private").iterdir()) == ["inpu", "samp"]
 
 
 def test_an_interrupted_scan_is_readable_and_continues(tmp_path, bed, expected, eager, caplog):
@@ -162,7 +163,7 @@ def test_a_run_that_is_replaced_leaves_its_rivals_import(tmp_path, bed, monkeypa
     monkeypatch.setattr(owner, step, with_rival)
     with pytest.raises(DscanError, match="taken over"):
         dscan.ld(bed, out, overwrite=True)
-    [store] = out.glob("_dscan/input-*")
+    [store] = tmp_path.glob("out.private/input-*")
     assert dscan.open_store(store).n_variants == 50
 
 
@@ -191,7 +192,7 @@ def test_a_refused_run_leaves_the_import_that_a_rival_shares(tmp_path, bed, monk
     monkeypatch.setattr(inputs, "import_source", with_rival)
     with pytest.raises(InputError, match="nowhere"):
         dscan.ld(bed, tmp_path / "out", region="nowhere:1-2")
-    [store] = tmp_path.glob("out/_dscan/input-*")
+    [store] = tmp_path.glob("out.private/input-*")
     assert dscan.open_store(store).n_variants == 100
 
 

@@ -119,7 +119,7 @@ def test_a_dry_run_leaves_the_import_of_a_run_that_starts_beside_it(tmp_path, be
         if progress.stage == "count" and not imports:
             with pytest.raises(KeyboardInterrupt):
                 dscan.ld(bed, tmp_path / "out", progress=interrupt_scanning)
-            imports.extend(tmp_path.glob("out/_dscan/input-*"))
+            imports.extend(tmp_path.glob("out.private/input-*"))
 
     def interrupt_scanning(progress):
         if progress.stage == "scan":

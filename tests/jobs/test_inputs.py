@@ -44,7 +44,7 @@ def test_several_files_and_their_options_give_the_rows_of_their_store(tmp_path):
     assert dscan.submit(tmp_path / "job.toml")[0].to_arrow().equals(expected.to_arrow())
 
     # Without the store that the scan made, `refine` imports the same files in the same way.
-    shutil.rmtree(next((tmp_path / "hits/_dscan").glob("input-*")))
+    shutil.rmtree(next((tmp_path / "hits.private").glob("input-*")))
     refined = [
         dscan.refine(tmp_path / name, tmp_path / f"{name}.r") for name in ("hits", "expected")
     ]

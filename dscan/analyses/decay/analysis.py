@@ -11,7 +11,7 @@ from dscan.analyses.ld.analysis import R2, ld_pairs
 from dscan.arrays import Columns, Flags, Floats, Ints
 from dscan.engine import Pairs, Pass, SumByKey
 from dscan.errors import InputError
-from dscan.fs.targets import PICTURES, check_picture
+from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import PairAnalysis
 from dscan.kernels import Screen
 from dscan.options import DecayOptions, LdOptions
@@ -74,7 +74,7 @@ class Decay(PairAnalysis[DecayOptions]):
             stem = output.name.removesuffix(".gz").removesuffix(".tsv").removesuffix(".txt")
             picture = picture or output.with_name(f"{stem}.png")
         if picture:
-            check_picture(picture, overwrite=True)
+            check_picture_name(picture)
         return [path for path in (output, picture) if path]
 
     def choose(self) -> None:

@@ -44,7 +44,7 @@ class LdDecay(Summarised):
 
         curves = [(name, one["samples"], self._bins[name]) for name, one in self._groups.items()]
         method = next(iter(self._groups.values()))["method"]
-        return saved(lambda: draw_decay(curves, method, ax), path, overwrite)
+        return saved(lambda: draw_decay(curves, method, ax), [self._input], path, overwrite)
 
     def write(self, draft: Path) -> None:
         """Write the picture or the table, as the name says, to a job's draft."""

@@ -1,6 +1,5 @@
 """Which pairs an epistasis scan tests, by which test, and against which threshold."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Callable
@@ -15,17 +14,16 @@ from dscan.analyses.epistasis import permutations, regressions
 from dscan.analyses.epistasis.association import Association, OfTables, chosen_test
 from dscan.analyses.epistasis.balance import check_balance
 from dscan.analyses.epistasis.result import EpistasisResult
-from dscan.analyses.epistasis.strata import read_strata
-from dscan.analyses.epistasis.trait import null_model, read_phenotype, shape_warnings
+from dscan.analyses.epistasis.trait import choose_samples, groups_of, read_phenotype, shape_warnings
 from dscan.analyses.pca.components import keep_model, with_components
-from dscan.arrays import Columns, Flags, Floats, pack
+from dscan.arrays import Columns, Floats, pack
 from dscan.display import counted
 from dscan.engine import PairSource, Pass
 from dscan.errors import InputError
 from dscan.jobs import PairAnalysis
 from dscan.kernels import GenotypePacking
 from dscan.options import EpistasisOptions
-from dscan.options.epistasis import JOINT_TESTS, REGRESSIONS
+from dscan.options.epistasis import JOINT_TESTS
 from dscan.results.summary import Info
 from dscan.stats.association import inflation_of, single_variant_p, trend_statistic
 from dscan.stats.regression import Linear, Regression, regression
@@ -55,45 +53,18 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             self.options if study.is_format_1 else cast(EpistasisOptions, self.job.request.options)
         )
         self.options = options = options.for_trait(self._is_quantity)
-        scanned, trait = (
-            phenotype.is_known & study.samples,
-            phenotype.case if phenotype.quantity is None else phenotype.quantity,
-        )
-        self._strata = read_strata(study, options, scanned, trait) if options.strata else None
-        digest = None
-        if strata := self._strata:
-            scanned &= strata.codes >= 0
-            digest = hashlib.sha256(strata.codes.astype("<i4").tobytes()).hexdigest()
-        self.use_groups(self._groups_of(scanned))
-        self.fingerprints["strata_fingerprint"] = digest, "strata"
-        for name in ("case", "control") if not self._is_quantity else ():
-            if not self.groups[name].any():
-                raise InputError(
-                    f"The samples that were chosen hold no {name}s. The test needs both cases and "
-                    "controls: choose other samples."
-                )
-        self._model, digest = None, None
-        if options.test in REGRESSIONS:
-            self._model = model = null_model(
-                study.stores.first.samples, phenotype, scanned, options
-            )
-            self._test = regressions.regression_test(options.test, self._is_quantity)
-            digest = hashlib.sha256(
-                model.fingerprint.encode() + trait[scanned].tobytes()
-            ).hexdigest()
+        chosen = choose_samples(study, phenotype, options)
+        self._strata, self._model = chosen.strata, chosen.model
+        self.use_groups(chosen.groups)
+        self.fingerprints["strata_fingerprint"] = chosen.strata_fingerprint, "strata"
+        words = "phenotypes or its covariates"
+        self.fingerprints["model_fingerprint"] = chosen.model_fingerprint, words
+        if self._model:
+            self._test = regressions.regression_test(str(options.test), self._is_quantity)
         else:
             self._test = chosen_test(options, study.is_format_1)
-        self.fingerprints["model_fingerprint"] = digest, "phenotypes or its covariates"
         reach = None if options.ld_width_kb is None else math.floor(bases(options.ld_width_kb))
         self._rules = make_rules(study, options, ld_width=options.ld_width, ld_bases=reach)
-
-    def _groups_of(self, samples: Flags) -> dict[str, Flags]:
-        if self._is_quantity:
-            return {"all": samples}
-        return {
-            "case": self._phenotype.case & samples,
-            "control": self._phenotype.control & samples,
-        }
 
     @property
     def _sizes(self) -> dict[str, int]:
@@ -103,7 +74,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         """With any principal components. The result keeps it, for `refine` and for later runs."""
         model = with_components(self.job, self.study, model, self.options.pcs)
         keep_model(self, model, self.options.pcs)
-        self._removed, self.groups = model.removed, self._groups_of(model.used)
+        self._removed, self.groups = model.removed, groups_of(self._phenotype, model.used)
         self.warn(*shape_warnings(model, self.options))
         return regression(model.used, model.covariates, model.trait)
 

@@ -1,5 +1,6 @@
 """The groups of samples within which labels are shuffled."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from dscan.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.study import Study
 from dscan.tables.lists import all_groups
+
+logger = logging.getLogger(__name__)
 
 
 class Strata(NamedTuple):
@@ -42,8 +45,11 @@ def read_strata(study: Study, options: EpistasisOptions, scanned: Flags, trait: 
     if len(without := np.flatnonzero(scanned & ~used).tolist()):
         warnings.append(
             f"{path.name} gives no stratum to {counted(len(without), 'sample')}, which the scan "
-            f"leaves out: {listing([samples.names[place] for place in without], 3)}."
+            "leaves out."
         )
+        # A warning stays in the result, which names no sample.
+        names = [samples.names[place] for place in without]
+        logger.info("The samples without a stratum are %s.", listing(names, 3))
     if 2 * mixed.sum() < used.sum():
         warnings.append(
             f"Only {mixed.sum():,} of {used.sum():,} samples are in a stratum with {both}. "

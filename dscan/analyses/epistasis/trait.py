@@ -1,19 +1,24 @@
 """A scan's phenotype, and for a regression the model of it that every pair is added to."""
 
 import filecmp
+import hashlib
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment, adjust
+from dscan.analyses.epistasis.strata import Strata, read_strata
 from dscan.arrays import Flags, Floats
 from dscan.display import counted
 from dscan.errors import InputError
 from dscan.genotypes.importing import stored_phenotype
 from dscan.genotypes.store.reader import StoreReader
 from dscan.options import EpistasisOptions
+from dscan.options.epistasis import REGRESSIONS
 from dscan.stats.linear import normal_scores, residuals
+from dscan.study import Study
 from dscan.tables import phenotypes
 from dscan.tables.phenotypes import Phenotype
 from dscan.tables.samples import Samples
@@ -38,6 +43,45 @@ def read_phenotype(store: StoreReader, options: EpistasisOptions) -> Phenotype:
         "The input has no phenotype. Give --pheno FILE: a table of sample names and case status "
         "or a quantity."
     )
+
+
+class ChosenSamples(NamedTuple):
+    groups: dict[str, Flags]
+    """Cases and controls, or for a quantity `all`."""
+    strata: Strata | None
+    strata_fingerprint: str | None
+    model: Adjustment | None
+    """For a regression."""
+    model_fingerprint: str | None
+
+
+def choose_samples(study: Study, phenotype: Phenotype, options: EpistasisOptions) -> ChosenSamples:
+    """Find the samples that a scan can use, and read their strata and covariates."""
+    scanned = phenotype.is_known & study.samples
+    trait = phenotype.case if phenotype.quantity is None else phenotype.quantity
+    strata = strata_fingerprint = model = model_fingerprint = None
+    if options.strata:
+        strata = read_strata(study, options, scanned, trait)
+        scanned &= strata.codes >= 0
+        strata_fingerprint = hashlib.sha256(strata.codes.astype("<i4").tobytes()).hexdigest()
+    groups = groups_of(phenotype, scanned)
+    for name in ("case", "control"):
+        if name in groups and not groups[name].any():
+            raise InputError(
+                f"The samples that were chosen hold no {name}s. The test needs both cases and "
+                "controls: choose other samples."
+            )
+    if options.test in REGRESSIONS:
+        model = null_model(study.stores.first.samples, phenotype, scanned, options)
+        content = model.fingerprint.encode() + trait[scanned].tobytes()
+        model_fingerprint = hashlib.sha256(content).hexdigest()
+    return ChosenSamples(groups, strata, strata_fingerprint, model, model_fingerprint)
+
+
+def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
+    if phenotype.quantity is not None:
+        return {"all": samples}
+    return {"case": phenotype.case & samples, "control": phenotype.control & samples}
 
 
 def null_model(

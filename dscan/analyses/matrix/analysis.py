@@ -22,6 +22,7 @@ from dscan.engine import Dense, Pairs, Pass
 from dscan.engine.dense import Cells, Part
 from dscan.errors import InputError
 from dscan.fs import unique
+from dscan.fs.targets import InputPaths
 from dscan.jobs import PairAnalysis
 from dscan.kernels import GenotypePacking, Screen
 from dscan.native import native
@@ -83,13 +84,13 @@ class Matrix(PairAnalysis[MatrixOptions]):
         return [output.resolve()]
 
     @classmethod
-    def check_file(cls, path: Path, overwrite: bool) -> None:
+    def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:
         if text.suffix_of(path) in (".npy", *text.SUFFIXES):
-            return super().check_file(path, overwrite)
+            return super().check_file(path, inputs, overwrite)
         # Zarr is slow to import, and the other outputs have no use for it.
         from dscan.analyses.matrix.zarr_group import check_group
 
-        check_group(path, overwrite)
+        check_group(path, inputs, overwrite)
 
     def choose(self) -> None:
         super().choose()

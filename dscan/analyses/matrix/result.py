@@ -121,6 +121,7 @@ class LdMatrix(Summarised):
                 self.r,
                 self._info["samples"]["used"] if "samples" in self._info else None,
             ),
+            [self._path] if self._path else [],
             path,
             given,
         )

@@ -16,7 +16,8 @@ from zarr.codecs import ZstdCodec
 from dscan.arrays import Array
 from dscan.display import listing
 from dscan.errors import DscanError, InputError
-from dscan.fs import LocalFolder, reading, refuse_nested
+from dscan.fs import LocalFolder, reading
+from dscan.fs.targets import InputPaths, check_place
 from dscan.genotypes.store.arrays import Appender
 from dscan.genotypes.store.layout import LABEL_CHUNK, MATRIX_ATTRIBUTE, description_at
 
@@ -50,9 +51,9 @@ class _Cells:
         self.pool.submit(self.r.__setitem__, where, values).result()
 
 
-def check_group(path: Path, overwrite: bool) -> None:
+def check_group(path: Path, inputs: InputPaths, overwrite: bool) -> None:
     """Refuse a path that holds anything else."""
-    refuse_nested(folder := LocalFolder(path))
+    check_place(folder := LocalFolder(path), inputs, _NAMES)
     if folder.is_vacant():
         return
     if description_at(folder, MATRIX_ATTRIBUTE) is None:

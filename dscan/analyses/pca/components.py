@@ -17,6 +17,7 @@ from dscan.jobs.job import Job
 from dscan.kernels.packing import select
 from dscan.options import PcaOptions
 from dscan.progress import Progress
+from dscan.results.private import MODEL
 from dscan.stats.components import Block, Components, leading_components
 from dscan.study import Selection, Study
 from dscan.threads import Pool
@@ -28,8 +29,8 @@ _KEPT_BYTES = 256 << 20
 
 def with_components(job: Job, study: Study, model: Adjustment, count: int | None) -> Adjustment:
     """With those of --pcs. A result keeps them, since another processor's could differ slightly."""
-    if count and (saved := job.saved(lambda names: names.model)):
-        kept = Adjustment.from_bytes(saved, model.is_quantity)
+    if count and MODEL in job.saved_sample_data:
+        kept = Adjustment.from_array(job.saved_sample_data[MODEL], model.is_quantity)
         return model.narrowed(
             replace(model, used=kept.used, trait=kept.trait, covariates=kept.covariates)
         )
@@ -39,13 +40,11 @@ def with_components(job: Job, study: Study, model: Adjustment, count: int | None
 
 
 def keep_model(analysis: Analysis[Any], model: Adjustment, count: int | None) -> None:
-    """Describe the covariates, and save them in a result. `count` is that of --pcs."""
+    """Describe the covariates, and keep them in private. `count` is that of --pcs."""
     analysis.description |= {"covariates": model.description, "pcs": count}
     analysis.warn(*model.warnings)
     if analysis.result_class:
-        analysis.description["has_model"] = True
-        with analysis.job.table(analysis.job.names.model) as file:
-            file.write(model.to_bytes())
+        analysis.job.sample_data[MODEL] = model.to_array()
 
 
 def components_of(job: Job, study: Study, count: int) -> Floats:

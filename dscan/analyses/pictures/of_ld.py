@@ -35,11 +35,22 @@ def draw_ld(
 ) -> "Figure":
     rows = rows_to_draw(rows, info, options, dict.fromkeys(("pair", "rank", "kind"), "epistasis"))
     region.refuse(options, ["samples"], "a result, which has its scan's")
-    scanned, scan = Scanned(result, info), info["options"]
+    with Scanned(result, info) as scanned:
+        return _draw(scanned, rows, info, options, ax)
+
+
+def _can_count(scanned: Scanned, rows: Rows, info: Info) -> bool:
+    """Tell whether the pairs can be counted again. Ask last, since it may take an import."""
+    is_adjusted = info["options"].get("covar") or info["options"].get("pcs")
+    return not is_adjusted and not rows.filters and scanned.has_inputs
+
+
+def _draw(
+    scanned: Scanned, rows: Rows, info: Info, options: PlotOptions, ax: "Axes | None"
+) -> "Figure":
+    scan = info["options"]
     least = max([info["threshold"]["r2"], *(one.options.min_r2 or 0 for one in rows.filters)])
     info = info | {"threshold": {"r2": least}}
-    is_adjusted = bool(scan.get("covar") or scan.get("pcs"))
-    can_count = scanned.stores is not None and not is_adjusted and not rows.filters
     is_one_set = not any(map(scan.get, _OF_TWO_SIDES))
     is_asked = any(getattr(options, name) is not None for name in _OF_A_REGION)
     is_small = (
@@ -49,10 +60,10 @@ def draw_ld(
         raise InputError(
             f"{info['path']} pairs two inputs, and a region is of one. Draw it from its store."
         )
-    if not (is_asked or (is_one_set and is_small and can_count and info["complete"])):
-        return _by_position(scanned, can_count, rows, info, options, ax)
-    if can_count:
-        assert scanned.stores
+    is_by_variants = is_one_set and is_small and info["complete"]
+    if not (is_asked or (is_by_variants and _can_count(scanned, rows, info))):
+        return _by_position(scanned, rows, info, options, ax)
+    if _can_count(scanned, rows, info):
         own = {name: scan[name] for name in _OF_PAIRS}
         again = LdOptions(**own, region=options.region, maf=options.maf, min_r2=0)
         among = {"samples": scanned.group("all"), "rows": scanned.variants()["row"]}
@@ -90,7 +101,6 @@ def draw_ld(
 
 def _by_position(
     scanned: Scanned,
-    can_count: bool,
     rows: Rows,
     info: Info,
     options: PlotOptions,
@@ -106,9 +116,10 @@ def _by_position(
     )
     needs_more = info["threshold"]["r2"] and (statistic, aggregate) != ("r2", "max")
     if (
-        not (can_count and scanned.stores and (needs_more or not _has(rows, info, statistic)))
+        (not needs_more and _has(rows, info, statistic))
         or scan.get("set_a")
         or scan.get("variant_pairs")
+        or not _can_count(scanned, rows, info)
     ):
         _checked(rows, info, options)
         return draw_heatmap(scene, statistic, aggregate, ax)

@@ -15,6 +15,7 @@ from dscan.options import EpistasisOptions
 from dscan.plots.figure import unfinished
 from dscan.plots.qq import draw_qq
 from dscan.results.arrow import to_numpy
+from dscan.results.private import MODEL
 from dscan.results.result import Result
 from dscan.results.rows import Rows
 from dscan.results.summary import Info
@@ -50,7 +51,8 @@ def draw(result: Result, rows: Rows, info: Info, ax: "Axes | None") -> "Figure":
             ndtri(10.0**-middle / 2).repeat(pairs if pairs < 1000 else 1000) ** 2
         )
     else:
-        sample = np.sort(_sample(result, info, bool(limit)))[::-1]
+        with Scanned(result, info) as scanned:
+            sample = np.sort(_sample(scanned, info, bool(limit)))[::-1]
         inflation = inflation_of(ndtri(10.0**-sample / 2) ** 2)
     tail = np.array([-np.log10((counts.cumsum() - 0.5) / pairs), values])
     points = np.array([-np.log10((np.arange(len(sample)) + 0.5) / max(len(sample), 1)), sample])
@@ -81,15 +83,21 @@ def _histogram(rows: Rows, marginal_p: float) -> tuple[Floats, Ints]:
     return _STEP * np.array(order, float), np.array([times[one] for one in order], np.int64)
 
 
-def _sample(result: Result, info: Info, without_marginal: bool) -> Floats:
+def _sample(scanned: Scanned, info: Info, without_marginal: bool) -> Floats:
     """The -log10(p) of pairs that are drawn at random from the scan's."""
-    scanned, options = Scanned(result, info), info["options"]
-    if not (stores := scanned.stores) or options["pairs"] or options.get("variant_pairs"):
-        cause = "was of a list" if stores else "has lost its genotypes"
+    options, needs = info["options"], "A QQ plot needs a sample of all pairs"
+    if options["pairs"] or options.get("variant_pairs"):
         raise InputError(
-            f"A QQ plot needs a sample of all pairs, and {info['path']} {cause}. Scan with --max-p "
-            "1, which keeps every pair."
+            f"{needs}, and {info['path']} was of a list. Scan with --max-p 1, which keeps every "
+            "pair."
         )
+    try:
+        stores, rows_of_model = scanned.stores, scanned.sample_data.get(MODEL)
+    except InputError as error:
+        raise InputError(
+            f"{needs}, unless the scan had --max-p 1, and it has lost its genotypes or its "
+            f"samples. {error}"
+        ) from error
     variants, random = scanned.variants("rank", "sides"), np.random.default_rng(0)
     usable = variants["status"] <= (Status.USED if without_marginal else Status.MARGINAL)
     most = max(50, min(_VARIANTS, _PLANE_BYTES * 8 // 3 // stores.n_samples))
@@ -99,8 +107,8 @@ def _sample(result: Result, info: Info, without_marginal: bool) -> Floats:
     ]
     if not all(map(len, sides)):
         return np.empty(0)
-    content = result.model_file()
-    model = Adjustment.from_bytes(content, "cases" not in info["samples"]) if content else None
+    is_quantity = "cases" not in info["samples"]
+    model = None if rows_of_model is None else Adjustment.from_array(rows_of_model, is_quantity)
     count = _LOGISTIC_PAIRS if model and not model.is_quantity else _PAIRS
     a, b = (
         random.integers(len(side), size=min(count, len(sides[0]) * len(sides[1]))) for side in sides

@@ -23,15 +23,18 @@ from dscan.results.manifest import Manifest
 from dscan.results.summary import Info, covariate_names
 from dscan.study import Chooser
 
+# These only say where the scan's inputs are now.
+_OF_THE_SCAN = ("input", "input_b", "pheno")
+
 
 class Refine(Analysis[RefineOptions]):
     name, options_class, result_class = "refine", RefineOptions, RefinedResult
-    keeps_imports = uses_gpus = False
+    has_private_folder = uses_gpus = False
 
     def choose(self) -> None:
         options = self.options
         self._scan = scan = Scan(self.job.request.input)
-        self._stores = stores = scan.stores(options, self.job.inputs)
+        self._stores = stores = scan.open_inputs(options, self.job)
         if model := scan.model:
             scanned, trait = model.used, model.spread(model.trait)
         else:
@@ -105,7 +108,6 @@ class Refine(Analysis[RefineOptions]):
         self.description = scan.description | {
             "refined_from": str(scan.folder),
             "samples": samples | {"removed": dict(removed)},
-            "has_model": False,
             "scan_options": scan.manifest.options,
             "scan_covariates": ", ".join(covariate_names(scan.description)),
             "covariates": adjustment.description,
@@ -121,10 +123,13 @@ class Refine(Analysis[RefineOptions]):
     def manifest(self, begun: Manifest) -> Manifest:
         scan, own = self._scan.manifest, asdict(self.options)
         identity = {key: begun.input[key] for key in self.fingerprints}
+        files = [*map(str, self._scan.input_paths()), *begun.input["files"]]
         return replace(
             begun,
-            options=scan.options | {key: own[key] for key in own if not key.startswith("input")},
-            input=scan.input | identity | {"condition_rows": self._conditions.tolist()},
+            options=scan.options | {key: own[key] for key in own if key not in _OF_THE_SCAN},
+            input=scan.input
+            | identity
+            | {"condition_rows": self._conditions.tolist(), "files": files},
             pairs_tested=scan.pairs_tested,
         )
 

@@ -1,5 +1,6 @@
 """The scan that is to be refined: its hits, its phenotype, and its genotypes."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,22 +8,22 @@ import pyarrow as pa
 
 from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.epistasis.result import EpistasisResult
+from dscan.analyses.rereading import reread_sample_data
+from dscan.analyses.scanned import find_stores
 from dscan.arrays import Columns, Flags, Ints, unpack
-from dscan.display import counted, listing, size
+from dscan.display import counted, size
 from dscan.engine.variant_table import VariantTable
 from dscan.errors import DscanError, InputError
-from dscan.fs import Folder, folder_at, reading
-from dscan.genotypes.importing import Input
-from dscan.genotypes.store.layout import description_at
-from dscan.genotypes.store.reader import StoreReader
-from dscan.options import ReadOptions, RefineOptions, as_list, flag_of, pick
+from dscan.fs import Folder, reading
+from dscan.options import RefineOptions
 from dscan.resources import available_memory
 from dscan.results.arrow import from_numpy, to_numpy
-from dscan.results.manifest import IMPORTED, PRIVATE, existing_manifest
+from dscan.results.manifest import existing_manifest
+from dscan.results.private import GROUP, MODEL, without_sample_data
 from dscan.study import Stores
 
 if TYPE_CHECKING:
-    from dscan.jobs.inputs import Inputs
+    from dscan.jobs.job import Job
 
 # The table and its sorted copy, the new figures, and the arrays of the grouping.
 _BYTES_A_HIT = 1500
@@ -49,18 +50,43 @@ class Scan:
                     "finish it, and then refine it."
                 )
             self.variants, self.hits = self._result.variants_file(), int(info["hits"])
-            model, self.is_additive = self._result.model_file(), info["method"] == "additive"
-        self.model = Adjustment.from_bytes(model, "cases" not in info["samples"]) if model else None
-        """If it was a regression: its samples, trait and covariates."""
+        self._info = info
+        self.is_additive = info["method"] == "additive"
         later = ("threshold", "permutations", "extents")
         self.description = manifest.study | {key: info[key] for key in later if key in info}
+        if manifest.has_samples_inside:
+            self._leave_out_single_samples()
         self._table = VariantTable(pa.BufferReader(self.variants))
-        self._groups, self._fingerprints = self._table.groups(), self._table.fingerprints()
-        first = [manifest.input["path"], *manifest.input.get("joined_paths", [])]
-        self._paths = [first, *([path] for path in manifest.input["further_paths"])]
+
+    def _leave_out_single_samples(self) -> None:
+        """Drop what a result before format 3 says of them, since the refined one is to say none."""
+        self.variants = without_sample_data(self.variants)
+        self.description.pop("has_model", None)
+        phenotype = self.description["phenotype"]
+        coding = re.sub(r"^(a quantity) from [^,]+", r"\1", phenotype["coding"])
+        self.description["phenotype"] = phenotype | {"coding": coding}
+
+    def open_inputs(self, options: RefineOptions, job: "Job") -> Stores:
+        """Return the scan's stores, and read its groups of samples and its `model`."""
+        moved = {"input": options.input, "input_b": options.input_b}
+        stores = find_stores(self._info, self._table.fingerprints(), lambda: job.inputs, moved)
+        # A --pheno is checked even if it is not needed, lest it be taken to change the trait.
+        data = None if options.pheno else self._result.sample_data()
+        self._sample_data = data or reread_sample_data(
+            self._info, stores, job.session, options.pheno
+        )
+        self.model = None
+        """If it was a regression: its samples, trait and covariates."""
+        if MODEL in self._sample_data:
+            is_quantity = "cases" not in self._info["samples"]
+            self.model = Adjustment.from_array(self._sample_data[MODEL], is_quantity)
+        return stores
+
+    def input_paths(self) -> list[object]:
+        return self._result.input_paths()
 
     def group(self, name: str, samples: int) -> Flags:
-        return unpack(self._groups[name], samples)
+        return unpack(self._sample_data[GROUP + name], samples)
 
     def single_tests(self) -> Columns:
         """The `row`, `status` and `p_single` of each variant that the scan counted."""
@@ -74,7 +100,12 @@ class Scan:
                 f"and {size(available_memory())} is free. Scan with a lower --max-p, or with --top."
             )
         with reading(self.folder):
-            return self._result.to_arrow()
+            hits = self._result.to_arrow()
+        if "means" in hits.column_names and self.manifest.has_samples_inside:
+            counts, means = (np.array(hits[name].to_pylist()) for name in ("counts", "means"))
+            shown = from_numpy(np.where(counts > 1, means, np.nan).reshape(-1, 9))
+            hits = hits.set_column(hits.column_names.index("means"), "means", shown)
+        return hits
 
     def rows(self, table: pa.Table, stores: Stores) -> Ints:
         """[hit, a or b]: the variants' rows in `stores`."""
@@ -90,41 +121,3 @@ class Scan:
             places = places[column("region_pair")]
         rows: Ints = np.stack([column("index_a"), column("index_b")], 1) + stores.starts[places]
         return rows
-
-    def stores(self, options: RefineOptions, inputs: "Inputs") -> Stores:
-        """The scan's stores, known by their fingerprints."""
-        found: dict[str, StoreReader] = {}
-        as_scanned = pick(ReadOptions, self.manifest.options)
-
-        def take(paths: list[str]) -> str:
-            input = Input(tuple(map(folder_at, paths)), as_scanned, is_alone=False)
-            store = inputs.open(input if inputs.source_at(input) else Input(input.paths))
-            found[store.fingerprint] = store
-            return store.fingerprint
-
-        for name in ("input", "input_b"):
-            paths = as_list(getattr(options, name))
-            if paths and take(paths) not in self._fingerprints:
-                raise InputError(
-                    f"{flag_of(name)} {listing(paths)} is not what {self.folder} was scanned from: "
-                    "its calls, variants, samples or stored phenotypes differ. Give the same "
-                    "genotypes, imported with the same options."
-                )
-        for name in self.folder.list(PRIVATE):
-            own = self.folder / PRIVATE / name
-            if name.startswith(IMPORTED) and (description := description_at(own)):
-                found.setdefault(description["fingerprint"], StoreReader(own))
-        for place, fingerprint in enumerate(self._fingerprints):
-            cause = "have changed"
-            try:
-                if fingerprint not in found:
-                    take(self._paths[place])
-            except InputError as error:
-                cause = f"cannot be read ({str(error).rstrip('.')})"
-            if fingerprint not in found:
-                raise InputError(
-                    f"{self.folder} was scanned from the genotypes at "
-                    f"{listing(self._paths[place])}, which {cause}. Say where they are now with "
-                    f"{'--input-b' if place else '--input'}."
-                )
-        return Stores([found[fingerprint] for fingerprint in self._fingerprints])

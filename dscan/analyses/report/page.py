@@ -15,9 +15,8 @@ from dscan.analyses import COMMANDS
 from dscan.analyses.epistasis.choosing import best_hits
 from dscan.display import counted, p_value, printable
 from dscan.errors import InputError
-from dscan.fs import writing
-from dscan.fs.drafts import whole_file
-from dscan.fs.targets import check_file
+from dscan.fs.output_files import OutputFiles
+from dscan.fs.targets import InputPaths
 from dscan.options import CovariateOptions, as_list, declared_in, flag_of
 from dscan.plots.figure import styled
 from dscan.results.result import Result
@@ -68,7 +67,10 @@ _QUICKLD = "the quickLD paper of Theodoris et al. (2021)"
 def write_report(result: Result, path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. End the name of {path} in .html.")
-    check_file(path, overwrite)
+    output = OutputFiles(
+        [path], InputPaths(result.input_paths()), f"report {result.path}", overwrite
+    )
+    output.check()
     info, (title, facts), own = result.info(), result.facts(), files(__package__)
     is_refined, is_ld = info["scan"] == "refine", info["scan"] == "ld"
     hits = best_hits(replace(result.rows(), flag="is_lead" if is_refined else None), _MOST_ROWS)
@@ -107,8 +109,8 @@ def write_report(result: Result, path: Path, overwrite: bool) -> None:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with writing(path), whole_file(path) as draft:
-        draft.write_text(page, "utf-8")
+    with output.drafting() as scratch:
+        (scratch / path.name).write_text(page, "utf-8")
 
 
 def _cell(hit: Info, name: str) -> tuple[str, float | None]:
@@ -129,7 +131,7 @@ def _commands(info: Info) -> str:
         scan = info.get("scan_options") or given | dict.fromkeys(asdict(CovariateOptions()))
         steps = [
             ("epistasis", paths, info["refined_from"], scan),
-            ("refine", [info["refined_from"]], info["path"], given),
+            ("refine", [info["refined_from"]], info["path"], given | {"pheno": None}),
         ]
     lines = []
     for kind, inputs, output, values in steps:

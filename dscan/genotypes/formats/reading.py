@@ -29,6 +29,8 @@ class Reading:
     """For formats that name none: the input's number, from 1."""
     contigs_passed: dict[str, None]
     """Contigs that an index let the reader pass over, to list if the region finds nothing."""
+    is_format_1: bool = False
+    """Whether a .pgen's stored calls count, as they did for results of that format."""
 
     def lines(self, path: Path, share: float = 1) -> Iterator[tuple[int, bytes]]:
         """Those that are not blank, numbered from 1. Reading them is `share` of the work."""

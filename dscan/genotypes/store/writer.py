@@ -38,11 +38,13 @@ def ensure_store(
     is_wanted: Callable[[dict[str, Any]], bool],
     overwrite: bool,
     write: Callable[[Path], None],
+    is_reserved: bool = False,
 ) -> bool:
     """Make `folder` a store, unless a sound one is there whose description `is_wanted`.
 
     `write` makes it at a local path. Returns whether it was called. Of several processes one
-    writes, and the others wait and then find it done.
+    writes, and the others wait and then find it done. If the path `is_reserved` for this
+    store, anything else there is a remnant of it, and is replaced.
     """
 
     def is_same() -> bool:
@@ -57,7 +59,7 @@ def ensure_store(
             if is_done():
                 return False
         try:
-            if not is_same():
+            if not is_same() and not is_reserved:
                 _check_target(folder, overwrite)
         except InputError:
             # Another run may have begun to write since, and passed through any state.
@@ -65,16 +67,16 @@ def ensure_store(
                 _check_target(folder, overwrite)
     with folder.prepared(), locked(folder):
         if is_written := not is_done():
-            if not is_same():
+            if not is_same() and not is_reserved:
                 _check_target(folder, overwrite)
-            elif not overwrite:
+            elif is_same() and not overwrite:
                 logger.warning("The store %s is damaged, and is imported again.", folder)
             for draft in layout.drafts(folder):
                 if not draft.endswith(_MOVING):
                     folder.remove(draft)
             with folder.scratch(f"{layout.DRAFT}{unique()}") as made:
                 write(made)
-                if not (overwrite or is_same() or _was_being_replaced(folder)):
+                if not (overwrite or is_reserved or is_same() or _was_being_replaced(folder)):
                     _check_same_arrays(folder, made)
                 _move_in(folder, made)
         for draft in layout.drafts(folder):

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -13,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.errors import InputError
-from dscan.fs.drafts import check_turn, clear_scratch, scratch_for, whole_file
-from dscan.fs.targets import check_file, check_folder
+from dscan.fs.output_files import OutputFiles
+from dscan.fs.targets import InputPaths, check_file
 from dscan.results.arrow import to_numpy
 from dscan.results.export.reports import Report
 from dscan.results.export.sorting import sorted_tables
@@ -27,25 +28,42 @@ _ROWS_AT_ONCE = 65_536
 _PER_PAIR = re.compile(r"pair-\d+\.(tsv|ld|epi\.(cc|qt))(\.gz)?")
 
 
-def export_file(rows: Rows, report: Report, order: Order, path: Path, overwrite: bool) -> None:
-    check_file(path, overwrite)
-    with whole_file(path) as draft:
-        # Another run may have finished in the meantime.
-        check_file(path, overwrite)
-        write_report(_sorted(rows, report, order, draft.parent), report, draft, path.name)
+def export_file(rows: Rows, report: Report, order: Order, files: OutputFiles) -> None:
+    name = files.paths[0].name
+    with files.drafting() as scratch:
+        write_report(_sorted(rows, report, order, scratch), report, scratch / name, name)
+
+
+def per_pair_files(
+    folder: Path, report: Report, count: int, inputs: InputPaths, command: str, overwrite: bool
+) -> OutputFiles:
+    """Return the reports of `count` region pairs, and then the earlier ones that are to go."""
+
+    def check(path: Path, inputs: InputPaths, may_replace: bool) -> None:
+        check_file(path, inputs, overwrite=True)
+        if path.exists() and not may_replace:
+            raise InputError(
+                f"{folder} holds reports already. Choose another folder, or replace them with "
+                "--overwrite."
+            )
+
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(
+            f"{folder} is not a folder. With --per-pair, name a folder for the reports."
+        )
+    suffix = report.suffix + (".gz" if folder.suffix == ".gz" else "")
+    reports = [folder / f"pair-{number}{suffix}" for number in range(count)]
+    earlier = [path for path in sorted(folder.glob("pair-*")) if _PER_PAIR.fullmatch(path.name)]
+    return OutputFiles([*dict.fromkeys(reports + earlier)], inputs, command, overwrite, check)
 
 
 def export_per_pair(
-    rows: Rows, report: Report, order: Order, folder: Path, overwrite: bool, region_pairs: int
+    rows: Rows, report: Report, order: Order, files: OutputFiles, count: int
 ) -> None:
-    """A report for each region pair, also for those without a hit."""
-    check_folder(folder)
-    _earlier_reports(folder, overwrite)
-    suffix = report.suffix + ".gz" * (folder.suffix == ".gz")
-    names = [f"pair-{number}{suffix}" for number in range(region_pairs)]
+    """Write a report for each of `count` region pairs, also for those without a hit."""
+    names = [path.name for path in files.paths[:count]]
     order = [("region_pair", "ascending"), *(key for key in order if key[0] != "region_pair")]
-    with scratch_for(folder / "pair") as scratch:
-        earlier = _earlier_reports(folder, overwrite)
+    with files.drafting() as scratch:
         pieces = _by_region_pair(_sorted(rows, report, order, scratch))
         for number, group in groupby(pieces, lambda piece: piece[0]):
             write_report(
@@ -54,25 +72,6 @@ def export_per_pair(
         for name in names:
             if not (scratch / name).exists():
                 write_report([], report, scratch / name, name)
-        # Only now that all are written, so that a failure leaves the earlier reports.
-        check_turn(folder / "pair")
-        for path in earlier:
-            path.unlink()
-        for name in names:
-            (scratch / name).replace(folder / name)
-
-
-def _earlier_reports(folder: Path, overwrite: bool) -> list[Path]:
-    clear_scratch(folder / "pair")
-    earlier = [path for path in folder.glob("pair-*") if _PER_PAIR.fullmatch(path.name)]
-    for path in earlier:
-        if not overwrite:
-            raise InputError(
-                f"{folder} holds reports already. Choose another folder, or replace them with "
-                "--overwrite."
-            )
-        check_file(path, overwrite)
-    return earlier
 
 
 def _sorted(rows: Rows, report: Report, order: Order, scratch: Path) -> Iterator[pa.RecordBatch]:

@@ -240,12 +240,14 @@ def test_strata_remove_the_hits_of_stratification(two_populations, tmp_path):
         dscan.epistasis(bed, out, strata=strata, strata_name="batch", **options)
 
 
-def test_samples_without_a_stratum_are_left_out_and_counted(two_populations, tmp_path):
+def test_samples_without_a_stratum_are_left_out_and_counted(two_populations, tmp_path, caplog):
+    caplog.set_level("INFO", "dscan")
     (bed, rows), strata = two_populations, tmp_path / "fewer.csv"
     strata.write_text("s0,NA\n" + "".join(row.rpartition(",")[0] + "\n" for row in rows[3:]))
     info = dscan.epistasis(bed, tmp_path / "out", ld_width=0, permutations=19, strata=strata).info()
     assert (info["samples"]["used"], info["samples"]["removed"]["no_stratum"]) == (597, 3)
-    assert "no stratum to 3 samples, which the scan leaves out: s0, s1, s2" in info["warnings"][0]
+    assert "no stratum to 3 samples, which the scan leaves out." in info["warnings"][0]
+    assert "without a stratum are s0, s1, s2" in caplog.text
 
 
 @pytest.mark.parametrize(

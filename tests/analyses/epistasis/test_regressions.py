@@ -3,6 +3,8 @@
 import subprocess
 import warnings
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -362,8 +364,8 @@ def test_an_interrupted_scan_continues_and_another_trait_is_another_job(
     other = write(tmp_path / "y.tsv", dscan.open_store(study).samples, y=np.arange(1600))
     with pytest.raises(InputError, match="its phenotypes or its covariates were not these"):
         dscan.epistasis(study, out, pheno=other, **options)
-    next(out.glob("_dscan/job-*/model.npy")).write_bytes(b"")
-    assert "model.npy" in dscan.verify(out)[0]
+    next(Path(f"{out}.private").glob("samples-*")).write_bytes(b"")
+    assert "out.private/samples-" in dscan.verify(out)[0]
     assert not dscan.verify(dscan.epistasis(study, out, **options))
 
 

@@ -249,12 +249,13 @@ def test_genotypes_are_found_by_fingerprint_and_the_phenotype_file_is_not_needed
     vcf, pheno = study.write_vcf(tmp_path / "in.vcf"), study.write_phenotypes(tmp_path / "p.tsv")
     dscan.epistasis(vcf, tmp_path / "first", pheno=pheno, top=20, ld_width=0)
     hits = (tmp_path / "first").rename(tmp_path / "hits")
+    (tmp_path / "first.private").rename(tmp_path / "hits.private")
     pheno.unlink()
     vcf = vcf.rename(tmp_path / "moved.vcf")
     expected = dscan.refine(hits, tmp_path / "own").to_pandas()
     assert expected.n_used.equals(expected.n_case + expected.n_control)
 
-    shutil.rmtree(next((hits / "_dscan").glob("input-*")))
+    shutil.rmtree(next((tmp_path / "hits.private").glob("input-*")))
     with pytest.raises(InputError, match=r"cannot be read .* Say where they are now with --input"):
         dscan.refine(hits, tmp_path / "out")
     other = make_study(2, 40, 200).write_vcf(tmp_path / "in.vcf")
@@ -266,7 +267,7 @@ def test_genotypes_are_found_by_fingerprint_and_the_phenotype_file_is_not_needed
     pd.testing.assert_frame_equal(
         dscan.refine(hits, tmp_path / "out", input=vcf).to_pandas(), expected
     )
-    assert not list((tmp_path / "out" / "_dscan").glob("input-*"))
+    assert not list(tmp_path.glob("out*/**/input-*"))
 
 
 @pytest.mark.parametrize("form", ["input_b", "pairs", "pairs of two inputs"])

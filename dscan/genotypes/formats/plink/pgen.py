@@ -66,6 +66,7 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
 
     # Mode 2 is plain calls, and record types of four bits have no room to mark dosages.
     may_have_dosages = head[2] > 2 and (head[2] < 16 or head[11] & 15 > 3)
+    may_have_dosages &= not reading.is_format_1
     with closing(reader):
         batches = _batches(
             files, reader, len(people.samples), len(counts), may_have_dosages, reading

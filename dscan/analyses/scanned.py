@@ -1,0 +1,72 @@
+"""The genotypes and samples behind a result: from its private folder, or else from its inputs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from dscan.display import listing
+from dscan.errors import DscanError, InputError
+from dscan.fs import Folder, folder_at
+from dscan.genotypes.importing import Input
+from dscan.genotypes.store.reader import StoreReader
+from dscan.options import ReadOptions, as_list, flag_of, pick
+from dscan.results.private import imports_of
+from dscan.results.summary import Info
+from dscan.study import Stores
+
+if TYPE_CHECKING:
+    from dscan.jobs.inputs import Inputs
+
+
+def find_stores(
+    info: Info, fingerprints: list[str], inputs: "Callable[[], Inputs]", moved: Mapping[str, Any]
+) -> Stores:
+    """Return the stores of the scan that `info` describes, known by their `fingerprints`.
+
+    `inputs` is called only if genotype files must be imported again. `moved` has the values of
+    --input and --input-b.
+    """
+    found: dict[str, StoreReader] = {}
+    as_scanned = pick(ReadOptions, info["options"])
+
+    def take(paths: list[str]) -> str:
+        folders = tuple(map(folder_at, paths))
+        input = Input(folders, as_scanned, is_alone=False, is_format_1=info["format_version"] == 1)
+        store = inputs().open(input if inputs().source_at(input) else Input(folders))
+        found[store.fingerprint] = store
+        return store.fingerprint
+
+    for name, given in moved.items():
+        if (paths := as_list(given)) and take(paths) not in fingerprints:
+            raise InputError(
+                f"{flag_of(name)} {listing(paths)} is not what {info['path']} was scanned from: "
+                "its calls, variants, samples or stored phenotypes differ. Give the same "
+                "genotypes, imported with the same options."
+            )
+    first = [info["input"]["path"], *info["input"].get("joined_paths", [])]
+    scanned_paths = [first, *([path] for path in info["input"]["further_paths"])]
+    for store in _stores_at_hand(folder_at(info["path"]), scanned_paths):
+        found.setdefault(store.fingerprint, store)
+    for place, (fingerprint, paths) in enumerate(zip(fingerprints, scanned_paths, strict=True)):
+        cause = "have changed"
+        try:
+            if fingerprint not in found:
+                take(paths)
+        except InputError as error:
+            cause = f"cannot be read ({str(error).rstrip('.')})"
+        if fingerprint not in found:
+            remedy = "Put them back, or the result's private folder"
+            if moved:
+                remedy = f"Say where they are now with {'--input-b' if place else '--input'}"
+            raise InputError(
+                f"{info['path']} was scanned from the genotypes at {listing(paths)}, which "
+                f"{cause}. {remedy}."
+            )
+    return Stores([found[fingerprint] for fingerprint in fingerprints])
+
+
+def _stores_at_hand(result: Folder, scanned_paths: list[list[str]]) -> Iterator[StoreReader]:
+    """Yield the result's imports, and those of its inputs that are stores."""
+    for path in (*imports_of(result), *(folder_at(paths[0]) for paths in scanned_paths)):
+        with suppress(DscanError):
+            yield StoreReader(path)
