@@ -80,7 +80,7 @@ class FileJob(Job):
         with suppress(OSError):
             self.release_imports(but=set())
             if not is_kept:
-                self.private.remove("")
+                self.private.folder.remove("")
                 # First, so that a kill leaves no job that seems to have lost its files.
                 self.folder.remove(MANIFEST)
                 self.folder.remove(INTERNAL)
@@ -88,10 +88,10 @@ class FileJob(Job):
     def release_imports(self, but: set[Folder]) -> None:
         """Remove the imported genotypes, since people publish a finished file's whole folder."""
         if self._is_finished:
-            for store in imports_in(self.private, self.folder / INTERNAL):
+            for store in imports_in(self.private.folder, self.folder / INTERNAL):
                 if store.resolved() not in but:
                     store.remove("")
-            remove_if_empty(Path(str(self.private)))
+            remove_if_empty(Path(str(self.private.folder)))
 
     def _find_earlier(self) -> None:
         super()._find_earlier()
@@ -164,7 +164,7 @@ class FileJob(Job):
         # Another program may have written one in the meantime.
         self._check_files()
         stamps = {path.name: stamp_of(self.draft(path)) for path in self.files}
-        # They are recorded twice, so that the loss of the last record does not disown the files.
+        # The log is about to forget the stamps of the files that are there.
         self._output.allow_replacing()
         self.committer.append(summary={"files": stamps})
         check_still_locked(self.folder)

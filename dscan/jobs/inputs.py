@@ -1,6 +1,6 @@
 """A job's inputs: their paths, and their stores, which are imported into its private folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from dscan.fs.targets import InputPaths
 from dscan.genotypes.importing import Input, check_options, import_source
 from dscan.genotypes.store.layout import description_at
 from dscan.genotypes.store.reader import StoreReader
+from dscan.jobs.private_files import PrivateFiles
 from dscan.jobs.request import Request, Session
 from dscan.options.files import files_named_in
 from dscan.results.manifest import IMPORTED
@@ -51,13 +52,10 @@ def protected_paths(
 class Inputs:
     """The stores that one job opens."""
 
-    def __init__(
-        self, private: Folder, prepare: Callable[[], None], session: Session, lends_imports: bool
-    ) -> None:
-        """`prepare` makes the `private` folder. If it `lends_imports`, other jobs may read them."""
+    def __init__(self, private: PrivateFiles, session: Session, lends_imports: bool) -> None:
+        """If it `lends_imports`, other jobs of the session may read the stores that it makes."""
         self.source_at = session.source_at
         self._private = private
-        self._prepare = prepare
         self._session = session
         self._known = session.stores if lends_imports else {}
         self.earlier_home: Folder | None = None
@@ -100,11 +98,11 @@ class Inputs:
     def _place_for(self, name: str) -> Folder:
         if self.earlier_home and description_at(self.earlier_home / name):
             return self.earlier_home / name
-        self._prepare()
-        if self._session.dry_run and not description_at(self._private / name):
+        self._private.prepare()
+        if self._session.dry_run and not description_at(self._private.folder / name):
             # A dry run removes its import, which a real run must therefore never find.
             name = f"{IMPORTED}{unique()}.zarr"
-        return self._private / name
+        return self._private.folder / name
 
     def discard_new(self) -> None:
         for store in self.new:

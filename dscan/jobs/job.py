@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +20,7 @@ from dscan.fs import Folder, unique, writing
 from dscan.fs.lock import locked
 from dscan.jobs import identity
 from dscan.jobs.inputs import Inputs, paths_read_by
+from dscan.jobs.private_files import PrivateFiles
 from dscan.jobs.request import Request, Session
 from dscan.progress import Progress
 from dscan.results import manifest as manifests
@@ -36,11 +36,8 @@ from dscan.results.private import (
     HAPLOID,
     check_result_folder,
     has_lost_sample_data,
-    imports_in,
     private_folder,
     read_sample_data,
-    sample_files,
-    write_sample_data,
 )
 from dscan.results.soundness import state_to_continue
 from dscan.results.summary import Info
@@ -82,10 +79,6 @@ class Job:
         self._known_jobs: set[str | None] = set()
         """The ids that the folder's manifest may have, unless a rival has replaced it."""
         self._stack = ExitStack()
-        self.sample_data: Columns = {}
-        """What it keeps of single samples, in its private folder."""
-        self.saved_sample_data: Columns = {}
-        """That of the run which it continues, if that is sound."""
         self._saved: VariantCounts | None = None
 
     @property
@@ -126,9 +119,9 @@ class Job:
     def opened(self) -> Iterator[None]:
         """Find any earlier run. At the end, remove what was made in vain."""
         with self._stack:
-            self.folder, self.private = self._find_folders()
-            prepare = cache(lambda: self._stack.enter_context(self.private.prepared_for_owner()))
-            self.inputs = Inputs(self.private, prepare, self.session, self.kind.has_private_folder)
+            self.folder, private = self._find_folders()
+            self.private = PrivateFiles(private, self._stack)
+            self.inputs = Inputs(self.private, self.session, self.kind.has_private_folder)
             self._known_jobs = {None, manifests.job_in(self.folder)}
             self._find_earlier()
             is_refused = False
@@ -225,7 +218,7 @@ class Job:
         self._token = self._stack.enter_context(token_in(folder, self.names.id))
         self._is_new = not earlier or self.names.id != earlier.id
         self._unsaved += [self.names.home] * self._is_new
-        self._tables, self.sample_data = {}, {}
+        self._tables = {}
         self._read_saved()
         self.passes = self.analysis.plan()
         self.manifest = identity.make_manifest(self.analysis, self.names.id, self.passes)
@@ -247,12 +240,11 @@ class Job:
 
     def _read_saved(self) -> None:
         """Read the sample data and the variants' counts of the run that it continues, if sound."""
-        self.saved_sample_data, self._saved = {}, None
+        self.private.earlier_sample_data, self._saved = {}, None
         if not self.earlier or not self._keeps_sample_data:
             return
-        self.saved_sample_data = data = (
-            read_sample_data(self.folder, self.earlier, self.state) or {}
-        )
+        data = read_sample_data(self.folder, self.earlier, self.state) or {}
+        self.private.earlier_sample_data = data
         name = self.earlier.names.variants
         with suppress(Damaged):
             if DIPLOID in data and "checksum" in self.state.files.get(name, {}):
@@ -271,9 +263,17 @@ class Job:
         """Make the folder this job's. From here on, a later run can continue it."""
         self._make_folders()
         self.inputs.new.clear()
-        if not self._is_new:
-            self._save_sample_data()
-            return
+        if self._is_new:
+            self._install(stores_in_use)
+        if self._keeps_sample_data:
+            self.private.save(self.names.id)
+        if self._is_new and is_queued:
+            # That leaves a table which can be read while the job waits for its turn.
+            self._take_over()
+        self._is_fresh = self._is_new and not is_queued
+
+    def _install(self, stores_in_use: set[Folder]) -> None:
+        """Put this job's manifest in place of any other's, and remove that job's files."""
         create(self.folder, State(number=1, job=self.names.id, files=self._tables))
         self._unsaved.remove(self.names.home)
         try:
@@ -285,24 +285,7 @@ class Job:
         if self._difference:
             logger.info("An earlier run is not continued: %s.", self._difference)
         if self._replaces:
-            self._discard_private_files(but=stores_in_use)
-        self._save_sample_data()
-        if is_queued:
-            # That leaves a table which can be read while the job waits for its turn.
-            self._take_over()
-        self._is_fresh = not is_queued
-
-    def _save_sample_data(self) -> None:
-        try:
-            if self._keeps_sample_data:
-                write_sample_data(self.private, self.names.id, self.sample_data)
-        except (InputError, PermissionError):
-            # A user may be allowed to write in the result alone, which is whole without this.
-            logger.warning(
-                "%s cannot be written, so `refine` and plots will read the inputs again.",
-                self.private,
-            )
-        self.sample_data, self.saved_sample_data = {}, {}
+            self.private.discard_unused(self.folder, self.names.id, stores_in_use)
 
     def finish(self) -> Any:
         """Do what is left, and give the user's value. Whatever stops it, finished tasks stay."""
@@ -342,20 +325,8 @@ class Job:
     def release_imports(self, but: set[Folder]) -> None:
         """Remove the stores that the finished job does not keep, `but` those that others read."""
         if not self.kind.has_private_folder:
-            self._discard_private_files(but=but | self.inputs.given)
-
-    def _discard_private_files(self, but: set[Folder]) -> None:
-        """Delete imports and other jobs' sample data, unless another run has taken the folder."""
-        own = self.earlier.id if self.earlier else self.names.id
-        unused = [store for store in imports_in(self.private) if store.resolved() not in but]
-        with suppress(PermissionError):
-            files = sample_files(self.private)
-            unused += [self.private / name for name, (job, _) in files.items() if job != own]
-        if unused:
-            with self.private.prepared_for_owner(), locked(self.folder / INTERNAL):
-                if manifests.job_in(self.folder) == own:
-                    for path in unused:
-                        path.remove("")
+            job = self.earlier.id if self.earlier else self.names.id
+            self.private.discard_unused(self.folder, job, but | self.inputs.given)
 
     def _make_folders(self) -> None:
         for name in (self.names.log, self.names.work):
@@ -405,8 +376,9 @@ class Job:
         if not self.is_shared:
             source.add_columns(selection, columns)
             return
-        self.sample_data |= {GROUP + name: pack(one) for name, one in selection.groups.items()}
-        self.sample_data |= {DIPLOID: selection.counted.diploid, HAPLOID: selection.counted.haploid}
+        data = self.private.sample_data
+        data |= {GROUP + name: pack(one) for name, one in selection.groups.items()}
+        data |= {DIPLOID: selection.counted.diploid, HAPLOID: selection.counted.haploid}
         if self._is_new or not self._saved:
             with self.table(self.names.variants) as file:
                 write_variants(file, selection, columns, source.block_size)

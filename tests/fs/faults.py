@@ -45,12 +45,12 @@ def run_job(job, input, output, **more):
 
 
 def files_in(folder):
-    """As a copy finds them, while they may change."""
+    """As a copy finds them, while they may change. Each name is what follows the folder's path."""
     found = {}
-    for top, _, names in os.walk(folder):
+    for top, _, names in itertools.chain(os.walk(folder), os.walk(f"{folder}.private")):
         for path in (Path(top, name) for name in names):
             try:
-                found[str(path.relative_to(folder))] = path.read_bytes()
+                found[str(path).removeprefix(str(folder))] = path.read_bytes()
             except FileNotFoundError:
                 continue
     return found

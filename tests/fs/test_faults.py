@@ -67,7 +67,7 @@ class Place:
         self.out = f"{self.root}/out"
 
     def put(self, files):
-        self.fs.pipe({f"{self.out}/{name}": one for name, one in files.items() if one is not None})
+        self.fs.pipe({self.out + name: one for name, one in files.items() if one is not None})
 
 
 def same_rows(result, expected):
@@ -77,7 +77,8 @@ def same_rows(result, expected):
 def assert_healed(place, job, world, **more):
     made = run_job(job, world.input(job), place.out, **more)
     assert dscan.verify(place.out) == []
-    assert not [name for name in place.fs.find(place.out) if LEFTOVER.search(name)]
+    names = [*place.fs.find(place.out), *place.fs.find(f"{place.out}.private")]
+    assert not [name for name in names if LEFTOVER.search(name)]
     if job == "import":
         made, job = run_job("ld", made, f"{place.root}/hits", overwrite=True), "ld"
     expected = world.expected(job)

@@ -93,7 +93,7 @@ def outputs():
         if (path / "_dscan").exists():
             assert (dscan.verify(path), dscan.open_result(path).complete) == ([], True)
             found[path] = dscan.open_result(path).to_pandas().to_csv()
-        elif path.suffix != ".private":
+        elif path.suffix not in (".private", ".toml"):
             files = [file for file in (path, *path.rglob("*")) if file.is_file()]
             # A matrix's description has an id that is new each time.
             found |= {file: file.read_bytes() for file in files if file != path / "zarr.json"}

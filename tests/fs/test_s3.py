@@ -132,3 +132,27 @@ def test_refining_on_s3_gives_what_it_gives_on_disk(bucket, tmp_path):
         tables.append(dscan.refine(hits, f"{place}/refined", overwrite=True).to_pandas())
     assert len(tables[0]) == 20
     assert tables[0].to_csv() == tables[1].to_csv()
+
+
+def test_the_private_folder_is_the_prefix_beside_a_result(bucket, s3, vcf, tmp_path):
+    pheno = make_study(1).write_phenotypes(tmp_path / "status.tsv")
+    hits = dscan.epistasis(vcf, f"{bucket}/hits", pheno=pheno, top=10, ld_width=0)
+    assert hits.info()["private"] == f"{bucket}/hits.private"
+    assert sorted(name[:5] for name in folder_at(hits.info()["private"]).list()) == [
+        "input",
+        "sampl",
+    ]
+    assert not [key for key in s3.find(hits.path) if "input-" in key or "samples-" in key]
+    expected = dscan.refine(hits, f"{bucket}/first").to_pandas()
+    s3.rm(f"{bucket}/hits.private", recursive=True)
+    assert dscan.refine(hits, f"{bucket}/second").to_pandas().equals(expected)
+    assert folder_at(bucket).list() == ["first", "hits", "second"]
+    store = dscan.import_genotypes(vcf, f"{bucket}/store")
+    with pytest.raises(InputError, match="is inside the"):
+        dscan.ld(store, f"{bucket}/store/hits")
+
+
+def test_a_bucket_is_no_result_since_the_bucket_beside_it_may_be_a_strangers(bucket, s3, vcf):
+    with pytest.raises(InputError, match="no place beside it"):
+        dscan.ld(vcf, bucket)
+    assert not s3.find(bucket)

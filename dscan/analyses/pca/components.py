@@ -29,8 +29,8 @@ _KEPT_BYTES = 256 << 20
 
 def with_components(job: Job, study: Study, model: Adjustment, count: int | None) -> Adjustment:
     """With those of --pcs. A result keeps them, since another processor's could differ slightly."""
-    if count and MODEL in job.saved_sample_data:
-        kept = Adjustment.from_array(job.saved_sample_data[MODEL], model.is_quantity)
+    if count and MODEL in job.private.earlier_sample_data:
+        kept = Adjustment.from_array(job.private.earlier_sample_data[MODEL], model.is_quantity)
         return model.narrowed(
             replace(model, used=kept.used, trait=kept.trait, covariates=kept.covariates)
         )
@@ -44,7 +44,7 @@ def keep_model(analysis: Analysis[Any], model: Adjustment, count: int | None) ->
     analysis.description |= {"covariates": model.description, "pcs": count}
     analysis.warn(*model.warnings)
     if analysis.result_class:
-        analysis.job.sample_data[MODEL] = model.to_array()
+        analysis.job.private.sample_data[MODEL] = model.to_array()
 
 
 def components_of(job: Job, study: Study, count: int) -> Floats:

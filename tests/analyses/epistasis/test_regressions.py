@@ -2,7 +2,6 @@
 
 import subprocess
 import warnings
-
 from pathlib import Path
 
 import numpy as np

@@ -1,0 +1,54 @@
+"""What a running job keeps in its private folder."""
+
+import logging
+from contextlib import ExitStack, suppress
+
+from dscan.arrays import Columns
+from dscan.errors import InputError
+from dscan.fs import Folder
+from dscan.fs.lock import locked
+from dscan.results.manifest import INTERNAL, job_in
+from dscan.results.private import imports_in, sample_files, write_sample_data
+
+logger = logging.getLogger(__name__)
+
+
+class PrivateFiles:
+    def __init__(self, folder: Folder, stack: ExitStack) -> None:
+        """If `folder` is empty when `stack` closes, it is removed."""
+        self.folder = folder
+        self._stack = stack
+        self.sample_data: Columns = {}
+        """What planning has found of single samples, for `save`."""
+        self.earlier_sample_data: Columns = {}
+        """That of the run which the job continues, if it is sound."""
+
+    def prepare(self) -> None:
+        """Make the folder, for an import."""
+        self._stack.enter_context(self.folder.prepared_for_owner())
+
+    def save(self, job: str) -> None:
+        """Write the sample data, and stop holding it."""
+        try:
+            write_sample_data(self.folder, job, self.sample_data)
+        except (InputError, PermissionError):
+            # A user may be allowed to write in the result alone, which is whole without this.
+            logger.warning(
+                "%s cannot be written, so `refine` and plots will read the inputs again.",
+                self.folder,
+            )
+        self.sample_data = {}
+        self.earlier_sample_data = {}
+
+    def discard_unused(self, result: Folder, job: str, stores_in_use: set[Folder]) -> None:
+        """Delete other imports and other jobs' sample data, unless a rival has taken `result`."""
+        stores = imports_in(self.folder)
+        unused = [store for store in stores if store.resolved() not in stores_in_use]
+        with suppress(PermissionError):
+            files = sample_files(self.folder)
+            unused += [self.folder / name for name, (owner, _) in files.items() if owner != job]
+        if unused:
+            with self.folder.prepared_for_owner(), locked(result / INTERNAL):
+                if job_in(result) == job:
+                    for path in unused:
+                        path.remove("")
