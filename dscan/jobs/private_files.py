@@ -34,7 +34,7 @@ class PrivateFiles:
         except (InputError, PermissionError):
             # A user may be allowed to write in the result alone, which is whole without this.
             logger.warning(
-                "%s cannot be written, so `refine` and plots will read the inputs again.",
+                "%s cannot be written, so later commands on the result will read its inputs again.",
                 self.folder,
             )
         self.sample_data = {}
