@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan import seams
-from dscan.analyses.table import Table, word, write_lines
+from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Ints, pack
@@ -19,7 +19,9 @@ from dscan.kernels import GenotypePacking, Screen
 from dscan.native import native
 from dscan.options import BlockOptions
 from dscan.results.arrow import from_text
+from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.study import Loci, Stores
+from dscan.tables.escaping import join_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,7 +142,7 @@ class Blocks(Tool[BlockOptions]):
                 "NSNPS": last - first + 1,
                 "SNPS": from_text(
                     [
-                        "|".join(names[a : b + 1].to_pylist())
+                        join_names(names[a : b + 1].to_pylist(), "|")
                         for a, b in zip(first, last, strict=True)
                     ]
                 ),
@@ -148,9 +150,12 @@ class Blocks(Tool[BlockOptions]):
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
-        line = "{:>4} {:>12} {:>12} {:>12} {:>6} {}\n".format
-        lines = (
-            line(word(contig), start, end, f"{kb:g}", count, word(names))
-            for contig, start, end, kb, count, names in map(dict.values, rows.to_pylist())
-        )
-        write_lines(drafts[0], iter([line(*rows.column_names), *lines]))
+        columns = {
+            "CHR": Column("CHR", 4),
+            "BP1": Column("BP1", 12),
+            "BP2": Column("BP2", 12),
+            "KB": Column("KB", 12, each_value("{:g}".format)),
+            "NSNPS": Column("NSNPS", 6),
+            "SNPS": Column("SNPS", list_separator="|"),
+        }
+        write_table(drafts[0], rows, plink_layout(columns))

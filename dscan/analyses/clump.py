@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from dscan.analyses.table import Table, word, write_lines
+from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture
 from dscan.arrays import Flags, Ints, pack
 from dscan.display import counted, listing
@@ -19,9 +19,11 @@ from dscan.errors import InputError
 from dscan.kernels import GenotypePacking, Screen
 from dscan.options import ClumpOptions
 from dscan.results.arrow import from_text
+from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.stats.linkage import by_maximum_likelihood
 from dscan.study import PairRule, bases
 from dscan.study.matching import find_rows, names_in, without_strangers
+from dscan.tables.escaping import join_names
 from dscan.tables.summary_statistics import read_statistics
 
 if TYPE_CHECKING:
@@ -172,34 +174,30 @@ class Clump(Tool[ClumpOptions]):
             }
             | dict(zip(_BINS, counts.T, strict=True))
             | {
-                "SP2": from_text([",".join(map(names.__getitem__, own)) for own in listed]),
+                "SP2": from_text([join_names([names[row] for row in own], ",") for own in listed]),
                 "neglog10_p": strength[leads],
                 "index": leads,
             }
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
-        line = "{:>4} {:>4} {:>12} {:>10} {:>10} {:>8} {:>6} {:>6} {:>6} {:>6} {:>6} {}\n".format
-        lines = [line("CHR", "F", "SNP", "BP", "P", "TOTAL", *_BINS, "SP2")]
-        for row in rows.to_pylist():
-            others = (
-                ",".join(f"{word(name)}(1)" for name in row["SP2"].split(","))
-                if row["SP2"]
-                else "NONE"
-            )
-            counts = (row[name] for name in ("TOTAL", *_BINS))
-            lines.append(
-                line(
-                    word(row["CHR"]),
-                    1,
-                    word(row["SNP"]),
-                    row["BP"],
-                    _spelt(row["neglog10_p"]),
-                    *counts,
-                    others,
-                )
-            )
-        write_lines(drafts[0], iter(lines))
+        columns = {
+            "CHR": Column("CHR", 4),
+            # PLINK numbers the files of statistics, of which dscan takes one.
+            "index": Column("F", 4, each_value(lambda _: "1")),
+            "SNP": Column("SNP", 12),
+            "BP": Column("BP", 10),
+            "neglog10_p": Column("P", 10, each_value(_spelt)),
+            "TOTAL": Column("TOTAL", 8),
+            **{name: Column(name, 6) for name in _BINS},
+            "SP2": Column("SP2", format=each_value(_with_file_numbers), list_separator=","),
+        }
+        write_table(drafts[0], rows, plink_layout(columns))
+
+
+def _with_file_numbers(members: str) -> str:
+    """Spell a clump's members as PLINK does, each with the number of its file of statistics."""
+    return members.replace(",", "(1),") + "(1)" if members else "NONE"
 
 
 def _strength(p: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.ld.analysis import R2, ld_pairs
-from dscan.analyses.table import Table, write_table
+from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.windows import reach_of
 from dscan.arrays import Floats, Ints
@@ -18,7 +18,7 @@ from dscan.engine import Pairs, Pass, SumByKey
 from dscan.kernels import Screen
 from dscan.options import WindowOptions
 from dscan.results.arrow import from_text
-from dscan.results.export.reports import tsv_text
+from dscan.results.text import each_value, tsv_layout, write_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -159,6 +159,5 @@ class Windows(Tool[WindowOptions]):
         return table_of({"chrom": from_text([row[0] for row in found]), **columns})
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
-        write_table(
-            drafts[0], rows, {"chrom": tsv_text} | dict.fromkeys(_COLUMNS, "{:.12g}".format)
-        )
+        formats = dict.fromkeys(_COLUMNS, each_value("{:.12g}".format))
+        write_table(drafts[0], rows, tsv_layout(rows.column_names, formats))

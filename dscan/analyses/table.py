@@ -1,11 +1,8 @@
 """The value of an analysis that makes one table."""
 
-import gzip
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from copy import deepcopy
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,10 +18,6 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-Cell = Callable[[Any], str]
-
-_ROWS_AT_ONCE = 16_384
 
 
 class Table(Summarised):
@@ -95,29 +88,3 @@ class Table(Summarised):
 
     def __repr__(self) -> str:
         return f"<dscan.Table of {self.name}: {counted(len(self), 'row')}>"
-
-
-def word(text: str) -> str:
-    """For programs that split a line at white space, and know no quotes."""
-    return "_".join(text.split()) or "."
-
-
-def write_lines(path: Path, lines: Iterator[str]) -> None:
-    """Gzipped if the name ends in .gz."""
-    with (
-        path.open("wb") as file,
-        gzip.GzipFile("", "wb", 1, file, 0) if path.suffix == ".gz" else nullcontext(file) as out,
-    ):
-        out.writelines(map(str.encode, lines))
-
-
-def as_text(rows: pa.Table, cells: Mapping[str, Cell], separator: str = "\t") -> Iterator[str]:
-    """The columns of `cells`, many lines at a time, without a header."""
-    for batch in filter(len, rows.to_batches(_ROWS_AT_ONCE)):
-        columns = [map(cell, batch[name].to_pylist()) for name, cell in cells.items()]
-        yield "\n".join(map(separator.join, zip(*columns, strict=True))) + "\n"
-
-
-def write_table(path: Path, rows: pa.Table, cells: Mapping[str, Cell]) -> None:
-    """With tabs, under a header."""
-    write_lines(path, chain(["\t".join(map(word, cells)) + "\n"], as_text(rows, cells)))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Bits, Flags, Floats, Ints
+from dscan.tables.escaping import replace_white_space
 
 PLANES = (
     "het",
@@ -77,7 +78,8 @@ class Genotypes:
 
 
 def bare_contig(name: str) -> str:
-    return name.casefold().removeprefix("chr")
+    """Reduce a contig's name to what stays the same in all files, dscan's own tables included."""
+    return replace_white_space(name.lstrip("'")).casefold().removeprefix("chr")
 
 
 def same_contig(one: str, other: str) -> bool:

@@ -23,10 +23,19 @@ def from_numpy(values: Array) -> pa.Array:
 
 
 def from_text(values: Sequence[str]) -> pa.Array:
-    encoded = [value.encode() for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    joined = "".join(values)
+    lengths = map(len, values if joined.isascii() else map(str.encode, values))
+    offsets = np.zeros(len(values) + 1, np.int32)
+    np.fromiter(lengths, np.int32, len(values)).cumsum(out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def text_bytes(texts: pa.Array) -> tuple[Array, Array]:
+    """Return the bytes of an array of text, and the offsets at which its texts start and end."""
+    _, offsets, content = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    return np.frombuffer(content, np.int8)[starts[0] : starts[-1]], starts - starts[0]
 
 
 def to_numpy(array: pa.Array) -> Array:

@@ -250,7 +250,7 @@ class Result(Summarised):
             export_file(rows, report, order, files)
 
     def _plink_report(self) -> tuple[str, dict[str, tuple[Any, ...]]] | None:
-        """Its suffix, and for each column the fields of `reports.Column`."""
+        """Its suffix, and for each column the fields of `text.Column`."""
         return None
 
     @takes(PlotOptions, also=("ax",))

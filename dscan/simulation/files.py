@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from dscan.arrays import Codes, unpack
 from dscan.genotypes.calls import Variants
+from dscan.results.arrow import from_text
+from dscan.results.text import tsv_layout, write_table
 
 _BLOCK_BYTES = 0xFF00
 
@@ -55,10 +58,10 @@ def write_vcf(
 def write_phenotypes(path: Path, samples: Sequence[str], phenotypes: Sequence[str]) -> None:
     """`phenotypes` are those of a .fam."""
     words = {"2": "case", "1": "control"}
-    with path.open("w") as file:
-        file.write("IID\tstatus\n" if phenotypes[0] in words else "IID\ttrait\n")
-        for sample, value in zip(samples, phenotypes, strict=True):
-            file.write(f"{sample}\t{words.get(value, value)}\n")
+    headings = ["IID", "status" if phenotypes[0] in words else "trait"]
+    values = [words.get(value, value) for value in phenotypes]
+    rows = pa.Table.from_arrays([from_text(samples), from_text(values)], headings)
+    write_table(path, rows, tsv_layout(headings))
 
 
 def bgzf_blocks(text: bytes) -> Iterator[bytes]:

@@ -26,6 +26,9 @@ def find_rows(stores: Stores, table: Columns) -> Ints:
     """
     rows = np.full(len(table["line"]), -1)
     if "id" in table:
+        if originals := stores.original_ids(table["id"]):
+            ids = [originals.get(cell, cell) for cell in table["id"]]
+            table = table | {"id": np.array(ids, "T")}
         ours = np.concatenate(
             [
                 _hashes(stores.first.column("variant_id", s))
@@ -122,6 +125,10 @@ def _look_up(stores: Stores, table: Columns, some: Ints, ours: Ints, theirs: Int
             fitting = [
                 row for row in order[start[one] : stop[one]].tolist() if given <= set(alleles[row])
             ]
+            # dscan's own tables have no columns of alleles, but name a variant CHR:POS:REF:ALT.
+            if not given and "id" in table:
+                spelt = table["id"][some[one]].upper().split(":")[-2:]
+                fitting = [row for row in fitting if alleles[row] == spelt] or fitting
             # Where alleles cannot tell, a table most likely has them in the same order.
             rows[one] = next(
                 (row for row in fitting if row not in taken), fitting[0] if fitting else rows[one]

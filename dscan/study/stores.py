@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -21,6 +21,8 @@ from dscan.genotypes.store.contigs import find_contig
 from dscan.genotypes.store.reader import StoreReader
 from dscan.options import as_list
 from dscan.results.arrow import from_numpy, from_text
+from dscan.results.text import escape_names, is_plain
+from dscan.tables.escaping import as_word, original_names, remove_apostrophe
 from dscan.tables.lists import Listed
 from dscan.tables.samples import sample_order
 from dscan.tables.variant_lists import listed_variants, named_variants
@@ -201,8 +203,23 @@ class Stores:
             planes[names.index(name)] = bits
         return planes
 
+    def original_ids(self, cells: Iterable[str]) -> dict[str, str]:
+        """Map those of a file's cells that dscan wrote in an escaped form to their IDs."""
+        rows = np.arange(self.n_variants)
+        slices = np.split(rows, range(_IDS_AT_ONCE, len(rows), _IDS_AT_ONCE))
+        if all(is_plain(ids) for some in slices for ids in self.texts("variant_id", some)):
+            return {}
+        return original_names(set(cells), self.rows("variant_id", rows))
+
     def find_variants(self, names: set[str]) -> dict[str, list[range]]:
         """The rows that each name stands for: as an ID, CHR:POS[:REF:ALT] or CHR:START-END."""
+        if not (originals := self.original_ids(names)):
+            return self._find_variants(names)
+        meant = {name: originals.get(name, name) for name in names}
+        found = self._find_variants(set(meant.values()))
+        return {name: found[original] for name, original in meant.items() if original in found}
+
+    def _find_variants(self, names: set[str]) -> dict[str, list[range]]:
         found, names = defaultdict(list), names - {"", "."}
         for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
             for first in range(0, reader.n_variants, _IDS_AT_ONCE):
@@ -216,7 +233,7 @@ class Stores:
                 low, high = (int(end.replace(",", "")) for end in (place[2], place[3] or place[2]))
                 places[place[1]].append((name, low, high + 1))
                 if place[4]:
-                    alleles[name] = {place[4], place[5]}
+                    alleles[name] = {remove_apostrophe(place[4]), remove_apostrophe(place[5])}
         for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
             for contig, wanted in places.items():
                 try:
@@ -250,19 +267,23 @@ class Stores:
         if not len(rows):
             return
         ids = pa.chunked_array(self.texts("variant_id", rows))
+        # IDs such as `a b` and `a_b` differ, but would be written alike.
+        words = pa.chunked_array([escape_names(piece, as_word) for piece in ids.chunks])
         slices = [slice(at, at + _NAMES_AT_ONCE) for at in range(0, len(rows), _NAMES_AT_ONCE)]
 
         def each_id() -> Iterator[str]:
-            return chain.from_iterable(ids[some].to_pylist() for some in slices)
+            return chain.from_iterable(words[some].to_pylist() for some in slices)
 
         # Only the IDs whose hashes recur are held as strings.
         hashes = np.sort(np.fromiter(map(hash, each_id()), np.int64, len(rows)))
         recurring = set(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]).tolist())
         times = Counter(name for name in each_id() if hash(name) in recurring) if recurring else {}
         unfit = {".", *(name for name, count in times.items() if count > 1)}
+        is_escaped = not words.equals(ids)
         for some in slices:
             names: list[str] = ids[some].to_pylist()
-            places = np.array([i for i, name in enumerate(names) if name in unfit], np.intp)
+            written = words[some].to_pylist() if is_escaped else names
+            places = np.array([i for i, word in enumerate(written) if word in unfit], np.intp)
             if len(own := rows[some][places]):
                 columns = self.contig[own], self.position[own], self.rows("variant_allele", own)
                 for place, contig, at, (ref, alt) in zip(

@@ -10,6 +10,7 @@ import numpy as np
 
 from dscan.arrays import Ints
 from dscan.errors import InputError
+from dscan.tables.escaping import original_names, written_spellings
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Samples:
     @cached_property
     def spellings(self) -> set[str]:
         """Each name that may mean one of them."""
-        return {*self.names, *self._aliases}
+        return {*self.names, *self._aliases, *written_spellings(self.names)}
 
     @cached_property
     def _aliases(self) -> dict[str, list[int]]:
@@ -47,6 +48,10 @@ class Samples:
 
         Families count only where a name is repeated, since programs fill them in differently.
         """
+        others = Samples(
+            _restore(others.names, self.names),
+            others.families and _restore(others.families, self.families or ()),
+        )
         places, times, found = defaultdict(list), Counter(others.names), []
         for place, name in enumerate(self.names):
             places[name].append(place)
@@ -65,6 +70,12 @@ class Samples:
             if not found[other] and not needs_family:
                 found[other] = [one for one in self._aliases.get(name, ()) if one not in named]
         return found
+
+
+def _restore(cells: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Replace the cells that dscan wrote in an escaped form by the names that they stand for."""
+    originals = original_names(set(cells), names)
+    return [originals.get(cell, cell) for cell in cells]
 
 
 def joined_iids(names: Sequence[str]) -> list[str] | None:

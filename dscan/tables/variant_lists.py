@@ -30,7 +30,13 @@ def listed_variants(path: Path, variants: int, find: Callable[[set[str]], _Known
         return Listed(flags, 0)
     options = readings(path)
     known = find({cell for reading in options for row in reading.rows for cell in row.cells})
-    rows = best(options, lambda rows: sum(cell in known for row in rows for cell in row.cells)).rows
+
+    def fit(rows: list[Row]) -> tuple[bool, int]:
+        # A line that is an ID as a whole, such as rs1,rs2, is not two IDs.
+        is_one_to_a_line = all(len(row.cells) == 1 and row.cells[0] in known for row in rows)
+        return is_one_to_a_line, sum(cell in known for row in rows for cell in row.cells)
+
+    rows = best(options, fit).rows
     rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
     headed = _under_heading(rows, known)
     names = headed or _names_in(rows, known)
@@ -75,10 +81,10 @@ def _listed(names: set[str], known: _Known, variants: int) -> Listed:
     return Listed(chosen, len(absent), absent)
 
 
-def _is_place(contig: str, position: str) -> bool:
+def _is_place(contig: str, position: str, has_header: bool) -> bool:
     """1.000 is meant as a position too, though it is refused as one."""
     is_position = as_position(position) is not None or re.fullmatch(r"[1-9]\d*\.\d{3}", position)
-    return bool(is_position and re.fullmatch(r"[^\s,;]+", contig))
+    return bool(is_position and re.fullmatch(".+" if has_header else r"[^\s,;]+", contig))
 
 
 def _is_named_range(row: Row) -> bool:
@@ -106,7 +112,9 @@ class _Places:
             self._columns = [1, 2, 3]
         contig, start, *end = self._columns
         rows = [row for row in rows if not row.cells[0].startswith(("#", "track", "browser"))]
-        sure = [row for row in rows if _is_place(row.cell(contig), row.cell(start))]
+        sure = [
+            row for row in rows if _is_place(row.cell(contig), row.cell(start), self.has_header)
+        ]
         # What comes before the first place is a title.
         self._rows = rows[rows.index(sure[0]) :] if sure and not self.has_header else rows
         self.sure = len(sure) * (2 * len(sure) > len(self._rows))

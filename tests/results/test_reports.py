@@ -70,7 +70,7 @@ def test_awkward_names_and_numbers_keep_their_columns(tmp_path):
     make_result(tmp_path / "out", hits).export(tmp_path / "hits", format="plink")
     assert [line.split() for line in (tmp_path / "hits").read_text().splitlines()[1:]] == [
         ["1", "my_snp", "1", ".", "1234570", "8", "0"],
-        ["1", "v1", "1", "=" + "x" * 20, "0.123457", "8", "3.16228e-201"],
+        ["1", "v1", "1", "'=" + "x" * 20, "0.123457", "8", "3.16228e-201"],
     ]
 
 

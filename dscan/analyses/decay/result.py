@@ -14,6 +14,7 @@ from dscan.fs.targets import PICTURES
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.drawing import saved
 from dscan.results.summary import Info, describe_used
+from dscan.results.text import tsv_layout, write_table
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -49,14 +50,12 @@ class LdDecay(Summarised):
     def write(self, draft: Path) -> None:
         """Write the picture or the table, as the name says, to a job's draft."""
         from dscan.plots.figure import save
-        from dscan.results.export import write_report
-        from dscan.results.export.reports import tsv
 
         if draft.suffix.lower() in PICTURES:
             save(self.plot(), draft, draft.suffix)
         else:
             batches = self._batches()
-            write_report(filter(len, batches), tsv(batches[0].schema.names), draft, draft.name)
+            write_table(draft, batches, tsv_layout(batches[0].schema.names), draft.name)
 
     def _batches(self) -> list[pa.RecordBatch]:
         batches = []

@@ -171,7 +171,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         summary = {"id": unique(), "info": info, "variants": self._variants}
         drafts = [self.job.draft(path) for path in self.job.files]
         for table, columns in zip(drafts[1:], self._variants, strict=False):
-            npy.write_variants(table, columns)
+            text.write_variants(table, columns)
         is_text = bool(drafts) and text.suffix_of(drafts[0]) in text.SUFFIXES
         if not (is_text or self._alignment):
             with self._cells(drafts, summary) as self._fold.cells:

@@ -1,18 +1,16 @@
-"""A matrix as a .npy file that is written in parts, with its variants as text beside it."""
+"""A matrix as a .npy file that is written in parts."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.format import open_memmap
 
-from dscan.arrays import Array, Columns
-from dscan.results.export.reports import tsv_text
+from dscan.arrays import Array
 
 # So few that a transposed band is still in the processor's cache when it is written.
 _BAND = 64
@@ -52,13 +50,3 @@ def draft_cells(draft: Path, shape: tuple[int, int], dtype: str) -> Iterator[_Ce
             # The space is then ours, and rows that come out of order are written faster.
             os.posix_fallocate(file.fileno(), start, shape[0] * row_bytes)
         yield _Cells(draft, file.fileno(), start, row_bytes)
-
-
-def write_variants(path: Path, columns: Columns) -> None:
-    # Not by Arrow's text functions, which import pandas: that takes longer than a locus does.
-    cells = [
-        map(tsv_text if column.dtype.kind == "T" else str, column.tolist())
-        for column in columns.values()
-    ]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines("\t".join(row) + "\n" for row in chain([columns], zip(*cells, strict=True)))

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from dscan.analyses.ld.analysis import controls_if_any
 from dscan.analyses.pca.components import prune_for_components, solve
-from dscan.analyses.table import Table, write_lines, write_table
+from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.arrays import Floats
 from dscan.display import counted, listing
 from dscan.engine import Pass
 from dscan.options import PcaOptions
 from dscan.results.arrow import from_text, to_numpy
+from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,6 +74,7 @@ class Pca(Tool[PcaOptions]):
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
-        numbers = dict.fromkeys(rows.column_names[2:], "{:.8g}".format)
-        write_table(drafts[0], rows, {"FID": str, "IID": str, **numbers})
-        write_lines(drafts[1], (f"{value:.8g}\n" for value in self.description["eigenvalues"]))
+        formats = dict.fromkeys(rows.column_names[2:], each_value("{:.8g}".format))
+        write_table(drafts[0], rows, tsv_layout(rows.column_names, formats))
+        eigenvalues = self.description["eigenvalues"]
+        write_bytes(drafts[1], (f"{value:.8g}\n".encode() for value in eigenvalues))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dscan.analyses.prune.pruning import Pruning
-from dscan.analyses.table import Table, as_text, word, write_lines
+from dscan.analyses.table import Table
 from dscan.analyses.tool import (
     Tool,
     flags_column,
@@ -14,9 +14,11 @@ from dscan.analyses.tool import (
     table_of,
     with_suffixes,
 )
-from dscan.display import counted
+from dscan.display import counted, listing
 from dscan.engine import Pass
 from dscan.options import PruneOptions
+from dscan.results.text import Column, is_plain, plink_layout, write_table
+from dscan.tables.escaping import as_word
 
 
 class Pruned(Table):
@@ -46,6 +48,8 @@ class Prune(Tool[PruneOptions]):
         self._pruning = Pruning(
             selection, options.max_r2, options.window_kb, options.window_variants
         )
+        if self.job.files:
+            self._warn_of_escaped_ids()
         return self._pruning.passes
 
     def make_rows(self, passes: list[Pass]) -> pa.Table:
@@ -59,8 +63,19 @@ class Prune(Tool[PruneOptions]):
             }
         )
 
+    def _warn_of_escaped_ids(self) -> None:
+        """Name the IDs that PLINK would pass over in silence when it reads the lists."""
+        pieces = self.study.stores.texts("variant_id", self._listed)
+        ids = (name for piece in pieces if not is_plain(piece) for name in piece.to_pylist())
+        if escaped := [name for name in ids if as_word(name) != name]:
+            self.warn(
+                f"The lists have {counted(len(escaped), 'ID')} in an escaped form, which dscan "
+                f"reads but PLINK does not: {listing(escaped, 10)}. For PLINK, rename them."
+            )
+
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
         import pyarrow.compute as pc
 
+        layout = plink_layout({"id": Column("id")}, has_header=False)
         for draft, chosen in zip(drafts, (rows["kept"], pc.invert(rows["kept"])), strict=True):
-            write_lines(draft, as_text(rows.select(["id"]).filter(chosen), {"id": word}))
+            write_table(draft, rows.select(["id"]).filter(chosen), layout)

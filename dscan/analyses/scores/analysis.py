@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dscan.analyses.ld import correlation
 from dscan.analyses.scores.inputs import annotations, centimorgans
-from dscan.analyses.table import Table, word, write_lines, write_table
+from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture, with_suffixes
 from dscan.analyses.windows import keys_of, reach_of, stretches, window_source
 from dscan.arrays import Array, Columns, Floats, Ints, pack
@@ -23,6 +23,8 @@ from dscan.errors import InputError
 from dscan.kernels import GenotypePacking, Pairing, Screen
 from dscan.native import native
 from dscan.options import ScoreOptions
+from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
+from dscan.tables.escaping import as_word
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -200,13 +202,11 @@ class Score(Tool[ScoreOptions]):
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
-        numbers = dict.fromkeys(rows.column_names[3:], "{:.12g}".format)
-        write_table(
-            drafts[0],
-            rows,
-            {"CHR": lambda name: word(name).removeprefix("chr"), "SNP": word, "BP": str, **numbers},
-        )
+        formats = dict.fromkeys(rows.column_names[3:], each_value("{:.12g}".format))
+        formats["CHR"] = each_value(lambda contig: contig.removeprefix("chr"))
+        # ldsc splits its lines at any white space.
+        layout = tsv_layout(rows.column_names, formats)._replace(escape=as_word)
+        write_table(drafts[0], rows, layout)
         for draft, name in zip(drafts[1:], ("M", "M_5_50"), strict=True):
-            write_lines(
-                draft, iter(["\t".join(f"{total:.12g}" for total in self.description[name]) + "\n"])
-            )
+            totals = "\t".join(f"{total:.12g}" for total in self.description[name])
+            write_bytes(draft, [f"{totals}\n".encode()])

@@ -1,17 +1,14 @@
 """The hit table as text for other programs: one file, or one for each region pair."""
 
-import gzip
 import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dscan.errors import InputError
 from dscan.fs.output_files import OutputFiles
@@ -21,6 +18,7 @@ from dscan.results.export.reports import Report
 from dscan.results.export.sorting import sorted_tables
 from dscan.results.rows import Rows
 from dscan.results.schema import Order
+from dscan.results.text import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -92,12 +90,4 @@ def _by_region_pair(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa
 
 
 def write_report(batches: Iterable[pa.RecordBatch], report: Report, draft: Path, name: str) -> None:
-    with (
-        draft.open("wb") as file,
-        gzip.GzipFile(name, "wb", 1, file, 0) if name.endswith(".gz") else nullcontext(file) as out,
-    ):
-        out.write(report.header.encode() + b"\n")
-        for batch in batches:
-            lines = pc.binary_join_element_wise(report.lines(batch), "", "\n")
-            _, offsets, text = lines.buffers()
-            out.write(memoryview(text)[: np.frombuffer(offsets, np.int32)[len(lines)]])
+    write_table(draft, batches, report.layout, name)
