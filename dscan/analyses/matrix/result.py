@@ -5,15 +5,17 @@ import os
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.format import open_memmap
 from numpy.typing import DTypeLike, NDArray
 
-from dscan.analyses.matrix.text import SUFFIXES, suffix_of
+from dscan.analyses.matrix.text import REMEDY, SUFFIXES, read_text, read_variants, suffix_of
 from dscan.arrays import Array
 from dscan.display import Facts, Summarised, counted, listing, size
-from dscan.errors import InputError
+from dscan.errors import Damaged, InputError
 from dscan.fs import LocalFolder
 from dscan.genotypes.store.layout import MATRIX_ATTRIBUTE, description_at
 from dscan.options import PlotOptions
@@ -73,7 +75,7 @@ class LdMatrix(Summarised):
         A .npy file is memory-mapped, read-only. Zarr and text are read on first use.
         """
         if self._values is None and self._path and suffix_of(self._path) in SUFFIXES:
-            self._values = np.loadtxt(self._path, self._info["dtype"], ndmin=2)
+            self._values = read_text(self._path, self._info["dtype"])
         if self._values is None:
             from dscan.analyses.matrix.zarr_group import read_matrix
 
@@ -151,29 +153,59 @@ class LdMatrix(Summarised):
 
 
 def matrix_at(path: Path) -> LdMatrix | None:
-    """A matrix that was saved, with as much as a picture needs. None if `path` is none."""
-    if description := description_at(LocalFolder(path), MATRIX_ATTRIBUTE):
-        from dscan.analyses.matrix.zarr_group import read_variants
-
-        return LdMatrix(
-            path,
-            {"id": description["id"], "info": description, "variants": read_variants(path)},
-            None,
-        )
-    beside = [table_beside(path, table) for table in TABLES] if path.is_file() else []
-    if not beside or not beside[0].exists() or suffix_of(path) not in (".npy", *SUFFIXES):
+    """Open a saved matrix, with as much as a picture needs. Return None if `path` is none."""
+    if path.is_dir():
+        return _open_group(path)
+    suffix = suffix_of(path)
+    if not path.is_file() or suffix not in (".npy", *SUFFIXES):
         return None
-    import pandas
+    of_rows, of_columns = (table_beside(path, table) for table in TABLES)
+    if not of_rows.exists():
+        # With these suffixes, it may be a table of genotypes.
+        if suffix in (".txt", ".tsv"):
+            return None
+        raise InputError(f"{path} has no {of_rows.name} beside it to name its variants. {REMEDY}")
+    tables = [read_variants(table) for table in (of_rows, of_columns) if table.exists()]
+    summary = {"id": "", "info": {"dtype": "float64"}, "variants": tables}
+    if len(tables) > 1:
+        # It has no picture, so its values need not be read.
+        return LdMatrix(path, summary, None)
+    values = _map_npy(path) if suffix == ".npy" else read_text(path, "float64")
+    _check_values(path, values, len(tables[0]["pos"]))
+    return LdMatrix(path, summary, values)
 
-    tables = [
-        pandas.read_csv(
-            one, sep="\t", dtype={"chrom": str, "id": str}, keep_default_na=False
-        ).to_dict("list")
-        for one in beside
-        if one.exists()
-    ]
-    return LdMatrix(
-        path,
-        {"id": "", "info": {"dtype": "float64"}, "variants": tables},
-        np.load(path, "r") if suffix_of(path) == ".npy" else None,
-    )
+
+def _open_group(path: Path) -> LdMatrix | None:
+    description = description_at(LocalFolder(path), MATRIX_ATTRIBUTE)
+    if not description:
+        # No other program's Zarr group has this array.
+        if (path / "variant_counted_allele").exists():
+            raise Damaged(f"The zarr.json of {path} is missing or damaged. {REMEDY}")
+        return None
+    from dscan.analyses.matrix import zarr_group
+
+    if not description.keys() >= {"id", "shape", "dtype"}:
+        raise Damaged(f"The zarr.json of {path} does not describe its matrix. {REMEDY}")
+    tables = zarr_group.read_variants(path, description)
+    return LdMatrix(path, {"id": description["id"], "info": description, "variants": tables}, None)
+
+
+def _map_npy(path: Path) -> Array:
+    try:
+        return open_memmap(path, "r")
+    # NumPy parses the header as Python.
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise Damaged(f"{path} is truncated or damaged ({error!s:.200}). {REMEDY}") from error
+
+
+def _check_values(path: Path, values: Array, variants: int) -> None:
+    """Refuse values that are not the correlations among so many variants."""
+    if values.shape != (variants, variants):
+        raise Damaged(
+            f"{path} has {' by '.join(f'{length:,}' for length in values.shape)} values, but its "
+            f"table has {counted(variants, 'variant')}. A file is truncated, missing or of "
+            f"another matrix. {REMEDY}"
+        )
+    # Only the diagonal, since a picture may need little of a large memory map.
+    if values.dtype.kind != "f" or not np.allclose(values.diagonal(), 1):
+        raise Damaged(f"{path} is damaged: its diagonal is not all 1. {REMEDY}")

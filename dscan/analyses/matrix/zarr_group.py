@@ -13,9 +13,10 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from dscan.arrays import Array
+from dscan.analyses.matrix.text import REMEDY
+from dscan.arrays import Array, Columns
 from dscan.display import listing
-from dscan.errors import DscanError, InputError
+from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import LocalFolder, reading
 from dscan.fs.targets import InputPaths, check_place
 from dscan.genotypes.store.arrays import Appender
@@ -104,26 +105,51 @@ def draft_cells(
 
 def read_matrix(path: Path, id: str) -> Array:
     with reading(path):
-        if (description_at(LocalFolder(path), MATRIX_ATTRIBUTE) or {}).get("id") != id:
+        description = description_at(LocalFolder(path), MATRIX_ATTRIBUTE) or {}
+        if description.get("id") != id:
             raise DscanError(
                 f"{path} was removed or replaced before this matrix was read. Make it again, or "
                 "open the new one with xarray."
             )
-        return np.asarray(zarr.open_array(path / "r", mode="r")[:])
+        with _reporting_damage(path):
+            return _read_array(path / "r", *description["shape"])
 
 
-def read_variants(path: Path) -> list[dict[str, list[Any]]]:
-    """The rows' variants, and then the columns' if those are others."""
+def read_variants(path: Path, description: Mapping[str, Any]) -> list[Columns]:
+    """Read the rows' variants, and then the columns' if those are others."""
+    tables = []
+    with _reporting_damage(path):
+        contigs = _read_array(path / "contig_id")
+        for suffix, count in zip(("", "_b"), description["shape"], strict=True):
+            table = {
+                name: _read_array(path / f"{_RENAMED[name]}{suffix}", count)
+                for name in ("pos", "id", "frequency")
+            }
+            table["chrom"] = contigs[_read_array(path / f"variant_contig{suffix}", count)]
+            table["ref"], table["alt"] = _read_array(path / f"variant_allele{suffix}", count, 2).T
+            tables.append(table)
+    rows, columns = tables
+    return [rows] if all(np.array_equal(rows[name], columns[name]) for name in rows) else tables
 
-    def column(name: str) -> Array:
-        return np.asarray(zarr.open_array(path / name, mode="r")[:])
 
-    rows, columns = (
-        {name: column(_RENAMED[name] + suffix).tolist() for name in ("pos", "id", "frequency")}
-        | {"chrom": column("contig_id")[column(f"variant_contig{suffix}")].tolist()}
-        for suffix in ("", "_b")
-    )
-    return [rows] if rows == columns else [rows, columns]
+def _read_array(path: Path, *shape: int) -> Array:
+    """Read a whole array, which must have `shape` if that is given."""
+    array = zarr.open_array(path, mode="r")
+    if shape and array.shape != shape:
+        raise ValueError(f"{path.name} has the shape {array.shape}, and not {shape}")
+    # Zarr would read it as the fill value.
+    if array.nchunks_initialized < array.nchunks:
+        raise ValueError(f"{path.name} lacks a chunk")
+    return np.asarray(array[:])
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn what Zarr and its codecs raise for a damaged group into one error."""
+    try:
+        yield
+    except (FileNotFoundError, ValueError, TypeError, LookupError, RuntimeError) as error:
+        raise Damaged(f"{path} is damaged ({error!s:.200}). {REMEDY}") from error
 
 
 def _write_labels(
