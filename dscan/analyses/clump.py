@@ -68,6 +68,7 @@ class Clumps(Table):
 
 class Clump(Tool[ClumpOptions]):
     name, options_class, table_class = "clump", ClumpOptions, Clumps
+    output_start = rb" CHR +F +SNP +BP +P +TOTAL "
 
     @classmethod
     def files(cls, output: Path | None, options: ClumpOptions) -> list[Path]:

@@ -29,6 +29,8 @@ _ROWS = Path("rows.arrow")
 
 class Tool(PairAnalysis[ToolT]):
     table_class: ClassVar[type[Table]]
+    keeps_rows: ClassVar[bool] = True
+    """Whether a job file's hidden record may have a copy of the rows, for `saved_rows`."""
     _rows: pa.Table | None = None
 
     def usable(self, keeps_fixed: bool = False) -> Selection:
@@ -68,7 +70,7 @@ class Tool(PairAnalysis[ToolT]):
             from dscan.plots.figure import save
 
             save(self.open({"info": info}).plot(), draft, draft.suffix)
-        if not job.request.label:
+        if not (job.request.label and self.keeps_rows):
             return {"info": info}
         # The next run of a job file returns the rows without making them again.
         with pa.ipc.new_file(str(job.draft(_ROWS)), rows.schema) as file:

@@ -1,9 +1,10 @@
 """What an analysis must say. The driver does the rest, in the same way for all."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
@@ -12,6 +13,7 @@ from dscan.arrays import Bits, Columns, Flags, pack
 from dscan.engine import Hits, Measure, PairSource, Pass, TopK
 from dscan.engine.imputation import Imputer
 from dscan.errors import InputError
+from dscan.fs.streams import head_of
 from dscan.fs.targets import InputPaths, check_file
 from dscan.genotypes.importing import Input
 from dscan.kernels import Packing
@@ -74,6 +76,11 @@ class Analysis(ABC, Generic[OptionsT]):
     def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:
         """Refuse one of `files` that may not be written."""
         check_file(path, inputs, overwrite)
+
+    @classmethod
+    def is_own_output(cls, files: Sequence[Path]) -> bool:
+        """Tell by their content whether `files` are from an analysis of this kind."""
+        return bool(re.match(cls.output_start, head_of(files[0])))
 
     def __init__(self, job: "Job") -> None:
         self.job = job

@@ -1,7 +1,6 @@
 """A job whose output is files, or only a value in Python."""
 
 import logging
-import re
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +13,6 @@ from dscan.fs.checksums import checksum
 from dscan.fs.drafts import hidden_beside, remove_if_empty
 from dscan.fs.lock import check_still_locked, locked
 from dscan.fs.output_files import OutputFiles, Stamp, stamp_of
-from dscan.fs.streams import head_of
 from dscan.jobs.job import Job
 from dscan.results.log import last_sound_state
 from dscan.results.manifest import INTERNAL, MANIFEST, read_manifest
@@ -121,7 +119,7 @@ class FileJob(Job):
             # A folder's own check refuses all but dscan's.
             return True
         with suppress(InputError):
-            return bool(re.match(self.kind.output_start, head_of(self.files[0])))
+            return self.kind.is_own_output(self.files)
         return False
 
     def choose(self) -> None:

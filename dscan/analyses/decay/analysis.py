@@ -59,6 +59,7 @@ class ByDistance(SumByKey):
 
 class Decay(PairAnalysis[DecayOptions]):
     name, options_class = "ld-decay", DecayOptions
+    output_start = rb"group\tmethod\tsamples\tdistance_from\t"
 
     @classmethod
     def files(cls, output: Path | None, options: DecayOptions) -> list[Path]:

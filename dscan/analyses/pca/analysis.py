@@ -16,7 +16,9 @@ from dscan.display import counted, listing
 from dscan.engine import Pass
 from dscan.options import PcaOptions
 from dscan.results.arrow import from_text, to_numpy
+from dscan.results.summary import Info
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
+from dscan.tables.escaping import remove_apostrophe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +45,8 @@ class Components(Table):
 
 class Pca(Tool[PcaOptions]):
     name, options_class, table_class = "pca", PcaOptions, Components
+    output_start = rb"FID\tIID(\tPC\d+)+\n"
+    keeps_rows = False
 
     @classmethod
     def files(cls, output: Path | None, options: PcaOptions) -> list[Path]:
@@ -78,3 +82,18 @@ class Pca(Tool[PcaOptions]):
         write_table(drafts[0], rows, tsv_layout(rows.column_names, formats))
         eigenvalues = self.description["eigenvalues"]
         write_bytes(drafts[1], (f"{value:.8g}\n".encode() for value in eigenvalues))
+
+    def saved_rows(self, summary: Info) -> pa.Table:
+        """Read the .eigenvec again, since no hidden copy of single samples' data may stay."""
+        from pyarrow import csv
+
+        names = ("FID", "IID")
+        rows = csv.read_csv(
+            self.job.files[0],
+            parse_options=csv.ParseOptions(delimiter="\t", newlines_in_values=True),
+            convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).combine_chunks()
+        return table_of(
+            {name: from_text([*map(remove_apostrophe, rows[name].to_pylist())]) for name in names}
+            | {name: rows[name].cast(pa.float64()) for name in rows.column_names[2:]}
+        )

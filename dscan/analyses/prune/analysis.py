@@ -30,6 +30,7 @@ class Pruned(Table):
 
 class Prune(Tool[PruneOptions]):
     name, options_class, table_class = "prune", PruneOptions, Pruned
+    output_start = rb"(\S+\n)*\S*\Z"
 
     @classmethod
     def files(cls, output: Path | None, options: PruneOptions) -> list[Path]:

@@ -89,6 +89,7 @@ class Scores(Table):
 
 class Score(Tool[ScoreOptions]):
     name, options_class, table_class = "ld-score", ScoreOptions, Scores
+    output_start = rb"CHR\tSNP\tBP\t\S*L2"
 
     @classmethod
     def files(cls, output: Path | None, options: ScoreOptions) -> list[Path]:
