@@ -39,8 +39,25 @@ class Summarised(ABC):
         return f"<table><caption {left}>{escape(title)}</caption>{rows}</table>"
 
 
+def excerpt(text: str, most: int = 60) -> str:
+    """Shorten a user's text to about `most` characters, keeping both its ends."""
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[-(most // 2) :]}"
+
+
+def quoted(value: object) -> str:
+    """Quote an excerpt of a user's text or other value, for a message."""
+    if isinstance(value, str):
+        return repr(excerpt(value))
+    try:
+        return excerpt(repr(value))
+    except (ValueError, RecursionError):
+        # Python prints neither a number of thousands of digits nor very deep lists.
+        return "so large a value"
+
+
 def listing(names: Sequence[str], most: int = 30) -> str:
-    shown = ", ".join(names[:most])
+    # The names may be paths.
+    shown = ", ".join(excerpt(name, 200) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 

@@ -1,5 +1,12 @@
 """The exceptions that dscan raises."""
 
+import re
+
+from dscan.display import excerpt
+
+_LONGEST_MESSAGE = 1500
+_LONG_WORD = re.compile(r"\S{300,}")
+
 
 class DscanError(Exception):
     """dscan could not do what was asked. The message gives the cause and the remedy."""
@@ -7,6 +14,11 @@ class DscanError(Exception):
 
 class InputError(DscanError, ValueError):
     """A file, an option or an output path cannot be used. Nothing on disk has changed."""
+
+    def __str__(self) -> str:
+        # Any name may be very long. The place and the remedy are at the message's ends.
+        message = excerpt(super().__str__(), _LONGEST_MESSAGE)
+        return _LONG_WORD.sub(lambda word: excerpt(word[0], 120), message)
 
 
 class Damaged(InputError):

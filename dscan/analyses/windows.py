@@ -8,8 +8,8 @@ from typing import Any
 from dscan import seams
 from dscan.arrays import Columns, Ints
 from dscan.engine import PairSource
-from dscan.genotypes.calls import MAX_POSITION
 from dscan.kernels import Packing
+from dscan.limits import MAX_POSITION
 from dscan.study import Loci, PairRule, Stores, bases
 
 # The tiles at a window's edge are partly outside it.

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from dscan.cli import INTERRUPTED
+from dscan.display import excerpt
 from dscan.errors import InputError
 from dscan.options import Options, Repeated, declared_in, flag_of
 
@@ -33,7 +34,13 @@ class _Command(click.Command):
                 raise InputError(
                     f"{parameter.opts[0]} is given {how_often}, but takes one value. Keep one."
                 )
-        return super().parse_args(ctx, args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            # Click quotes all of a value that it refuses.
+            if (brief := excerpt(error.format_message(), 400)) != error.format_message():
+                raise click.UsageError(brief, ctx) from None
+            raise
 
     def invoke(self, ctx: click.Context) -> None:
         # Click has tuples for what may be repeated, even if it is not given.

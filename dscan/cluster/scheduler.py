@@ -1,10 +1,10 @@
 """Reaching a scheduler that someone else started."""
 
-import json
 import logging
 import ssl
 import time
 from contextlib import suppress
+from json import JSONDecodeError
 from pathlib import Path
 
 import dask.config
@@ -12,6 +12,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Security
 
 from dscan.errors import DscanError, InputError
+from dscan.fs.documents import read_json
 from dscan.options import ClusterOptions
 
 logger = logging.getLogger(__name__)
@@ -44,8 +45,10 @@ def _address_in(path: Path, seconds: float) -> str:
     if not path.exists():
         logger.info("Waiting for %s to appear.", path)
     while True:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            return str(json.loads(path.read_bytes())["address"])
+        # A file that is half written is no JSON yet. One that is beyond a limit stays so.
+        with suppress(JSONDecodeError, UnicodeError, KeyError, TypeError):
+            if path.is_file():
+                return str(read_json(path)["address"])
         if time.monotonic() > deadline:
             raise InputError(
                 f"{path} {'is not a scheduler file' if path.exists() else 'does not exist'}. "

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from dscan.display import quoted
 from dscan.errors import DscanError, InputError
+
+_LONGEST_PATH = 4095
 
 
 def unique() -> str:
@@ -39,6 +42,8 @@ def local_path(path: object) -> Path:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
     if text in ("", "-"):
         raise InputError(f"Expected the path of a file or folder, not {path!r}.")
+    if "\0" in text or len(text) > _LONGEST_PATH:
+        raise InputError(f"{quoted(text)} holds a NUL or is too long for a path. Correct it.")
     if "://" in text:
         scheme = text.partition("://")[0]
         raise InputError(

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from isal import igzip, isal_zlib
 
 from dscan.errors import InputError
 from dscan.fs import bgzf
+from dscan.fs.text_limits import BeyondLimit, TextMeter
+from dscan.limits import GENOTYPE_TEXT, VCF, TextLimits
 from dscan.threads import Pool
 
 if sys.version_info >= (3, 14):
@@ -25,9 +27,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MAX_LINE_BYTES = 1 << 30
 # Small enough to stay in a core's cache from one stage to the next.
 PIECE_BYTES = 1 << 20
+# What a line has beyond this is held compressed until it ends, since it may never do so.
+_PLAIN_LINE_BYTES = 32 << 20
 
 # isal's stubs declare its error as an instance.
 _DAMAGE: Any = (
@@ -38,10 +41,6 @@ _DAMAGE: Any = (
     lzma.LZMAError,
     zstd.ZstdError,
 )
-
-
-class _LongLine(Exception):
-    pass
 
 
 class Pieces(BufferedIOBase):
@@ -90,11 +89,8 @@ def decompressed(
             raise InputError(
                 f"{path} is truncated or damaged ({error}). Copy or download it again."
             ) from error
-        except _LongLine:
-            raise InputError(
-                f"{path} has a line of more than 1 GiB, which is dscan's limit. Check that it is "
-                "a text file with line ends."
-            ) from None
+        except BeyondLimit as finding:
+            raise InputError(f"{path} {finding}") from None
 
 
 def head_of(path: Path) -> bytes:
@@ -118,46 +114,96 @@ def decode(raw: bytes) -> str:
     return "".join(guess_bytes(run)[0] for run in re.findall(rb"[\0-\x7f]+|[\x80-\xff]+", raw))
 
 
-def whole_lines(stream: BufferedIOBase, size: int | None = None) -> Iterator[bytes]:
-    """Text in pieces of about `size` bytes that end with a newline, but for the last.
+def whole_lines(
+    stream: BufferedIOBase, limits: TextLimits, size: int | None = None
+) -> Iterator[bytes]:
+    """Yield text in pieces of about `size` bytes that end with a newline, but for the last.
 
     A byte order mark is dropped, UTF-16 becomes UTF-8, and a lone CR that ends lines becomes LF.
     """
-    size = size or PIECE_BYTES
+    return _joined(_as_utf8(stream, size or PIECE_BYTES), limits)
+
+
+def check_limits(path: Path, limits: TextLimits, *, any_cr_ends_line: bool = False) -> None:
+    """Refuse a file that is beyond `limits`, in one quick pass that parses nothing."""
+    with decompressed(path) as (stream, _):
+        pieces = _as_utf8(stream, PIECE_BYTES)
+        if any_cr_ends_line:
+            pieces = map(_with_newlines, pieces)
+        for _piece in _joined(pieces, limits):
+            pass
+
+
+def _with_newlines(piece: bytes) -> bytes:
+    return piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
+
+
+def _as_utf8(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
     piece = stream.read(size)
     codec = json.detect_encoding(piece)
     utf16 = None if "utf-8" in codec else codecs.getincrementaldecoder(codec)("replace")
     piece = piece.removeprefix(codecs.BOM_UTF8)
     lone_cr = b"\n" not in piece and b"\r" in piece[:-2]
-    unended: list[bytes] = []
     while piece:
         if utf16:
             piece = utf16.decode(piece).encode()
-        if lone_cr:
-            piece = piece.replace(b"\r", b"\n")
-        if sum(map(len, unended)) + (piece.find(b"\n") + 1 or len(piece)) > MAX_LINE_BYTES:
-            raise _LongLine
-        if end := piece.rfind(b"\n") + 1:
-            yield b"".join([*unended, memoryview(piece)[:end]])
-            unended.clear()
-        unended.append(piece[end:])
+        yield piece.replace(b"\r", b"\n") if lone_cr else piece
         piece = stream.read(size)
-    if last := b"".join(unended):
+
+
+def _joined(pieces: Iterator[bytes], limits: TextLimits) -> Iterator[bytes]:
+    """Cut the pieces at line ends, and measure them against `limits`."""
+    meter = TextMeter(limits)
+    unended = _UnendedLine()
+    for piece in pieces:
+        end = piece.rfind(b"\n") + 1
+        meter.check_line_length(unended.length + (piece.find(b"\n") if end else len(piece)))
+        if end:
+            lines = unended.ended_by(memoryview(piece)[:end])
+            unended = _UnendedLine()
+            meter.add(lines)
+            yield lines
+        unended.extend(piece[end:])
+    if last := unended.ended_by(b""):
+        meter.add(last)
         yield last
 
 
-def raw_lines(stream: BufferedIOBase) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, numbered from 1 and without their ends."""
-    pieces = (piece.removesuffix(b"\n").split(b"\n") for piece in whole_lines(stream))
+class _UnendedLine:
+    def __init__(self) -> None:
+        self.length = 0
+        self._plain: list[bytes] = []
+        self._compressed: list[bytes] = []
+
+    def extend(self, text: bytes) -> None:
+        self.length += len(text)
+        if self.length > _PLAIN_LINE_BYTES:
+            self._compressed.append(isal_zlib.compress(text, 1))
+        else:
+            self._plain.append(text)
+
+    def ended_by(self, text: bytes | memoryview) -> bytes:
+        return b"".join([*self._plain, *map(isal_zlib.decompress, self._compressed), text])
+
+
+def raw_lines(
+    stream: BufferedIOBase, limits: TextLimits = GENOTYPE_TEXT
+) -> Iterator[tuple[int, bytes]]:
+    """Yield the lines that are not blank, numbered from 1 and without their ends."""
+    # Measuring stays a piece ahead, since it is far quicker than what callers do with a line.
+    with_next = pairwise(chain(whole_lines(stream, limits), [b""]))
+    pieces = (piece.removesuffix(b"\n").split(b"\n") for piece, _ in with_next)
     lines = enumerate(chain.from_iterable(pieces), 1)
     return ((number, line.rstrip(b"\r")) for number, line in lines if line.strip())
 
 
-def lines_of(path: Path) -> Generator[tuple[int, bytes]]:
+def lines_of(path: Path, limits: TextLimits = GENOTYPE_TEXT) -> Generator[tuple[int, bytes]]:
+    """Yield the `raw_lines` of a file, and check its limits on the way."""
     with decompressed(path) as (stream, _):
-        yield from raw_lines(stream)
+        yield from raw_lines(stream, limits)
 
 
 def numbered_lines(path: Path) -> Generator[tuple[int, str]]:
-    """As `raw_lines`, decoded."""
-    return ((number, decode(line)) for number, line in lines_of(path))
+    """Yield the decoded `raw_lines` of a side file, which has passed `check_limits`."""
+    # No kind of side file has wider limits than these.
+    return ((number, decode(line)) for number, line in lines_of(path, VCF))

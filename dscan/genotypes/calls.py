@@ -21,8 +21,6 @@ PLANES = (
     "alt_first",  # a phased heterozygote with ALT on its first haplotype
 )
 
-MAX_POSITION = 2**40 - 1
-
 
 @dataclass(frozen=True, kw_only=True)
 class Variants:

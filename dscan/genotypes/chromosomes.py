@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from dscan.limits import MAX_DIGITS
+
 _PREFIX = re.compile(r"(chromosome|chrom|chr|ch|lg|super)[_.-]?")
 # As in OAR1 for Ovis aries.
 _SPECIES = re.compile(
@@ -53,7 +55,7 @@ def non_autosomes(names: Sequence[str], autosomes: int | None = None) -> dict[st
         found = {name: kind for name, kind in found.items() if bare[name] != "x"}
     if {"a", "b"} <= others:
         found = {name: kind for name, kind in found.items() if bare[name] not in ("c", "m")}
-    numbers = {name: int(own) for name, own in bare.items() if own.isdecimal()}
+    numbers = {name: int(own) for name, own in bare.items() if _is_number(own)}
     if autosomes:
         codes = dict(enumerate(("X", "Y", "XY", "MT"), autosomes + 1))
         return found | {name: codes.get(n, "other") for name, n in numbers.items() if n > autosomes}
@@ -66,13 +68,17 @@ def non_autosomes(names: Sequence[str], autosomes: int | None = None) -> dict[st
 
 def doubtful_contig(names: Sequence[str]) -> str | None:
     """The contig with the highest number, if that may be PLINK's for an animal's X, Y or MT."""
-    numbers = {int(own): name for name in names if (own := _bare(name)).isdecimal()}
+    numbers = {int(own): name for name in names if _is_number(own := _bare(name))}
     is_named = not {"X", "Z"}.isdisjoint(non_autosomes(names).values())
     return (
         None
         if is_named or (last := max(numbers, default=0)) not in _ANIMAL_CODES
         else numbers[last]
     )
+
+
+def _is_number(name: str) -> bool:
+    return name.isdecimal() and len(name) <= MAX_DIGITS
 
 
 def _bare(name: str) -> str:

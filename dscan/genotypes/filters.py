@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dscan.arrays import Flags, count
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
 from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
@@ -50,7 +50,8 @@ def in_regions(
             raise InputError(f"The region {region} holds no variants of {name}. Choose another.")
         form = " A region is CHR or CHR:START-END." if ":" in region.contig else ""
         raise InputError(
-            f"{name} has no contig {region.contig!r}.{form} Choose one of: {listing(contigs)}."
+            f"{name} has no contig {quoted(region.contig)}.{form} Choose one of: "
+            f"{listing(contigs)}."
         )
 
 

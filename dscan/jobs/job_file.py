@@ -1,9 +1,7 @@
 """Reads the job file of `dscan submit`."""
 
-import json
 import os
 import re
-import tomllib
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from dscan.cluster.slurm import Slurm
+from dscan.display import quoted
 from dscan.errors import InputError
 from dscan.fs import Folder, folder_at, local_path
+from dscan.fs.documents import read_job_toml
 from dscan.jobs.analysis import Analysis
 from dscan.jobs.request import Request
+from dscan.limits import MAX_SCANS
 from dscan.options import (
     FILE,
     FILES,
@@ -30,13 +31,13 @@ from dscan.options import (
     single,
 )
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
+from dscan.options.declare import refuse_nul
 from dscan.options.variant_sets import is_file_name, words_in
 
 Table = dict[str, Any]
 Finder = Callable[[Any], type[Analysis[Any]]]
 """Gives the analysis of a kind."""
 
-_LARGEST = 16 << 20
 _NAMING_A_SCHEDULER = ("scheduler", "scheduler_file")
 _TLS = ("tls_ca_file", "tls_cert", "tls_key")
 
@@ -52,15 +53,19 @@ def read_job_file(
     path: Path, overrides: Mapping[str, Any], overwrite: bool, has_client: bool, find: Finder
 ) -> JobFile:
     """`overrides` are cluster options that take the place of the file's."""
-    document = _parse(path)
+    document = read_job_toml(path)
     for key in document.keys() - {"cluster", "scan"}:
         raise InputError(
-            f"{path} has {key!r} at its top level. A job file holds one [cluster] table and "
+            f"{path} has {quoted(key)} at its top level. A job file holds one [cluster] table and "
             "[[scan]] tables, and every option goes in one of them."
         )
     scans = _tables(document.get("scan", []), path, "scan")
     if not scans:
         raise InputError(f"{path} has no [[scan]] table. Add one, with kind, input and output.")
+    if len(scans) > MAX_SCANS:
+        raise InputError(
+            f"{path} has more than {MAX_SCANS:,} scans, which is dscan's limit. Split the file."
+        )
     requests: list[Request] = []
     for number, scan in enumerate(scans, 1):
         requests.append(_request(scan, path, f"{path}, scan {number}", overwrite, find, requests))
@@ -69,6 +74,7 @@ def read_job_file(
     if not isinstance(table, dict):
         raise InputError(f"{path} must have one [cluster] table. Write it with single brackets.")
     with _within(f"{path}, [cluster]", ClusterOptions, NetworkOptions):
+        refuse_nul(table)
         refuse_unknown(table, ClusterOptions, NetworkOptions, also=("slurm",))
     if has_client or overrides.keys() & _NAMING_A_SCHEDULER:
         replaced = ("slurm", "interface", "threads", "workers", *_NAMING_A_SCHEDULER)
@@ -76,26 +82,6 @@ def read_job_file(
     with _within(f"{path}, [cluster]", ClusterOptions):
         cluster = pick(ClusterOptions, _anchored(table, path, ClusterOptions) | dict(overrides))
     return JobFile(requests, cluster, _slurm(table, path, cluster))
-
-
-def _parse(path: Path) -> Table:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a TOML job file.") from error
-    try:
-        if len(content) > _LARGEST:
-            raise InputError(f"{path} is too large to be a job file. Give a TOML job file.")
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, as in "
-            'output = "hits", and each scan under a [[scan]] line of its own.'
-        ) from error
 
 
 def _tables(value: Any, path: Path, name: str) -> list[Table]:
@@ -157,6 +143,7 @@ def _request(
     table: Table, path: Path, label: str, overwrite: bool, find: Finder, earlier: list[Request]
 ) -> Request:
     with _within(label):
+        refuse_nul(table)
         analysis = find(table.get("kind"))
     kind = analysis.options_class
     with _within(label, kind):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dscan.errors import InputError
+from dscan.limits import MAX_THREADS
 from dscan.options.declare import FILE, LINES, PATH, SIZE, Kind, Options, option, pattern, whole
 
 _NAME = pattern("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
@@ -29,13 +30,17 @@ _GPUS = Kind(str, "auto|none|0,1", "auto, none, or the GPUs' numbers such as 0,1
 
 class ClusterOptions(Options):
     threads: int | None = option(
-        None, whole(1), "Threads to compute on. By default, every core that dscan may use."
+        None,
+        whole(1, MAX_THREADS),
+        "Threads to compute on. By default, every core that dscan may use.",
     )
     gpus: str | None = option(
         None, _GPUS, "Which GPUs to use, by their numbers from 0. By default, all that work."
     )
     workers: int | None = option(
-        None, whole(1), "CPU processes to share the threads among. By default, one for every 16."
+        None,
+        whole(1, MAX_THREADS),
+        "CPU processes to share the threads among. By default, one for every 16.",
     )
     memory: int | None = option(
         None, SIZE, "The most memory that each worker may use, such as 8GB."

@@ -17,7 +17,9 @@ from dataclasses import (
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
+from dscan.display import excerpt, quoted
 from dscan.errors import InputError
+from dscan.limits import MAX_DIGITS
 from dscan.options.regions import Region
 
 
@@ -34,6 +36,8 @@ class Kind(NamedTuple):
     """Whether it takes a list, and so may be given several times on the command line."""
     may_be_file: bool = False
     """Whether its text may be a file's name instead."""
+    largest: int | None = None
+    """The limit of a whole number. It lies above real use, so only its own error states it."""
 
 
 class Repeated(list[Any]):
@@ -73,12 +77,12 @@ def number(low: float, high: float = math.inf, *, above: bool = False) -> Kind:
     return Kind(float, "X", expected + (f" and at most {high:g}" * (high < math.inf)), normalise)
 
 
-def whole(low: int) -> Kind:
+def whole(low: int, largest: int = 10**MAX_DIGITS) -> Kind:
     def normalise(value: Any) -> int | None:
         valid = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= low
         return int(value) if valid else None
 
-    return Kind(int, "N", f"a whole number of at least {low}", normalise)
+    return Kind(int, "N", f"a whole number of at least {low}", normalise, largest=largest)
 
 
 def choice(*values: str) -> Kind:
@@ -107,12 +111,12 @@ def pattern(metavar: str, expected: str, expression: str) -> Kind:
 
 
 def _size(value: Any) -> int | None:
-    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?)b?|b)?", (_text(value) or "").lower())
+    match = re.fullmatch(r"(\d++\.?\d*+) *(?:([kmgt])(i?)b?|b)?", (_text(value) or "").lower())
     if not match:
         return None
     count = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
     # To PLINK a bare number is megabytes, so one that could be meant so is not taken for bytes.
-    return count if count >= (1 if match[2] else 10**7) else None
+    return count if (1 if match[2] else 10**7) <= count <= 10**MAX_DIGITS else None
 
 
 def _path(value: Any) -> str | None:
@@ -168,6 +172,9 @@ REGIONS = several(
         lambda value: str(Region.parse(written)) if (written := _text(value)) else None,
     )
 )
+
+
+SEED = whole(0, 2**256)
 
 
 def option(default: Any, kind: Kind, help: str) -> Any:
@@ -260,14 +267,44 @@ class Options:
             value = getattr(self, declared.name)
             if value is None and declared.default is None:
                 continue
-            kind: Kind = declared.metadata["kind"]
-            normal = kind.normalise(value)
-            if normal is None:
-                value = single(value) if isinstance(value, Repeated) else value
-                shown = repr(value) if isinstance(value, str) else str(value)
-                shown = f"a {type(value).__name__}" if "\n" in shown else shown
-                raise InputError(f"{flag_of(declared.name)} must be {kind.expected}, not {shown}.")
+            normal = _normalised(flag_of(declared.name), declared.metadata["kind"], value)
             object.__setattr__(self, declared.name, normal)
+
+
+def _normalised(flag: str, kind: Kind, value: Any) -> Any:
+    """Return an option's value in its stored form, or refuse it."""
+    refuse_nul({flag: value})
+    try:
+        normal = kind.normalise(value)
+    except InputError:
+        raise
+    except (ValueError, OverflowError, RecursionError):
+        # Python cannot convert a number of very many digits, or print very deep lists.
+        normal = None
+    if normal is None:
+        raise InputError(f"{flag} must be {kind.expected}, not {_shown(value)}.")
+    if kind.largest is not None and normal > kind.largest:
+        raise InputError(f"{flag} must be at most {kind.largest:,}, not {_shown(value)}.")
+    return normal
+
+
+def _shown(value: Any) -> str:
+    """Spell a value that is refused, briefly."""
+    value = single(value) if isinstance(value, Repeated) else value
+    try:
+        shown = repr(value) if isinstance(value, str) else str(value)
+    except (ValueError, RecursionError):
+        return quoted(value)
+    # It may be a path.
+    return f"a {type(value).__name__}" if "\n" in shown else excerpt(shown, 200)
+
+
+def refuse_nul(given: Mapping[str, Any]) -> None:
+    """Refuse text with a NUL character, which no path, name or command can hold."""
+    for name, value in given.items():
+        for one in as_list(value):
+            if isinstance(one, str | os.PathLike) and "\0" in str(one):
+                raise InputError(f"{excerpt(name)} holds a NUL character. Remove it.")
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -289,7 +326,7 @@ def refuse_unknown(
 
             close = get_close_matches(name.replace("-", "_"), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The options are: {', '.join(known)}."
-            raise InputError(f"There is no option {name!r}. {hint}")
+            raise InputError(f"There is no option {quoted(name)}. {hint}")
 
 
 def pick(cls: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:

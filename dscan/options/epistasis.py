@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from dscan.errors import InputError
 from dscan.options.covariates import READING_COVARIATES, CovariateOptions
-from dscan.options.declare import FILE, FLAG, choice, flag_of, number, option, text, whole
+from dscan.options.declare import FILE, FLAG, SEED, choice, flag_of, number, option, text, whole
 from dscan.options.study import ScanOptions
 
 # The log holds a number for each.
@@ -82,7 +82,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         "Take the threshold from this many scans with shuffled labels, in place of Bonferroni's, "
         "and add the column p_fwer.",
     )
-    seed: int = option(0, whole(0), "The seed of --permutations.")
+    seed: int = option(0, SEED, "The seed of --permutations.")
     strata: str | None = option(
         None, FILE, "A table of sample names and groups. Labels are shuffled within each group."
     )

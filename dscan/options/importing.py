@@ -3,6 +3,7 @@
 from dataclasses import asdict, fields
 from typing import Any
 
+from dscan.limits import MAX_THREADS
 from dscan.options.declare import (
     FILE,
     FLAG,
@@ -48,10 +49,10 @@ class ReadOptions(Options):
         "each sample's variants were merged.",
     )
     min_dp: int | None = option(
-        None, whole(1), "Read a VCF's calls as missing if they have fewer reads than this."
+        None, whole(1, 10**9), "Read a VCF's calls as missing if they have fewer reads than this."
     )
     min_gq: int | None = option(
-        None, whole(1), "Read a VCF's calls as missing if their GQ is below this."
+        None, whole(1, 10**9), "Read a VCF's calls as missing if their GQ is below this."
     )
     hard_call_threshold: float | None = option(
         None,
@@ -117,6 +118,8 @@ class _Region(Options):
 
 class ImportOptions(ReadOptions, _Region):
     threads: int | None = option(
-        None, whole(1), "Threads to import on. By default, every core that dscan may use."
+        None,
+        whole(1, MAX_THREADS),
+        "Threads to import on. By default, every core that dscan may use.",
     )
     memory: int | None = option(None, SIZE, "The most memory to use, such as 4GB.")

@@ -8,6 +8,7 @@ from dscan.options.declare import (
     FILE,
     PATH,
     REGIONS,
+    SEED,
     STORE,
     Options,
     as_in,
@@ -44,7 +45,7 @@ class LdOptions(CovariateOptions, ScanOptions):
         choice("pairwise", "impute"),
         "Use the samples called at both variants, or draw missing alleles from their frequency.",
     )
-    seed: int = option(0, whole(0), "The seed of --missing impute.")
+    seed: int = option(0, SEED, "The seed of --missing impute.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

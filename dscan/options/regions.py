@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from dscan.display import excerpt
 from dscan.errors import InputError
+from dscan.limits import MAX_DIGITS
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,13 @@ class Region:
         match = re.fullmatch(r"(.+):\s*(\d[\d,]*)\s*-\s*(\d[\d,]*)", text.strip())
         if not match:
             return cls(text.strip())
-        start, end = (int(number.replace(",", "")) for number in match.groups()[1:])
+        numbers = [number.replace(",", "") for number in match.groups()[1:]]
+        if max(map(len, numbers)) > MAX_DIGITS:
+            raise InputError(
+                f"The region {excerpt(text)} has a position of more than {MAX_DIGITS} digits. "
+                "Correct it, or name only the contig to take all of it."
+            )
+        start, end = map(int, numbers)
         if start > end:
             raise InputError(f"The region {text} ends before it starts. Write CHR:START-END.")
         return cls(match[1], (start, end))

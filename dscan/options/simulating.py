@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dscan.errors import InputError
-from dscan.options.declare import FLAG, Kind, Options, choice, number, option, whole
+from dscan.options.declare import FLAG, SEED, Kind, Options, choice, number, option, whole
 
 HERITABILITIES = {1: 0.03, 2: 0.02, 3: 0.02, 4: 0.02}
 
@@ -48,7 +48,7 @@ class SimulationOptions(Options):
         0.1, number(1e-6, 0.99), "The share of the population that has the disease."
     )
     missing_rate: float = option(0.0, number(0, 1), "The chance that a call is missing.")
-    seed: int = option(0, whole(0), "The same seed and options give the same study.")
+    seed: int = option(0, SEED, "The same seed and options give the same study.")
     planted_pairs: int = option(
         1, whole(0), "The number of interacting pairs. The first is the first and last variant."
     )

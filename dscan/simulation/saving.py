@@ -10,6 +10,7 @@ from typing import Any
 
 from dscan.errors import InputError
 from dscan.fs import Folder, local_path
+from dscan.fs.documents import read_json
 from dscan.fs.drafts import clear_scratch, scratch_for, whole_file
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.store.writer import ensure_store, write_store
@@ -120,7 +121,7 @@ def _is_same(earlier: dict[str, Any] | None, now: dict[str, Any]) -> bool:
 
 def _read_record(path: Path) -> dict[str, Any] | None:
     try:
-        found = json.loads(path.read_bytes())
+        found = read_json(path)
     except (OSError, ValueError):
         return None
     return found if isinstance(found, dict) and {"dscan_version", "planted"} <= set(found) else None

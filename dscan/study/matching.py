@@ -8,6 +8,7 @@ import numpy as np
 from dscan.arrays import Array, Columns, Flags, Ints
 from dscan.errors import InputError
 from dscan.genotypes.store.contigs import find_contig
+from dscan.limits import MAX_POSITION
 from dscan.study.stores import PLACE, Stores
 
 _AT_ONCE = 1 << 16
@@ -98,7 +99,8 @@ def _places(stores: Stores, table: Columns, some: Ints) -> Ints:
         with suppress(InputError):
             codes[name] = find_contig(name, stores.first.contigs)
     code = np.array([*map(codes.__getitem__, contigs)], np.int64)
-    return np.where((code >= 0) & (positions > 0), code << 40 | positions, -1)
+    is_placed = (code >= 0) & (positions > 0) & (positions <= MAX_POSITION)
+    return np.where(is_placed, code << 40 | positions, -1)
 
 
 def _look_up(stores: Stores, table: Columns, some: Ints, ours: Ints, theirs: Ints) -> Ints:

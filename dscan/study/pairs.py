@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dscan import seams
 from dscan.arrays import Array, Flags, Ints, Places
-from dscan.genotypes.calls import MAX_POSITION
+from dscan.limits import MAX_POSITION
 from dscan.native import native
 from dscan.study.stores import Stores
 from dscan.threads import by_slices

@@ -28,7 +28,7 @@ from dscan.tables.samples import sample_order
 from dscan.tables.variant_lists import listed_variants, named_variants
 
 _IDS_AT_ONCE, _NAMES_AT_ONCE = 1 << 19, 1 << 15
-_POSITION = r"[0-9]{1,13}|[0-9]{1,3}(?:,[0-9]{3}){1,4}"
+_POSITION = r"[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5}"
 PLACE = re.compile(f"(.+?):({_POSITION})(?:-({_POSITION})|:([^:]+):(.+))?")
 
 

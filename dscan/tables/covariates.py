@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Flags, Floats
-from dscan.display import counted, listing
+from dscan.display import counted, listing, quoted
 from dscan.errors import InputError
+from dscan.limits import MAX_COVARIATES
 from dscan.options import CovariateOptions
 from dscan.tables import missing_codes
 from dscan.tables.in_order import read_named_or_in_order
@@ -62,6 +63,11 @@ def read_covariates(
         path, samples, heading or None, options.covar_in_order, "--covar-in-order"
     )
     chosen = _named(table, names, "--covar-name") if names else _all_columns(table)
+    if len(chosen) > MAX_COVARIATES:
+        raise InputError(
+            f"{path} gives {len(chosen):,} covariates, and dscan's limit is {MAX_COVARIATES:,}. "
+            "Choose the columns that you need with --covar-name."
+        )
     coded = _named(table, categorical, "--categorical") if categorical else []
     if unused := [table.name_of(column) for column in coded if column not in chosen]:
         raise InputError(
@@ -175,14 +181,14 @@ class _Reader:
         for odd in np.flatnonzero((kept != read) & ~(np.isnan(kept) & np.isnan(read)))[:1]:
             lines = [str(row.line) for place, row in self._rows if place == places[odd]]
             raise InputError(
-                f"{path}, lines {listing(lines, 5)}: sample {self._samples[places[odd]]!r} has "
-                f"different values of {name}. Keep one row for each sample."
+                f"{path}, lines {listing(lines, 5)}: sample {quoted(self._samples[places[odd]])} "
+                f"has different values of {name}. Keep one row for each sample."
             )
         return Covariate(name, values, categories)
 
     def _place(self, column: int, cell: str) -> str:
         line = next(row.line for _, row in self._rows if row.cell(column) == cell)
-        return f"{self._table.path}, line {line}: {self._table.name_of(column)} is {cell!r}"
+        return f"{self._table.path}, line {line}: {self._table.name_of(column)} is {quoted(cell)}"
 
     def _check_words(
         self,

@@ -8,10 +8,11 @@ from urllib.parse import unquote
 
 from dscan.display import listing
 from dscan.errors import InputError
-from dscan.fs.streams import numbered_lines
+from dscan.fs.streams import check_limits, numbered_lines
+from dscan.limits import GENES, MAX_POSITION
 from dscan.tables.reading import as_position
 
-_ATTRIBUTE = re.compile(r"""(\w+)(?:=([^;]*)|\s+"([^"]*)")""")
+_ATTRIBUTE = re.compile(r"""\b(\w++)(?:=([^;]*)|\s+"([^"]*)")""")
 _NAMES = ("gene_name", "Name", "gene", "gene_id", "ID")
 _ALIASES = {"23": "x", "24": "y", "26": "mt", "m": "mt"}
 _MOST_GENERATIONS = 4
@@ -32,6 +33,7 @@ class Gene:
 
 def read_genes(path: Path, contig: str, first: int, last: int) -> list[Gene]:
     """Those that overlap the region, by their starts. Transcripts of one gene are merged."""
+    check_limits(path, GENES)
     pieces, transcripts, above = list[Gene](), dict[str, Gene](), dict[str, tuple[str, str]]()
     for number, cells in _rows(path, contig):
         is_gff = len(cells) >= 9 and as_position(cells[2]) is None
@@ -39,13 +41,14 @@ def read_genes(path: Path, contig: str, first: int, last: int) -> list[Gene]:
             as_position(cells[i]) if i < len(cells) else None
             for i in ((3, 4) if is_gff else (1, 2))
         )
-        if start is None or end is None:
+        if start is None or end is None or max(start, end) > MAX_POSITION:
             raise InputError(
-                f"{path}, line {number}: expected a start and an end, as GFF3, GTF and BED have "
-                "them. Correct the line."
+                f"{path}, line {number}: expected a start and an end from 0 to 2^40, as GFF3, GTF "
+                "and BED have them. Correct the line."
             )
         if not is_gff:
-            pieces += [_of_bed(cells, start, end)] * (end >= first and start < last)
+            if end >= first and start < last:
+                pieces.append(_of_bed(f"{path}, line {number}", cells, start, end))
             continue
         notes = {key: unquote(one or other) for key, one, other in _ATTRIBUTE.findall(cells[8])}
         parent, kind = notes.get("Parent", "").split(",")[0], cells[2]
@@ -114,13 +117,18 @@ def _merged(pieces: list[Gene]) -> list[Gene]:
     return genes
 
 
-def _of_bed(cells: list[str], start: int, end: int) -> Gene:
+def _of_bed(place: str, cells: list[str], start: int, end: int) -> Gene:
     name, _, strand, *rest = [*cells[3:], "", "", ""]
-    sizes, offsets = (
-        map(int, re.findall(r"\d+", cell)) for cell in (rest[4:6] if len(cells) >= 12 else ("", ""))
-    )
+    blocks = rest[4:6] if len(cells) >= 12 else ("", "")
+    sizes, offsets = ([_block_bases(place, n) for n in re.findall(r"\d+", c)] for c in blocks)
     exons = [
         (start + offset + 1, start + offset + size)
         for size, offset in zip(sizes, offsets, strict=False)
     ]
     return Gene(name.strip("."), start + 1, end, strand, exons)
+
+
+def _block_bases(place: str, digits: str) -> int:
+    if (bases := as_position(digits)) is None or bases > MAX_POSITION:
+        raise InputError(f"{place}: a block's size or start is above 2^40. Correct the line.")
+    return bases

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Counts, Flags
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
+from dscan.limits import SAMPLE_LIST
 from dscan.tables.in_order import flags_in_order, read_named_or_in_order
 from dscan.tables.reading import MISSING_WORDS, as_number, best, readings
 from dscan.tables.sample_table import NoMatch, read_sample_table
@@ -28,7 +29,8 @@ def listed_samples(path: Path, samples: Samples) -> Listed:
     if (flags := flags_in_order(path, len(samples.names))) is not None:
         return Listed(flags, 0)
     chosen, known = np.zeros(len(samples.names), np.bool_), samples.spellings
-    rows = best(readings(path), lambda rows: sum(len(known & {*r.cells}) for r in rows)).rows
+    options = readings(path, SAMPLE_LIST)
+    rows = best(options, lambda rows: sum(len(known & {*r.cells}) for r in rows)).rows
     rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
     cells = [cell for row in rows for cell in row.cells if cell]
     found = known.intersection(cells)
@@ -70,13 +72,13 @@ def named_groups(path: Path, name: str, heading: str | None, samples: Samples) -
         }
         if not members:
             raise InputError(
-                f"No sample is in a group {wanted!r} in {path}. Give --group one of: "
+                f"No sample is in a group {quoted(wanted)} in {path}. Give --group one of: "
                 f"{listing(sorted(everything))}."
             )
         if len(set(members.values())) > 1:
             raise InputError(
-                f"{path} has {wanted!r} in several columns: {listing(list(members))}. Keep only "
-                "the column of groups beside the samples' names."
+                f"{path} has {quoted(wanted)} in several columns: {listing(list(members))}. Keep "
+                "only the column of groups beside the samples' names."
             )
         chosen = groups[min(found)] = np.zeros(len(samples.names), np.bool_)
         chosen[list(next(iter(members.values())))] = True
@@ -113,8 +115,8 @@ def all_groups(path: Path, column: str | None, flag: str, samples: Samples) -> G
         code, _ = known.setdefault(_plain_value(cell), (len(known), cell))
         if sample in lines and codes[sample] != code:
             raise InputError(
-                f"{path}, lines {lines[sample]} and {row.line}: sample {samples.names[sample]!r} "
-                "is in two groups. Remove one."
+                f"{path}, lines {lines[sample]} and {row.line}: sample "
+                f"{quoted(samples.names[sample])} is in two groups. Remove one."
             )
         codes[sample], lines[sample] = code, row.line
     if not known:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from dscan.arrays import Floats
-from dscan.display import counted
+from dscan.display import counted, quoted
 from dscan.errors import InputError
 from dscan.tables.reading import as_number
 
@@ -21,7 +21,9 @@ def parse(text: str | None) -> set[float] | None:
         return None
     codes = [as_number(word.strip()) for word in text.split(",") if word.strip() != "none"]
     if None in codes:
-        raise InputError(f"--missing-codes must be numbers such as -1,-3, or none; not {text!r}.")
+        raise InputError(
+            f"--missing-codes must be numbers such as -1,-3, or none; not {quoted(text)}."
+        )
     return {code for code in codes if code is not None}
 
 

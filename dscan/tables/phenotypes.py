@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from dscan.arrays import Flags, Floats
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.tables import missing_codes
 from dscan.tables.covariates import read_numbers
@@ -106,8 +106,8 @@ def from_file(
         token = _token(row.cell(column))
         if sample in lines and token != tokens[sample]:
             raise InputError(
-                f"{path}, lines {lines[sample]} and {row.line}: sample {samples.names[sample]!r} "
-                "has two different phenotypes. Remove one."
+                f"{path}, lines {lines[sample]} and {row.line}: sample "
+                f"{quoted(samples.names[sample])} has two different phenotypes. Remove one."
             )
         tokens[sample], lines[sample] = token, row.line
     # Rows of other samples still tell which coding the file uses.
@@ -132,8 +132,8 @@ def _is_quantity(tokens: set[str], place: str, is_stated: bool, lines: dict[str,
     for word in words[:1]:
         line = f" on line {lines[word]}" if word in lines else ""
         raise InputError(
-            f"{place} is quantitative, but holds {word!r}{line}, which is no plain number. Correct "
-            "it, or write NA if it is missing."
+            f"{place} is quantitative, but holds {quoted(word)}{line}, which is no plain number. "
+            "Correct it, or write NA if it is missing."
         )
     return True
 
@@ -268,7 +268,7 @@ def _coding(
     if seen <= _CASE_WORDS | _CONTROL_WORDS:
         return seen & _CASE_WORDS, seen & _CONTROL_WORDS
     odd = sorted(seen - _STATUS_VALUES) or sorted(seen)
-    line = f" ({odd[0]!r} is on line {first_lines[odd[0]]})" if odd[0] in first_lines else ""
+    line = f" ({quoted(odd[0])} is on line {first_lines[odd[0]]})" if odd[0] in first_lines else ""
     raise InputError(
         f"{place} holds {listing(sorted(seen), 8)}{line}, not 1/2, 0/1 or case/control. If it is a "
         "quantity, give --quantitative. Else correct it, or say what the values mean with "
@@ -277,4 +277,4 @@ def _coding(
 
 
 def _either(tokens: Iterable[str]) -> str:
-    return " or ".join(token if token.isdecimal() else repr(token) for token in sorted(tokens))
+    return " or ".join(token if token.isdecimal() else quoted(token) for token in sorted(tokens))

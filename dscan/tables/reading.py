@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dscan.errors import InputError
-from dscan.fs.streams import numbered_lines, open_file
+from dscan.fs.streams import check_limits, numbered_lines, open_file
+from dscan.limits import MAX_DIGITS, TextLimits
 
 MISSING_WORDS = frozenset(
     ["", ".", "-", "?", "-9", "na", "n/a", "#n/a", "<na>", "nan", "null", "missing", "unknown"]
@@ -24,7 +25,7 @@ IN_ORDER = " (in order)"
 """How the name of a file ends that stands for values in memory, in the order of the store."""
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d++)?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -41,12 +42,13 @@ class Reading(NamedTuple):
     """Those that are not empty."""
 
 
-def readings(path: Path, prepare: Callable[[str], str] = str) -> list[Reading]:
+def readings(path: Path, limits: TextLimits, prepare: Callable[[str], str] = str) -> list[Reading]:
     """The file as each separator would have it. `prepare` is applied to every line first."""
     with open_file(path) as file:
         if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
     # One file may end its rows with CR and the lines within a cell with LF, or the reverse.
+    check_limits(path, limits, any_cr_ends_line=True)
     lines: list[tuple[int, str]] = []
     shift = 0
     for number, line in numbered_lines(path):
@@ -76,13 +78,16 @@ def as_contig(cell: str) -> str:
 
 
 def as_position(cell: str) -> int | None:
-    if cell.isdecimal():
-        return int(cell[:20])
+    """Read a whole number of at most MAX_DIGITS digits, as people and spreadsheets write it."""
+    if cell.isdecimal() and len(cell) <= MAX_DIGITS:
+        return int(cell)
     if re.fullmatch(r"\d{1,3}(([,'\s]\d{3}){1,5}|(\.\d{3}){2,5})", cell):
         return int(re.sub(r"\D", "", cell))
     # 50.000 may be fifty, or fifty thousand.
     number = None if re.fullmatch(r"\d{1,3}\.\d{3}", cell) else as_number(cell)
-    return int(number) if number is not None and number >= 0 and number.is_integer() else None
+    if number is None or not number.is_integer():
+        return None
+    return int(number) if 0 <= number < 10**MAX_DIGITS else None
 
 
 def split_quoted(line: str, more: Iterable[str], separator: str) -> tuple[list[str], int]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dscan.errors import InputError
+from dscan.limits import PAIR_LIST
 from dscan.options import Region
 from dscan.tables.reading import Row, as_number, as_position, best, readings
 
@@ -35,7 +36,7 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
     def data(rows: list[Row]) -> list[Row]:
         return [row for row in rows if not _COMMENT.match(row.cells[0])]
 
-    options = readings(path, without_thousands)
+    options = readings(path, PAIR_LIST, without_thousands)
     rows = data(
         best(options, lambda rows: [sum(map(f, data(rows))) for f in (_form, _is_spoilt)]).rows
     )

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
+from dscan.limits import SAMPLE_LIST, SAMPLE_TABLE
 from dscan.tables.reading import Row, as_number, best, plain_name, readings
 from dscan.tables.samples import Samples
 
@@ -49,11 +50,11 @@ class SampleTable:
                 return found[0]
             if found:
                 raise InputError(
-                    f"{self.path} has {len(found)} columns named {wanted!r}. Give {flag} the "
+                    f"{self.path} has {len(found)} columns named {quoted(wanted)}. Give {flag} the "
                     f"number of one: {listing([str(i + 1) for i in found])}."
                 )
         raise InputError(
-            f"{self.path} has no column {wanted!r}. Give {flag} one of: "
+            f"{self.path} has no column {quoted(wanted)}. Give {flag} one of: "
             f"{listing([self.name_of(i) for i in self.columns])}."
         )
 
@@ -68,7 +69,7 @@ def read_sample_table(
     known, least = samples.spellings, 1 if names_only else 2
     # A header typed with spaces above rows of tabs is found only by the reading that takes both.
     separator, rows = best(
-        readings(path),
+        readings(path, SAMPLE_LIST if names_only else SAMPLE_TABLE),
         lambda rows: (
             sum(_names_a_sample(row, known, least) for row in rows),
             any(heading in row.cells for row in rows[:20]),
@@ -182,8 +183,9 @@ def _match(
     for found, row in pairs:
         if len(found) > 1:
             raise InputError(
-                f"{path}, line {row.line}: {len(found)} samples are named {row.cell(name)!r}, so "
-                "this row cannot be matched. Give both FID and IID, or rename the samples."
+                f"{path}, line {row.line}: {len(found)} samples are named "
+                f"{quoted(row.cell(name))}, so this row cannot be matched. Give both FID and IID, "
+                "or rename the samples."
             )
     return [(one[0], row) for one, row in pairs if one], [row for one, row in pairs if not one]
 

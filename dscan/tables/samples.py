@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from dscan.arrays import Ints
+from dscan.display import quoted
 from dscan.errors import InputError
 from dscan.tables.escaping import original_names, written_spellings
 
@@ -110,8 +111,8 @@ def sample_order(first: Samples, other: Samples, files: Sequence[object]) -> Int
         for place, times in Counter(link[side] for link in links).most_common(1):
             if times > 1:
                 raise InputError(
-                    f"{files[1 - side]} repeats the sample name {samples.names[place]!r}, so it "
-                    f"cannot be matched with {files[side]}. Give each sample its own name."
+                    f"{files[1 - side]} repeats the sample name {quoted(samples.names[place])}, so "
+                    f"it cannot be matched with {files[side]}. Give each sample its own name."
                 )
     order = np.full(len(first.names), -1)
     for one, two in links:

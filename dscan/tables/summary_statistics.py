@@ -1,13 +1,13 @@
 """Association results, under the headings of PLINK, REGENIE, SAIGE, BOLT and others."""
 
 import re
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 import numpy as np
 
 from dscan.arrays import Columns, Floats
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.tables.reading import plain_name
 from dscan.tables.variant_table import HEADINGS, Piece, VariantRows
@@ -52,7 +52,7 @@ def read_statistics(
     )
     places = {name: table.column(patterns) for name, patterns in (HEADINGS | named).items()}
     if id_column and places["id"] is None:
-        raise table.lacks(f"the name {id_column!r}", "Give one of those to --id-column.")
+        raise table.lacks(f"the name {quoted(id_column)}", "Give one of those to --id-column.")
     if places["id"] is None and None in (places["contig"], places["position"]):
         raise table.lacks("IDs, nor of chromosomes and positions", "Name it with --id-column.")
     places |= _allele_columns(table)
@@ -66,7 +66,7 @@ def read_statistics(
         places["p"] = table.column(_P + _LOG_P)
     if wanted != "effect_allele" and places["p"] is None:
         raise table.lacks(
-            f"the name {p_column!r}" if p_column else "p-values", "Name it with --p-column."
+            f"the name {quoted(p_column)}" if p_column else "p-values", "Name it with --p-column."
         )
     places["test"], places["ref"], places["alt"] = (
         table.column([name]) for name in ("test", "ref", "alt")
@@ -150,5 +150,9 @@ def _neglog10_p(piece: Piece, column: int) -> Floats:
     with np.errstate(divide="ignore"):
         logs: Floats = np.abs(np.log10(values))
     for row in np.flatnonzero(values < 1e-300):
-        logs[row] = -float(Decimal(piece.columns[column][row].strip().replace(",", ".")).log10())
+        try:
+            exact = Decimal(piece.columns[column][row].strip().replace(",", "."))
+            logs[row] = -float(exact.log10())
+        except InvalidOperation:
+            raise piece.error(column, int(row), "which is no p-value") from None
     return logs

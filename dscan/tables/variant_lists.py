@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dscan.display import excerpt, quoted
 from dscan.errors import InputError
+from dscan.limits import VARIANT_LIST
 from dscan.options.variant_sets import FILE_NAME, words_in
 from dscan.tables.in_order import flags_in_order
 from dscan.tables.lists import Listed
@@ -28,7 +30,7 @@ def listed_variants(path: Path, variants: int, find: Callable[[set[str]], _Known
     """`find` gives the variants that each of some names stands for, where there are any."""
     if (flags := flags_in_order(path, variants)) is not None:
         return Listed(flags, 0)
-    options = readings(path)
+    options = readings(path, VARIANT_LIST)
     known = find({cell for reading in options for row in reading.rows for cell in row.cells})
 
     def fit(rows: list[Row]) -> tuple[bool, int]:
@@ -65,7 +67,8 @@ def named_variants(texts: list[str], variants: int, find: Callable[[set[str]], _
         for word in named.absent:
             if files or FILE_NAME.fullmatch(word) or ("/" in word and ":" not in word):
                 raise InputError(
-                    f"{word} is neither a file nor a variant of the genotypes. Check its spelling."
+                    f"{excerpt(word, 200)} is neither a file nor a variant of the genotypes. Check "
+                    "its spelling."
                 )
     parts += [listed_variants(path, variants, find) for path in files.values()]
     absent = tuple(name for part in parts for name in part.absent)
@@ -149,8 +152,8 @@ class _Places:
                 )
                 raise InputError(
                     f"{self._path}, line {row.line}: expected a contig and {wanted}, in whole "
-                    f"bases, but found {' '.join([contig, *ends])!r}. Correct the line, or start "
-                    "it with #."
+                    f"bases, but found {quoted(' '.join([contig, *ends]))}. Correct the line, or "
+                    "start it with #."
                 )
             names.add(f"{as_contig(contig)}:{start + (self._is_bed and self.has_ranges)}-{end}")
         return names
@@ -162,8 +165,10 @@ def _under_heading(rows: list[Row], known: _Known) -> set[str]:
         if any(cell in known for cell in row.cells):
             break
         for column, heading in enumerate(row.cells):
+            if plain_name(heading) not in _VARIANT_HEADINGS:
+                continue
             names = {below.cell(column) for below in rows[place + 1 :]} - {""}
-            if plain_name(heading) in _VARIANT_HEADINGS and names & known.keys():
+            if names & known.keys():
                 return names
     return set()
 

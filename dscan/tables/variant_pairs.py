@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dscan.errors import InputError
+from dscan.limits import PAIR_LIST
 from dscan.tables.reading import Row, as_number, best, plain_name, readings
 
 _NAME = re.compile(r"(id|snp|rsid|variant|marker)([ab12])")
@@ -20,7 +21,7 @@ _TITLE_ROWS = 10
 
 def read_variant_pairs(path: Path, known: Callable[[set[str]], set[str]]) -> list[tuple[str, str]]:
     """The names on each line. `known` gives those of some names that mean a variant."""
-    options = readings(path)
+    options = readings(path, PAIR_LIST)
     found = known({cell for reading in options for row in reading.rows for cell in row.cells})
 
     def fit(rows: list[Row]) -> tuple[bool, int]:

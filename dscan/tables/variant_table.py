@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Floats, Ints
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
-from dscan.fs.streams import head_of, numbered_lines
+from dscan.fs.streams import check_limits, head_of, numbered_lines
+from dscan.limits import MAX_POSITION, VARIANT_TABLE
 from dscan.tables.reading import (
     MISSING_WORDS,
     as_contig,
@@ -42,6 +43,8 @@ HEADINGS = {
 }
 _ROWS_AT_ONCE, _TITLE_ROWS = 1 << 13, 1000
 _TEXT = np.dtypes.StringDType()
+_NO_NUMBER = "which is no number"
+_NO_POSITION = "which is no whole number from 0 to 2^40"
 
 
 class Piece(NamedTuple):
@@ -64,30 +67,33 @@ class Piece(NamedTuple):
         try:
             return np.array([*map(float, self.columns[column])])
         except ValueError:
-            return np.array(
-                [self._read(as_number, column, row) for row in range(len(self.lines))], float
-            )
+            rows = range(len(self.lines))
+            return np.array([self._read(as_number, column, row, _NO_NUMBER) for row in rows], float)
 
     def positions(self, column: int) -> Ints:
         """0 for a missing one."""
         try:
-            return np.array([*map(int, self.columns[column])], np.int64)
+            positions = np.array([*map(int, self.columns[column])], np.int64)
         except (ValueError, OverflowError):
-            return np.array(
-                [self._read(as_position, column, row) or 0 for row in range(len(self.lines))],
-                np.int64,
-            )
+            rows = range(len(self.lines))
+            read = [self._read(as_position, column, row, _NO_POSITION) or 0 for row in rows]
+            positions = np.array(read, np.int64)
+        if (is_beyond := positions > MAX_POSITION).any():
+            raise self.error(column, int(is_beyond.argmax()), _NO_POSITION)
+        return positions
 
-    def _read(self, parse: Callable[[str], float | None], column: int, row: int) -> float | None:
+    def _read(
+        self, parse: Callable[[str], float | None], column: int, row: int, fault: str
+    ) -> float | None:
         cell = self.columns[column][row].strip()
         if (value := parse(cell)) is None and cell.casefold() not in MISSING_WORDS:
-            raise self.error(column, row, "which is no number")
+            raise self.error(column, row, fault)
         return value
 
     def error(self, column: int, row: int, fault: str) -> InputError:
         return InputError(
             f"{self.path}, line {self.lines[row]}: {self.headings[column]} is "
-            f"{self.columns[column][row][:40]!r}, {fault}. Correct it, or write NA if it is "
+            f"{quoted(self.columns[column][row])}, {fault}. Correct it, or write NA if it is "
             "missing."
         )
 
@@ -97,6 +103,7 @@ class VariantRows:
         """The header is the first line with a heading that one of `patterns` matches."""
         if head_of(path)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
+        check_limits(path, VARIANT_TABLE)
         with closing(numbered_lines(path)) as lines:
             top = [row for row in islice(lines, _TITLE_ROWS) if not row[1].startswith("##")]
         if not top:

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import dscan
 from dscan import InputError
 from dscan.fs import streams
 from dscan.genotypes.recognition import READERS
+from dscan.limits import VCF
 from dscan.options.importing import FORMATS
 from tests.genotypes import writers
 from tests.genotypes.oracles import fingerprint, labels
@@ -270,7 +272,7 @@ def test_the_limits_are_refused_by_name(load, monkeypatch):
     for text in (MIXED, ">a\nA\n>b\nC\n>c\nC\n"):
         with pytest.raises(InputError, match="more than 2 samples"):
             load(text)
-    monkeypatch.setattr(streams, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("dscan.genotypes.formats.vcf.text.VCF", replace(VCF, line_bytes=1000))
     monkeypatch.setattr(streams, "PIECE_BYTES", 100)
     with pytest.raises(InputError, match="has a line of more than"):
         load("##fileformat=VCFv4.2" + "x" * 2000)

@@ -114,6 +114,19 @@ SLURM = '[[cluster.slurm]]\ncores = 2\nmemory = "4GB"'
         ('memory = "2GB"', f"{SLURM}\nqueue = 'a b'", "slurm table 1: queue must be"),
         ('memory = "2GB"', f'scheduler = "127.0.0.1:1"\n{SLURM}', "both a scheduler and Slurm"),
         (JOB, "", "has no [[scan]]"),
+        pytest.param("0.1", "[" * 5000, "line 19: lists or tables are nested", id="deep lists"),
+        pytest.param("0.1", "{a=" * 5000, "line 19: lists or tables are nested", id="deep tables"),
+        pytest.param("min_r2", "'a'." * 10**5 + "a", "line 19: lists or tables", id="deep key"),
+        pytest.param("0.1", "9" * 400, "line 19: a number or key has more", id="400 digits"),
+        pytest.param("0.1", "0x" + "f" * 5000, "line 19: a number or key", id="5,000 digits"),
+        pytest.param(JOB, "[[scan]]\n" * 10_001, "more than 10,000 scans", id="many scans"),
+        ("0.1", "1e999", "scan 2: min_r2 must be a number"),
+        ("ld_width = 2", f"ld_width = {10**30}", "scan 1: ld_width must be at most"),
+        ("results/ld", r"results/\u0000", "scan 2: output holds a NUL"),
+        ("data/in.vcf", r"~\u0000", "scan 1: input holds a NUL"),
+        ("data/pheno.tsv", r"data/\u0000", "scan 1: pheno holds a NUL"),
+        ("threads = 2", r'scheduler_file = "~\u0000"', "[cluster]: scheduler_file holds a NUL"),
+        ('memory = "2GB"', SLURM + '\nqueue = "\\u0000"', "slurm table 1: queue holds a NUL"),
     ],
 )
 def test_a_mistake_anywhere_is_found_before_any_result_changes(job, old, new, message):
@@ -122,6 +135,15 @@ def test_a_mistake_anywhere_is_found_before_any_result_changes(job, old, new, me
     with pytest.raises(InputError, match=re.escape(message)):
         dscan.submit(job)
     assert snapshot(job.parent) == before
+
+
+def test_brackets_and_digits_in_text_and_comments_are_within_the_limits(job):
+    noise = "[{." * 200 + "9" * 200
+    names = (
+        f"""["v1", "v2", "a\\"{noise}", '{noise}', \'\'\'{noise}\n{noise}\'\'\']  # it's {noise}"""
+    )
+    job.write_text(JOB.replace("min_r2 = 0.1", f"set_a = {names}"))
+    assert len(dscan.submit(job, dry_run=True)) == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.fs.streams import decode, text_head_of
 from dscan.genotypes.calls import Genotypes, Variants
@@ -40,10 +40,11 @@ def read_fasta(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
         samples: list[str] = []
         for line, name, codes in _sequences(path, turned.lines()):
             if not len(codes) or (samples and codes.shape != turned.shape):
-                first = f", but {samples[0]!r} has {turned.shape[0]:,}" if samples else ""
+                first = f", but {quoted(samples[0])} has {turned.shape[0]:,}" if samples else ""
                 raise InputError(
-                    f"{path}, line {line}: the sequence {name!r} has {len(codes):,} columns{first}."
-                    " Align the sequences first or, if the file is truncated, copy it again."
+                    f"{path}, line {line}: the sequence {quoted(name)} has {len(codes):,} "
+                    f"columns{first}. Align the sequences first or, if the file is truncated, copy "
+                    "it again."
                 )
             turned.append(codes)
             samples.append(name)
@@ -68,8 +69,8 @@ def base_codes(path: Path, line: int, letters: bytes) -> bytes:
     codes = letters.translate(_CODES)
     if (wrong := codes.find(_INVALID)) >= 0:
         raise InputError(
-            f"{path}, line {line}: {chr(letters[wrong])!r} is not a base, an IUPAC code or a gap. "
-            "Give an alignment of DNA or RNA, not of proteins."
+            f"{path}, line {line}: {quoted(chr(letters[wrong]))} is not a base, an IUPAC code or a "
+            "gap. Give an alignment of DNA or RNA, not of proteins."
         )
     return codes
 
@@ -100,7 +101,7 @@ def _reference(path: Path, samples: list[str], reading: Reading) -> int | None:
         return None
     if samples.count(name) != 1:
         raise InputError(
-            f"{path} has {samples.count(name) or 'no'} sequences named {name!r}. "
+            f"{path} has {samples.count(name) or 'no'} sequences named {quoted(name)}. "
             f"Give --reference a name that occurs once among: {listing(samples)}."
         )
     return samples.index(name)

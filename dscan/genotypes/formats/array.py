@@ -12,11 +12,13 @@ from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 
 from dscan.arrays import Array
+from dscan.display import quoted
 from dscan.errors import InputError
-from dscan.genotypes.calls import MAX_POSITION, Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.filters import filtered
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles, from_genotypes
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
+from dscan.limits import MAX_POSITION
 from dscan.options import ImportOptions
 from dscan.progress import Progress, Reporter
 from dscan.threads import Pool
@@ -150,5 +152,7 @@ def _positions(given: ArrayLike | None, variants: int) -> list[int]:
     for value in values:
         is_number = isinstance(value, int | float | np.integer | np.floating)
         if not (is_number and 0 <= value <= MAX_POSITION and value == int(value)):
-            raise InputError(f"positions must be whole numbers from 0 to 2^40, not {value!r}.")
+            raise InputError(
+                f"positions must be whole numbers from 0 to 2^40, not {quoted(value)}."
+            )
     return [int(value) for value in values]

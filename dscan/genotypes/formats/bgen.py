@@ -1,6 +1,7 @@
 """BGEN, through the bgen library."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Codes, Flags
+from dscan.display import size
 from dscan.errors import InputError
 from dscan.fs.streams import head_of, open_file
 from dscan.genotypes.calls import Genotypes, Variants
@@ -18,6 +20,7 @@ from dscan.genotypes.formats import dosages, oxford
 from dscan.genotypes.formats.alleles import MISSING, Site
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count, require
 from dscan.genotypes.formats.vcf.index import span_on
+from dscan.limits import MAX_RECORD_BYTES
 
 _MAGIC = slice(16, 20)
 
@@ -49,13 +52,13 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     bgen = require("bgen", "bgen", path)
     with _library(path, "in its header"):
         reader = bgen.BgenReader(str(path.absolute()), delay_parsing=True)
-    with closing(reader):
+    with closing(reader), open_file(path) as file:
         samples = reader.header.nsamples
         check_sample_count(path, samples)
         with _library(path, "in its header"):
             names = reader.samples if reader.header.has_sample_ids else None
         people = _people(path, sample_file, names, samples, reading)
-        records = _records(path, reader, reading)
+        records = _records(path, reader, file.fileno(), reading)
         batches = iter(lambda: list(islice(records, batch_rows(8 * samples))), [])
         yield replace(
             people, variants=reading.pool.map(lambda b: _decode(path, b, reading), batches)
@@ -103,8 +106,11 @@ def _people(
     return Genotypes(format="bgen", samples=names or numbers, has_names=bool(names), variants=())
 
 
-def _records(path: Path, reader: Any, reading: Reading) -> Iterator[_Record]:
+def _records(path: Path, reader: Any, descriptor: int, reading: Reading) -> Iterator[_Record]:
     total, regions = reader.header.nvariants, reading.regions
+    states_sizes = reader.header.layout == 2 and reader.header.compression is not None
+    samples = reader.header.nsamples
+    file_bytes = path.stat().st_size
     for number in range(1, total + 1):
         with _library(path, f"at variant {number:,}"):
             variant = next(reader)
@@ -114,12 +120,29 @@ def _records(path: Path, reader: Any, reading: Reading) -> Iterator[_Record]:
             if regions and not (span and span[0] <= variant.pos <= span[1]):
                 reading.contigs_passed[contig] = None
                 continue
-            first, *others = variant.alleles
+            first, *others = alleles = variant.alleles
+            if variant.next_variant_offset > file_bytes:
+                raise ValueError("its block ends beyond the file")
+            if states_sizes:
+                _check_block(descriptor, variant, alleles, samples)
             name = next((name for name in ids if name not in ("", ".")), ".")
             site = oxford.with_ref(Site(contig, variant.pos, name, first, others), reading)
             record = _Record(site, variant.probabilities, variant.ploidy, variant.is_phased)
         reading.advance(number / total)
         yield record
+
+
+def _check_block(descriptor: int, variant: Any, alleles: list[str], samples: int) -> None:
+    """Check the size that a block claims once inflated, which the library allocates on trust."""
+    labels = "".join([variant.varid, variant.rsid, variant.chrom, *alleles]).encode()
+    # Each label has its length before it. Then come the position and the number of alleles.
+    block = variant.fileoffset + len(labels) + 3 * 2 + len(alleles) * 4 + 4 + 2
+    # A block begins with its stored size, and then the inflated one.
+    claimed = int.from_bytes(os.pread(descriptor, 4, block + 4), "little")
+    # That is room for every genotype's probability at 32 bits, and for polyploids as well.
+    most = min(MAX_RECORD_BYTES, 256 * len(alleles) ** 2 * (samples + 1))
+    if claimed > most:
+        raise ValueError(f"its block claims {size(claimed)}, and the limit is {size(most)}")
 
 
 def _decode(path: Path, batch: list[_Record], reading: Reading) -> Variants:

@@ -11,13 +11,14 @@ import numpy as np
 from dscan.arrays import Flags
 from dscan.display import listing
 from dscan.errors import InputError
-from dscan.fs.streams import decode, lines_of, numbered_lines
+from dscan.fs.streams import check_limits, decode, lines_of, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
 from dscan.genotypes.formats.plink.files import PACKINGS
-from dscan.genotypes.formats.reading import MAX_SAMPLES, Reading, check_sample_count
+from dscan.genotypes.formats.reading import Reading, check_sample_count
+from dscan.limits import SAMPLE_TABLE
 from dscan.options import ReadOptions
 
 _NAME = re.compile(r"(.+?)(\.b?gen|\.impute2)?(\.(?:b?gz|xz|zst))?")
@@ -57,7 +58,8 @@ def find_samples(path: Path, options: ReadOptions, is_needed: bool) -> list[Path
 
 def read_samples(path: Path, format: str, reading: Reading) -> Genotypes:
     """A line of headings, a line of the columns' types, and a line for each sample."""
-    lines = [(n, line.split()) for n, line in islice(numbered_lines(path), MAX_SAMPLES + 3)]
+    check_limits(path, SAMPLE_TABLE)
+    lines = [(n, line.split()) for n, line in numbered_lines(path)]
     if len(lines) < 3 or lines[1][1][0] != "0" or not set(lines[1][1]) <= set("0DCPB"):
         raise InputError(
             f"{path} is no .sample file: it needs a header, a line of types such as 0 0 0, and "

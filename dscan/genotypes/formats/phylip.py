@@ -9,12 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
+from dscan.display import quoted
 from dscan.errors import InputError
 from dscan.fs.streams import decode, text_head_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.alignments import aligned, are_bases, base_codes
-from dscan.genotypes.formats.reading import Reading, batch_rows
+from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
 from dscan.genotypes.formats.transpose import Transposer, transposing
+from dscan.limits import MAX_POSITION
+from dscan.tables.reading import as_position
 
 _SIZES = re.compile(rb"\s*([1-9]\d*)[ \t]+([1-9]\d*)([ \t]+[A-Za-z]+)*\s*")
 _TOP_ROWS = 5
@@ -38,7 +41,14 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
                 f"{path} does not begin with the number of sequences and their length, as PHYLIP "
                 "does. Add that line, or leave out --format."
             )
-        file = _Alignment(path, lines, int(sizes[1]), int(sizes[2]))
+        samples, length = (as_position(number.decode()) for number in sizes.group(1, 2))
+        if samples is None or length is None or length > MAX_POSITION:
+            raise InputError(
+                f"{path} begins with a number of sequences or a length above 2^40. Correct that "
+                "line."
+            )
+        check_sample_count(f"By its first line, {path}", samples)
+        file = _Alignment(path, lines, samples, length)
         columns = file.interleaved() if file.is_interleaved else file.sequential(turned)
         yield aligned(path, "phylip", file.names, columns, reading)
 
@@ -125,7 +135,9 @@ class _Alignment:
                     break
             if len(letters) != self._length:
                 self._line = start
-                raise self._error(f"the sequence {self.names[-1]!r} has {len(letters):,} columns")
+                raise self._error(
+                    f"the sequence {quoted(self.names[-1])} has {len(letters):,} columns"
+                )
             first = first or bytes(letters)
             turned.append(self._codes(bytes(letters), first))
         self._end()

@@ -9,10 +9,10 @@ from typing import Any
 
 from dscan.errors import InputError
 from dscan.fs.streams import decompressed, raw_lines
+from dscan.limits import MAX_SAMPLES
 from dscan.options import ImportOptions, Region, as_list
 from dscan.threads import Pool
 
-MAX_SAMPLES = 10_000_000
 BATCH_CALLS = 1 << 20
 
 

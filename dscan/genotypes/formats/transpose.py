@@ -10,11 +10,15 @@ import numpy as np
 
 from dscan.arrays import Codes
 from dscan.errors import InputError
+from dscan.fs.streams import check_limits
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
+from dscan.limits import SHORT_SAMPLE_ROWS
 
 SLAB_BYTES = 32 << 20
 # Of the progress, this much is for reading the text and the rest for decoding what was turned.
 _FIRST_PASS = 0.7
+# Short rows are counted far quicker than they are parsed, so a flood of them is looked for early.
+_MANY_ROWS, _SHORT_ROW = 50_000, 50
 
 
 class Transposer:
@@ -35,6 +39,8 @@ class Transposer:
     def append(self, row: Codes) -> None:
         self.shape, self.samples = row.shape, self.samples + 1
         check_sample_count(self._path, self.samples)
+        if self.samples == _MANY_ROWS and row.size < _SHORT_ROW:
+            check_limits(self._path, SHORT_SAMPLE_ROWS)
         self._rows.append(row)
         if len(self._rows) * (row.size + 200) >= SLAB_BYTES:
             self._flush()

@@ -4,7 +4,6 @@ Zarr's own reader takes longer to import than a small scan takes, and passes eac
 two other threads. It also reads a lost chunk as zeros, which here are REF homozygotes.
 """
 
-import json
 import math
 import sys
 from bisect import bisect_left
@@ -20,6 +19,7 @@ from numcodecs import VLenUTF8, Zstd
 from dscan.arrays import Array, Empty, Ints
 from dscan.fs import Folder, LocalFolder
 from dscan.fs.checksums import checksum
+from dscan.fs.documents import parse_json
 from dscan.genotypes.store.layout import CHUNK_SUM_BYTES, CHUNK_SUMS
 from dscan.native import native
 
@@ -49,7 +49,7 @@ class ChunkedArray:
         if expected and checksum(content) != expected:
             raise ValueError(f"{name}/zarr.json is not the one that the store's zarr.json names")
         try:
-            metadata = json.loads(content)
+            metadata = parse_json(content, name)
             self._sums = bytes.fromhex(metadata["attributes"][CHUNK_SUMS]) if expected else None
             self.length, *self._row = metadata["shape"]
             self._step = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.genotypes.calls import same_contig
 
@@ -15,4 +15,4 @@ def find_contig(wanted: str, names: Sequence[str]) -> int:
     if len(alike) == 1:
         return alike[0]
     form = " A region is CHR or CHR:START-END." if ":" in wanted else ""
-    raise InputError(f"There is no contig {wanted!r}.{form} Choose one of: {listing(names)}.")
+    raise InputError(f"There is no contig {quoted(wanted)}.{form} Choose one of: {listing(names)}.")

@@ -1,8 +1,9 @@
 """Opens other programs' Zarr groups, for the readers of formats that are built on Zarr."""
 
+import math
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,24 +11,70 @@ from typing import Any
 import zarr
 from zarr.storage import LocalStore, ZipStore
 
+from dscan.display import excerpt
 from dscan.errors import InputError
+from dscan.fs.documents import check_json_size, parse_json, read_json
+from dscan.fs.text_limits import binary_size
+from dscan.limits import MAX_CHUNK_BYTES
+
+_METADATA_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
+_DAMAGE = (OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
+# Zarr lets these escape where metadata hold values of the wrong type or size.
+_BAD_METADATA = (ArithmeticError, AttributeError, LookupError, TypeError)
 
 
 @contextmanager
-def open_arrays(path: Path, names: Iterable[str]) -> Iterator[dict[str, Any]]:
+def open_arrays(path: Path, names: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Those that are there, of the group in a folder or a zip file, of Zarr format 2 or 3."""
-    try:
+    with _damage_reported(path, _DAMAGE):
         inner = "" if path.is_dir() else _group_in_zip(path)
+        _check_metadata(path, [PurePosixPath(inner, name) for name in ("", *names)])
         store = LocalStore(path, read_only=True) if path.is_dir() else ZipStore(path, mode="r")
         with closing(store):
-            group = zarr.open_group(store, path=inner, mode="r", use_consolidated=False)
-            yield {name: array for name in names if (array := group.get(name)) is not None}
+            with _damage_reported(path, _BAD_METADATA):
+                group = zarr.open_group(store, path=inner, mode="r", use_consolidated=False)
+                arrays = {name: array for name in names if (array := group.get(name)) is not None}
+                for name, array in arrays.items():
+                    _check_chunks(path, name, array)
+            yield arrays
+
+
+@contextmanager
+def _damage_reported(path: Path, errors: tuple[type[Exception], ...]) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
-    except (OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except errors as error:
+        cause = excerpt(str(error), 200)
         raise InputError(
-            f"{path} is damaged, truncated or no Zarr group ({error}). Copy it again."
+            f"{path} is damaged, truncated or no Zarr group ({cause}). Copy it again."
         ) from error
+
+
+def _check_metadata(path: Path, nodes: list[PurePosixPath]) -> None:
+    """Check the size and nesting of the nodes' JSON, on which Zarr puts no limits."""
+    names = [str(node / name) for node in nodes for name in _METADATA_FILES]
+    if path.is_dir():
+        for name in names:
+            if (path / name).is_file():
+                read_json(path / name)
+        return
+    with zipfile.ZipFile(path) as archive:
+        for name in sorted(set(names).intersection(archive.namelist())):
+            check_json_size(path / name, archive.getinfo(name).file_size)
+            parse_json(archive.read(name), path / name)
+
+
+def _check_chunks(path: Path, name: str, array: Any) -> None:
+    chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
+    has_values = all(array.shape)
+    if not array.shape or (has_values and not 0 < chunk_bytes <= MAX_CHUNK_BYTES):
+        raise InputError(
+            f"{path}: the chunks of {name} are empty or larger than "
+            f"{binary_size(MAX_CHUNK_BYTES)}, which is dscan's limit. Copy it again, or write it "
+            "with smaller chunks."
+        )
 
 
 def _group_in_zip(path: Path) -> str:

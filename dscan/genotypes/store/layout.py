@@ -11,6 +11,7 @@ import numpy as np
 from dscan.arrays import Array, row_bytes
 from dscan.errors import DscanError
 from dscan.fs import Folder, checksums
+from dscan.fs.documents import parse_json
 from dscan.genotypes.calls import PLANES
 
 FORMAT_VERSION = 1
@@ -71,7 +72,7 @@ def fingerprint_of(digests: Mapping[str, object]) -> str:
 def description_at(folder: Folder, attribute: str = ATTRIBUTE) -> dict[str, Any] | None:
     """The description of the finished store in `folder`, if there is one and it is sound."""
     try:
-        group = json.loads(folder.read("zarr.json"))
+        group = parse_json(folder.read("zarr.json"), folder)
         found = group["attributes"][attribute]
         # A store from before there were checksums has neither key.
         if (group["node_type"], group["zarr_format"]) != ("group", 3) or (

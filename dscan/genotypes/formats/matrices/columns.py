@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 
-from dscan.display import listing
+from dscan.display import listing, quoted
 from dscan.errors import InputError
 from dscan.fs.streams import decode
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
@@ -22,6 +22,7 @@ from dscan.genotypes.formats.matrices.cells import (
 from dscan.genotypes.formats.matrices.headers import Header
 from dscan.genotypes.formats.reading import Reading
 from dscan.options import ReadOptions
+from dscan.tables.reading import as_position
 
 _NAMING = ("sample", "variant", "name", "index")
 _NUMBERED = re.compile(r".*\d.*")
@@ -131,12 +132,12 @@ def _ignored(table: Table, options: ReadOptions) -> dict[int, str]:
     for word in map(str.strip, (options.ignore_columns or "none").split(",")):
         if word.casefold() in names:
             columns += [column for column, name in enumerate(names) if name == word.casefold()]
-        elif word.isdecimal() and 0 < int(word) <= len(names):
-            columns.append(int(word) - 1)
+        elif word.isdecimal() and (number := as_position(word)) and number <= len(names):
+            columns.append(number - 1)
         elif word != "none":
             raise InputError(
-                f"{table.path} has no column {word!r}. Give --ignore-columns headings, or numbers "
-                f"from 1 to {len(names):,}."
+                f"{table.path} has no column {quoted(word)}. Give --ignore-columns headings, or "
+                f"numbers from 1 to {len(names):,}."
             )
     return dict.fromkeys(columns, "note")
 
@@ -196,7 +197,7 @@ def name_columns(table: Table, *roles: str) -> list[int]:
 
 
 def _numbers_rows(table: Table, column: int) -> bool:
-    numbers = [*map(int, table.cells(column))]
+    numbers = [float(cell) for cell in table.cells(column)]
     counts_up = all(n - numbers[0] == row for row, n in enumerate(numbers)) and numbers[0] < 2
     return counts_up or table.roles[column] == "index"
 

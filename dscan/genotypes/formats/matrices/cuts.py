@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 from pathlib import Path
 
+from dscan.display import quoted
 from dscan.errors import InputError
 from dscan.fs.streams import decode, decompressed, whole_lines
 from dscan.genotypes.formats.matrices.cells import is_missing
+from dscan.limits import GENOTYPE_TEXT
 
 
 def check_last_cell(
@@ -43,7 +45,9 @@ def check_last_cell(
             return
         has_minus, has_peers = has_minus or b"-1" in own, has_peers or bool(own)
     if has_minus if last == b"-" else has_peers:
-        what = f"{decode(last)!r}, which is shorter than the others" if last else "an empty cell"
+        what = (
+            f"{quoted(decode(last))}, which is shorter than the others" if last else "an empty cell"
+        )
         raise InputError(
             f"{path}, line {number}: the file stops without a line end, at {what}, as if it were "
             "truncated. Copy it again or, if that cell is whole, end the line."
@@ -56,4 +60,4 @@ def _bare(cell: bytes) -> bytes:
 
 def _has_line_end(path: Path) -> bool:
     with decompressed(path) as (stream, _):
-        return deque(whole_lines(stream), 1)[0].endswith((b"\n", b"\r"))
+        return deque(whole_lines(stream, GENOTYPE_TEXT), 1)[0].endswith((b"\n", b"\r"))

@@ -1,7 +1,5 @@
 """PLINK 1 binary filesets: .bed, .bim and .fam."""
 
-import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,19 +12,23 @@ from numpy.typing import NDArray
 
 from dscan.arrays import Bits, pack, row_bytes
 from dscan.errors import InputError
-from dscan.fs.streams import decompressed
+from dscan.fs.streams import check_limits, decompressed
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import Reading
+from dscan.limits import FILESET_VARIANTS
 
 _MAGIC = b"\x6c\x1b"
 _HEADER_BYTES = 3
 BATCH_BYTES = 1 << 20
+# A compressed file is inflated only so far beyond its expected end.
+_EXCESS_BYTES = 1 << 20
 
 
 @contextmanager
 def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     bed, bim, fam = files
+    check_limits(bim, FILESET_VARIANTS)
     people = plink.read_fam(fam, reading.options)
     samples, variants = len(people), sum(1 for _ in plink.columns_of(bim, 5))
     with ExitStack() as stack:
@@ -36,28 +38,33 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
             raise InputError(
                 f"{bed} does not start like a PLINK .bed. Write it again with `plink --make-bed`."
             )
+        is_plain = stream is file
         by_variant = header[2] == 1
         rows, columns = (variants, samples) if by_variant else (samples, variants)
         expected = _HEADER_BYTES + rows * ((columns + 3) // 4)
 
         def check_size(actual: int) -> None:
             if actual != expected:
+                is_exact = is_plain or actual < expected + _EXCESS_BYTES
+                size = f"{actual:,}" if is_exact else f"at least {actual:,}"
                 raise InputError(
-                    f"{bed} has {actual:,} bytes, but the {variants:,} variants of {bim.name} and "
+                    f"{bed} has {size} bytes, but the {variants:,} variants of {bim.name} and "
                     f"the {samples:,} samples of {fam.name} need {expected:,}. One of the three is "
                     "truncated, was edited or belongs to another fileset. Copy all three again."
                 )
 
-        if stream is file:
+        if is_plain:
             check_size(bed.stat().st_size)
         if by_variant:
             batches = _by_variant(bed, stream, samples, variants, reading, check_size)
         else:
-            if stream is not file:
+            if not is_plain:
                 # Each batch takes a little of every sample's row, which needs a file that seeks.
                 file = stack.enter_context(tempfile.TemporaryFile())  # type: ignore[arg-type]
                 file.write(header)
-                shutil.copyfileobj(stream, file)
+                most = expected + _EXCESS_BYTES
+                while file.tell() < most and (piece := stream.read(BATCH_BYTES)):
+                    file.write(piece)
                 check_size(file.tell())
             batches = _by_sample(file, samples, variants, reading)
         yield plink.of_people("bed", people, _with_labels(batches, bim, reading))
@@ -82,7 +89,8 @@ def _by_variant(
             content = file.read(rows * width)
             # The size of a compressed file shows only at its end.
             if len(content) < rows * width or start + rows == variants:
-                check_size(file.seek(0, os.SEEK_END))
+                excess = file.read(_EXCESS_BYTES)
+                check_size(_HEADER_BYTES + start * width + len(content) + len(excess))
             codes = np.frombuffer(content, np.uint8).reshape(rows, width)
             # Writers fill a row's spare bits with one value. Calls there are of unlisted samples.
             padding |= set((codes[:, -1] >> 2 * (samples % 4 or 4)).tolist())

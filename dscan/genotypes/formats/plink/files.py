@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
+from dscan.display import quoted
 from dscan.errors import InputError
-from dscan.fs.streams import numbered_lines
-from dscan.genotypes.calls import MAX_POSITION, Genotypes, Variants
-from dscan.genotypes.formats.reading import MAX_SAMPLES, Reading, check_sample_count
+from dscan.fs.streams import check_limits, numbered_lines
+from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.formats.reading import Reading, check_sample_count
+from dscan.limits import MAX_POSITION, SAMPLE_TABLE
 from dscan.options import ReadOptions
 from dscan.tables.reading import as_number, as_position
 
@@ -79,8 +80,9 @@ def columns_of(path: Path, least: int, or_more: bool = False) -> Iterator[tuple[
 
 
 def read_fam(path: Path, options: ReadOptions) -> list[list[str]]:
+    check_limits(path, SAMPLE_TABLE)
     # GEMMA keeps more phenotypes after the .fam's sixth column, and PLINK ignores them.
-    rows = [row for _, row in islice(columns_of(path, 1, or_more=True), MAX_SAMPLES + 1)]
+    rows = [row for _, row in columns_of(path, 1, or_more=True)]
     if not rows:
         raise InputError(f"{path} lists no samples. Restore it, or write the fileset again.")
     check_sample_count(path, len(rows))
@@ -104,7 +106,7 @@ def stated_pedigree(options: ReadOptions) -> list[str] | None:
     if "iid" not in words or not set(words) <= {*PEDIGREE, "other"}:
         raise InputError(
             "--pedigree-columns must be iid and any of fid, parents, sex, pheno and other, in the "
-            f"file's order; not {options.pedigree_columns!r}."
+            f"file's order; not {quoted(options.pedigree_columns)}."
         )
     return words
 
@@ -134,8 +136,9 @@ def of_people(format: str, people: list[list[str]], variants: Iterator[Variants]
 
 
 def centimorgans(text: str) -> float:
-    """0 if it is no number, which only an analysis that needs it will mind."""
-    return 0.0 if text == "0" else as_number(text) or 0.0
+    """0 if it is no number in range, which only an analysis that needs it will mind."""
+    number = None if text == "0" else as_number(text)
+    return number if number and abs(number) <= MAX_POSITION else 0.0
 
 
 def position_of(path: Path, line: int, text: str, reading: Reading) -> int:
@@ -143,7 +146,7 @@ def position_of(path: Path, line: int, text: str, reading: Reading) -> int:
     value = as_position(text.removeprefix("-"))
     if value is None or value > MAX_POSITION:
         raise InputError(
-            f"{path}, line {line}: the position is {text[:40]!r}, not a whole number up to 2^40. "
+            f"{path}, line {line}: the position is {quoted(text)}, not a whole number up to 2^40. "
             "Correct it; write 0 if it is unknown."
         )
     if value and text.startswith("-"):

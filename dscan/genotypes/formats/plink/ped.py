@@ -11,13 +11,14 @@ import numpy as np
 from dscan.arrays import Codes
 from dscan.display import counted
 from dscan.errors import InputError
-from dscan.fs.streams import decode, numbered_lines
+from dscan.fs.streams import check_limits, decode, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import LONG, Site, single_characters
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.plink.missing import as_variants, missing_words
 from dscan.genotypes.formats.reading import Reading, batch_rows
 from dscan.genotypes.formats.transpose import transposing
+from dscan.limits import FILESET_VARIANTS
 
 _TOP_ROWS = 10
 _LongAlleles = dict[int, list[str]]
@@ -27,6 +28,7 @@ _LongAlleles = dict[int, list[str]]
 @contextmanager
 def read_ped(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     ped, map_ = files
+    check_limits(map_, FILESET_VARIANTS)
     count = sum(1 for _ in _map_rows(map_))
     if not count:
         raise InputError(f"{map_} has no variants. Restore it, or write the fileset again.")

@@ -12,18 +12,18 @@ import numpy as np
 
 from dscan.arrays import Array, Counts, Flags
 from dscan.errors import InputError
-from dscan.fs.streams import numbered_lines, open_file
+from dscan.fs.streams import check_limits, numbered_lines, open_file
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import MISSING, Site, from_alleles
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import (
-    MAX_SAMPLES,
     Reading,
     batch_rows,
     check_sample_count,
     require,
 )
+from dscan.limits import FILESET_VARIANTS, SAMPLE_TABLE
 
 _NOT_PHENOTYPES = {"FID", "IID", "SID", "PAT", "MAT", "SEX"}
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
@@ -41,6 +41,8 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
             raise InputError(
                 f"{pgen} does not start like a .pgen. Write it again with `plink2 --make-pgen`."
             )
+    check_limits(psam, SAMPLE_TABLE)
+    check_limits(pvar, FILESET_VARIANTS)
     people = _read_psam(psam, reading)
     counts = np.fromiter((row["ALT"].count(",") + 2 for _, row in _variant_rows(pvar)), np.uintp)
     if not len(counts):
@@ -177,7 +179,7 @@ def _read_psam(psam: Path, reading: Reading) -> Genotypes:
         reading.notes["phenotype columns, none kept: give the .psam to --pheno"] = len(traits)
     trait = traits[0] if len(traits) == 1 else ""
     kept: dict[str, list[str]] = {name: [] for name in ("FID", "IID", trait) if name in first}
-    for row in chain([first], islice(rows, MAX_SAMPLES)):
+    for row in chain([first], rows):
         for name, cells in kept.items():
             cells.append(row[name])
     check_sample_count(psam, len(kept["IID"]))

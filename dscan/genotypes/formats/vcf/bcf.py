@@ -15,11 +15,12 @@ from dscan.arrays import Columns, Flags
 from dscan.errors import InputError
 from dscan.fs import bgzf
 from dscan.fs.streams import head_of, open_file
-from dscan.genotypes.calls import MAX_POSITION, Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import Reading, batch_rows, require
 from dscan.genotypes.formats.vcf import fields
 from dscan.genotypes.formats.vcf.index import Index, find_index, span_on
+from dscan.limits import MAX_POSITION
 from dscan.options import ReadOptions, Region
 from dscan.threads import Pool
 
@@ -96,10 +97,10 @@ def _linked(path: Path, index: Index | None) -> Iterator[str | None]:
 
 def _has_position_0(path: Path, index: Index, contigs: list[str], regions: list[Region]) -> bool:
     """Whether a region holds a record at POS 0, which no query of htslib's returns."""
-    with open_file(path) as file:
+    with open_file(path) as file, _htslib(path):
         for name, bins in zip(contigs, index.bins, strict=False):
             bounds = span_on(name, regions)
-            if bins and bounds and not bounds[0]:
+            if any(bins.values()) and bounds and not bounds[0]:
                 first = min(span for spans in bins.values() for span in spans)
                 start = next(bgzf.spans(file, [first], Pool(), 1 << 16))
                 # After a record's two lengths and its contig comes POS less 1.

@@ -11,7 +11,8 @@ from typing import Any
 
 from dscan.fs import bgzf
 from dscan.fs.streams import decode, open_file
-from dscan.genotypes.calls import MAX_POSITION, same_contig
+from dscan.genotypes.calls import same_contig
+from dscan.limits import MAX_INDEX_BYTES, MAX_INDEX_CONTIGS, MAX_POSITION
 from dscan.options import Region
 
 _TABIX_FIELDS = 28
@@ -70,7 +71,7 @@ def index_files(path: Path) -> list[Path]:
 
 
 def find_index(path: Path) -> Index | None:
-    """The index beside `path`, unless it is damaged or was made for other content."""
+    """The index beside `path`, unless it is damaged, too large or was made for other content."""
     for candidate in index_files(path):
         try:
             index = _parse(candidate)
@@ -78,14 +79,19 @@ def find_index(path: Path) -> Index | None:
             continue
         stops = [stop for bins in index.bins for spans in bins.values() for _, stop in spans]
         # Copying changes the files' times, but a stale index seldom ends where the file does.
+        is_inside = stops and max(stops) >> 16 <= path.stat().st_size
         with open_file(path) as file:
-            if stops and bgzf.ends_at(file, max(stops)):
+            if is_inside and bgzf.ends_at(file, max(stops)):
                 return index
     return None
 
 
 def _parse(path: Path) -> Index:
-    stream = BytesIO(gzip.decompress(path.read_bytes()))
+    with gzip.open(path) as file:
+        content = file.read(MAX_INDEX_BYTES + 1)
+    if len(content) > MAX_INDEX_BYTES:
+        raise ValueError("too large")
+    stream = BytesIO(content)
 
     def take(layout: str) -> tuple[Any, ...]:
         return struct.unpack(f"<{layout}", stream.read(struct.calcsize(f"<{layout}")))
@@ -102,9 +108,9 @@ def _parse(path: Path) -> Index:
     else:
         raise ValueError("not an index")
     contigs = decode(names).split("\0")[:-1]
-    if shift + 3 * depth > 64 or (contigs and len(contigs) != count):
+    if shift + 3 * depth > 64 or count > MAX_INDEX_CONTIGS or (contigs and len(contigs) != count):
         raise ValueError("not an index")
-    # The bin after the last holds statistics.
+    # The bin numbered one above this holds statistics.
     limit = (8 ** (depth + 1) - 1) // 7
     bins: list[dict[int, list[bgzf.Span]]] = []
     for _ in range(count):
@@ -112,8 +118,12 @@ def _parse(path: Path) -> Index:
         for _ in range(take("I")[0]):
             number, *_, chunks = take("2I" if is_tabix else "IQI")
             offsets = take(f"{2 * chunks}Q")
-            if number < limit:
-                bins[-1][number] = list(zip(offsets[::2], offsets[1::2], strict=True))
+            if number == limit + 1:
+                continue
+            spans = list(zip(offsets[::2], offsets[1::2], strict=True))
+            if number >= limit or any(start >= stop for start, stop in spans):
+                raise ValueError("not an index")
+            bins[-1][number] = spans
         if is_tabix:
             stream.read(8 * take("I")[0])
     return Index(path, contigs, bins, shift, depth)

@@ -1,5 +1,6 @@
 """VCF text. The header is read here and the records by native/vcf/records.cpp."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -18,10 +19,13 @@ from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
 from dscan.genotypes.formats.reading import Reading, check_sample_count
 from dscan.genotypes.formats.vcf.fields import Notes
 from dscan.genotypes.formats.vcf.index import find_index
+from dscan.limits import VCF
 from dscan.native import native
 from dscan.options import ReadOptions
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+# The first line that is neither blank nor a comment. A header may have millions of those.
+_AFTER_COMMENTS = re.compile(rb"\n[^\S\n]*+((?i:#CHROM).*|[^#\s])")
 
 
 class _Parsed(NamedTuple):
@@ -48,7 +52,7 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     regions = reading.regions
     index = find_index(path) if regions else None
     with decompressed(path, None if index else reading.pool) as (stream, file):
-        pieces = whole_lines(stream, 1 << 16 if index else None)
+        pieces = whole_lines(stream, VCF, 1 << 16 if index else None)
         samples, header_lines, rest = _read_header(path, pieces)
         pieces, start, stop = chain([rest], pieces), 0, path.stat().st_size
         lines: int | None = header_lines
@@ -56,7 +60,7 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
             reading.contigs_passed.update(dict.fromkeys(index.contigs))
             spans, lines = index.spans(regions), None
             content = bgzf.spans(file, spans, reading.pool, streams.PIECE_BYTES)
-            pieces = whole_lines(streams.Pieces(content))
+            pieces = whole_lines(streams.Pieces(content), VCF)
             if spans:
                 start, stop = spans[0][0] >> 16, (spans[-1][1] >> 16) + 1
 
@@ -71,23 +75,23 @@ def _read_header(path: Path, pieces: Iterator[bytes]) -> tuple[list[str], int, b
     """The sample names, the number of header lines, and the text that was read beyond them."""
     number = 0
     for piece in pieces:
-        start = 0
-        while start < len(piece):
-            end = piece.find(b"\n", start) + 1 or len(piece)
-            line, start, number = piece[start:end].strip(), end, number + 1
-            if line[:6].upper() == b"#CHROM":
-                return _sample_names(f"{path}, line {number}", decode(line)), number, piece[end:]
-            if line and not line.startswith(b"#"):
-                raise InputError(
-                    f"{path}, line {number}: a record comes before the #CHROM line that names the "
-                    "samples. Restore the VCF's header."
-                )
+        if not (found := _AFTER_COMMENTS.search(b"\n" + piece)):
+            number += piece.count(b"\n")
+            continue
+        number += piece.count(b"\n", 0, found.start()) + 1
+        place, line = f"{path}, line {number}", found[1].strip()
+        if not line.startswith(b"#"):
+            raise InputError(
+                f"{place}: a record comes before the #CHROM line that names the samples. Restore "
+                "the VCF's header."
+            )
+        return _sample_names(place, line), number, piece[found.end() :]
     raise InputError(f"{path} ends before its #CHROM line: it is truncated. Copy it again.")
 
 
-def _sample_names(place: str, line: str) -> list[str]:
-    check_sample_count(f"{place}: the header", line.count("\t") + 1 - len(_FIXED))
-    columns = [column.strip() for column in line.split("\t")]
+def _sample_names(place: str, line: bytes) -> list[str]:
+    check_sample_count(f"{place}: the header", line.count(b"\t") + 1 - len(_FIXED))
+    columns = [column.strip() for column in decode(line).split("\t")]
     fixed = [column.upper() for column in columns[: len(_FIXED)]]
     if fixed not in (_FIXED, _FIXED[:-1]):
         raise InputError(

@@ -11,17 +11,28 @@ import numpy as np
 from dscan.arrays import Array, Columns, Flags
 from dscan.errors import InputError
 from dscan.fs.streams import decode, open_file
-from dscan.genotypes.calls import MAX_POSITION, Genotypes, Variants
+from dscan.fs.text_limits import binary_size
+from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
-from dscan.genotypes.formats.reading import Reading, batch_rows
+from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf import fields
 from dscan.genotypes.formats.vcf.index import span_on
+from dscan.limits import (
+    MAX_ALLELES,
+    MAX_CONTIGS,
+    MAX_POSITION,
+    MAX_RECORD_BYTES,
+    MAX_SAMPLES,
+    MAX_VARIANTS,
+)
 from dscan.options import ReadOptions
 
 _NEEDED = ("sample_id", "contig_id", "variant_contig", "variant_position", "variant_allele")
 _READ = (*_NEEDED, "call_genotype", "variant_id", "variant_filter", "filter_id")
 _ALL = (*_READ, "call_genotype_phased", "call_PS")
 _FIELDS = tuple(f"call_{key}" for key in (*fields.DEPTH_KEYS, "GQ", *fields.DOSAGE_KEYS))
+_MOST_ROWS = {"sample_id": MAX_SAMPLES, "contig_id": MAX_CONTIGS, "filter_id": MAX_ALLELES}
+_MOST_VARIANTS_AT_ONCE = 1 << 17
 _Batch = tuple[list[Site], Columns]
 
 
@@ -66,6 +77,8 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
                 "samples and GT. A dscan store needs no import: give it to a scan."
             )
         shape = arrays[chief].shape
+        for name, array in arrays.items():
+            _check_size(path, name, array)
         for name in _NEEDED:
             rows = {"sample": shape[1:2], "variant": shape[:1]}.get(name.partition("_")[0])
             if (
@@ -114,6 +127,27 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
         )
 
 
+def _check_size(path: Path, name: str, array: Any) -> None:
+    """Refuse an array whose metadata claim more than any VCF holds."""
+    most_rows = _MOST_ROWS.get(name, MAX_VARIANTS)
+    # Only calls have a dimension of samples. Any others number alleles, copies or filters.
+    samples = array.shape[1:2] if name.startswith("call") else ()
+    others = array.shape[1 + len(samples) :]
+    check_sample_count(path / name, max(samples, default=0))
+    claim = None
+    if array.shape[0] > most_rows:
+        claim = f"{most_rows:,} rows"
+    elif math.prod(others) > MAX_ALLELES:
+        claim = f"{MAX_ALLELES:,} values for one variant or call"
+    elif math.prod(array.shape[1:]) * array.dtype.itemsize > MAX_RECORD_BYTES:
+        claim = f"{binary_size(MAX_RECORD_BYTES)} for one variant"
+    if claim:
+        raise InputError(
+            f"{path / name} has more than {claim}, which is dscan's limit. Copy it again, or "
+            "write it again with vcf2zarr."
+        )
+
+
 def as_texts(values: Array) -> list[str]:
     return [decode(value) if isinstance(value, bytes) else str(value) for value in values.tolist()]
 
@@ -138,7 +172,9 @@ def _batches(
     row_bytes = sum(
         math.prod(arrays[n].shape[1:]) * max(2, arrays[n].dtype.itemsize) for n in names
     )
-    step = max(1, min(arrays[names[0]].chunks[0], reading.memory // 8 // row_bytes))
+    step = max(
+        1, min(arrays[names[0]].chunks[0], reading.memory // 8 // row_bytes, _MOST_VARIANTS_AT_ONCE)
+    )
     contigs, regions, size = as_texts(arrays["contig_id"][:]), reading.regions, batch_rows(samples)
     for start in range(0, variants, step):
         rows = slice(start, min(start + step, variants))

@@ -1,0 +1,82 @@
+"""The limits of every input. docs/inputs.md states them.
+
+They lie well above real use. Their purpose is that a damaged or mistaken file is refused quickly,
+before it can fill memory.
+"""
+
+from dataclasses import dataclass, replace
+
+MIB, GIB = 1 << 20, 1 << 30
+
+MAX_SAMPLES = 10_000_000
+MAX_CONTIGS = 20_000_000
+MAX_VARIANTS = 4_000_000_000
+MAX_ALLELES = 32_767
+MAX_POSITION = 2**40 - 1
+MAX_DIGITS = 18
+"""Of a whole number, so that it fits 64 bits. A range may end beyond the last position."""
+MAX_COVARIATES = 5_000
+
+MAX_RECORD_BYTES = GIB
+"""Of one variant's genotypes, once they are decompressed."""
+MAX_CHUNK_BYTES = 4 * GIB
+"""Of one chunk of a VCF Zarr, once it is decompressed."""
+MAX_INDEX_BYTES = 64 * MIB
+MAX_INDEX_CONTIGS = 2_000_000
+MAX_FILLER_BYTES = GIB
+"""Of blank lines and comments in a row."""
+
+MAX_NESTING = 100
+MAX_JSON_BYTES = 256 * MIB
+MAX_JOB_FILE_BYTES = 16 * MIB
+MAX_SCANS = 10_000
+MAX_THREADS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextLimits:
+    """The most that one kind of text file may hold, once it is decompressed."""
+
+    kind: str
+    """The kind of file, as an error names it."""
+    line_bytes: int
+    lines: int
+    columns: int | None
+    """None where the length of a line is limit enough."""
+    filler_lines: int
+    """Blank lines and comments in a row."""
+    total_bytes: int | None = None
+    """None for files that are never held whole."""
+
+
+# A header has a comment for each contig.
+VCF = TextLimits(
+    kind="a VCF", line_bytes=GIB, lines=MAX_VARIANTS, columns=None, filler_lines=MAX_CONTIGS
+)
+GENOTYPE_TEXT = replace(VCF, kind="genotypes as text", columns=100_000_000, filler_lines=100_000)
+# A sample takes two lines in FASTA.
+SHORT_SAMPLE_ROWS = replace(
+    GENOTYPE_TEXT, kind="a file with a row for each sample", lines=3 * MAX_SAMPLES
+)
+
+# Spreadsheets may write up to 2^20 empty rows.
+SAMPLE_TABLE = TextLimits(
+    kind="a table of samples",
+    line_bytes=16 * MIB,
+    lines=MAX_SAMPLES + 100_000,
+    columns=80_000,
+    filler_lines=2_000_000,
+    total_bytes=4 * GIB,
+)
+# All names of a list may be on one line.
+SAMPLE_LIST = replace(
+    SAMPLE_TABLE, kind="a list of samples", line_bytes=256 * MIB, columns=2 * MAX_SAMPLES
+)
+VARIANT_LIST = replace(SAMPLE_LIST, kind="a list of variants", lines=100_000_000)
+PAIR_LIST = replace(SAMPLE_TABLE, kind="a list of pairs", lines=100_000_000)
+VARIANT_TABLE = replace(
+    SAMPLE_TABLE, kind="a table of variants", lines=500_000_000, total_bytes=None
+)
+GENES = replace(VARIANT_TABLE, kind="a file of genes", lines=100_000_000, filler_lines=MAX_CONTIGS)
+# A .pvar may keep the header, the alleles and the INFO of its VCF.
+FILESET_VARIANTS = replace(VCF, kind="a fileset's variants", lines=1_000_000_000, columns=1_000_000)
