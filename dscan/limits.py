@@ -16,6 +16,10 @@ MAX_POSITION = 2**40 - 1
 MAX_DIGITS = 18
 """Of a whole number, so that it fits 64 bits. A range may end beyond the last position."""
 MAX_COVARIATES = 5_000
+MAX_CENTIMORGANS = 10_000
+"""Between the lowest and the highest of a study's genetic positions."""
+MAX_ANNOTATION = 1e100
+MAX_POPULATIONS = 10_000
 
 MAX_RECORD_BYTES = GIB
 """Of one variant's genotypes, once they are decompressed."""

@@ -73,9 +73,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         "Skip only those pairs of --ld-width that are also at most this many kilobases apart. By "
         "default 1000, unless --ld-width is given.",
     )
-    alpha: float = option(
-        0.05, number(0, 1, above=True), "The family-wise error rate of the thresholds."
-    )
+    alpha: float = option(0.05, number(1e-100, 1), "The family-wise error rate of the thresholds.")
     permutations: int | None = option(
         None,
         whole(1),

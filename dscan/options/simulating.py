@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dscan.errors import InputError
+from dscan.limits import MAX_POPULATIONS, MAX_VARIANTS
 from dscan.options.declare import FLAG, SEED, Kind, Options, choice, number, option, whole
 
 HERITABILITIES = {1: 0.03, 2: 0.02, 3: 0.02, 4: 0.02}
@@ -35,7 +36,9 @@ class SimulationOptions(Options):
     samples: int | None = option(
         None, whole(2), "Their number, with --quantitative. By default 1600."
     )
-    variants: int = option(1000, whole(1), "The number of variants, the planted ones included.")
+    variants: int = option(
+        1000, whole(1, MAX_VARIANTS), "The number of variants, the planted ones included."
+    )
     maf: float = option(
         0.4, number(1e-6, 0.5), "The planted variants' minor allele frequency in the population."
     )
@@ -62,7 +65,9 @@ class SimulationOptions(Options):
         "chain: LD that fades within each run. genealogy: haplotypes from trees, between "
         "hotspots that are --ld-block variants apart on average.",
     )
-    populations: int = option(1, whole(1), "The number of populations that the samples are from.")
+    populations: int = option(
+        1, whole(1, MAX_POPULATIONS), "The number of populations that the samples are from."
+    )
     fst: float = option(0.1, number(0, 0.5), "How much the populations' allele frequencies differ.")
     population_shift: float = option(
         0.5,

@@ -133,7 +133,7 @@ def _z(effects: Columns) -> Floats:
     """For each row, from the first source that it has."""
     nothing = np.full(len(next(iter(effects.values()))), np.nan)
     z, beta, odds, se, stat = (effects.get(name, nothing) for name in _EFFECTS)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         effect = np.where(np.isnan(beta), np.log(odds), beta)
         # PLINK 1.9's STAT has the effect's sign. One that has not is a chi-square.
         is_signed = not (effect * stat < 0).any()

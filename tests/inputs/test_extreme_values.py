@@ -55,6 +55,34 @@ def test_a_position_that_would_pass_for_another_contigs_is_refused(store, tmp_pa
         dscan.clump(store, tmp_path / "out.tsv", stats=file)
 
 
+@pytest.mark.parametrize(
+    ("command", "option", "others", "text", "message"),
+    [
+        (dscan.clump, "stats", {}, "SNP P\nv1 1e-" + "9" * 30, "line 2: P is .* no p-value"),
+        (
+            dscan.ld_score,
+            "genetic_map",
+            {"region": "1"},
+            "chr position cM\n1 1 0\n1 9000000 1e30\n",
+            "limit is 10,000 apart",
+        ),
+        (
+            dscan.ld_score,
+            "annotations",
+            {"window_kb": 5},
+            "SNP x\nv1 -1e308\n",
+            "line 2: x is beyond",
+        ),
+    ],
+)
+def test_another_number_out_of_range_is_refused(
+    store, tmp_path, command, option, others, text, message
+):
+    (file := tmp_path / "side.txt").write_text(text)
+    with pytest.raises(InputError, match=message):
+        command(store, tmp_path / "out.tsv", **{option: file}, **others)
+
+
 def test_a_range_may_end_beyond_the_last_position(store, tmp_path):
     (file := tmp_path / "ranges.txt").write_text(f"1 1 {10**15}\n")
     whole = dscan.ld(store, tmp_path / "whole", region="1").info()["pairs_tested"]

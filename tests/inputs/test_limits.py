@@ -152,7 +152,7 @@ def test_a_compressed_bed_is_not_inflated_beyond_its_size(load, tmp_path):
     path = write_bed(STUDY, tmp_path / "in")
     for order in (b"\0", b"\1"):
         repeated(path, b"\0", 10**10, head=b"\x6c\x1b" + order)
-        with pytest.raises(InputError, match="has at least [0-9,]{9} bytes"):
+        with pytest.raises(InputError, match=r"has at least [0-9,]{9} bytes"):
             load(path)
 
 

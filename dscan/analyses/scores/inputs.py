@@ -9,6 +9,7 @@ from dscan.arrays import Array, Columns, Floats, Ints
 from dscan.display import counted, listing
 from dscan.errors import InputError
 from dscan.genotypes.calls import bare_contig
+from dscan.limits import MAX_ANNOTATION, MAX_CENTIMORGANS
 from dscan.study import Stores
 from dscan.study.matching import find_rows
 from dscan.tables.genetic_map import read_genetic_map
@@ -32,6 +33,7 @@ def centimorgans(
         else {}
     )
     contigs = np.split(np.arange(len(rows)), 1 + np.flatnonzero(np.diff(stores.contig[rows])))
+    lowest, highest = np.inf, -np.inf
     for own in contigs:
         name, positions = stores.contigs[stores.contig[rows[own[0]]]], stores.position[rows[own]]
         points = None
@@ -48,6 +50,14 @@ def centimorgans(
                 )
             cm[own] = np.interp(positions, *points)
             _check_reach(path, name, positions, points[0], warn)
+        lowest = min(lowest, float(cm[own].min()))
+        highest = max(highest, float(cm[own].max()))
+        if not highest - lowest <= MAX_CENTIMORGANS:
+            raise InputError(
+                f"With {name}, the centimorgans of {path or 'the genotypes'} run from {lowest:g} "
+                f"to {highest:g}, and dscan's limit is {MAX_CENTIMORGANS:,} apart. Correct them. "
+                f"{_REMEDY}"
+            )
         if len(own) > 1 and not np.ptp(points[1] if points else cm[own]):
             raise InputError(f"The centimorgans of {name} are all {cm[own[0]]:g}. {_REMEDY}")
         for place in np.flatnonzero(np.diff(cm[own]) < 0)[:1]:
@@ -100,9 +110,10 @@ def annotations(stores: Stores, path: Path) -> tuple[list[str], Array, Ints]:
             {"line": piece.lines} | {name: read[name](place) for name, place in keys.items()}
         )
         numbers = np.column_stack([piece.numbers(place) for place in places])
-        for row, column in np.argwhere(~np.isfinite(numbers))[:1]:
+        for row, column in np.argwhere(~(np.abs(numbers) <= MAX_ANNOTATION))[:1]:
+            fault = "missing" if np.isnan(numbers[row, column]) else f"beyond {MAX_ANNOTATION:g}"
             raise InputError(
-                f"{path}, line {piece.lines[row]}: {names[column]} is missing. Write a number "
+                f"{path}, line {piece.lines[row]}: {names[column]} is {fault}. Write a number "
                 "there, such as 0."
             )
         small = numbers.astype(np.float16) if np.abs(numbers).max() < 6e4 else numbers

@@ -136,9 +136,8 @@ def of_people(format: str, people: list[list[str]], variants: Iterator[Variants]
 
 
 def centimorgans(text: str) -> float:
-    """0 if it is no number in range, which only an analysis that needs it will mind."""
-    number = None if text == "0" else as_number(text)
-    return number if number and abs(number) <= MAX_POSITION else 0.0
+    """0 if it is no number, which only an analysis that needs it will mind."""
+    return 0.0 if text == "0" else as_number(text) or 0.0
 
 
 def position_of(path: Path, line: int, text: str, reading: Reading) -> int:
