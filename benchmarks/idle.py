@@ -26,7 +26,7 @@ _PINNED_ARRAYS, _PINNED_BYTES = 12, 32 << 20
 class IdleDevice:
     """A device and its queues. Each launch reports `hits`, one tile after another."""
 
-    card = Card("idle", 90, 80 * 10**9, 132)
+    card = Card("idle", 90, 80 * 10**9, 132, is_exclusive=False)
     # At the size of the Crohn's study, that is about as many as the benchmarks plant.
     hits = 3
 

@@ -1,13 +1,14 @@
 """Made-up calls, and timing a kernel on them."""
 
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Bits, pack, unpack
-from dscan.kernels.contract import SCREEN_SHAPES, TRAIT_SCREENS, Kernel, Pairing, Screen
+from dscan.kernels.contract import SCREEN_SHAPES, TRAIT_SCREENS, Candidates, Kernel, Pairing, Screen
 from dscan.kernels.packing import GenotypePacking, HaplotypePacking, Packing
 from dscan.kernels.rounding import RoundedTrait
 
@@ -15,8 +16,11 @@ VARIANTS, SIZES = 1024, (1963, 2938)
 COPIES_ON_A_CARD = 4
 """Of those variants in a block. With smaller tiles, the host's speed would be measured."""
 SECONDS = 0.1
+MISSING = 0.005
 # An r2 that unlinked variants do not reach, and yet that the bounds allow at these frequencies.
 _BELOW_BOUNDS = 0.02
+
+Found = list[tuple[Pairing, Candidates]]
 
 
 class Made(NamedTuple):
@@ -26,8 +30,9 @@ class Made(NamedTuple):
     variants: int
     packing: Packing
 
-    def operand(self, kernel: Kernel, copies: int = 1) -> Any:
-        variants = np.tile(np.arange(self.variants), copies) if copies > 1 else None
+    def operand(self, kernel: Kernel, length: int | None = None) -> Any:
+        """Pack the variants for `kernel`. With a `length`, they are repeated up to so many."""
+        variants = None if length is None else np.arange(length) % self.variants
         return kernel.prepare(kernel.load(self.planes, self.variants), self.packing, variants)
 
 
@@ -76,21 +81,46 @@ def made_of(calls: Array, sizes: tuple[int, ...], levels: int, places: Array | N
     return Made(planes | {"haploid": pack(calls >= 0)}, len(calls), packing)
 
 
-def measure(kernel: Kernel, screen: str, missing: float = 0.005, copies: int = 1) -> float:
-    """Pairs x samples a second, on one thread and with no pair near the threshold."""
-    rng, (groups, levels) = np.random.default_rng(0), SCREEN_SHAPES[screen]
-    sizes = sizes_for(screen, SIZES)
-    calls = (random_calls(rng, VARIANTS, sum(sizes), levels, missing) for _ in "ab")
-    a, b = (
-        with_trait(made_of(one, sizes, levels), screen).operand(kernel, copies) for one in calls
-    )
-    strict, tiles = Screen(screen, 80.0 if groups == 2 else _BELOW_BOUNDS), 1
+def random_block(
+    rng: np.random.Generator, screen: str, variants: int, sizes: tuple[int, ...], missing: float
+) -> Made:
+    """Make unlinked variants as `screen` takes them, for two groups of these `sizes`."""
+    levels = SCREEN_SHAPES[screen][1]
+    calls = random_calls(rng, variants, sum(sizes), levels, missing)
+    return with_trait(made_of(calls, sizes_for(screen, sizes), levels), screen)
+
+
+def time_tile(
+    kernel: Kernel,
+    a: Any,
+    b: Any,
+    screen: Screen,
+    check: Callable[[int, Found], None] = lambda tiles, found: None,
+) -> float:
+    """Return the tiles a second of a kernel that scans two operands again and again.
+
+    After each round, `check` gets the number of its tiles, which are tagged from 0, and all that
+    the kernel found in them.
+    """
+    tiles = 1
     while True:
         started = time.perf_counter()
-        for _ in kernel.scan([Pairing(a, b, None)] * tiles, strict):
-            pass
+        found = list(kernel.scan([Pairing(a, b, None, tag) for tag in range(tiles)], screen))
         seconds = time.perf_counter() - started
+        check(tiles, found)
         # The first round may have spent its time loading code.
         if seconds >= SECONDS and tiles > 1:
-            return tiles * (copies * VARIANTS) ** 2 * sum(sizes) / seconds
+            return tiles / seconds
         tiles *= 2
+
+
+def measure(kernel: Kernel, screen: str, missing: float = MISSING, copies: int = 1) -> float:
+    """Return pairs x samples a second, on one thread and with no pair near the threshold."""
+    rng = np.random.default_rng(0)
+    a, b = (
+        random_block(rng, screen, VARIANTS, SIZES, missing).operand(kernel, copies * VARIANTS)
+        for _ in "ab"
+    )
+    threshold = 80.0 if SCREEN_SHAPES[screen][0] == 2 else _BELOW_BOUNDS
+    rate = time_tile(kernel, a, b, Screen(screen, threshold))
+    return rate * (copies * VARIANTS) ** 2 * sum(SIZES)

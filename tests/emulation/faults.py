@@ -6,6 +6,10 @@ launch is given or what it leaves.
 """
 
 import ctypes
+import os
+import resource
+import signal
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,9 +27,6 @@ OF_INSTRUCTIONS = (
     "every_scan_traps",
 )
 """In the order of cuda.h's Fault, which says what each does. They spare the packing kernels."""
-
-NO_SM_90A = "no_sm_90a"
-"""The compiler refuses the architecture that wgmma needs."""
 
 _PLANES = "het hom_alt missing haploid alt_first words"
 # An engine's own parameters follow those of `scan`.
@@ -96,6 +97,25 @@ def _wide_counts_lost(launch):
     _cases_tables(launch, is_wide=True)[:, 1:, 1:] = 0
 
 
+def _race_on_a_full_card(launch):
+    """One count is off, in a tile that has a thread block for every multiprocessor."""
+    if launch.grid[0] >= launch.multiprocessors and launch.plan[0]:
+        launch.candidates[0, -1] += 1
+
+
+def _repeat_on_a_full_card(launch):
+    """In such a tile, one candidate is written over another."""
+    if launch.grid[0] >= launch.multiprocessors and launch.plan[0] > 1:
+        launch.candidates[0] = launch.candidates[1]
+
+
+def _loss_in_a_long_run(launch):
+    """The candidates are lost of a launch that has several whole tiles, as the timed ones do."""
+    tiles = np.frombuffer(launch.plan, _TILE, launch.grid[1], _PLAN_BYTES)
+    if len(tiles) > 1 and not tiles["has_mask"].any():
+        launch.plan[0] = 0
+
+
 _BEFORE = {
     "strict_screen": (_strict_screen, ["scan"]),
     "tight_bound": (_tight_bound, ["scan"]),
@@ -106,15 +126,20 @@ _BEFORE = {
 _AFTER = {
     "narrow_counts_wrap": (_narrow_counts_wrap, ["scan"]),
     "wide_counts_lost": (_wide_counts_lost, ["scan"]),
+    "race_on_a_full_card": (_race_on_a_full_card, ["scan"]),
+    "repeat_on_a_full_card": (_repeat_on_a_full_card, ["scan"]),
+    "loss_in_a_long_run": (_loss_in_a_long_run, ["scan"]),
 }
 
-NAMES = {*OF_INSTRUCTIONS, NO_SM_90A, *_BEFORE, *_AFTER}
+NAMES = {*OF_INSTRUCTIONS, *_BEFORE, *_AFTER}
 
 
-def launch_with(faults, kernel, grid, arguments, run):
+def launch_with(settings, kernel, grid, arguments, run):
     """Returns run(arguments, switches). Arrays on the card are given as NumPy's."""
     names = _PARAMETERS[kernel].split()
+    faults = settings.faults
     launch = SimpleNamespace(grid=grid, copies=[], **dict(zip(names, arguments, strict=False)))
+    launch.multiprocessors = settings.multiprocessors
 
     def apply(changes):
         for fault, (change, kernels) in changes.items():
@@ -127,3 +152,56 @@ def launch_with(faults, kernel, grid, arguments, run):
     result = run(changed, switches if kernel == "scan" else 0)
     apply(_AFTER)
     return result
+
+
+FAILURES = {
+    "compile_error": ("compile", "it is not supported"),
+    "compiler_crash": ("compile", signal.SIGSEGV),
+    "compiler_hang": ("compile", "hang"),
+    "invalid_image": ("load", "CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid"),
+    "invalid_value": ("launch", "CUDA_ERROR_INVALID_VALUE: invalid argument"),
+    "out_of_memory": ("launch", "CUDA_ERROR_OUT_OF_MEMORY: out of memory"),
+    "sticky_illegal_address": ("run", "cudaErrorIllegalAddress: an illegal memory access"),
+    "sticky_unknown": ("run", "cudaErrorOfTheFuture: no header has this code"),
+    "crash": ("run", signal.SIGSEGV),
+    "killed": ("run", signal.SIGKILL),
+    "silent_exit": ("run", "exit"),
+    "hang": ("run", "hang"),
+}
+"""The ways in which one engine can fail outright: at which stage, and with what error or end."""
+
+
+def engine_of(source):
+    """Name the engine that a program's source is of; None for the packing kernels."""
+    marks = {"DSCAN_WIDE": "wgmma", "DSCAN_TENSOR 1": "tensor", "DSCAN_TENSOR 0": "popc"}
+    return next((engine for mark, engine in marks.items() if f"#define {mark}" in source), None)
+
+
+class Failures:
+    """Makes engines fail as the setting `failures` says."""
+
+    def __init__(self, by_engine):
+        self._by_engine = by_engine
+        self._sticky_error = None
+
+    def at(self, stage, engine, error_class=RuntimeError):
+        """Fail, if `engine` is to do so at this stage."""
+        name = self._by_engine.get(engine)
+        if name is None or FAILURES[name][0] != stage:
+            return
+        how = FAILURES[name][1]
+        if how == "hang":
+            threading.Event().wait()
+        if how == "exit":
+            os._exit(0)
+        if isinstance(how, signal.Signals):
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.raise_signal(how)
+        if name.startswith("sticky"):
+            self._sticky_error = how
+        raise error_class(how)
+
+    def raise_sticky_error(self):
+        """Fail as every call does in a process whose context has been spoilt."""
+        if self._sticky_error:
+            raise RuntimeError(self._sticky_error)

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+from dscan.gpus import Gpu
 from dscan.kernels.cuda.device import Device
 from tests.emulation import faults
 
@@ -18,6 +19,9 @@ ROOT = Path(__file__).parents[2]
 MACHINE = {"driver": "580.1", "gpus": 1, "sm": 90, "memory": 10**9, "instances": 0, "differ": 0}
 MACHINE |= {"lost": 99}
 """In the order in which driver/nvml.cpp reads them. site/cupy.py has further settings."""
+
+GPU = Gpu(0, "Emulated GPU", 90, 10**9, "GPU-00000000-0000", "0000:A0:00.0", "580.1")
+"""The first card of that machine, for a test whose own process has no NVML."""
 
 
 class Emulator:
@@ -72,14 +76,19 @@ class Emulator:
                 sys.modules["cupy"] = real
 
     def use(self, monkeypatch, engine, **settings):
-        """Have the scans of this process run on `engine`, unchecked. Returns the stand-in."""
+        """Have the scans of this process run on `engine`, unchecked. Returns the stand-in.
+
+        A pass that keeps every pair runs on the cores, as it would beside a real card.
+        """
+        from dscan.kernels import CpuKernel
         from dscan.kernels.choice import Choice
         from dscan.kernels.cuda.kernel import CudaKernel
 
         device, cupy = self.device(**settings)
-        kernel = CudaKernel(device, engine)
+        on_card = CudaKernel(device, engine)
 
-        def choose(screen, work, resources, cached):
+        def choose(screens, work, resources, cached):
+            kernel = on_card if screens else CpuKernel()
             threads, memory = resources.threads, resources.memory
             return Choice(*kernel.fit(work, threads, memory, cached(kernel.device)), ())
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import platform
+import re
 import subprocess
 import sys
 
@@ -80,13 +81,29 @@ def test_a_launch_is_under_way_while_tiles_are_fetched_and_candidates_used(
     assert (fetching, using) == ([False] * 2 + [True] * 6, [True] * 7 + [False])
 
 
-def test_a_card_that_is_newer_than_the_compiler_gets_code_for_the_driver_to_finish(
-    emulator, blocks
+@pytest.mark.parametrize(("sm", "architectures"), [(107, [75, 90, 120]), (130, [75, 90])])
+def test_a_card_that_the_compiler_does_not_know_gets_code_for_the_driver_to_finish(
+    emulator, blocks, sm, architectures
 ):
-    device, cupy = emulator.device(sm=130)
+    device, cupy = emulator.device(sm=sm, architectures=architectures)
     found = candidates(CudaKernel(device, "tensor"), blocks[1:], 0.9)
     assert found == candidates(CpuKernel(), blocks[1:], 0.9)
     assert "cuda.nvrtc.getPTX" in {name for name, _, _ in cupy.calls}
+
+
+def test_a_card_that_is_too_old_for_the_compiler_is_told_of_cu12(emulator):
+    fault = verdict_on(emulator, "popc", "r2_haplotype", sm=70).fault
+    assert re.search(r"sm_70 is too old for NVRTC 13.*pip install '\.\[cu12\]'", fault)
+
+
+def test_the_cards_memory_comes_from_a_pool_of_dscans_own(emulator, blocks):
+    device, cupy = emulator.device()
+    free = device.free_memory()
+    assert candidates(CudaKernel(device, "popc"), blocks[1:], 0.9)
+    assert (cupy.usage.foreign, cupy.usage.pooled > 10**6) == (0, True)
+    assert device.free_memory() == free - cupy.usage.now
+    device.release()
+    assert cupy.usage.pooled == 0
 
 
 def test_wgmma_fits_shared_memory_and_cannot_block_itself_with_any_number_of_samples():
@@ -114,8 +131,8 @@ def test_a_sound_engine_passes_the_check_and_is_timed(emulator, engine):
 def test_a_full_card_settles_nothing_and_a_compilers_refusal_does(emulator):
     full = verdict_on(emulator, "popc", "r2_haplotype", memory=1000)
     assert (full.fault.startswith("the card is full"), full.is_settled) == (True, False)
-    refused = verdict_on(emulator, "wgmma", "chi8_paper", faults=["no_sm_90a"])
-    assert refused.fault == "it does not compile: sm_90a is not supported"
+    refused = verdict_on(emulator, "wgmma", "chi8_paper", failures={"wgmma": "compile_error"})
+    assert refused.fault == "it does not compile: it is not supported"
     assert refused.is_settled
 
 

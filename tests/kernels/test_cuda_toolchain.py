@@ -13,7 +13,7 @@ import pytest
 from benchmarks.gpu_engines import peak_program
 from dscan.kernels.cuda.check import check_all
 from dscan.kernels.cuda.device import CompileError, Compiler
-from dscan.kernels.cuda.engines import ENGINES
+from dscan.kernels.cuda.engines import ENGINES, Form
 from dscan.kernels.cuda.program import Program, packing_program, scan_program
 from tests.emulation.gpu import ROOT, SITE
 
@@ -81,6 +81,16 @@ def test_the_compiler_reports_a_mistake_and_serves_a_card_that_it_does_not_know(
     assert b".entry pack" in Compiler().compile(packing_program(), 990)[0]
 
 
+def test_an_architecture_between_the_known_ones_gets_ptx_of_the_one_before_it(cupy):
+    code, _ = Compiler().compile(scan_program("tensor", Form("chi8_paper", missing=True)), 99)
+    assert re.search(rb"\.target sm_90\b", code)
+
+
+def test_cuda_13_sends_the_owner_of_a_v100_to_cu12(cupy):
+    with pytest.raises(CompileError, match=r"sm_70 is too old.*\[cu12\]"):
+        Compiler().compile(packing_program(), 70)
+
+
 @pytest.mark.parametrize(
     ("engine", "instruction"), [("tensor", "BMMA.168256"), ("wgmma", "BGMMA"), ("popc", "POPC")]
 )
@@ -124,6 +134,7 @@ def test_every_call_to_cupy_fits_its_real_signature(cupy, emulator, monkeypatch,
         for key in ("totalGlobalMem", "multiProcessorCount", "major", "minor")
     )
     assert cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES == 8
+    assert cupy.cuda.runtime.cudaDevAttrComputeMode == 20
     assert issubclass(cupy.cuda.runtime.CUDARuntimeError, RuntimeError)
     assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
 

@@ -29,18 +29,18 @@ class _OpenCard:
         self.is_stuck = False
 
     def judge(self, screens: Sequence[str]) -> list[Verdict]:
-        """Of each engine that it has for all `screens`: its first fault, or else its verdict for
-        the first screen. Only what has no verdict yet is checked."""
+        """Return a verdict on each engine that serves all `screens`: its first fault, or else
+        that for the first screen. Only what has no verdict yet is checked."""
         own = [engines_for(self.gpu.capability, screen) for screen in screens]
         engines = [engine for engine in own[0] if all(engine in others for others in own)]
         known = {(e, screen): self.verdicts.get(e, screen) for e in engines for screen in screens}
         if wanted := [key for key, verdict in known.items() if not verdict]:
             new = _check(self.gpu, wanted, self.verdicts)
-            if all("unavailable" in verdict.fault.lower() for verdict in new):
-                for verdict in check_here(self.device, wanted):
-                    self.verdicts.put(verdict)
-                    self.is_stuck |= verdict.hangs
-                    new.append(verdict)
+            locked_out = [(v.engine, v.screen) for v in new if "unavailable" in v.fault.lower()]
+            for verdict in check_here(self.device, locked_out) if locked_out else ():
+                self.verdicts.put(verdict)
+                self.is_stuck |= verdict.hangs
+                new.append(verdict)
             known |= {(verdict.engine, verdict.screen): verdict for verdict in new}
         each = ([v for s in screens if (v := known[engine, s])] for engine in engines)
         return [max(verdicts, key=lambda verdict: bool(verdict.fault)) for verdicts in each]
@@ -63,8 +63,8 @@ def start_card(gpu: Gpu | bool) -> None:
         # Whatever goes wrong here does so again in `best_kernel`, which reports it.
         with _lock, suppress(Exception):
             card = _card(gpu)
-            # A first check needs a context of its own, and a card in exclusive mode has but one.
-            if has_passed(card.gpu):
+            # A check needs a context of its own, and a card in exclusive mode has but one.
+            if has_passed(card.gpu) and not card.device.card.is_exclusive:
                 card.device.function(packing_program(), "count")
 
     if gpu not in _open and not _lock.locked():

@@ -23,39 +23,50 @@ from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda.device import CompileError, Device
 from dscan.kernels.cuda.engines import ENGINES
 from dscan.kernels.cuda.kernel import CudaKernel
+from dscan.kernels.cuda.load import WrongResults, check_under_load
 from dscan.kernels.cuda.program import packing_program, scan_program
 from dscan.kernels.cuda.verdicts import Verdict
 from dscan.kernels.packing import HaplotypePacking
 from dscan.kernels.trial import Made, made_of, random_calls
 
-# CUDA's names for what a wrong kernel does. Other errors may be another program's doing.
-_KERNEL_FAULT = re.compile(r"illegal|misaligned|launch.?fail|invalid.?pc|hardware.?stack", re.I)
+# CUDA's names for trouble that is the machine's or another program's doing, and may pass.
+_PASSING_TROUBLE = re.compile(r"out.of.memory|memory.?allocation|unavailable|\becc|_ecc", re.I)
 
 
 def check_all(device: Device, wanted: Sequence[tuple[str, str]]) -> Iterator[Verdict | None]:
-    """The verdict on each engine and screen in turn, and None whenever kernels are about to run.
+    """Yield the verdict on each engine and screen in turn, and None before its kernels run.
 
-    It ends after an error on the card, which spoils CUDA for the rest of the process.
+    It ends after the first fault, which may have spoilt CUDA for the rest of the process.
     """
     for engine, screen in wanted:
+        is_running = False
         try:
             programs = [scan_program(engine, form) for form in ENGINES[engine].forms(screen)]
             for program in (packing_program(), *programs):
                 device.compiler.code(program, device.card.capability)
             device.free_memory()
             yield None
+            is_running = True
             kernel = CudaKernel(device, engine)
-            fault = _compare(kernel, screen, ENGINES[engine].narrow)
-            speed = 0.0 if fault else trial.measure(kernel, screen, copies=trial.COPIES_ON_A_CARD)
-            yield Verdict(engine, screen, speed, fault)
-        except CompileError as error:
-            yield Verdict(engine, screen, fault=f"it does not compile: {_short(error)}")
+            _compare(kernel, screen, ENGINES[engine].narrow)
+            speed = check_under_load(kernel, ENGINES[engine], screen, device.card.multiprocessors)
         except Exception as error:
             # Drivers, and libraries that are missing, each raise something else.
-            cause = "the card is full" if isinstance(error, MemoryError) else type(error).__name__
-            is_settled = bool(_KERNEL_FAULT.search(str(error)))
-            yield Verdict(engine, screen, 0.0, f"{cause}: {_short(error)}", is_settled)
+            yield Verdict(engine, screen, 0.0, *_describe_failure(error, is_running))
             return
+        yield Verdict(engine, screen, speed)
+
+
+def _describe_failure(error: Exception, is_running: bool) -> tuple[str, bool]:
+    """Return the fault in words, and whether it is the engine's own, so that it would recur."""
+    if isinstance(error, WrongResults):
+        return str(error), True
+    if isinstance(error, CompileError):
+        return f"it does not compile: {_short(error)}", True
+    if isinstance(error, MemoryError):
+        return f"the card is full: {_short(error)}", False
+    is_settled = is_running and not _PASSING_TROUBLE.search(str(error))
+    return f"{type(error).__name__}: {_short(error)}", is_settled
 
 
 def _short(error: Exception) -> str:
@@ -69,16 +80,15 @@ class _Case(NamedTuple):
     threshold: float
 
 
-def _compare(kernel: Kernel, screen: str, narrow: int | None) -> str:
-    """Empty if all is well."""
+def _compare(kernel: Kernel, screen: str, narrow: int | None) -> None:
+    """Raise WrongResults unless the kernel gives the CPU's candidates on small, awkward tiles."""
     cpu = CpuKernel()
     for case in _cases(screen, narrow):
         ours = _found(kernel, case, Screen(screen, case.threshold))
         # Just at the threshold, two devices may round a pair to different sides.
         least, most = (_found(cpu, case, Screen(screen, case.threshold * x)) for x in (1.01, 0.99))
         if wrong := (least - ours) + (ours - most):
-            return f"{wrong.total():,} of its {screen} results differ from the CPU's"
-    return ""
+            raise WrongResults(f"{wrong.total():,} of its {screen} results differ from the CPU's")
 
 
 @cache

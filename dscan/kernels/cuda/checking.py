@@ -18,7 +18,8 @@ from dscan.kernels.cuda.verdicts import Verdict
 
 RUNNING_SECONDS = 60
 """For one engine's kernels with one screen, which need a few seconds at most."""
-_STARTING_SECONDS = 600
+STARTING_SECONDS = 600
+"""For starting CUDA and compiling those kernels."""
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 Wanted = list[tuple[str, str]]
@@ -26,30 +27,44 @@ Wanted = list[tuple[str, str]]
 
 
 def check_apart(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
-    """A verdict on each of `wanted`. A process that an engine has spoilt is followed by another."""
-    left = list(wanted)
-    while left:
-        for verdict in _in_a_process(gpu, list(left)):
-            left.remove((verdict.engine, verdict.screen))
-            yield verdict
-        if verdict.hangs or not verdict.is_settled:
-            same = [one for one in left if one[0] == verdict.engine or not verdict.is_settled]
-            left = [one for one in left if one not in same]
-            yield from (verdict._replace(engine=engine, screen=screen) for engine, screen in same)
+    """Yield a verdict on each of `wanted`. After a fault, the rest get a new process."""
+    return _check_each(wanted, lambda left: _in_a_process(gpu, left))
 
 
-def check_here(device: Device, wanted: Wanted) -> list[Verdict]:
-    """For a card in exclusive mode, which serves only the process that has it already.
+def check_here(device: Device, wanted: Wanted) -> Iterator[Verdict]:
+    """Check a card in exclusive mode, which serves only the process that has it already.
 
-    After a fault on the card, the rest of `wanted` get no verdict.
+    An engine that hangs goes on holding the card, so the verdicts end with its own.
     """
     from dscan.kernels.cuda.check import check_all
 
-    return list(_follow(check_all(device, wanted), wanted, lambda _: None))
+    def attempt(left: Wanted) -> Iterator[Verdict]:
+        return _follow(check_all(device, left), left, lambda _: ("its check stopped short", False))
+
+    for verdict in _check_each(wanted, attempt):
+        yield verdict
+        if verdict.hangs:
+            return
+
+
+def _check_each(
+    wanted: Wanted, attempt: Callable[[Wanted], Iterator[Verdict]]
+) -> Iterator[Verdict]:
+    """Yield a verdict on each of `wanted`, from attempts that each end at their first fault."""
+    left = list(wanted)
+    while left:
+        for verdict in attempt(list(left)):
+            left.remove((verdict.engine, verdict.screen))
+            yield verdict
+        # Such a fault is not one screen's, and may be slow to find again. Other engines may work.
+        if verdict.hangs or not verdict.is_settled:
+            screens = [screen for engine, screen in left if engine == verdict.engine]
+            left = [(engine, screen) for engine, screen in left if engine != verdict.engine]
+            yield from (verdict._replace(screen=screen) for screen in screens)
 
 
 def _in_a_process(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
-    """At least one verdict."""
+    """Yield the verdicts of one new process, up to the first fault."""
     # With -P, a checkout in the working folder cannot shadow the installed package.
     command = [sys.executable, "-P", "-m", "dscan.kernels.cuda.check", *map(":".join, wanted)]
     with tempfile.TemporaryFile() as errors:
@@ -63,9 +78,8 @@ def _in_a_process(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
         assert process.stdin is not None
         assert process.stdout is not None
 
-        def ending(was_running: bool) -> tuple[str, bool] | None:
-            if not (status := process.wait()):
-                return None
+        def ending(was_running: bool) -> tuple[str, bool]:
+            status = process.wait()
             errors.seek(0)
             last = errors.read().decode(errors="replace").strip().rpartition("\n")[2].rstrip(".")
             fault = f"its process ended with status {status}: {last or 'a crash'}"
@@ -92,12 +106,12 @@ def _events(lines: IO[bytes]) -> Iterator[Verdict | None]:
 def _follow(
     events: Iterable[Verdict | None],
     wanted: Wanted,
-    ending: Callable[[bool], tuple[str, bool] | None],
+    ending: Callable[[bool], tuple[str, bool]],
 ) -> Iterator[Verdict]:
-    """The verdicts among the events of `check_all`, and one more if they stop short.
+    """Yield the verdicts among the events of `check_all`, up to the first fault.
 
-    `ending` is told whether kernels were running then. It gives any fault, and whether that is
-    settled.
+    If the events stop short, `ending` is told whether kernels were running then. It returns the
+    fault, and whether that is settled.
     """
     inbox: SimpleQueue[Verdict | bool] = SimpleQueue()
 
@@ -110,20 +124,22 @@ def _follow(
 
     threading.Thread(target=pass_on, daemon=True).start()
     for engine, screen in wanted:
-        event = _next(inbox, _STARTING_SECONDS)
+        event = _next(inbox, STARTING_SECONDS)
         if is_running := event is True:
             event = _next(inbox, RUNNING_SECONDS)
         if isinstance(event, Verdict):
-            yield event
-            continue
-        if event is None and is_running:
+            verdict = event
+        elif event is False:
+            verdict = Verdict(engine, screen, 0.0, *ending(is_running))
+        elif is_running:
             fault = f"it did not finish within {RUNNING_SECONDS} seconds"
-            yield Verdict(engine, screen, fault=fault, hangs=True)
-        elif event is None:
-            yield Verdict(engine, screen, fault="CUDA does not answer", is_settled=False)
-        elif ended := ending(is_running):
-            yield Verdict(engine, screen, 0.0, *ended)
-        return
+            verdict = Verdict(engine, screen, fault=fault, hangs=True)
+        else:
+            fault = "CUDA or its compiler does not answer"
+            verdict = Verdict(engine, screen, fault=fault, is_settled=False)
+        yield verdict
+        if verdict.fault:
+            return
 
 
 def _next(inbox: SimpleQueue[Verdict | bool], seconds: int) -> Verdict | bool | None:

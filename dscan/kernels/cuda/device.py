@@ -21,6 +21,8 @@ class Card(NamedTuple):
     """80 for sm_80."""
     memory: int
     multiprocessors: int
+    is_exclusive: bool
+    """Whether it serves only one process at a time."""
 
 
 class CompileError(DscanError):
@@ -56,12 +58,18 @@ class Compiler:
         return code
 
     def compile(self, program: Program, capability: int, *options: str) -> tuple[bytes, str]:
-        """The code, and the compiler's log."""
+        """Compile `program` for a card, and return the code and the compiler's log."""
         nvrtc = self._nvrtc
-        newest = max(nvrtc.getSupportedArchs())
-        # For a card that is newer than the compiler, the driver finishes the work.
-        is_known = capability <= newest
-        target = f"sm_{capability}{program.suffix}" if is_known else f"compute_{newest}"
+        # The driver finishes PTX for a card that the compiler does not know, provided that the PTX
+        # is of an earlier architecture.
+        usable = [known for known in nvrtc.getSupportedArchs() if known <= capability]
+        if not usable:
+            raise CompileError(
+                f"sm_{capability} is too old for {self.version}, and needs CUDA 12. In a clone of "
+                "dscan and a new environment, run: pip install '.[cu12]'"
+            )
+        is_known = capability in usable
+        target = f"sm_{capability}{program.suffix}" if is_known else f"compute_{max(usable)}"
         handle = nvrtc.createProgram(program.source, "kernel.cu", (), ())
         try:
             nvrtc.compileProgram(handle, (*program.options, f"-arch={target}", *options))
@@ -80,8 +88,9 @@ class Compiler:
 class Queue:
     """Work that the GPU does in order, and beside that of other queues."""
 
-    def __init__(self, cupy: Any, is_urgent: bool) -> None:
+    def __init__(self, cupy: Any, pool: Any, is_urgent: bool) -> None:
         self._cupy = cupy
+        self._pool = pool
         self._stream = cupy.cuda.Stream(non_blocking=True, priority=-is_urgent)
         # Waiting on the stream itself would spin on a core.
         self._event = cupy.cuda.Event(block=True, disable_timing=True)
@@ -89,7 +98,8 @@ class Queue:
 
     def empty(self, shape: tuple[int, ...], dtype: type = np.int32) -> Any:
         """An array on the card. It lasts at least until the queue has been waited for."""
-        array = self._cupy.empty(shape, dtype)
+        with self._cupy.cuda.using_allocator(self._pool.malloc):
+            array = self._cupy.empty(shape, dtype)
         self._in_use.append(array)
         return array
 
@@ -127,6 +137,7 @@ class Device:
             self._number = runtime.deviceGetByPCIBusId(bus_id) if bus_id else 0
             facts = runtime.getDeviceProperties(self._number)
             self.bus_id: str = runtime.deviceGetPCIBusId(self._number)
+            mode = runtime.deviceGetAttribute(runtime.cudaDevAttrComputeMode, self._number)
         except RuntimeError as error:
             raise DscanError(
                 f"CUDA does not find the GPU ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
@@ -137,7 +148,11 @@ class Device:
             10 * facts["major"] + facts["minor"],
             facts["totalGlobalMem"],
             facts["multiProcessorCount"],
+            is_exclusive=mode != 0,
         )
+        # Importing cudf makes RMM CuPy's allocator, whose memory is ready only for the current
+        # stream. dscan's streams do not wait for that one, and its budget must see what is unused.
+        self._pool = self._cupy.cuda.MemoryPool()
         self._modules: dict[Program, Any] = {}
         self._functions: dict[tuple[Program, str], Any] = {}
         self._idle: dict[bool, deque[Queue]] = {False: deque(), True: deque()}
@@ -155,7 +170,7 @@ class Device:
         try:
             queue = self._idle[is_urgent].pop()
         except IndexError:
-            queue = Queue(self._cupy, is_urgent)
+            queue = Queue(self._cupy, self._pool, is_urgent)
         try:
             yield queue
         finally:
@@ -193,10 +208,9 @@ class Device:
 
     def free_memory(self) -> int:
         self._use()
-        unused = self._cupy.get_default_memory_pool().free_bytes()
-        return int(self._cupy.cuda.runtime.memGetInfo()[0] + unused)
+        return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes())
 
     def release(self) -> None:
         self._use()
-        self._cupy.get_default_memory_pool().free_all_blocks()
+        self._pool.free_all_blocks()
         self._cupy.get_default_pinned_memory_pool().free_all_blocks()

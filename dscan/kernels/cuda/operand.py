@@ -52,7 +52,8 @@ class _Samples(NamedTuple):
     """With a trait: the facts of it, and then the whole number of each step."""
 
 
-def _steps(packing: Packing) -> tuple[int, ...]:
+def steps_of(packing: Packing) -> tuple[int, ...]:
+    """Return the steps of 256 samples that each group takes."""
     if packing.trait:
         return (packing.trait.pieces(_STEP_BITS),)
     return tuple(max(1, -(-size // _STEP_BITS)) for size in packing.sizes)
@@ -64,8 +65,8 @@ def _padded(variants: int) -> int:
 
 def operand_bytes(packing: Packing, variants: int) -> int:
     """At most."""
-    row = sum(_steps(packing)) * packing.levels * _STEP_BITS // 8 + 4 * _MOST_TABLE_WORDS
-    return _padded(variants) * row + (1024 + 4 * sum(_steps(packing))) * bool(packing.trait)
+    row = sum(steps_of(packing)) * packing.levels * _STEP_BITS // 8 + 4 * _MOST_TABLE_WORDS
+    return _padded(variants) * row + (1024 + 4 * sum(steps_of(packing))) * bool(packing.trait)
 
 
 class Packer:
@@ -103,7 +104,7 @@ class Packer:
         return by_mask if packing.levels == 3 else by_mask[..., ::2]
 
     def pack(self, calls: CudaCalls, packing: Packing, variants: Places | None) -> CudaOperand:
-        samples, device, steps = self._samples_of(packing), self._device, _steps(packing)
+        samples, device, steps = self._samples_of(packing), self._device, steps_of(packing)
         totals = self.totals(calls, packing)
         if variants is None:
             variants = np.arange(calls.variants)
@@ -168,7 +169,7 @@ class Packer:
         if (samples := self._samples.get(packing)) is not None:
             return samples
         masks, orders = [], []
-        for parts, steps in zip(packing.parts, _steps(packing), strict=True):
+        for parts, steps in zip(packing.parts, steps_of(packing), strict=True):
             masks += [np.append(np.uint32(part), bits.view(np.uint32)) for part, bits in parts]
             order = np.concatenate([4 * np.flatnonzero(unpack(bits)) + p for p, bits in parts])
             orders.append(np.pad(order, (0, steps * _STEP_BITS - len(order)), constant_values=-1))

@@ -4,12 +4,14 @@ A stream does its work only when it is waited for, and freed memory is spoilt, s
 forgets to wait or to keep an array gets wrong answers. The EMULATED variable has its settings.
 """
 
+import contextlib
 import fcntl
 import functools
 import hashlib
 import importlib.util
 import json
 import os
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -22,11 +24,14 @@ from dscan.kernels.cuda import checking
 
 SETTINGS = SimpleNamespace(
     **{"sanitize": False, "faults": [], "nvrtc": [13, 0], "log": None, "exclusive": None}
-    | {"time_limit": None}
+    | {"time_limit": None, "multiprocessors": 1, "architectures": [75, 80, 90, 100], "failures": {}}
+    | {"compares": True}
     | json.loads(os.environ["EMULATED"])
 )
 """`faults` has names from faults.py. `log` is a file that gets a line for each import, compilation
-and context. `exclusive` is a file whose lock stands for a card's only context."""
+and context. `exclusive` is a file whose lock stands for a card's only context.
+`architectures` are those that the compiler knows. `failures` has one of faults.py's FAILURES for
+some engines. Unless it `compares`, the check only launches and times an engine, which is quick."""
 
 
 def _load(name):
@@ -40,19 +45,29 @@ def _load(name):
 _compiler, _faults = _load("compiler"), _load("faults")
 
 # Code and verdicts that dscan keeps on disk are then never taken for those of other settings.
-__version__ = hashlib.sha256(repr([SETTINGS.faults, SETTINGS.sanitize]).encode()).hexdigest()[:8]
+_behaviour = [SETTINGS.faults, SETTINGS.failures, SETTINGS.sanitize, SETTINGS.architectures]
+__version__ = hashlib.sha256(repr(_behaviour).encode()).hexdigest()[:8]
 
 # The real size would take seconds here.
 trial.VARIANTS, trial.SECONDS = min(trial.VARIANTS, 32), 0.01
 checking.RUNNING_SECONDS = SETTINGS.time_limit or checking.RUNNING_SECONDS
+if not SETTINGS.compares and hasattr(check := sys.modules["__main__"], "check_all"):
+    check._compare = lambda *_: None
+    check.check_under_load = lambda kernel, _, screen, __: trial.measure(kernel, screen)
 
 calls = set()
 """The name, the number of arguments and the keywords of each call."""
-usage = SimpleNamespace(now=0, peak=0, launches=0, patches=0, packs=0, from_pinned=0, uploaded=0)
+usage = SimpleNamespace(
+    launches=0, patches=0, packs=0, now=0, peak=0, pooled=0, foreign=0, from_pinned=0, uploaded=0
+)
 """`launches` are those of scans, and `patches` their thread blocks that did not return at once.
-The rest are bytes."""
+From `now` on they are bytes: `pooled` lie unused in a pool, and `foreign` were asked of whatever
+allocator the process has given CuPy, such as RMM."""
+engines = set()
+"""Those whose scans have run."""
 _lock, _current, _contexts = threading.RLock(), threading.local(), {}
 _pinned = weakref.WeakValueDictionary()
+_failures = _faults.Failures(SETTINGS.failures)
 
 
 def _log(event):
@@ -86,6 +101,7 @@ def _visible():
 
 def _context():
     """As in CUDA, a thread that has chosen no card uses the first."""
+    _failures.raise_sticky_error()
     card = _visible()[getattr(_current, "device", 0)]
     with _lock:
         if card not in _contexts:
@@ -98,6 +114,12 @@ def _context():
             _contexts[card] = holder
             _log(f"context {card}")
     return card
+
+
+def end_process():
+    """Give up the contexts, as the end of this process would."""
+    for holder in filter(None, _contexts.values()):
+        holder.close()
 
 
 class Stream:
@@ -165,9 +187,41 @@ class ndarray:
         return self._host.copy()
 
 
-def _free(host):
+class MemoryPool:
+    """It keeps what has been freed, but only as a number of bytes."""
+
+    @api("cuda.MemoryPool.__init__")
+    def __init__(self):
+        pass
+
+    @api("cuda.MemoryPool.malloc")
+    def malloc(self, size):
+        usage.pooled = max(0, usage.pooled - size)
+
+    @api("cuda.MemoryPool.free_bytes")
+    def free_bytes(self):
+        return usage.pooled
+
+    @api("cuda.MemoryPool.free_all_blocks")
+    def free_all_blocks(self):
+        usage.pooled = 0
+
+
+@api("cuda.using_allocator")
+@contextlib.contextmanager
+def _using_allocator(allocator):
+    _current.allocator = allocator
+    try:
+        yield
+    finally:
+        _current.allocator = None
+
+
+def _free(host, is_pooled):
     host.fill(0xA5)
     usage.now -= host.nbytes
+    if is_pooled:
+        usage.pooled += host.nbytes
 
 
 @api("empty")
@@ -176,11 +230,16 @@ def empty(shape, dtype):
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     if usage.now + size > SETTINGS.memory:
         raise MemoryError(f"Out of memory allocating {size:,} bytes")
+    allocator = getattr(_current, "allocator", None)
+    if allocator:
+        allocator(size)
+    else:
+        usage.foreign += size
     usage.now += size
     usage.peak = max(usage.peak, usage.now)
     host = np.full(size, 0xA5, np.uint8)
     array = ndarray(host.view(dtype).reshape(shape))
-    weakref.finalize(array, _free, host)
+    weakref.finalize(array, _free, host, bool(allocator))
     return array
 
 
@@ -192,8 +251,13 @@ def _alloc_pinned(size):
     return memory
 
 
+def _code(program):
+    engine = _faults.engine_of(program.source)
+    return json.dumps([str(program.path), program.architecture, engine]).encode()
+
+
 class nvrtc:
-    """The code that it gives is the path of a library."""
+    """The code that it gives is a line of JSON, which names a library."""
 
     class NVRTCError(RuntimeError):
         pass
@@ -204,7 +268,7 @@ class nvrtc:
 
     @api("cuda.nvrtc.getSupportedArchs")
     def getSupportedArchs():
-        return (75, 80, 90, 100)
+        return tuple(SETTINGS.architectures)
 
     @api("cuda.nvrtc.createProgram")
     def createProgram(source, name, headers, names):
@@ -214,9 +278,11 @@ class nvrtc:
     def compileProgram(program, options):
         _log("compile")
         (target,) = (option.partition("_")[2] for option in options if option.startswith("-arch="))
+        program.architecture = int(target.rstrip("a"))
+        if program.architecture not in SETTINGS.architectures:
+            raise nvrtc.NVRTCError("NVRTC_ERROR_INVALID_OPTION")
         try:
-            if target == "90a" and _faults.NO_SM_90A in SETTINGS.faults:
-                raise _compiler.CompileError("sm_90a is not supported")
+            _failures.at("compile", _faults.engine_of(program.source), _compiler.CompileError)
             program.path = _compiler.build(
                 program.source, target, Path(SETTINGS.cache), SETTINGS.sanitize
             )
@@ -226,11 +292,11 @@ class nvrtc:
 
     @api("cuda.nvrtc.getCUBIN")
     def getCUBIN(program):
-        return bytes(program.path)
+        return _code(program)
 
     @api("cuda.nvrtc.getPTX")
     def getPTX(program):
-        return bytes(program.path)
+        return _code(program)
 
     @api("cuda.nvrtc.getProgramLog")
     def getProgramLog(program):
@@ -244,11 +310,15 @@ class nvrtc:
 class Module:
     @api("cuda.Module.load")
     def load(self, code):
-        self._path, self._card = os.fsdecode(code.rstrip(b"\0")), _context()
+        self._path, architecture, self._engine = json.loads(code.rstrip(b"\0"))
+        self._card = _context()
+        if architecture > SETTINGS.sm:
+            raise RuntimeError("CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image is available")
+        _failures.at("load", self._engine)
 
     @api("cuda.Module.get_function")
     def get_function(self, name):
-        return Function(_compiler.Kernel(self._path, name), name, self._card)
+        return Function(_compiler.Kernel(self._path, name), name, self._card, self._engine)
 
 
 def _by_address(arguments):
@@ -256,8 +326,8 @@ def _by_address(arguments):
 
 
 class Function:
-    def __init__(self, kernel, name, card):
-        self._kernel, self._name, self._card = kernel, name, card
+    def __init__(self, kernel, name, card, engine):
+        self._kernel, self._name, self._card, self._engine = kernel, name, card, engine
         self.most_shared = 48 << 10
 
     @property
@@ -268,6 +338,7 @@ class Function:
     @api("cuda.Function.__call__")
     def __call__(self, grid, block, args, shared_mem, stream):
         assert all(type(size) is int for size in (*grid, *block, shared_mem))
+        _failures.at("launch", self._engine)
         assert shared_mem <= self.most_shared
         assert self._card == stream.card
         assert self._kernel.parameters == "".join(
@@ -282,12 +353,14 @@ class Function:
             return self._kernel.launch(grid, *block, shared_mem, values, switches)
 
         def launch():
+            _failures.at("run", self._engine)
             if SETTINGS.faults:
-                busy = _faults.launch_with(SETTINGS.faults, self._name, grid, held, run)
+                busy = _faults.launch_with(SETTINGS, self._name, grid, held, run)
             else:
                 busy = run(held)
             usage.packs += self._name == "pack"
             if self._name == "scan":
+                engines.add(self._engine)
                 usage.launches += 1
                 usage.patches += busy
 
@@ -305,6 +378,13 @@ class driver:
 
 
 class runtime:
+    cudaDevAttrComputeMode = 20
+
+    @api("cuda.runtime.deviceGetAttribute")
+    def deviceGetAttribute(attribute, number):
+        assert attribute == runtime.cudaDevAttrComputeMode
+        return 3 if SETTINGS.exclusive else 0
+
     @api("cuda.runtime.deviceGetByPCIBusId")
     def deviceGetByPCIBusId(bus_id):
         card = int(bus_id.split(":")[1], 16) - 0xA0
@@ -328,34 +408,19 @@ class runtime:
             "major": SETTINGS.sm // 10,
             "minor": SETTINGS.sm % 10,
             "totalGlobalMem": SETTINGS.memory,
-            "multiProcessorCount": 1,
+            "multiProcessorCount": SETTINGS.multiprocessors,
         }
 
     @api("cuda.runtime.memGetInfo")
     def memGetInfo():
         _context()
-        return SETTINGS.memory - usage.now, SETTINGS.memory
-
-
-class MemoryPool:
-    @api("cuda.MemoryPool.free_bytes")
-    def free_bytes(self):
-        return 0
-
-    @api("cuda.MemoryPool.free_all_blocks")
-    def free_all_blocks(self):
-        pass
+        return SETTINGS.memory - usage.now - usage.pooled, SETTINGS.memory
 
 
 class PinnedMemoryPool:
     @api("cuda.PinnedMemoryPool.free_all_blocks")
     def free_all_blocks(self):
         pass
-
-
-@api("get_default_memory_pool")
-def get_default_memory_pool():
-    return MemoryPool()
 
 
 @api("get_default_pinned_memory_pool")
@@ -367,6 +432,8 @@ cuda = SimpleNamespace(
     Stream=Stream,
     Event=Event,
     Module=Module,
+    MemoryPool=MemoryPool,
+    using_allocator=_using_allocator,
     alloc_pinned_memory=_alloc_pinned,
     driver=driver,
     nvrtc=nvrtc,
