@@ -114,6 +114,7 @@ class HaplotypeBlocks(Table):
 class Blocks(Tool[BlockOptions]):
     name, options_class, table_class = "ld-blocks", BlockOptions, HaplotypeBlocks
     output_start = rb" CHR +BP1 +BP2 +KB +NSNPS SNPS\n"
+    keeps_every_pair = True
 
     @classmethod
     def files(cls, output: Path | None, options: BlockOptions) -> list[Path]:

@@ -71,6 +71,10 @@ class Clump(Tool[ClumpOptions]):
     output_start = rb" CHR +F +SNP +BP +P +TOTAL "
 
     @classmethod
+    def has_gpu_pass(cls, options: ClumpOptions) -> bool:
+        return options.min_r2 > 0
+
+    @classmethod
     def files(cls, output: Path | None, options: ClumpOptions) -> list[Path]:
         if not options.stats:
             raise InputError("Clumping needs summary statistics. Give --stats FILE.")

@@ -69,9 +69,6 @@ class ClusterSetup:
             logger.warning(
                 "threads, workers and the GPUs' numbers are ignored: the cluster has its own."
             )
-        elif self._names_gpus:
-            # Before an import that may take an hour. Any other choice can wait, and cannot fail.
-            _ = self._gpus
 
     @cached_property
     def _gpus(self) -> list[Gpu]:
@@ -98,15 +95,16 @@ class ClusterSetup:
     @contextmanager
     def open(self, dry_run: bool = False, uses_gpus: bool = True) -> Iterator[Cluster]:
         """The user's client is left open. A dry run submits no Slurm job, and runs here."""
+        limits = self.limits if uses_gpus else Limits(self.limits.memory, gpus=False)
         with ExitStack() as stack:
             if self._client is not None:
-                yield Cluster(self._client, self.limits)
+                yield Cluster(self._client, limits)
             elif self.options.names_scheduler:
                 # Dask prints tracebacks if the scheduler goes while it writes. dscan has a message.
                 stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
                 client = reach(self.options)
                 stack.callback(_close, client)
-                yield Cluster(client, self.limits)
+                yield Cluster(client, limits)
             elif self.slurm and not dry_run:
                 yield self._on_slurm(self.slurm, stack)
             else:

@@ -55,7 +55,6 @@ class Dense(Fold[Pairs], ABC):
     def fill(self, part: Part, pairs: Pairs) -> None: ...
 
     def run(self, task: Task[Pairs]) -> list[tuple[list[int], Array]]:
-        # A GPU's batches may come from several tiles in turn.
         parts: dict[tuple[int, int, int], Part] = {}
         found = 0
         for pairs in task:

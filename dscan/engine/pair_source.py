@@ -121,19 +121,26 @@ class PairSource(Source[Pairs]):
         self.stores, self._table, work = self.addresses.open(), None, self.workload(fold)
         if isinstance(self.variants, str) and self.addresses.result:
             self._table = VariantTable(self.addresses.result.open(self.variants))
-        screens = [*map(fold.screen, range(1 + bool(self.across))), self.marginal_screen]
-        names = tuple(dict.fromkeys(screen.name for screen in screens if screen))
         self.kernel, self.budget, warnings = choose_kernel(
-            names, work, resources, lambda device: int(caches[device].total_weight)
+            self._screen_names(fold),
+            work,
+            resources,
+            lambda device: int(caches[device].total_weight),
         )
         self.cache, budget, speed = caches[self.kernel.device], self.budget, 0.0
         self.cache.n = budget.cache
-        # Where every pair is kept, the kernel's speed says nothing of a task's.
-        if self.kernel.speed and (fold.raises_screen or fold.screen(0).threshold):
+        if self.kernel.speed:
             counting = self.block_size**2 * sum(self.packing.sizes) / self.kernel.speed
             loading = work.calls / _BYTES_A_SECOND * self.blocks / len(self.grid)
             speed = 1 / (budget.threads * counting + loading)
         return Offer.within(budget, device=self.kernel.device, warnings=warnings, speed=speed)
+
+    def _screen_names(self, fold: Fold[Pairs]) -> tuple[str, ...]:
+        """Name the screens that drop pairs for `fold`. There is none if it keeps them all."""
+        if fold.keeps_all(self.total):
+            return ()
+        screens = [*map(fold.screen, range(1 + bool(self.across))), self.marginal_screen]
+        return tuple(dict.fromkeys(screen.name for screen in screens if screen))
 
     def batches(self, task: Task[Pairs]) -> Iterator[Pairs]:
         def packing_of(tile: Tile) -> int:

@@ -92,6 +92,10 @@ class Fold(Generic[Batch]):
         """What the kernel may drop. `packing` is 0 unless the source has several."""
         raise NotImplementedError
 
+    def keeps_all(self, pairs: int) -> bool:
+        """Say whether its screen will drop none of a pass's `pairs`."""
+        return not self.raises_screen and self.screen(0).threshold <= 0
+
     def map(self, batch: Batch) -> Columns:
         """The state of one batch."""
         raise NotImplementedError

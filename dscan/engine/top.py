@@ -27,8 +27,6 @@ class Ranks(Protocol):
 class TopK(Hits):
     """Keeps the `top` of its table. Any so many hits give a floor, which raises the screen."""
 
-    raises_screen = True
-
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         top = self.table.top or 1
@@ -36,6 +34,9 @@ class TopK(Hits):
         # Each thread sorts out the best hits, and so does a submitter that may share the process.
         self.base_bytes = 4 * top * self.table.row_bytes
         self.thread_bytes += self.base_bytes
+
+    def keeps_all(self, pairs: int) -> bool:
+        return (self.table.top or 1) >= pairs and self.screen(0).threshold <= 0
 
     def rows(self, task: Task[Pairs], tallies: Counter[str]) -> Iterator[pa.RecordBatch]:
         leaders = Leaders(self.table, self.floor)

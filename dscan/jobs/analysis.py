@@ -54,6 +54,8 @@ class Analysis(ABC, Generic[OptionsT]):
     output_start: ClassVar[bytes] = rb"(?!)"
     """A pattern for the start of its chief file, which tells such an output from a user's file."""
     uses_gpus: ClassVar[bool] = True
+    keeps_every_pair: ClassVar[bool] = False
+    """Whether it needs a figure of every pair, which cores give sooner than a card does."""
 
     table: HitTable | None = None
     """With a `result_class`, `plan` sets it."""
@@ -71,6 +73,11 @@ class Analysis(ABC, Generic[OptionsT]):
     def files(cls, output: Path | None, options: OptionsT) -> list[Path]:
         """Those that it writes, the chief one first. Without any, it returns all that it finds."""
         return [output] if output else []
+
+    @classmethod
+    def has_gpu_pass(cls, options: OptionsT) -> bool:
+        """Say whether a card could run one of its passes. If not, none is started or checked."""
+        return cls.uses_gpus and not cls.keeps_every_pair
 
     @classmethod
     def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:

@@ -52,7 +52,7 @@ def run_jobs(
         _each(jobs, lambda job: stack.enter_context(job.opened()))
         stack.enter_context(_on_interrupt(note_overwrite))
         is_idle = all(job.state.complete for job in jobs)
-        uses_gpus = any(job.kind.uses_gpus for job in jobs)
+        uses_gpus = any(job.kind.has_gpu_pass(job.options) for job in jobs)
         session.cluster = stack.enter_context(setup.opening(dry_run, is_idle, uses_gpus))
         for script in setup.slurm.scripts() if setup.slurm and dry_run else []:
             logger.info("The script of a Slurm job would be:\n%s", script)

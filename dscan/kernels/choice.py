@@ -21,15 +21,17 @@ class Choice(NamedTuple):
 def choose_kernel(
     screens: tuple[str, ...], work: Workload, resources: Resources, cached: Callable[[str], int]
 ) -> Choice:
-    """The best kernel for a worker's GPU, or else for its cores.
+    """Choose the best kernel for a worker's GPU, or else for its cores.
 
+    A pass without `screens` keeps every pair, and so runs on the cores: the host takes longer to
+    fetch a pair from a card than to count it.
     `cached` gives the size of the operands that the caller holds for a kernel's `device`.
     """
     if seams.choose_kernel:
         return Choice(*seams.choose_kernel(screens, work, resources, cached))
     threads, memory = resources.threads, resources.memory
     warnings: tuple[str, ...] = ()
-    if resources.gpu:
+    if resources.gpu and screens:
         from dscan.kernels.cuda.cards import best_kernel
 
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from dscan.arrays import Bits, Counts, Ints, Places, row_bytes
+from dscan.arrays import Bits, Counts, Places, row_bytes
 from dscan.kernels.packing import GenotypePacking, Packing
 from dscan.memory import Budget
 
@@ -151,13 +151,6 @@ class Kernel(Protocol):
         A pair whose statistic reaches the threshold is yielded exactly once, with exact counts.
         So may be pairs just below it, and pairs whose statistic is undefined. At a threshold
         of 0, every masked pair is yielded.
-        """
-
-    def sum_r2(self, tile: Pairing, of_a: Ints, of_b: Ints) -> bool:
-        """Add each masked pair's r2 to its two variants' sums, exactly as native.add_scores would;
-        or else return False, if the kernel has no quicker way than yielding every pair.
-
-        If the two operands are one, so must the sums be, and a pair is masked in one order only.
         """
 
     def release(self) -> None:

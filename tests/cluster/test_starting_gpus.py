@@ -214,11 +214,20 @@ def test_a_named_card_that_is_too_full_is_an_error_beside_cpu_workers(machine):
 
 
 @pytest.mark.cuda
-def test_a_card_in_exclusive_mode_is_checked_whether_or_not_this_process_has_it(machine):
+def test_a_card_in_exclusive_mode_is_checked_before_this_process_takes_it(machine):
     lock = str(machine.folder / "only-context")
-    for kind in ("ld", "epistasis"):
-        assert "cpu" not in str(machine.scan(kind=kind, exclusive=lock).devices)
-        assert "FAILED" not in machine.said
+    how = {"exclusive": lock, "failures": {"wgmma": "sticky_illegal_address"}}
+    assert machine.scan(**how).engines <= {"tensor", "popc"}
+    assert "FAILED" not in machine.said
+    assert machine.scan(kind="epistasis", **how).engines <= {"tensor", "popc"}
+    assert machine.said.count("FAILED") == 1
+
+
+@pytest.mark.parametrize("gpus", ["auto", "0,1"])
+def test_a_command_that_keeps_every_pair_neither_starts_nor_checks_a_card(machine, gpus):
+    assert not machine.scan("--min-r2", 0, "--gpus", gpus, threads=5, gpus=2).events
+    (worker,) = dscan.open_result(machine.folder / "out").info()["workers"]
+    assert (worker["device"], worker["threads"]) == (dscan.kernels.CpuKernel().device, 5)
 
 
 @pytest.mark.parametrize("threads", [2, pytest.param(17, marks=pytest.mark.cuda)])

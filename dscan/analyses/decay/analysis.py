@@ -60,6 +60,7 @@ class ByDistance(SumByKey):
 class Decay(PairAnalysis[DecayOptions]):
     name, options_class = "ld-decay", DecayOptions
     output_start = rb"group\tmethod\tsamples\tdistance_from\t"
+    keeps_every_pair = True
 
     @classmethod
     def files(cls, output: Path | None, options: DecayOptions) -> list[Path]:

@@ -43,6 +43,10 @@ _FEWEST_ALLELES = 10
 class Epistasis(PairAnalysis[EpistasisOptions]):
     name, options_class, result_class = "epistasis", EpistasisOptions, EpistasisResult
 
+    @classmethod
+    def has_gpu_pass(cls, options: EpistasisOptions) -> bool:
+        return bool(options.permutations) or (options.max_p != 1 and options.min_statistic != 0)
+
     def choose(self) -> None:
         super().choose()
         study = self.study

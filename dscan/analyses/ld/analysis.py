@@ -77,6 +77,10 @@ class R2:
 class Ld(PairAnalysis[LdOptions]):
     name, options_class, result_class = "ld", LdOptions, LdResult
 
+    @classmethod
+    def has_gpu_pass(cls, options: LdOptions) -> bool:
+        return options.min_r2 > 0 and not options.adjusts
+
     def choose(self) -> None:
         super().choose()
         self._covariates = Covariates(self, self.options)

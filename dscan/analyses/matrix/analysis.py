@@ -71,6 +71,7 @@ class Correlations(Dense):
 class Matrix(PairAnalysis[MatrixOptions]):
     name, options_class = "ld-matrix", MatrixOptions
     output_start = rb"\x93NUMPY|[-.\de\s]+\Z"
+    keeps_every_pair = True
 
     @classmethod
     def files(cls, output: Path | None, options: MatrixOptions) -> list[Path]:

@@ -49,6 +49,10 @@ class Pca(Tool[PcaOptions]):
     keeps_rows = False
 
     @classmethod
+    def has_gpu_pass(cls, options: PcaOptions) -> bool:
+        return 0 < options.max_r2 < 1
+
+    @classmethod
     def files(cls, output: Path | None, options: PcaOptions) -> list[Path]:
         if not output:
             return with_picture([], options.plot)

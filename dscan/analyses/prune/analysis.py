@@ -33,6 +33,10 @@ class Prune(Tool[PruneOptions]):
     output_start = rb"(\S+\n)*\S*\Z"
 
     @classmethod
+    def has_gpu_pass(cls, options: PruneOptions) -> bool:
+        return options.max_r2 > 0
+
+    @classmethod
     def files(cls, output: Path | None, options: PruneOptions) -> list[Path]:
         return with_suffixes(output, ".prune.in", ".prune.out")
 

@@ -20,7 +20,7 @@ from dscan.engine import Pairs, PairSource, Pass, Task
 from dscan.engine.blocks import LoadedBlock
 from dscan.engine.folds import AddByKey
 from dscan.errors import InputError
-from dscan.kernels import GenotypePacking, Pairing, Screen
+from dscan.kernels import CpuKernel, GenotypePacking, Pairing, Screen
 from dscan.native import native
 from dscan.options import ScoreOptions
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
@@ -58,7 +58,8 @@ class _Sums(AddByKey):
 
         def takes_whole(tile: Pairing) -> bool:
             of_a, of_b = (of_block(block)[1][:, 0] for block in tile.tag[1:])
-            return self.is_plain and cast(PairSource, task.source).kernel.sum_r2(tile, of_a, of_b)
+            kernel = cast(CpuKernel, cast(PairSource, task.source).kernel)
+            return self.is_plain and kernel.sum_r2(tile, of_a, of_b)
 
         task.takes_whole = takes_whole
         for pairs in task:
@@ -90,6 +91,7 @@ class Scores(Table):
 class Score(Tool[ScoreOptions]):
     name, options_class, table_class = "ld-score", ScoreOptions, Scores
     output_start = rb"CHR\tSNP\tBP\t\S*L2"
+    keeps_every_pair = True
 
     @classmethod
     def files(cls, output: Path | None, options: ScoreOptions) -> list[Path]:

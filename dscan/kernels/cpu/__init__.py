@@ -152,6 +152,11 @@ class CpuKernel:
             return native.Scanner(self.instruction_set, self._counting)
 
     def sum_r2(self, tile: Pairing, of_a: Ints, of_b: Ints) -> bool:
+        """Add each masked pair's r2 to its two variants' sums, exactly as native.add_scores would.
+
+        Returns False, and adds nothing, if the tile has no quicker way than yielding every pair.
+        If the two operands are one, so must the sums be, and a pair is masked in one order only.
+        """
         scanner = self._scanner()
         has_summed = scanner.sum_r2(tile.a.packed, tile.b.packed, _mask(tile), of_a, of_b)
         self._idle.append(scanner)

@@ -7,7 +7,7 @@ from copy import copy
 
 import numpy as np
 
-from dscan.arrays import Bits, Counts, Ints, Places
+from dscan.arrays import Bits, Counts, Places
 from dscan.errors import DscanError
 from dscan.kernels.contract import SCREEN_SHAPES, Candidates, Pairing, Screen, Workload
 from dscan.kernels.cuda import launch
@@ -62,9 +62,6 @@ class CudaKernel:
         self, calls: CudaCalls, packing: Packing, variants: Places | None = None
     ) -> CudaOperand:
         return self._packer.pack(calls, packing, variants)
-
-    def sum_r2(self, tile: Pairing, of_a: Ints, of_b: Ints) -> bool:
-        return False
 
     def release(self) -> None:
         self._device.release()

@@ -186,15 +186,6 @@ def test_a_kernel_that_passes_over_pairs_is_an_error(store, monkeypatch):
         dscan.ld_matrix(store)
 
 
-def test_a_gpu_gives_the_cpus_matrix(store, whole, emulator, block_size, monkeypatch):
-    block_size(64)
-    # So that launches overflow, and tiles come back in pieces.
-    monkeypatch.setattr("dscan.kernels.cuda.launch.CAPACITY", 4096)
-    cupy = emulator.use(monkeypatch, "popc")
-    assert dscan.ld_matrix(store, threads=1).r.tobytes() == whole.r.tobytes()
-    assert cupy.usage.peak
-
-
 def test_worker_processes_give_the_same_matrix_though_one_dies(store, whole, rig, block_size):
     block_size(16)
     rig.scheduler()
