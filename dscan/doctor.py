@@ -1,11 +1,14 @@
-"""What `dscan doctor` finds: the software, and each device's kernels with their speed."""
+"""What `dscan doctor` finds: the software, and each device's kernels with their speed.
+
+It is the first thing to run on a new machine, so of dscan's dependencies it needs only NumPy.
+"""
 
 import platform
+import re
 from collections.abc import Iterator
 from importlib import metadata
+from importlib.util import find_spec
 from typing import NamedTuple
-
-from dask.system import CPU_COUNT
 
 from dscan.cluster.gpu_choice import needs_dask_cuda
 from dscan.display import Facts, counted, size
@@ -38,13 +41,17 @@ class Finding(NamedTuple):
 
 
 def examine() -> Iterator[Finding]:
+    software = [("Packages", _versions(_PACKAGES)), ("Extras", _versions(_EXTRAS) or "none")]
+    if missing := _missing_packages():
+        advice = "Scans need them. In a clone of dscan, run: pip install ."
+        software.append(("Missing", f"{', '.join(missing)}. {advice}"))
     yield Finding(
         f"dscan {__version__} on Python {platform.python_version()}, {platform.machine()}",
-        [("Packages", _versions(_PACKAGES)), ("Extras", _versions(_EXTRAS) or "none")],
+        software,
     )
     kernel = CpuKernel()
     yield Finding(
-        f"{kernel.device}, {counted(CPU_COUNT, 'core')}, {size(available_memory())} free",
+        ", ".join([kernel.device, *_cores_and_memory()]),
         [(screen, f"{measure(kernel, screen):.2g} {_UNIT} on a core") for screen in SCREEN_SHAPES],
     )
     try:
@@ -53,6 +60,23 @@ def examine() -> Iterator[Finding]:
             check_dask_cuda()
     except DscanError as error:
         yield Finding("No GPU is used", [("Cause", str(error))], isinstance(error, NoDriver))
+
+
+def _missing_packages() -> list[str]:
+    """Name the packages that dscan always requires, and that this Python does not have."""
+    requirements = metadata.requires("dscan-gwas") or []
+    names = [re.split(r"[^\w.]", line)[0] for line in requirements if ";" not in line]
+    return [name for name in names if not find_spec(name)]
+
+
+def _cores_and_memory() -> list[str]:
+    """Describe what a scan could use of this machine. Only Dask and psutil can tell."""
+    try:
+        from dask.system import CPU_COUNT
+
+        return [counted(CPU_COUNT, "core"), f"{size(available_memory())} free"]
+    except ImportError:
+        return []
 
 
 def _examine_gpu(gpu: Gpu) -> Finding:

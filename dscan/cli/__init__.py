@@ -36,6 +36,18 @@ def _give_up() -> None:
         os._exit(INTERRUPTED)
 
 
+def _run_command() -> None:
+    # The doctor says which packages are missing, and Click may be one of them.
+    if sys.argv[1:] == ["doctor"]:
+        from dscan.cli.doctor import print_findings
+
+        print_findings()
+    else:
+        from dscan.cli.commands import app
+
+        app(prog_name="dscan")
+
+
 def main() -> None:
     # dscan has a task for every core, and idle BLAS threads spin while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -48,10 +60,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    from dscan.cli.commands import app
-
     try:
-        app(prog_name="dscan")
+        _run_command()
     except (DscanError, OSError) as error:
         sys.stderr.write(f"Error: {printable(str(error))}\n")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -140,16 +140,9 @@ def verify(path: str, quiet: bool) -> None:
 @app.add()
 def doctor(quiet: bool) -> None:
     """Check this machine's CPU and GPU kernels, and measure their speed."""
-    from dscan.doctor import examine
+    from dscan.cli.doctor import print_findings
 
-    is_well = True
-    with reporting(quiet):
-        for finding in examine():
-            if not (quiet and finding.is_well):
-                click.echo(as_text(finding.title, finding.facts))
-            is_well &= finding.is_well
-    if not is_well:
-        sys.exit(1)
+    print_findings(quiet)
 
 
 @app.add(

@@ -157,7 +157,7 @@ def test_auto_says_why_it_uses_no_gpu(emulator, tmp_path):
 @pytest.mark.cuda
 def test_doctor_shows_each_kernels_check_and_speed(emulator):
     done = run("doctor")
-    assert done.returncode == 0
+    assert (done.returncode, "Missing" in done.stdout) == (0, False)
     assert re.search(r"cpu \(.*\n  chi8_paper +\S+ pairs x samples a second", done.stdout)
     done = run("doctor", env=emulator.environment(faults=["wrong_mma"]))
     assert done.returncode == 1
