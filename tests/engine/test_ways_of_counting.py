@@ -4,7 +4,7 @@ import pytest
 
 import dscan
 from dscan.kernels import CpuKernel
-from dscan.kernels.cuda.engines import ENGINES
+from dscan.kernels.cuda.engines import engines_for
 from dscan.native import native
 
 CHR20, SNPSTATS = "1kg_chr20_25k/chr20.1KG.25K.vcf.gz", "snpstats/for_exercise.bed"
@@ -38,22 +38,29 @@ def test_rows_of_real_data_are_identical(data, tmp_path, monkeypatch, file, scan
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(
-    ("file", "scan", "options", "engine"),
+    ("file", "scan", "options", "screen"),
     [
-        *(
-            (SNPSTATS, "epistasis", {"top": 1000, "region": "10:1-12000000"}, engine)
-            for engine in ENGINES
-        ),
-        *((CHR20, "ld", {"region": "20:1-300000"}, engine) for engine in ("tensor", "popc")),
+        (SNPSTATS, "epistasis", {"top": 1000, "region": "10:1-12000000"}, "chi8_paper"),
+        (CHR20, "ld", {"region": "20:1-300000"}, "r2_haplotype"),
     ],
 )
 def test_each_cuda_engine_gives_the_simd_kernels_rows_of_real_data(
-    data, emulator, tmp_path, monkeypatch, file, scan, options, engine
+    data, emulator, tmp_path, monkeypatch, file, scan, options, screen
 ):
     store = dscan.import_genotypes(data / file, tmp_path / "in.zarr")
-    expected = getattr(dscan, scan)(store, tmp_path / "simd", **options).to_arrow()
-    emulator.use(monkeypatch, engine)
-    result = getattr(dscan, scan)(store, tmp_path / engine, **options)
-    assert [worker["device"] for worker in result.info()["workers"]] == [f"Emulated GPU ({engine})"]
-    assert len(expected) >= 1000
-    assert result.to_arrow().equals(expected)
+
+    def rows_on(device):
+        result = getattr(dscan, scan)(store, tmp_path / device, **options)
+        assert [worker["device"] for worker in result.info()["workers"]] == [device]
+        return result.to_arrow()
+
+    tables = []
+    for instruction_set in native.instruction_sets():
+        monkeypatch.setenv("DSCAN_ISA", instruction_set)
+        tables.append(rows_on(f"cpu ({instruction_set})"))
+    for engine in engines_for(90, screen):
+        cupy = emulator.use(monkeypatch, engine)
+        tables.append(rows_on(f"Emulated GPU ({engine})"))
+        assert cupy.engines == {engine}
+    assert len(tables[0]) >= 1000
+    assert all(table.equals(tables[0]) for table in tables)
