@@ -105,7 +105,7 @@ class OutputFiles:
         replaceable: set[tuple[object, ...]] = set()
         with suppress(OSError):
             for line in self._note.read_bytes().splitlines():
-                with suppress(ValueError, TypeError):
+                with suppress(ValueError, TypeError, AttributeError, RecursionError):
                     command, process, files = json.loads(line)
                     # A run that is still alive will finish by itself.
                     is_over = has_ended(process) or not is_from_here(process)

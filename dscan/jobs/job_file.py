@@ -33,6 +33,7 @@ from dscan.options import (
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
 from dscan.options.declare import refuse_nul
 from dscan.options.variant_sets import is_file_name, words_in
+from dscan.results.private import private_folder
 
 Table = dict[str, Any]
 Finder = Callable[[Any], type[Analysis[Any]]]
@@ -156,7 +157,7 @@ def _request(
         for key, named in (("input", inputs), ("output", [output])):
             if not named or not all(isinstance(one, str) for one in named):
                 raise InputError(f'It has no {key} path. Add a line such as {key} = "PATH".')
-        writers = {place: one for one in earlier for place in _outputs(one)}
+        writers = {place: one for one in earlier for place in one.outputs}
         given = _anchored({key: table[key] for key in table if key != "input"}, path, kind, writers)
         read, standing_in, awaited = list(inputs), {}, {}
         for one in declared_in(kind):
@@ -188,22 +189,24 @@ def _place(path: object) -> Folder:
     return folder_at(str(path)).resolved()
 
 
-def _outputs(request: Request) -> list[Folder]:
-    output = request.output
-    files = request.analysis.files(output, request.options) if isinstance(output, Path) else []
-    return [*map(_place, files)] or [_place(output)]
+def _claimed_paths(request: Request) -> list[Folder]:
+    """Return a job's outputs, and any private folder beside them."""
+    if not request.analysis.result_class:
+        return request.outputs
+    return [*request.outputs, *map(private_folder, request.outputs)]
 
 
 def _check_outputs(requests: list[Request]) -> None:
+    claimed = {request: _claimed_paths(request) for request in requests}
     for one, other in permutations(requests, 2):
-        for outer, output in product(_outputs(one), _outputs(other)):
+        for outer, output in product(claimed[one], claimed[other]):
             if output == outer or outer in output.parents():
                 raise InputError(
                     f"{other.label}: Its output {output} is "
                     f"{'also' if output == outer else 'inside'} another scan's. Give each scan a "
                     "path of its own."
                 )
-        if _place(one.input) in _outputs(other) and one.round <= other.round:
+        if _place(one.input) in claimed[other] and one.round <= other.round:
             raise InputError(
                 f"{one.label}: It reads a later scan's output. Move it below that one."
             )

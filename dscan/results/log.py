@@ -119,7 +119,7 @@ def read_record(folder: Folder, manifest: Manifest, number: int) -> State:
             state = _from_format_1(fields, manifest.names)
         else:
             raise ValueError("it has no checksum")
-    except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError, FileNotFoundError) as error:
         raise damaged(folder, name, "is damaged") from error
     if (state.job, state.number) != (manifest.id, number):
         raise damaged(folder, name, "is another record than its name says")

@@ -117,7 +117,7 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest | None:
             return Manifest(**{"top": own["options"].get("top")} | own)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise damaged(folder, name, "is damaged") from error
     raise InputError(f"{folder} was written by a newer dscan. Upgrade dscan to read it.")
 
