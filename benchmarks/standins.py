@@ -15,7 +15,7 @@ from typing import NamedTuple
 import dask.config
 import numpy as np
 import pyarrow as pa
-from distributed import Worker, get_worker
+from distributed import get_worker
 
 from dscan.cluster import network
 from dscan.cluster.work import Offer, TaskResult
@@ -112,13 +112,12 @@ class _Sleeper:
 
 async def _serve(scheduler: str, stand_ins: dict[str, StandIn]) -> None:
     workers = [
-        await Worker(
+        await network.WorkerWithoutWeb(
             scheduler,
             name=name,
             nthreads=stand_in.threads,
             memory_limit=0,
-            dashboard_address=network.NO_WEB,
-            **network.listening(None),
+            host=network.LOOPBACK,
         )
         for name, stand_in in stand_ins.items()
     ]

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,10 +30,21 @@ class Gpu(NamedTuple):
     driver: str
     is_in_reach: bool = True
     """Whether CUDA is sure to see it in this process. A process with `environment` always does."""
+    has_cpu_affinity: bool = True
+    """Whether NVML tells which cores are nearest to it, which it does not on WSL2."""
 
     @property
     def is_mig(self) -> bool:
         return self.uuid.startswith("MIG-")
+
+    @property
+    def suits_dask_cuda(self) -> bool:
+        """Tell whether a dask-cuda worker can start on this GPU. A plain worker always can.
+
+        dask-cuda asks for the whole card's memory, which NVML may not tell a MIG instance's user.
+        Without an affinity it fails while formatting a warning, if the GPU is named by its UUID.
+        """
+        return self.has_cpu_affinity and not self.is_mig
 
     @property
     def environment(self) -> dict[str, str]:
@@ -150,7 +162,17 @@ def _describe(nvml: Any, handle: Any, card: Any) -> Gpu:
         uuid=nvml.nvmlDeviceGetUUID(handle),
         bus_id=f"{pci.domain:04X}:{pci.bus:02X}:{pci.device:02X}.0",
         driver=nvml.nvmlSystemGetDriverVersion(),
+        has_cpu_affinity=_has_cpu_affinity(nvml, card),
     )
+
+
+def _has_cpu_affinity(nvml: Any, card: Any) -> bool:
+    words = math.ceil((os.cpu_count() or 1) / 64)
+    try:
+        nvml.nvmlDeviceGetCpuAffinity(card, words)
+    except nvml.NVMLError:
+        return False
+    return True
 
 
 def _named(nvml: Any, names: list[str], cards: list[list[Gpu]]) -> Iterator[Gpu]:

@@ -11,11 +11,19 @@ from typing import Any
 import dask.config
 import distributed.core
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Worker, default_client
+from distributed import Client, SpecCluster, Worker, default_client
 from distributed.utils import silence_logging_cmgr
 
-from dscan.cluster import network, remote
+from dscan.cluster import remote
 from dscan.cluster.gpu_choice import choose_gpus, is_driven_here
+from dscan.cluster.keys import key_file, new_key
+from dscan.cluster.network import (
+    NO_PAGES,
+    Network,
+    SchedulerWithoutWeb,
+    WorkerWithoutWeb,
+    private_scratch,
+)
 from dscan.cluster.node import THREADS_PER_GPU, Node, share_threads
 from dscan.cluster.scheduler import reach
 from dscan.cluster.slurm import Jobs, Slurm
@@ -120,16 +128,15 @@ class ClusterSetup:
             if count > 1:
                 limits = limits._replace(memory=limits.memory or available_memory() // count)
         embedded = len(threads) <= 1 and not gpus
-        # In a notebook, most of the process's memory is not for Dask to manage.
-        own = {"threads_per_worker": threads[0], "memory_limit": 0} if embedded and threads else {}
-        client, address = _own_scheduler(stack, None, n_workers=int(bool(own)), **own)
-        awaited = {stack.enter_context(_driving(here, client, address))} if here else set()
+        network = Network(stack.enter_context(private_scratch()), None if embedded else new_key())
+        client, address = _own_scheduler(stack, network, threads if embedded else [])
+        awaited = {stack.enter_context(_driving(here, client, address, network))} if here else set()
         if embedded:
             return Cluster(client, limits, True, count, is_assembled=awaited.issubset)
         memory = 0 if limits.memory else available_memory()
         # A scan starts on whoever comes first, unless GPUs were asked for by name.
         awaits_all = bool(gpus) and self._names_gpus
-        node = Node(address, threads, gpus, memory, None if awaits_all else logger.warning)
+        node = Node(address, network, threads, gpus, memory, None if awaits_all else logger.warning)
         stack.enter_context(closing(node))
         return Cluster(
             client,
@@ -141,10 +148,11 @@ class ClusterSetup:
 
     def _on_slurm(self, slurm: Slurm, stack: ExitStack) -> Cluster:
         stack.enter_context(new_folders(slurm.folder))
-        keys = stack.enter_context(network.new_keys(slurm.folder))
-        security = network.shared_security(keys)
-        client, address = _own_scheduler(stack, slurm.interface, n_workers=0, security=security)
-        jobs = stack.enter_context(closing(Jobs(slurm, address, keys)))
+        key = new_key()
+        network = Network(stack.enter_context(private_scratch()), key, slurm.interface)
+        key_path = stack.enter_context(key_file(key, slurm.folder))
+        client, address = _own_scheduler(stack, network, [])
+        jobs = stack.enter_context(closing(Jobs(slurm, address, key_path)))
         jobs.start()
         return Cluster(
             client, self.limits, expected=sum(p.jobs for p in slurm.pools), tend=jobs.tend
@@ -152,14 +160,15 @@ class ClusterSetup:
 
 
 @contextmanager
-def _driving(gpu: Gpu, client: Client, scheduler: str) -> Iterator[str]:
+def _driving(gpu: Gpu, client: Client, scheduler: str, network: Network) -> Iterator[str]:
     """The address of a worker in this process that drives `gpu`."""
 
     async def start() -> Worker:
-        started: Worker = await Worker(scheduler, **worker_arguments(THREADS_PER_GPU))
+        arguments = worker_arguments(network, THREADS_PER_GPU)
+        started: Worker = await WorkerWithoutWeb(scheduler, **arguments)
         return started
 
-    with dask.config.set(network.NO_PAGES):
+    with dask.config.set(NO_PAGES):
         worker = client.sync(start)
     remote.own_gpus[worker.id] = gpu
     try:
@@ -185,17 +194,22 @@ def _users_client(client: Client | None) -> Client | None:
     return client
 
 
-def _own_scheduler(stack: ExitStack, interface: str | None, **arguments: Any) -> tuple[Client, str]:
+def _own_scheduler(stack: ExitStack, network: Network, threads: list[int]) -> tuple[Client, str]:
+    """Start a scheduler in this process, and beside it a worker for each of `threads`."""
+    options = network.server_arguments() | {"port": 0}
+    # They get no memory limit: in a notebook, most of the process's memory is not Dask's to manage.
+    workers = {
+        number: {"cls": WorkerWithoutWeb, "options": worker_arguments(network, count)}
+        for number, count in enumerate(threads)
+    }
     # On one machine, silence means only that a process was suspended.
-    patience = {} if interface else {"distributed.scheduler.worker-ttl": None}
-    with dask.config.set(network.NO_PAGES | patience):
-        cluster = LocalCluster(
-            processes=False,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": network.NO_WEB},
+    patience = {} if network.interface else {"distributed.scheduler.worker-ttl": None}
+    with dask.config.set(NO_PAGES | patience):
+        cluster = SpecCluster(
+            workers,
+            scheduler={"cls": SchedulerWithoutWeb, "options": options},
+            security=options["security"],
             silence_logs=logging.CRITICAL,
-            **network.listening(interface),
-            **arguments,
         )
     # Dask remembers each handler that it has called, and with it the scheduler or the worker.
     stack.callback(getattr(getattr(distributed.core, "_expects_comm", None), "cache_clear", int))

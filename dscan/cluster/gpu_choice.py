@@ -16,7 +16,7 @@ def is_driven_here(gpus: list[Gpu]) -> bool:
 
 
 def needs_dask_cuda(gpus: list[Gpu]) -> bool:
-    return not is_driven_here(gpus) and not all(gpu.is_mig for gpu in gpus)
+    return not is_driven_here(gpus) and any(gpu.suits_dask_cuda for gpu in gpus)
 
 
 def choose_gpus(wanted: str | None) -> list[Gpu]:

@@ -1,20 +1,20 @@
-"""Where dscan's own schedulers and workers listen, and whom they trust.
+"""Keeps other users out of the schedulers and workers that dscan starts.
 
-Whoever reaches a scheduler can run code on its workers.
+Whoever reaches a scheduler or a worker can run code as its owner.
 """
 
-import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from distributed import Security
+from distributed import Scheduler, Security, Worker
+from distributed.comm import inproc
+
+from dscan.cluster.keys import mutual_tls
 
 LOOPBACK = "127.0.0.1"
-NO_WEB = f"{LOOPBACK}:0"
-"""Dask starts a web server even without a dashboard, and TLS does not cover it."""
 
 # Without a dashboard nothing needs web pages or profiles, which are slow to set up.
 NO_PAGES = {
@@ -28,32 +28,53 @@ NO_PAGES = {
     "distributed.admin.tick.interval": "500ms",
 }
 
-_CERTIFICATE, _KEY = "certificate.pem", "key.pem"
+
+class _WithoutWeb:
+    def start_http_server(self, *arguments: Any, **keywords: Any) -> None:
+        """Skip the web server, which Dask starts even without a dashboard, and outside TLS."""
 
 
-def listening(interface: str | None) -> dict[str, Any]:
-    """Arguments for a scheduler or a worker: loopback, or an interface with TLS."""
-    if interface is None:
-        return {"host": LOOPBACK, "protocol": "tcp://"}
-    return {"interface": interface, "protocol": "tls://"}
+class SchedulerWithoutWeb(_WithoutWeb, Scheduler):
+    """A Dask scheduler that has no web server."""
+
+
+class WorkerWithoutWeb(_WithoutWeb, Worker):
+    """A Dask worker that has no web server. deploy/ and the manual name it in --worker-class."""
+
+
+class Network(NamedTuple):
+    """How the scheduler and the workers of one run reach each other."""
+
+    scratch: str
+    """A folder from `private_scratch`."""
+    key: str | None = None
+    """From `new_key`. Without one they all lie in this process, and open no socket."""
+    interface: str | None = None
+    """Where they listen, if not on loopback."""
+
+    def server_arguments(self) -> dict[str, Any]:
+        """Return the arguments that a scheduler, a worker and a nanny have in common."""
+        arguments = {"dashboard": False, "local_directory": self.scratch}
+        if self.key is None:
+            # Dask would put this machine's address in the names of its queues. It finds that by
+            # a route to the internet, and warns on a node that has none.
+            inproc.global_manager._ip = inproc.global_manager._ip or LOOPBACK
+            return arguments | {"protocol": "inproc://", "security": Security()}
+        place = {"interface": self.interface} if self.interface else {"host": LOOPBACK}
+        return arguments | place | {"protocol": "tls://", "security": mutual_tls(self.key)}
 
 
 @contextmanager
-def new_keys(parent: Path) -> Iterator[str]:
-    """A folder that only this user can read, with a key and certificate for one cluster."""
-    made = Security.temporary()
-    with tempfile.TemporaryDirectory(prefix=".keys-", dir=parent) as folder:
-        for name, text in ((_CERTIFICATE, made.tls_worker_cert), (_KEY, made.tls_worker_key)):
-            # A default ACL on a shared folder can open what lies in it, whatever the umask.
-            with open(os.open(Path(folder, name), os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-                file.write(text)
-        yield folder
+def private_scratch() -> Iterator[str]:
+    """Yield a temporary folder for Dask, in which only this user can write.
 
-
-def shared_security(keys: str) -> Security:
-    """Mutual TLS among all who hold the keys of `new_keys`."""
-    certificate, key = os.path.join(keys, _CERTIFICATE), os.path.join(keys, _KEY)
-    files: dict[str, str] = {}
-    for role in ("client", "scheduler", "worker"):
-        files |= {f"tls_{role}_cert": certificate, f"tls_{role}_key": key}
-    return Security(require_encryption=True, tls_ca_file=certificate, **files)
+    Dask puts its scratch folder first on `sys.path`. By default that folder has a fixed name in
+    /tmp, where another user could have made it and filled it with modules.
+    """
+    with tempfile.TemporaryDirectory(prefix="dscan-", ignore_cleanup_errors=True) as folder:
+        try:
+            yield folder
+        finally:
+            # Dask may leave it on the path, and once it is deleted anyone can take its name.
+            for entry in [entry for entry in sys.path if str(entry).startswith(folder)]:
+                sys.path.remove(entry)

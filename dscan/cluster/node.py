@@ -3,15 +3,18 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from dask.utils import parse_bytes
 
+from dscan.cluster.network import Network, private_scratch
 from dscan.errors import DscanError
 from dscan.gpus import Gpu, find_gpus
 
@@ -37,6 +40,17 @@ def share_threads(cores: int, gpus: int, workers: int | None = None) -> list[int
     return [max(1, (threads + place) // count) for place in range(count)]
 
 
+def _explain_exit(code: int) -> str:
+    """Say what a worker's exit status tells of the cause, and what to do."""
+    if code == -signal.SIGKILL:
+        return (
+            "It was killed, as happens when memory runs out. Lower --memory or --workers, and run "
+            "the same command again."
+        )
+    ending = f"a signal ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
+    return f"It last ended with {ending}. See what it has printed, and run `dscan doctor`."
+
+
 class _Process:
     """A subprocess, since multiprocessing would run a user's script again in each worker."""
 
@@ -56,6 +70,7 @@ class _Process:
             start_new_session=True,
         )
         assert self._process.stdin is not None
+        # The settings hold the run's key, which other users could read on a command line.
         with suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(self._settings).encode() + b"\n")
 
@@ -72,9 +87,8 @@ class _Process:
         self._false_starts = 0 if settled else self._false_starts + 1
         if self._false_starts >= most_false_starts:
             raise DscanError(
-                f"A worker process has ended {self._false_starts} times soon after its start, the "
-                f"last time with status {code}. If it printed no cause, it may have run out of "
-                "memory: lower --memory or --workers, and run the same command again."
+                f"A worker process has ended {self._false_starts} times soon after its start. "
+                + _explain_exit(code)
             )
         self._start()
 
@@ -87,18 +101,19 @@ class Node:
     def __init__(
         self,
         scheduler: str,
+        network: Network,
         threads: list[int],
         gpus: list[Gpu],
         memory: int,
         spare_gpu: Callable[[str], None] | None = None,
-        **network: str,
     ) -> None:
         """Start a worker for each of `threads` and `gpus`. They share `memory`, unless it is 0.
 
         With `spare_gpu`, a GPU's worker that cannot start gives way to one on its cores, and
-        `spare_gpu` gets a warning. `network` has the `interface` and `keys` of a batch job.
+        `spare_gpu` gets a warning.
         """
-        common = {"scheduler": scheduler, "memory": memory // (len(threads) + len(gpus)), **network}
+        share = memory // (len(threads) + len(gpus))
+        common = {"scheduler": scheduler, "network": network, "memory": share}
         self._common, self._spare_gpu = common, spare_gpu
         self._gpus = {
             _Process(common | {"threads": THREADS_PER_GPU, "card": gpu}, gpu.environment): gpu
@@ -129,22 +144,36 @@ class Node:
             process.stop()
 
 
+def _read_key(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError as error:
+        raise DscanError(
+            f"Cannot read the run's key, {path}: {error.strerror}. Either the run has ended, or "
+            "this node does not see the job file's folder."
+        ) from error
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run dscan's workers in a batch job.")
     parser.add_argument("scheduler")
     parser.add_argument("--nthreads", type=int, required=True)
     parser.add_argument("--memory-limit", type=parse_bytes, required=True)
     parser.add_argument("--interface", required=True)
-    parser.add_argument("--keys", required=True)
+    parser.add_argument("--key-file", type=Path, required=True)
     parser.add_argument("--gpus", type=int, default=0)
     # dask-jobqueue adds arguments that are meant for `dask worker`.
     given, _ = parser.parse_known_args()
+    # Slurm ends a job with SIGTERM, after which the scratch folder must still be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        key = _read_key(given.key_file)
         gpus = find_gpus()[: given.gpus] if given.gpus else []
         threads = share_threads(given.nthreads, len(gpus))
-        network = {"interface": given.interface, "keys": given.keys}
-        node = Node(given.scheduler, threads, gpus, given.memory_limit, **network)
-        with closing(node):
+        with ExitStack() as stack:
+            network = Network(stack.enter_context(private_scratch()), key, given.interface)
+            node = Node(given.scheduler, network, threads, gpus, given.memory_limit)
+            stack.callback(node.close)
             # A worker ends without an error when its scheduler has gone.
             while not any(process.is_dismissed for process in node.processes):
                 node.tend()

@@ -83,8 +83,8 @@ local_results: dict[tuple[str, int], dict[str, TaskResult]] = {}
 """By feeder and process ID. A worker in the submitting process leaves its results here, and sends
 only their keys, which spares large ones two trips through sockets."""
 
-own_gpus: dict[str, Gpu] = {}
-"""By its ID, the card of each worker here that drives one without dask-cuda."""
+own_gpus: dict[str, Gpu | bool] = {}
+"""By its ID, the card of each worker here that drives one. True is the first that it sees."""
 
 
 def _with_plain_errors(function: Callable[P, T]) -> Callable[P, T]:

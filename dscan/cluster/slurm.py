@@ -23,7 +23,7 @@ import psutil
 
 from dscan.display import counted
 from dscan.errors import GPU_EXTRA, DscanError, InputError
-from dscan.options.cluster import SlurmOptions
+from dscan.options.cluster import SlurmOptions, is_one_line
 
 logger = logging.getLogger(__name__)
 
@@ -54,10 +54,23 @@ class Slurm:
     pools: tuple[SlurmOptions, ...]
     interface: str
     folder: Path
-    """For the jobs' logs and keys, on a file system that the nodes share."""
+    """For the jobs' logs and key, on a file system that the nodes share."""
+
+    def __post_init__(self) -> None:
+        # A line break would end an #SBATCH line, and Slurm drops backslashes from a log's path.
+        if not is_one_line(str(self.folder)) or "\\" in str(self.folder):
+            raise InputError(
+                f"Slurm cannot be given the path {str(self.folder)!r}, which has a backslash, a "
+                "control character or a byte that is not text. Rename the job file or its folder."
+            )
+        if not is_one_line(sys.executable):
+            raise InputError(
+                f"Slurm cannot be given this Python, {sys.executable!r}, whose path has a control "
+                "character or a byte that is not text. Install dscan in another folder."
+            )
 
     def check(self, submitting: bool) -> None:
-        if not find_spec("dask_jobqueue") or not find_spec("cryptography"):
+        if not find_spec("dask_jobqueue"):
             raise InputError(
                 "Slurm needs dscan's slurm extra. In a clone of dscan, run: pip install '.[slurm]'"
             )
@@ -74,10 +87,10 @@ class Slurm:
                 "sbatch, squeue or scancel is not on the PATH. Run this where you submit jobs."
             )
 
-    def job(self, pool: SlurmOptions, scheduler: str, keys: str) -> Any:
+    def job(self, pool: SlurmOptions, scheduler: str, key_file: str) -> Any:
         # sbatch reads a directive much as a shell would, and then fills in what follows a %.
-        log = re.sub(r'(["\\])', r"\\\1", str(self.folder).replace("%", "%%")) + "/%j.log"
-        arguments = ["--keys", keys, "--gpus", str(pool.gpus)]
+        log = str(self.folder).replace("%", "%%").replace('"', '\\"') + "/%j.log"
+        arguments = ["--key-file", key_file, "--gpus", str(pool.gpus)]
         return _job_class()(
             shlex.quote(scheduler),
             name="dscan",
@@ -97,7 +110,7 @@ class Slurm:
         )
 
     def scripts(self) -> list[str]:
-        return [self.job(pool, "SCHEDULER", "KEYS").job_script() for pool in self.pools]
+        return [self.job(pool, "SCHEDULER", "KEY_FILE").job_script() for pool in self.pools]
 
 
 def _with_gpus(directives: Sequence[str], gpus: int) -> list[str]:
@@ -119,8 +132,8 @@ def _with_gpus(directives: Sequence[str], gpus: int) -> list[str]:
 class Jobs:
     """A job that ends while there is work to do, by preemption or at its walltime, is replaced."""
 
-    def __init__(self, slurm: Slurm, scheduler: str, keys: str) -> None:
-        self._slurm, self._scheduler, self._keys = slurm, scheduler, keys
+    def __init__(self, slurm: Slurm, scheduler: str, key_file: str) -> None:
+        self._slurm, self._scheduler, self._key_file = slurm, scheduler, key_file
         self._wanted = [pool for pool in slurm.pools for _ in range(pool.jobs)]
         self._submitted: dict[str, SlurmOptions] = {}
         self._barren_rounds, self._reasons = 0, set[str]()
@@ -158,7 +171,7 @@ class Jobs:
 
     def _submit(self) -> None:
         while self._wanted and not self._closing:
-            job = self._slurm.job(self._wanted[0], self._scheduler, self._keys)
+            job = self._slurm.job(self._wanted[0], self._scheduler, self._key_file)
             starting: Coroutine[Any, Any, None] = job.start()
             try:
                 asyncio.run(asyncio.wait_for(starting, _COMMAND_SECONDS))

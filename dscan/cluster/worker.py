@@ -12,7 +12,7 @@ from typing import Any
 import dask.config
 from distributed import Worker
 
-from dscan.cluster.network import NO_PAGES, NO_WEB, listening, shared_security
+from dscan.cluster.network import NO_PAGES, Network, WorkerWithoutWeb
 from dscan.cluster.remote import own_gpus
 from dscan.errors import DscanError
 from dscan.gpus import Gpu, find_gpus
@@ -27,39 +27,40 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def worker_arguments(
-    threads: int, memory: int = 0, interface: str | None = None, keys: str | None = None
-) -> dict[str, Any]:
-    """One that listens on an `interface` is in a batch job, whose log may be verbose."""
-    return {
+def worker_arguments(network: Network, threads: int, memory: int = 0) -> dict[str, Any]:
+    """Return the arguments of a Dask or dask-cuda worker. A `memory` of 0 sets no limit."""
+    return network.server_arguments() | {
         "nthreads": threads,
         "memory_limit": memory,
-        "dashboard": False,
-        "dashboard_address": NO_WEB,
-        "silence_logs": None if interface else logging.CRITICAL,
+        # One that listens on an interface is in a batch job, whose log may be verbose.
+        "silence_logs": None if network.interface else logging.CRITICAL,
         "death_timeout": 120,
-        "security": shared_security(keys) if keys else None,
-        **listening(interface),
     }
 
 
-def dask_setup(_: object) -> None:
-    """Dask calls this in each dask-cuda worker of dscan's, so that its card starts with it."""
-    # This also opens NVML, which dask-cuda expects Dask's monitor of GPUs to have done.
+def dask_setup(worker: Worker) -> None:
+    """Have a worker scan on the first GPU that it sees, and start that GPU.
+
+    Dask calls this in a worker that preloads this module, as dscan's dask-cuda workers and the
+    GPU pods of deploy/ do.
+    """
+    own_gpus[worker.id] = True
+    # The scan reports a GPU that cannot be used.
     with suppress(DscanError):
+        # This also opens NVML, which dask-cuda expects Dask's monitor of GPUs to have done.
         find_gpus()
         start_kernels(gpu=True)
 
 
-async def _serve(scheduler: str, card: list[Any] | None, **settings: Any) -> None:
-    arguments, gpu = worker_arguments(**settings), Gpu(*card) if card else None
-    # dask-cuda asks for the whole card's memory, which NVML may not tell an instance's user.
-    if gpu and not gpu.is_mig:
+async def _serve(scheduler: str, gpu: Gpu | None, arguments: dict[str, Any]) -> None:
+    if gpu and gpu.suits_dask_cuda:
         from dask_cuda import CUDAWorker
 
-        worker = CUDAWorker(scheduler, preload=["dscan.cluster.worker"], **arguments)
+        worker = CUDAWorker(
+            scheduler, worker_class=WorkerWithoutWeb, preload=["dscan.cluster.worker"], **arguments
+        )
     else:
-        worker = Worker(scheduler, **arguments)
+        worker = WorkerWithoutWeb(scheduler, **arguments)
         if gpu:
             own_gpus[worker.id] = gpu
             start_kernels(gpu)
@@ -70,11 +71,14 @@ async def _serve(scheduler: str, card: list[Any] | None, **settings: Any) -> Non
 def main() -> None:
     settings = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if "interface" not in settings:
+    network = Network(*settings["network"])
+    gpu = Gpu(*settings["card"]) if settings["card"] else None
+    arguments = worker_arguments(network, settings["threads"], settings["memory"])
+    if not network.interface:
         logging.disable(logging.CRITICAL)
     with dask.config.set(NO_PAGES | _NO_TRIMMING):
         try:
-            asyncio.run(_serve(**settings))
+            asyncio.run(_serve(settings["scheduler"], gpu, arguments))
         except TimeoutError:
             # Not a failure to retry: a job may start long after its scheduler has gone.
             sys.stderr.write(f"No scheduler answers at {settings['scheduler']}.\n")

@@ -1,5 +1,6 @@
 """Where a scan runs. These options never change its rows."""
 
+import unicodedata
 from typing import Any
 
 from dscan.errors import InputError
@@ -13,6 +14,12 @@ _ADDRESS = pattern(
     r"(\w+://)?([\w.-]+|\[[\w:.%]+\]):\d{1,5}",
 )
 _WALLTIME = pattern("TIME", 'a Slurm time such as "12:00:00"', r"(\d+-)?\d+(:\d+){0,2}")
+
+
+def is_one_line(text: str) -> bool:
+    """Tell whether `text` has no control character but tabs, and no byte that was undecodable."""
+    categories = {unicodedata.category(character) for character in text.replace("\t", " ")}
+    return categories.isdisjoint({"Cc", "Cs"})
 
 
 def _gpus(value: Any) -> str | None:
@@ -92,6 +99,9 @@ class SlurmOptions(Options):
             raise InputError('Each job needs a size. Give cores and memory, such as 32 and "64GB".')
         if self.gpus > self.cores:
             raise InputError("Each GPU needs a core to feed it. Ask for more cores.")
+        for directive in self.directives:
+            if not is_one_line(directive):
+                raise InputError(f"The directive {directive!r} has a control character. Remove it.")
 
 
 class NetworkOptions(Options):

@@ -10,6 +10,7 @@ import dscan
 from dscan.cluster.connect import ClusterSetup
 from dscan.cluster.link import Link
 from dscan.options.cluster import ClusterOptions
+from tests.cluster.ports import listening
 from tests.helpers import wait_until
 from tests.studies import make_study
 
@@ -19,15 +20,12 @@ def vcf(tmp_path):
     return make_study(1, 200).write_vcf(tmp_path / "in.vcf")
 
 
-def test_the_embedded_cluster_listens_on_loopback_only_and_goes_away(tmp_path, vcf):
-    def listening():
-        sockets = psutil.Process().net_connections()
-        return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
-
-    before, during = listening(), set()
-    dscan.ld(vcf, tmp_path / "out", progress=lambda _: during.update(listening()))
-    assert {address.ip for address in during - before} == {"127.0.0.1"}
-    assert listening() == before
+def test_the_embedded_cluster_opens_no_port_and_goes_away(tmp_path, vcf):
+    process = [psutil.Process()]
+    before, during = listening(process), []
+    dscan.ld(vcf, tmp_path / "out", progress=lambda _: during.append(listening(process)))
+    assert during
+    assert all(ports == before for ports in during)
     with pytest.raises(ValueError, match="No clients"):
         default_client()
 

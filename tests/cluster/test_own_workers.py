@@ -14,14 +14,10 @@ import dscan
 from dscan import DscanError
 from dscan.cluster.slurm import Slurm as Pools
 from dscan.options.cluster import SlurmOptions
+from tests.cluster.ports import assert_only_the_key_opens, listening, with_descendants
 from tests.helpers import DSCAN, run, wait_until
 
 pytestmark = pytest.mark.faults
-
-
-def listening(processes):
-    sockets = [socket for process in processes for socket in process.net_connections()]
-    return [socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN]
 
 
 def is_gone(process):
@@ -30,14 +26,13 @@ def is_gone(process):
     return True
 
 
-def test_worker_processes_listen_on_loopback_and_are_replaced(long_study, tmp_path):
-    before, seen, addresses = set(psutil.Process().children()), set(), []
+def test_worker_processes_are_replaced(long_study, tmp_path):
+    before, seen = set(psutil.Process().children()), set()
 
     def kill_all_once(progress):
         workers = set(psutil.Process().children()) - before
         if progress.stage == "scan" and not seen:
-            wait_until(lambda: all(len(listening([worker])) == 2 for worker in workers))
-            addresses.extend(listening(workers))
+            wait_until(lambda: all(listening([worker]) for worker in workers))
             for worker in workers:
                 worker.kill()
         if progress.stage == "scan":
@@ -46,9 +41,28 @@ def test_worker_processes_listen_on_loopback_and_are_replaced(long_study, tmp_pa
     options = {"min_r2": long_study.MIN_R2, "threads": 2, "workers": 2}
     dscan.ld(long_study.store, tmp_path / "out", progress=kill_all_once, **options)
     long_study.assert_in(tmp_path / "out")
-    assert addresses == ["127.0.0.1"] * 4
     assert len(seen) == 4
     assert all(map(is_gone, seen))
+
+
+@pytest.mark.parametrize(
+    ("ending", "words", "blames_memory"),
+    [
+        ("exit 3", "status 3", False),
+        ("kill -TERM $$", "Terminated", False),
+        ("kill -KILL $$", "It was killed", True),
+    ],
+)
+def test_memory_is_blamed_only_for_workers_that_are_killed(
+    long_study, tmp_path, monkeypatch, ending, words, blames_memory
+):
+    python = tmp_path / "python"
+    python.write_text(f"#!/bin/sh\n{ending}\n")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    with pytest.raises(DscanError, match=words) as failure:
+        dscan.ld(long_study.store, tmp_path / "out", workers=2)
+    assert ("memory" in str(failure.value)) == blames_memory
 
 
 def test_worker_processes_end_with_a_parent_that_is_killed(rig, long_study, tmp_path):
@@ -88,7 +102,7 @@ class Slurm:
         self.folder.mkdir()
         commands = {
             "sbatch": 'grep -q "p absent" "$1" && { echo invalid partition >&2; exit 1; }\n'
-            'cp "$1" script-$$; setsid bash script-$$ >log-$$ 2>&1 </dev/null &\n'
+            'cp "$1" script-$$; TMPDIR=$PWD setsid bash script-$$ >log-$$ 2>&1 </dev/null &\n'
             'touch job-$!; echo "Submitted batch job $!"',
             "squeue": '[ "$*" = "--noheader --me --all --format=%F %T %r" ] || exit 1\n'
             "for job in job-*; do\n"
@@ -131,12 +145,27 @@ def slurm(tmp_path, long_study, monkeypatch):
         process.kill()
 
 
+def check_ports(slurm, count, before):
+    """Only the run's key opens the `count` ports of the scheduler and the jobs."""
+
+    def ports():
+        jobs = [process for job in slurm.running() for process in with_descendants(job)]
+        return set(listening([psutil.Process(), *jobs])) - set(before)
+
+    (key,) = slurm.folder.glob("*/.keys-*/*")
+    assert [path.stat().st_mode & 0o777 for path in (key.parent, key)] == [0o700, 0o600]
+    wait_until(lambda: len(ports()) >= count)
+    assert_only_the_key_opens(ports(), key.read_text())
+    assert len(ports()) == count
+
+
 def test_slurm_jobs_use_mutual_tls_are_replaced_and_are_cancelled(slurm, long_study):
-    preempted, modes, on_ctrl_c = [], [], signal.getsignal(signal.SIGINT)
+    preempted, on_ctrl_c = [], signal.getsignal(signal.SIGINT)
+    before = listening([psutil.Process()])
 
     def preempt_all_once(progress):
         if progress.stage == "scan" and not preempted:
-            modes.extend(p.stat().st_mode & 0o777 for p in slurm.folder.glob("*/.keys-*/*"))
+            check_ports(slurm, 3, before)
             preempted.extend(slurm.running())
             for job in preempted:
                 job.kill()
@@ -144,9 +173,11 @@ def test_slurm_jobs_use_mutual_tls_are_replaced_and_are_cancelled(slurm, long_st
     (result,) = dscan.submit(slurm.job_file(), progress=preempt_all_once)
     long_study.assert_in(slurm.folder / "out")
     assert all(worker["name"].startswith("tls://127.0.0.1") for worker in result.info()["workers"])
-    assert (len(preempted), len(slurm.jobs), modes) == (2, 4, [0o600, 0o600])
+    assert (len(preempted), len(slurm.jobs)) == (2, 4)
     wait_until(lambda: not slurm.running())
     assert not list(slurm.folder.glob("*/.keys-*"))
+    # Only the two jobs that were killed could not remove their scratch folders.
+    assert len(list(slurm.queue.glob("dscan-*"))) == 2
     assert signal.getsignal(signal.SIGINT) is on_ctrl_c
 
 
@@ -183,16 +214,17 @@ def test_a_job_with_gpus_runs_dask_cuda_workers_over_tls(slurm, emulator, monkey
     job = slurm.job_file()
     text = job.read_text().replace("jobs = 2", "gpus = 1")
     job.write_text(f'{text}region = "1:1-1000"\n')
-    addresses = []
+    before, checked = listening([psutil.Process()]), []
 
-    def note_sockets(progress):
-        if progress.stage == "scan":
-            addresses.extend(listening(slurm.running()[0].children(recursive=True)))
+    def check_once(progress):
+        if progress.stage == "scan" and not checked:
+            check_ports(slurm, 3, before)
+            checked.append(True)
 
-    (result,) = dscan.submit(job, progress=note_sockets)
+    (result,) = dscan.submit(job, progress=check_once)
     (worker,) = result.info()["workers"]
     assert (worker["name"][:6], worker["device"][:12]) == ("tls://", "Emulated GPU")
-    assert set(addresses) == {"127.0.0.1"}
+    assert checked
 
 
 @pytest.mark.parametrize(

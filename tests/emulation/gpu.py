@@ -17,7 +17,7 @@ SITE = Path(__file__).with_name("site")
 ROOT = Path(__file__).parents[2]
 
 MACHINE = {"driver": "580.1", "gpus": 1, "sm": 90, "memory": 10**9, "instances": 0, "differ": 0}
-MACHINE |= {"lost": 99}
+MACHINE |= {"lost": 99, "affinity": 1}
 """In the order in which driver/nvml.cpp reads them. site/cupy.py has further settings."""
 
 GPU = Gpu(0, "Emulated GPU", 90, 10**9, "GPU-00000000-0000", "0000:A0:00.0", "580.1")

@@ -143,7 +143,8 @@ def test_the_call_to_dask_cuda_fits_its_real_signature(monkeypatch, tmp_path):
     dask_cuda = pytest.importorskip("dask_cuda", reason=REASON)
     from distributed import Nanny, Worker
 
-    from dscan.cluster.network import new_keys
+    from dscan.cluster.keys import new_key
+    from dscan.cluster.network import Network
     from dscan.cluster.worker import worker_arguments
 
     named = {
@@ -152,10 +153,10 @@ def test_the_call_to_dask_cuda_fits_its_real_signature(monkeypatch, tmp_path):
         for name, parameter in inspect.signature(maker.__init__).parameters.items()
         if parameter.kind != parameter.VAR_KEYWORD
     }
-    with new_keys(tmp_path) as keys:
-        for arguments in (worker_arguments(2), worker_arguments(2, 10, "lo", keys)):
-            inspect.signature(dask_cuda.CUDAWorker).bind("scheduler", preload=[], **arguments)
-            assert arguments.keys() <= named
+    for interface in (None, "lo"):
+        arguments = worker_arguments(Network(str(tmp_path), new_key(), interface), 2, 10)
+        inspect.signature(dask_cuda.CUDAWorker).bind("scheduler", preload=[], **arguments)
+        assert arguments.keys() <= named
     assert inspect.iscoroutinefunction(dask_cuda.CUDAWorker.finished)
     imports = [
         (path.name, [alias.name for alias in node.names])

@@ -1,8 +1,8 @@
 // Stands in for libnvidia-ml.so.1, so that NVIDIA's own Python binding runs without a card.
 //
 // EMULATED_NVML is the driver's version, the number of cards, their capability and memory, the MIG
-// instances of each, whether the cards are of different models, and a card that is lost. A handle
-// is 100 x (card + 1), plus 1 + the number of an instance.
+// instances of each, whether the cards are of different models, a card that is lost, and whether
+// cards have a CPU affinity. A handle is 100 x (card + 1), plus 1 + the number of an instance.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -14,12 +14,12 @@ enum { kSuccess, kInvalid = 2, kNotSupported, kNoPermission, kNotFound = 6, kLos
 
 struct Machine {
   char driver[32];
-  unsigned cards, sm, instances, differ, lost;
+  unsigned cards, sm, instances, differ, lost, affinity;
   unsigned long long memory;
 
   Machine() {
-    std::sscanf(std::getenv("EMULATED_NVML"), "%31s %u %u %llu %u %u %u", driver, &cards, &sm,
-                &memory, &instances, &differ, &lost);
+    std::sscanf(std::getenv("EMULATED_NVML"), "%31s %u %u %llu %u %u %u %u", driver, &cards, &sm,
+                &memory, &instances, &differ, &lost, &affinity);
   }
 };
 
@@ -119,6 +119,7 @@ int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Handle handle, Handle* to) {
 }
 
 int nvmlDeviceGetCpuAffinity(Handle, unsigned size, unsigned long* to) {
+  if (!Machine().affinity) return kNotSupported;
   std::memset(to, 0xFF, size * sizeof *to);
   return kSuccess;
 }
