@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import dscan
-from tests.cluster.test_own_workers import listening
+from tests.cluster.ports import assert_only_the_key_opens, listening
 from tests.deploy.manifests import DEPLOY, Kubelet
 from tests.fs.conftest import endpoint, s3  # noqa: F401
 from tests.helpers import run, wait_until
@@ -52,7 +52,8 @@ def test_the_job_continues_when_its_pod_is_replaced(
     workers = cohort.assert_scanned(DEPLOY / "kubernetes/cpu/job.toml", volume / "results")
     assert {(worker["name"][:6], worker["threads"]) for worker in workers} == {("tls://", 8)}
     assert "Memory:                  16.00 GiB" in servers[0].log.read_text()
-    assert set(listening([psutil.Process(server.pid) for server in servers])) == {"127.0.0.1"}
+    # The workers have no web server, and the scheduler has the operator's.
+    assert [len(listening([psutil.Process(server.pid)])) for server in servers] == [1, 2, 1]
 
     web = kubelet.ports["8787"]
     assert [status_of(web, path) for path in ("/health", "/json/identity.json")] == [200, 404]
@@ -92,15 +93,26 @@ def test_on_s3_and_from_a_notebook(rig, rendered, make_keys, small_cohort, s3, m
 
 
 @pytest.mark.cuda
-def test_the_gpu_pool(rig, rendered, make_keys, small_cohort, emulator, tmp_path):
-    pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make test-cuda`")
+@pytest.mark.parametrize(
+    ("machine", "visible"),
+    [
+        pytest.param({"affinity": 0}, "GPU-00000000-0000", id="a card without CPU affinity"),
+        pytest.param({"instances": 1}, "0", id="a MIG slice"),
+    ],
+)
+def test_the_gpu_pool(rig, rendered, make_keys, small_cohort, emulator, tmp_path, machine, visible):
     shutil.copytree(small_cohort.store, tmp_path / "study.zarr")
-    kubelet = Kubelet(rig, rendered("gpu"), {"dscan-tls": make_keys()}, tmp_path)
+    keys = make_keys()
+    kubelet = Kubelet(rig, rendered("gpu"), {"dscan-tls": keys}, tmp_path)
     kubelet.start("scheduler")
-    emulated = emulator.environment() | {"DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC": "1"}
-    nanny = psutil.Process(kubelet.start("gpu", emulated).pid)
-    rig.callback(lambda: [child.kill() for child in nanny.children(recursive=True)])
+    pod = kubelet.start("gpu", emulator.environment(**machine) | {"CUDA_VISIBLE_DEVICES": visible})
+    wait_until(lambda: rig.has_said(pod, "Registered to"))
     rig.finish(kubelet.start("job"))
     workers = small_cohort.assert_scanned(DEPLOY / "kubernetes/gpu/job.toml", tmp_path / "results")
     assert {(w["name"][:6], w["device"][:12]) for w in workers} == {("tls://", "Emulated GPU")}
-    assert set(listening([nanny, *nanny.children(recursive=True)])) == {"127.0.0.1"}
+    assert "Traceback" not in pod.log.read_text()
+    ports = listening([psutil.Process(pod.pid)])
+    assert len(ports) == 1
+    assert_only_the_key_opens(
+        ports, (keys / "tls.key").read_text() + (keys / "tls.crt").read_text()
+    )

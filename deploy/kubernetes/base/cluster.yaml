@@ -22,7 +22,7 @@ spec:
             - --host=$(POD_IP)
             - --no-nanny
             - --no-dashboard
-            - --dashboard-address=127.0.0.1:0
+            - --worker-class=dscan.cluster.network.WorkerWithoutWeb
             - --death-timeout=300
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

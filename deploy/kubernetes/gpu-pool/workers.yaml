@@ -1,4 +1,4 @@
-# A pod for each GPU.
+# A pod for each GPU, which may be a whole card or a MIG slice.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskWorkerGroup
 metadata:
@@ -15,23 +15,27 @@ spec:
           image: dscan-cuda
           imagePullPolicy: Always
           # Two threads take turns to feed the card, and the other cores load blocks ahead of them.
+          # Where slices have names of their own, ask for one such as nvidia.com/mig-3g.40gb.
           resources:
             requests: &size {cpu: "4", memory: 32Gi, nvidia.com/gpu: "1"}
             limits: *size
-          command: [dask, cuda, worker, $(SCHEDULER)]
+          # `dask cuda worker` cannot start on a MIG slice, so the preload gives this worker the GPU.
+          command: [dask, worker, $(SCHEDULER)]
           args:
+            - --preload=dscan.cluster.worker
             - --name=$(DASK_WORKER_NAME)
             - --nthreads=2
             - --memory-limit=$(MEMORY)
             - --host=$(POD_IP)
+            - --no-nanny
             - --no-dashboard
-            - --dashboard-address=127.0.0.1:0
+            - --worker-class=dscan.cluster.network.WorkerWithoutWeb
             - --death-timeout=300
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
-            # Or malloc hands back every large array, and blocks load slowly.
-            - {name: MALLOC_TRIM_THRESHOLD_, value: "268435456"}
+            # Dask's monitor of GPUs raises on a MIG slice.
+            - {name: DASK_DISTRIBUTED__DIAGNOSTICS__NVML, value: "False"}
           envFrom:
             - configMapRef: {name: dscan-settings}
           securityContext:
