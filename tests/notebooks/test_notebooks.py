@@ -20,7 +20,10 @@ pytestmark = pytest.mark.notebook
 LISTENING = """
 import psutil
 family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"]
+def ports(processes):
+    return [c.laddr for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+listening = ports(family)
+dask_addresses = [client.scheduler.address, *client.nthreads()]
 """
 # For each notebook, code to run before its last code cell, and an expression to evaluate after it.
 PROBES = {
@@ -28,6 +31,7 @@ PROBES = {
     CLUSTER: (
         LISTENING,
         "dict(listening=listening, interrupted=at_interruption, history=history,"
+        " jupyter=ports(family[:1]), dask_addresses=dask_addresses,"
         " left=[p.pid for p in family[1:] if p.is_running()])",
     ),
     QUICKLD: ("", "dict(scatter=scatter.to_dict('index'), speed=speed.to_dict('records'))"),
@@ -153,11 +157,13 @@ def test_cluster_scan_is_interrupted_and_continues_to_the_same_hits(run):
     assert best_pair(whole) == ("planted_a", "planted_b")
 
 
-def test_cluster_listens_only_on_loopback_and_leaves_no_process(run):
+def test_cluster_listens_only_with_tls_on_loopback_and_leaves_no_process(run):
     values = run(CLUSTER).values
-    # The scheduler and two workers each have a port for Dask and one for the web.
-    assert len(values["listening"]) >= 6
-    assert set(values["listening"]) == {"127.0.0.1"}
+    # The ports that are still open after the last cell are Jupyter's own.
+    others = [address for address in values["listening"] if address not in values["jupyter"]]
+    assert {f"tls://{host}:{port}" for host, port in others} == set(values["dask_addresses"])
+    assert len(others) == 3
+    assert {host for host, _ in values["listening"]} == {"127.0.0.1"}
     assert values["left"] == []
 
 
