@@ -215,7 +215,10 @@ def _own_scheduler(stack: ExitStack, network: Network, threads: list[int]) -> tu
     stack.callback(getattr(getattr(distributed.core, "_expects_comm", None), "cache_clear", int))
     stack.enter_context(cluster)
     cluster.loop.asyncio_loop.set_exception_handler(_ignore_unread_timeouts)  # type: ignore[union-attr]
-    return stack.enter_context(Client(cluster, set_as_default=False)), cluster.scheduler_address
+    # Results that came by way of the scheduler would be encrypted and decrypted twice. On Slurm
+    # they still do, since only the scheduler stops waiting for a node as soon as it is lost.
+    client = Client(cluster, set_as_default=False, direct_to_workers=not network.interface)
+    return stack.enter_context(client), cluster.scheduler_address
 
 
 def _ignore_unread_timeouts(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

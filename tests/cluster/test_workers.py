@@ -6,7 +6,7 @@ import pytest
 
 import dscan
 from dscan import DscanError
-from dscan.cluster.network import new_keys
+from dscan.cluster.keys import key_file, new_key
 from tests.helpers import run, snapshot
 
 pytestmark = pytest.mark.faults
@@ -80,13 +80,10 @@ def test_tiles_that_kill_every_worker_end_the_scan(rig, long_study, tmp_path, mo
 
 
 def test_a_scan_runs_over_tls_and_a_stranger_is_refused(rig, long_study, tmp_path):
-    def flags(keys, authority):
-        return [
-            *("--tls-ca-file", f"{authority}/certificate.pem"),
-            *("--tls-cert", f"{keys}/certificate.pem", "--tls-key", f"{keys}/key.pem"),
-        ]
+    def flags(key, authority):
+        return ["--tls-ca-file", authority, "--tls-cert", key, "--tls-key", key]
 
-    ours, theirs = (rig.enter_context(new_keys(tmp_path)) for _ in range(2))
+    ours, theirs = (rig.enter_context(key_file(new_key(), tmp_path)) for _ in range(2))
     rig.tls = flags(ours, ours)
     rig.scheduler()
     rig.workers(2)
