@@ -1,10 +1,13 @@
-# Every target sets up what it needs in $(VENV).
+# Every target sets up what it needs in $(VENV), and test-lowest also in $(LOWEST).
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # .ci/run puts programs from conda-forge in build/tools.
 PYTEST := PATH="$$PATH:$(abspath build/tools/bin)" $(BIN)/python -m pytest --numprocesses 2
+MAIN_TESTS := --dist loadfile \
+	-m 'not cuda and not gpu and not rebuilt and not deploy and not notebook and not faults'
+LOWEST := build/lowest
 # For the GPU targets: the extra to install, or a Python that already has CuPy and dscan.
 CUDA ?= cu13
 GPU_SETUP := $(if $(GPU_PYTHON),,$(VENV)/.$(CUDA))
@@ -13,14 +16,19 @@ NATIVE := $(shell find dscan -name '*.cpp' -o -name '*.h')
 FORMATTED := $(shell find dscan tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
 .PHONY: demo test bench notebooks lint format install clean bench-gpu
-.PHONY: test-faults test-builds test-notebooks test-deploy test-cuda test-gpu test-gpu-cluster
+.PHONY: test-lowest test-faults test-builds test-notebooks test-deploy
+.PHONY: test-cuda test-gpu test-gpu-cluster
 
 demo: install
 	$(BIN)/dscan demo
 
 test: install $(VENV)/.dev
-	$(PYTEST) --dist loadfile \
-		-m 'not cuda and not gpu and not rebuilt and not deploy and not notebook and not faults' $(ARGS)
+	$(PYTEST) $(MAIN_TESTS) $(ARGS)
+
+# The same tests, with each requirement at the lowest version that pyproject.toml allows.
+test-lowest: install $(LOWEST)/.test
+	$(LOWEST)/bin/python .ci/lowest.py check
+	$(subst $(BIN)/python,$(LOWEST)/bin/python,$(PYTEST)) $(MAIN_TESTS) $(ARGS)
 
 # Kills, damage, rival writers and workers that come and go, on real processes and an S3 server.
 test-faults: install $(VENV)/.dev
@@ -98,6 +106,16 @@ $(VENV)/.dev: $(VENV)/.tools pyproject.toml | $(VENV)/.built
 
 $(VENV)/.notebooks: $(VENV)/.tools pyproject.toml | $(VENV)/.built
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable '.[notebooks,dashboard]'
+	@touch $@
+
+# The editable wheel is made by the tools of $(VENV), so that the native core is not compiled again.
+$(LOWEST)/.test: $(VENV)/.built .ci/lowest.py
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(BIN)/python .ci/lowest.py pins > $(LOWEST)/pins.txt
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -c \
+		'from scikit_build_core.build import build_editable; build_editable("$(LOWEST)")'
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint $(LOWEST)/pins.txt "$$(echo $(LOWEST)/*.whl)[test]"
 	@touch $@
 
 # The pins of NVIDIA's packages are those of CUDA 13.

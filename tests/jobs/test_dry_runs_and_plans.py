@@ -62,7 +62,8 @@ def test_a_plans_graph_is_bounded_and_runs_on_a_cluster(rig, long_study, block_s
     plan = dscan.plan("ld", long_study.store)
     assert plan.partitions.tiles.sum() > 1_000_000
     assert plan.partitions.tiles.max() < 2.5 * plan.partitions.tiles.min()
-    assert len(plan.to_dask().dask) <= 5 * 256
+    # One task holds the plan. With pandas 2, Dask adds a fifth to each partition to convert text.
+    assert len(plan.to_dask().dask) <= 1 + 5 * 256
 
 
 def test_a_plan_checks_its_options(bed):

@@ -78,7 +78,9 @@ def test_export_sorts_on_disk_and_loses_no_digit(tmp_path, bed, many_parts, monk
     expected = result.to_pandas()
     for column in expected.filter(like="counts_"):
         expected[column] = [",".join(map(str, cells)) for cells in expected[column]]
-    found = pd.read_csv(tmp_path / "in_memory.tsv", sep="\t", dtype=dict(expected.dtypes))
+    # Python parses every digit, which the reader of pandas 2 does not.
+    found = pd.read_csv(tmp_path / "in_memory.tsv", sep="\t", dtype=object)
+    found = found.astype(dict(expected.dtypes))
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert not list(tmp_path.glob(".*"))
 
