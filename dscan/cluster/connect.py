@@ -204,12 +204,13 @@ def _own_scheduler(stack: ExitStack, network: Network, threads: list[int]) -> tu
     }
     # On one machine, silence means only that a process was suspended.
     patience = {} if network.interface else {"distributed.scheduler.worker-ttl": None}
+    # The cluster's own `silence_logs` ends while its last messages to workers can still fail.
+    stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
     with dask.config.set(NO_PAGES | patience):
         cluster = SpecCluster(
             workers,
             scheduler={"cls": SchedulerWithoutWeb, "options": options},
             security=options["security"],
-            silence_logs=logging.CRITICAL,
         )
     # Dask remembers each handler that it has called, and with it the scheduler or the worker.
     stack.callback(getattr(getattr(distributed.core, "_expects_comm", None), "cache_clear", int))
