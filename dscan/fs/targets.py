@@ -63,7 +63,8 @@ def check_place(target: Folder, inputs: InputPaths, replaces: Iterable[str] = ()
             )
     _refuse_nested(target)
     for parent in target.parents():
-        if input := inputs.at(parent):
+        # A path through a file cannot be made, which is said when that is tried.
+        if (input := inputs.at(parent)) and parent.list():
             raise InputError(
                 f"{target} is inside the input {input}, which is never changed. Choose a path "
                 "outside."

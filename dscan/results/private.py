@@ -34,12 +34,12 @@ def private_folder(result: Folder) -> Folder:
 
 def check_result_folder(result: Folder, inputs: InputPaths) -> None:
     """Refuse a path unless it, and the private folder beside it, are free or a result's."""
-    check_place(result, inputs, [INTERNAL, *parts_in(result.list())])
     if not result.is_vacant() and not result.exists(INTERNAL):
         raise InputError(
             f"{result} holds something that is not a dscan result, which dscan will not replace. "
             "Choose another output path."
         )
+    check_place(result, inputs, [INTERNAL, *parts_in(result.list())])
     if not result.parents():
         raise InputError(f"{result} has no place beside it for a private folder. Name one in it.")
     private = private_folder(result)

@@ -78,7 +78,7 @@ def test_an_output_over_or_in_an_input_is_refused(made, monkeypatch, command):
     before = snapshot(made)
     outcome = CliRunner().invoke(app, [*command.split(), "--overwrite"])
     assert isinstance(outcome.exception, InputError)
-    assert re.search(" is (the input|inside the) ?", str(outcome.exception))
+    assert re.search(" is the input| is inside the | not a dscan result", str(outcome.exception))
     assert snapshot(made) == before
 
 

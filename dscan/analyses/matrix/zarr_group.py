@@ -54,14 +54,15 @@ class _Cells:
 
 def check_group(path: Path, inputs: InputPaths, overwrite: bool) -> None:
     """Refuse a path that holds anything else."""
-    check_place(folder := LocalFolder(path), inputs, _NAMES)
-    if folder.is_vacant():
-        return
-    if description_at(folder, MATRIX_ATTRIBUTE) is None:
+    folder = LocalFolder(path)
+    if not folder.is_vacant() and description_at(folder, MATRIX_ATTRIBUTE) is None:
         raise InputError(
             f"{path} holds something that is not an LD matrix, which dscan will not replace. "
             "Choose another path."
         )
+    check_place(folder, inputs, _NAMES)
+    if folder.is_vacant():
+        return
     if not overwrite:
         raise InputError(f"{path} exists. Choose another path, or replace it with --overwrite.")
     if foreign := sorted(set(os.listdir(path)) - _NAMES):

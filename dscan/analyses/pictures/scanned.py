@@ -28,7 +28,8 @@ class Scanned(ExitStack):
         super().__init__()
         self._result, self._info = result, info
         self._extents: Any = info.get("extents")
-        self._table = VariantTable(pa.BufferReader(result.variants_file()))
+        content = result.variants_file()
+        self._table = VariantTable(pa.BufferReader(content)) if content else None
 
     @cached_property
     def stores(self) -> Stores:
@@ -40,6 +41,8 @@ class Scanned(ExitStack):
 
             return self.enter_context(scratch_job()).inputs
 
+        if not self._table:
+            raise InputError(f"{self._info['path']} has no table of variants.")
         return find_stores(self._info, self._table.fingerprints(), inputs, {})
 
     @cached_property
@@ -64,6 +67,8 @@ class Scanned(ExitStack):
 
     def variants(self, *names: str) -> Columns:
         """Of those that were paired: the `row`, the `status`, and the named columns."""
+        if not self._table:
+            return dict.fromkeys(("row", "status", *names), np.empty(0, np.int64))
         columns = self._table.columns(["row", "status", *filter(self._table.has, names)])
         if "sides" in names and "sides" not in columns:
             columns["sides"] = self._sides(columns["row"])
@@ -85,6 +90,8 @@ class Scanned(ExitStack):
 
     def labels(self, *names: str) -> Columns:
         """Those columns of the variants that were paired, as the rows have them."""
+        if not self._table:
+            return dict.fromkeys(names, np.empty(0))
         table = self._table.labels(names)
         return {name: np.asarray(table[name]) for name in names}
 
