@@ -214,6 +214,21 @@ class TestFormat2:
         assert Path("public/scores.l2.ldscore.gz").read_bytes() == before
         assert not list(Path("public").rglob("input-*"))
 
+    def test_a_report_gives_no_samples_value_and_no_output_replaces_an_input(self):
+        result = dscan.open_result("height")
+        ages = result.info()["covariates"]["columns"][0]["range"]
+        dscan.report(result, "report.html")
+        page = Path("report.html").read_text()
+        assert "age: numbers between" in page
+        assert not [text for text in (*map(str, ages), "quantity from") if f" {text} " in page]
+        # The fixture was written in another folder.
+        manifest = result._manifest
+        manifest.input["path"] = str(Path("study.bed").absolute())
+        manifest.options["pheno"] = str(Path("traits.tsv").absolute())
+        for name in ("study.bim", "traits.tsv"):
+            with pytest.raises(dscan.InputError, match="is the input"):
+                result.export(name, overwrite=True)
+
     def test_an_unfinished_file_continues(self, block_size):
         block_size(32)
         seen = []

@@ -304,7 +304,8 @@ def _determined(columns: list[Covariate], complete: Flags, case: Flags, count: i
         distinct = np.unique(values)
         for value in distinct if column.categories or len(distinct) == 2 else []:
             own = status[values == value]
-            if own.all() or not own.any():
+            # The warning stays in the result, and so must not give one sample's status.
+            if len(own) > 1 and (own.all() or not own.any()):
                 label = column.categories[int(value)] if column.categories else f"{value:g}"
                 causes.append(f"{column.name} {label} has only {'cases' if own[0] else 'controls'}")
     return (
@@ -317,7 +318,6 @@ def _describe(
     column: Covariate, scanned: Flags, used: Flags, terms: int, left_out: str | None
 ) -> dict[str, Any]:
     values = column.values[used]
-    distinct = np.unique(values[~np.isnan(values)]).tolist()
     described: dict[str, Any] = {
         "name": column.name,
         "terms": terms,
@@ -325,7 +325,12 @@ def _describe(
         "left_out": left_out,
     }
     if column.categories:
-        categories = [column.categories[int(place)] for place in distinct]
+        sizes = np.bincount(values[~np.isnan(values)].astype(np.intp))
+        categories = [
+            name if size > 1 else "(of one sample)"
+            for name, size in zip(column.categories, sizes.tolist(), strict=False)
+            if size
+        ]
         return described | {"type": "categorical", "categories": categories}
     finite = values[np.isfinite(values)]
     return described | {"type": "numeric", "range": rough_range(finite) if len(finite) else []}

@@ -113,7 +113,7 @@ class HaplotypeBlocks(Table):
 
 class Blocks(Tool[BlockOptions]):
     name, options_class, table_class = "ld-blocks", BlockOptions, HaplotypeBlocks
-    output_start = rb" CHR +BP1 +BP2 +KB +NSNPS SNPS\n"
+    output_starts = (rb" CHR +BP1 +BP2 +KB +NSNPS SNPS\n",)
     keeps_every_pair = True
 
     @classmethod

@@ -68,7 +68,7 @@ class Clumps(Table):
 
 class Clump(Tool[ClumpOptions]):
     name, options_class, table_class = "clump", ClumpOptions, Clumps
-    output_start = rb" CHR +F +SNP +BP +P +TOTAL "
+    output_starts = (rb" CHR +F +SNP +BP +P +TOTAL ",)
 
     @classmethod
     def has_gpu_pass(cls, options: ClumpOptions) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dscan.display import listing
 from dscan.errors import DscanError, InputError
-from dscan.fs import Folder, folder_at
+from dscan.fs import folder_at
 from dscan.genotypes.importing import Input
 from dscan.genotypes.store.reader import StoreReader
 from dscan.options import ReadOptions, as_list, flag_of, pick
@@ -45,7 +45,7 @@ def find_stores(
             )
     first = [info["input"]["path"], *info["input"].get("joined_paths", [])]
     scanned_paths = [first, *([path] for path in info["input"]["further_paths"])]
-    for store in _stores_at_hand(folder_at(info["path"]), scanned_paths):
+    for store in _stores_at_hand(info, scanned_paths):
         found.setdefault(store.fingerprint, store)
     for place, (fingerprint, paths) in enumerate(zip(fingerprints, scanned_paths, strict=True)):
         cause = "have changed"
@@ -65,8 +65,14 @@ def find_stores(
     return Stores([found[fingerprint] for fingerprint in fingerprints])
 
 
-def _stores_at_hand(result: Folder, scanned_paths: list[list[str]]) -> Iterator[StoreReader]:
-    """Yield the result's imports, and those of its inputs that are stores."""
-    for path in (*imports_of(result), *(folder_at(paths[0]) for paths in scanned_paths)):
+def _stores_at_hand(info: Info, scanned_paths: list[list[str]]) -> Iterator[StoreReader]:
+    """Yield the imports that the result owns or shares, and its inputs that are stores."""
+    result = folder_at(info["path"])
+    paths = [*imports_of(result), *(folder_at(paths[0]) for paths in scanned_paths)]
+    for shared in info["input"].get("shared_imports", ()):
+        # The results of one job file may have moved together.
+        moved = (parent / "/".join(shared.split("/")[-2:]) for parent in result.parents()[:1])
+        paths += [folder_at(shared), *moved]
+    for path in paths:
         with suppress(DscanError):
             yield StoreReader(path)

@@ -105,7 +105,7 @@ class WindowSummaries(Table):
 
 class Windows(Tool[WindowOptions]):
     name, options_class, table_class = "ld-windows", WindowOptions, WindowSummaries
-    output_start = rb"chrom\tstart\tend\tvariants\tzns\t"
+    output_starts = (rb"chrom\tstart\tend\tvariants\tzns\t",)
     keeps_every_pair = True
 
     @classmethod

@@ -1,10 +1,9 @@
 """What an analysis must say. The driver does the rest, in the same way for all."""
 
 import hashlib
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
@@ -13,7 +12,6 @@ from dscan.arrays import Bits, Columns, Flags, pack
 from dscan.engine import Hits, Measure, PairSource, Pass, TopK
 from dscan.engine.imputation import Imputer
 from dscan.errors import InputError
-from dscan.fs.streams import head_of
 from dscan.fs.targets import InputPaths, check_file
 from dscan.genotypes.importing import Input
 from dscan.kernels import Packing
@@ -35,6 +33,10 @@ Fingerprints = dict[str, tuple[str | None, str]]
 """By its key in the manifest: a digest of something that was read, and what that is in words."""
 
 
+NUMBERS = rb"[-+.\de\s]+\Z"
+"""For `output_starts`: text of nothing but numbers."""
+
+
 def fingerprint_of_groups(groups: dict[str, Flags]) -> str:
     return hashlib.sha256(b"".join(pack(one).tobytes() for one in groups.values())).hexdigest()
 
@@ -51,8 +53,8 @@ class Analysis(ABC, Generic[OptionsT]):
     """If set, its output is a folder with a hit table. Otherwise it writes `files`."""
     has_private_folder: ClassVar[bool] = True
     """Whether a finished result keeps its sample data and its imports, in the folder beside it."""
-    output_start: ClassVar[bytes] = rb"(?!)"
-    """A pattern for the start of its chief file, which tells such an output from a user's file."""
+    output_starts: ClassVar[tuple[bytes, ...]] = ()
+    """A pattern for the start of each of its first `files`, which tells them from a user's own."""
     uses_gpus: ClassVar[bool] = True
     keeps_every_pair: ClassVar[bool] = False
     """Whether it needs a figure of every pair, which cores give sooner than a card does."""
@@ -83,11 +85,6 @@ class Analysis(ABC, Generic[OptionsT]):
     def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:
         """Refuse one of `files` that may not be written."""
         check_file(path, inputs, overwrite)
-
-    @classmethod
-    def is_own_output(cls, files: Sequence[Path]) -> bool:
-        """Tell by their content whether `files` are from an analysis of this kind."""
-        return bool(re.match(cls.output_start, head_of(files[0])))
 
     def __init__(self, job: "Job") -> None:
         self.job = job

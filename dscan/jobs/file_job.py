@@ -1,6 +1,7 @@
 """A job whose output is files, or only a value in Python."""
 
 import logging
+import re
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,8 @@ from dscan.fs.checksums import checksum
 from dscan.fs.drafts import hidden_beside, remove_if_empty
 from dscan.fs.lock import check_still_locked, locked
 from dscan.fs.output_files import OutputFiles, Stamp, stamp_of
+from dscan.fs.streams import head_of
+from dscan.fs.targets import PICTURES
 from dscan.jobs.job import Job
 from dscan.results.log import last_sound_state
 from dscan.results.manifest import INTERNAL, MANIFEST, read_manifest
@@ -118,8 +121,12 @@ class FileJob(Job):
         if _is_as_stamped(path, self._recorded_stamps) or path.is_dir():
             # A folder's own check refuses all but dscan's.
             return True
+        # The record may have been deleted, or the files copied. Then their content must show it.
+        starts = self.kind.output_starts
         with suppress(InputError):
-            return self.kind.is_own_output(self.files)
+            if starts and all(map(re.match, starts, map(head_of, self.files))):
+                is_picture = path.suffix.lower() in PICTURES
+                return not is_picture or (path.is_file() and b"Matplotlib" in path.read_bytes())
         return False
 
     def choose(self) -> None:

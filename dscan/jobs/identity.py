@@ -11,7 +11,7 @@ import pyarrow
 from dscan.engine import PairSource, Pass
 from dscan.jobs.analysis import Analysis
 from dscan.options import Options, flag_of
-from dscan.results.manifest import Manifest
+from dscan.results.manifest import Manifest, is_import
 from dscan.tables.in_memory import UNSAVED
 from dscan.version import __version__
 
@@ -25,12 +25,15 @@ def make_manifest(analysis: Analysis[Any], id: str, passes: Sequence[Pass]) -> M
         study = study | {"extents": None}
     paths = analysis.job.request.paths
     sizes = [source.block_size for source in sources if isinstance(source, PairSource)]
+    stores = sorted(map(str, analysis.job.inputs.given))
+    shared = [store for store in stores if is_import(store.rpartition("/")[2])]
     begun = Manifest(
         id=id,
         scan=analysis.name,
         options=asdict(analysis.options),
         input={"path": str(paths[0]), "further_paths": []}
         | {"files": [str(path) for path in analysis.job.paths_read if UNSAVED not in str(path)]}
+        | ({"shared_imports": shared} if shared else {})
         | ({"joined_paths": [*map(str, paths[1:])]} if len(paths) > 1 else {})
         | {key: digest for key, (digest, _) in analysis.fingerprints.items()},
         figures=table.figures if table else [],

@@ -13,7 +13,7 @@ from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.private_files import PrivateFiles
 from dscan.jobs.request import Request, Session
 from dscan.options.files import files_named_in
-from dscan.results.manifest import IMPORTED
+from dscan.results.manifest import import_name
 from dscan.results.private import private_folder
 
 
@@ -79,7 +79,7 @@ class Inputs:
         if not (source := self.source_at(input)):
             return None
         digest = source.digest()
-        store = self._place_for(f"{IMPORTED}{digest[:16]}.zarr")
+        store = self._place_for(import_name(digest))
         is_new = not store.exists()
         overwrite, is_reserved = False, True
         is_written = import_source(
@@ -101,7 +101,7 @@ class Inputs:
         self._private.prepare()
         if self._session.dry_run and not description_at(self._private.folder / name):
             # A dry run removes its import, which a real run must therefore never find.
-            name = f"{IMPORTED}{unique()}.zarr"
+            name = import_name(unique())
         return self._private.folder / name
 
     def discard_new(self) -> None:

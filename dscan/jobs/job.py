@@ -290,6 +290,11 @@ class Job:
     def finish(self) -> Any:
         """Do what is left, and give the user's value. Whatever stops it, finished tasks stay."""
         output = self.request.output
+        if self.earlier:
+            # It is the same job, so an interrupted --overwrite has nothing left to replace.
+            with suppress(OSError):
+                if self.folder.exists(note := self.earlier.names.doomed(self.request.key)):
+                    self.folder.remove(note)
         if self.earlier and self.state.complete:
             remove_leftovers(self.folder, self.earlier, self.state, has_run=False)
             logger.info("%s is already complete.", output)

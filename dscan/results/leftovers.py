@@ -26,15 +26,15 @@ def token_in(folder: Folder, job: str) -> Iterator[str]:
 
 def remove_leftovers(folder: Folder, manifest: Manifest, state: State, has_run: bool) -> None:
     """A run on another machine may be alive, so its files go only if this one `has_run` the job."""
-    private = folder / INTERNAL
+    internal = folder / INTERNAL
     # The result may be another user's, and is sound without this.
     with suppress(OSError):
         keep_copy(folder, manifest)
-        is_stale = any(map(is_lock, private.list())) and is_free(private)
+        is_stale = any(map(is_lock, internal.list())) and is_free(internal)
         strays = stray_parts(folder, state)
         if not (leftovers := [*_leftovers(folder, manifest, has_run), *strays]) and not is_stale:
             return
-        with locked(private):
+        with locked(internal):
             # What was listed may be the work of a run that has taken over since.
             now, last = read_manifest(folder), record_numbers(folder, manifest.names)[-1:]
             if now and (now.id, last) == (manifest.id, [state.number]):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -11,7 +12,7 @@ from typing import Any
 from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import Folder, checksums
 from dscan.fs.lock import check_still_locked, is_free, locked
-from dscan.options import OptionsT
+from dscan.options import OptionsT, as_list
 from dscan.results.files import damaged
 
 logger = logging.getLogger(__name__)
@@ -20,9 +21,21 @@ FORMAT_VERSION = 3
 INTERNAL = "_dscan"
 """The folder in a result that holds all but its hits."""
 MANIFEST = f"{INTERNAL}/manifest.json"
-IMPORTED = "input-"
-"""How the name of a store begins that a job has imported."""
 
+_IMPORT = re.compile(r"input-[0-9a-f]{16}\.zarr")
+_FILESET_SUFFIXES = [
+    ".bed",
+    ".bim",
+    ".fam",
+    ".pgen",
+    ".pvar",
+    ".psam",
+    ".ped",
+    ".map",
+    ".tped",
+    ".tfam",
+    ".sample",
+]
 _PART = re.compile(r"part-\d+-[0-9a-f]{8}\.parquet")
 _JOB = re.compile(r"job-[0-9a-f]{16}")
 
@@ -84,6 +97,24 @@ class Manifest:
         """Tell whether the result is of a format that kept single samples' data in its folder."""
         return self.format_version < 3
 
+    @property
+    def input_paths(self) -> list[str]:
+        """Return the stores and files that the job has read."""
+        if "files" in self.input:
+            return list(self.input["files"])
+        # Before format 3 there was no list, but side files were among the options.
+        given = [
+            self.input["path"],
+            *self.input.get("joined_paths", []),
+            *self.input["further_paths"],
+        ]
+        stems = {*given, *(os.path.splitext(path)[0] for path in given)}
+        filesets = [stem + suffix for stem in stems for suffix in _FILESET_SUFFIXES]
+        values = [str(one) for value in self.options.values() for one in as_list(value)]
+        return given + [
+            path for path in filesets + values if os.path.isabs(path) and os.path.isfile(path)
+        ]
+
     def read_as_then(self, options: OptionsT) -> OptionsT:
         """`options`, with the defaults of the dscan that began this result."""
         return (
@@ -97,6 +128,15 @@ class Manifest:
                 "mislead: see CHANGELOG.md. For today's, give --overwrite.",
                 folder,
             )
+
+
+def import_name(digest: str) -> str:
+    """Return the name of a store that a job imports."""
+    return f"input-{digest[:16]}.zarr"
+
+
+def is_import(name: str) -> bool:
+    return bool(_IMPORT.fullmatch(name))
 
 
 def parts_in(names: Iterable[str]) -> list[str]:
@@ -248,9 +288,8 @@ def install(folder: Folder, manifest: Manifest, overwrite: bool, imports: set[Fo
         for name in [*(f"{job}/manifest.json" for job in jobs), MANIFEST, *jobs]:
             folder.remove(name)
         # Before format 3, a result held its imported genotypes.
-        for name in folder.list(INTERNAL):
-            if name.startswith(IMPORTED):
-                folder.remove(f"{INTERNAL}/{name}")
+        for name in filter(is_import, folder.list(INTERNAL)):
+            folder.remove(f"{INTERNAL}/{name}")
         # Before the manifest appears, so that it never stands beside another job's rows. They are
         # listed only now, when a run that is still going has no file left to publish.
         for name in parts_in(folder.list()):

@@ -8,6 +8,8 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +21,8 @@ from dscan.fs.checksums import checksum
 from dscan.fs.targets import InputPaths, check_place
 from dscan.results.files import damaged, read_file
 from dscan.results.log import State
-from dscan.results.manifest import IMPORTED, INTERNAL, Manifest, parts_in
+from dscan.results.manifest import INTERNAL, Manifest, is_import, parts_in
+from dscan.tables.rough_range import rough_range
 
 GROUP, DIPLOID, HAPLOID, MODEL = "group_", "diploid_samples", "haploid_samples", "model"
 """The keys of sample data. The first is followed by a group's name."""
@@ -55,7 +58,7 @@ def imports_in(*folders: Folder) -> Iterator[Folder]:
     """Yield the imported stores in those of `folders` that this user may read."""
     for folder in folders:
         with suppress(PermissionError):
-            yield from [folder / name for name in folder.list() if name.startswith(IMPORTED)]
+            yield from [folder / name for name in folder.list() if is_import(name)]
 
 
 def imports_of(result: Folder) -> Iterator[Folder]:
@@ -147,6 +150,17 @@ def without_sample_data(variants: bytes) -> bytes:
     with pa.ipc.new_file(content, table.schema) as writer:
         writer.write_table(table)
     return content.getvalue()
+
+
+def without_extremes(description: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a description of format 1 or 2 without the exact ranges of trait and covariates."""
+    described = deepcopy(dict(description))
+    if phenotype := described.get("phenotype"):
+        phenotype["coding"] = re.sub(r"^(a quantity) from [^,]+", r"\1", phenotype["coding"])
+    for column in (described.get("covariates") or {}).get("columns", ()):
+        if column.get("range"):
+            column["range"] = rough_range(np.array(column["range"]))
+    return described
 
 
 def _is_of_samples(key: bytes) -> bool:

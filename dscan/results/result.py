@@ -136,10 +136,7 @@ class Result(Summarised):
 
     def input_paths(self) -> list[object]:
         """Return the result's own folders and the scan's inputs, which no output may replace."""
-        inputs = self._manifest.input
-        first = [inputs["path"], *inputs.get("joined_paths", [])]
-        scanned = inputs.get("files", first + inputs["further_paths"])
-        return [self._folder, private.private_folder(self._folder), *scanned]
+        return [self._folder, private.private_folder(self._folder), *self._manifest.input_paths]
 
     def _private_path(self) -> str | None:
         """Return the folder that holds the data of the scan's single samples, if there is one."""
@@ -310,6 +307,9 @@ class Result(Summarised):
 
     def facts(self) -> tuple[str, Facts]:
         info = self.info()
+        if self._manifest.has_samples_inside:
+            # A report repeats the summary.
+            info = private.without_extremes(info)
         facts = [*self.describe(info), *self._findings(info)]
         if workers := [(worker["device"], worker["threads"]) for worker in info["workers"]]:
             facts += [("Time", self._time(info)), ("Devices", describe_devices(workers))]

@@ -190,6 +190,7 @@ def test_an_interrupted_overwrite_replaces_only_another_job_and_only_for_the_sam
     interrupt(2)
     dscan.ld("store", "out/hits", window_kb=9)
     assert set(Path("out/hits").glob("part-*")) == parts
+    assert len(list(Path("out/hits").rglob("overwrite-*"))) == 1
     with pytest.raises(dscan.InputError, match="a different job"):
         dscan.ld("store", "out/hits", window_kb=5)
     assert dscan.ld("store", "out/hits", window_kb=2).info()["options"]["window_kb"] == 2

@@ -181,3 +181,34 @@ def test_a_scan_of_its_own_import_keeps_that():
     (store,) = Path("out.private").glob("input-*")
     assert dscan.epistasis(store, "out", top=3, ld_width=0, overwrite=True).complete
     assert dscan.verify(store) == []
+
+
+@pytest.mark.usefixtures("folder")
+def test_files_that_are_named_like_imports_are_the_users():
+    Path("out.private").mkdir()
+    own = make_study(2).write_vcf("out.private/input-genotypes.vcf")
+    with pytest.raises(InputError, match="holds something else"):
+        dscan.ld(own, "out", overwrite=True)
+    own = own.rename("input-genotypes.vcf")
+    dscan.ld("t.bed", "out")
+    own = own.rename("out.private/input-genotypes.vcf")
+    assert dscan.ld(own, "out", overwrite=True).complete
+    assert own.exists()
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize(
+    ("job", "file"),
+    [
+        (scan("pca", "x", "pcs = 2"), "x.png"),
+        (scan("pca", "x", "pcs = 2"), "x.eigenval"),
+        (scan("prune", "x"), "x.prune.out"),
+        (scan("ld-matrix", "x.npy"), "x.variants.tsv"),
+    ],
+)
+def test_overwrite_spares_a_users_file_beside_a_jobs_own(job, file):
+    submit(job)
+    Path(file).write_text("my own work\n")
+    with pytest.raises(InputError, match="exists"):
+        submit(f"{job}; overwrite = true")
+    assert Path(file).read_text() == "my own work\n"

@@ -324,3 +324,22 @@ def test_a_folder_that_another_user_has_put_there_gets_no_genotypes(monkeypatch)
     assert dscan.epistasis(store, "hits", top=5).complete
     assert not list(Path("hits.private").iterdir())
     assert dscan.refine("hits", "refined").complete
+
+
+def test_a_category_of_one_sample_is_not_named():
+    countries = ["Tuvalu", *(["Chile", "Kenya", "Nepal"] * SAMPLES)[1:SAMPLES]]
+    covar = pd.Series(countries, NAMES, name="country")
+    for name, trait in (("status", {}), ("height", TRAIT)):
+        hits = dscan.epistasis("in.bed", f"out/{name}", covar=covar, top=3, **trait)
+        assert "Kenya" in str(hits)
+    files = [*Path("out").glob("*/_dscan/**/*.json")]
+    assert files
+    assert not [file for file in files if "Tuvalu" in file.read_text()]
+
+
+def test_the_results_of_a_job_file_find_their_shared_import_after_a_move():
+    dscan.submit(write_job_file({"a": JOBS["ld"], "b": JOBS["chi8"]}))
+    Path("in.bed").unlink()
+    assert dscan.refine("out/b", "first").complete
+    Path("out").rename("moved")
+    assert dscan.plot("moved/b", kind="qq").axes

@@ -59,7 +59,7 @@ class ByDistance(SumByKey):
 
 class Decay(PairAnalysis[DecayOptions]):
     name, options_class = "ld-decay", DecayOptions
-    output_start = rb"group\tmethod\tsamples\tdistance_from\t"
+    output_starts = (rb"group\tmethod\tsamples\tdistance_from\t",)
     keeps_every_pair = True
 
     @classmethod

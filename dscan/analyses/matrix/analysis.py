@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -22,9 +22,9 @@ from dscan.engine import Dense, Pairs, Pass
 from dscan.engine.dense import Cells, Part
 from dscan.errors import InputError
 from dscan.fs import unique
-from dscan.fs.streams import head_of
 from dscan.fs.targets import InputPaths
 from dscan.jobs import PairAnalysis
+from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import GenotypePacking, Screen
 from dscan.native import native
 from dscan.options import MatrixOptions
@@ -70,7 +70,7 @@ class Correlations(Dense):
 
 class Matrix(PairAnalysis[MatrixOptions]):
     name, options_class = "ld-matrix", MatrixOptions
-    output_start = rb"\x93NUMPY|[-.\de\s]+\Z"
+    output_starts = rb"\x93NUMPY|" + NUMBERS, rb"index\tchrom\t.*\tcounted_allele\t"
     keeps_every_pair = True
 
     @classmethod
@@ -94,11 +94,6 @@ class Matrix(PairAnalysis[MatrixOptions]):
         from dscan.analyses.matrix.zarr_group import check_group
 
         check_group(path, inputs, overwrite)
-
-    @classmethod
-    def is_own_output(cls, files: Sequence[Path]) -> bool:
-        # Any array of the user's begins as a matrix does, but has no table of variants beside it.
-        return super().is_own_output(files) and b"\tcounted_allele\t" in head_of(files[1])
 
     def choose(self) -> None:
         super().choose()

@@ -14,6 +14,7 @@ from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.arrays import Floats
 from dscan.display import counted, listing
 from dscan.engine import Pass
+from dscan.jobs.analysis import NUMBERS
 from dscan.options import PcaOptions
 from dscan.results.arrow import from_text, to_numpy
 from dscan.results.summary import Info
@@ -45,7 +46,7 @@ class Components(Table):
 
 class Pca(Tool[PcaOptions]):
     name, options_class, table_class = "pca", PcaOptions, Components
-    output_start = rb"FID\tIID(\tPC\d+)+\n"
+    output_starts = rb"FID\tIID(\tPC\d+)+\n", NUMBERS
     keeps_rows = False
 
     @classmethod

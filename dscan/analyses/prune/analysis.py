@@ -30,7 +30,7 @@ class Pruned(Table):
 
 class Prune(Tool[PruneOptions]):
     name, options_class, table_class = "prune", PruneOptions, Pruned
-    output_start = rb"(\S+\n)*\S*\Z"
+    output_starts = (rb"(\S+\n)*\S*\Z",) * 2
 
     @classmethod
     def has_gpu_pass(cls, options: PruneOptions) -> bool:

@@ -1,6 +1,5 @@
 """The scan that is to be refined: its hits, its phenotype, and its genotypes."""
 
-import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +18,7 @@ from dscan.options import RefineOptions
 from dscan.resources import available_memory
 from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.manifest import existing_manifest
-from dscan.results.private import GROUP, MODEL, without_sample_data
+from dscan.results.private import GROUP, MODEL, without_extremes, without_sample_data
 from dscan.study import Stores
 
 if TYPE_CHECKING:
@@ -61,10 +60,8 @@ class Scan:
     def _leave_out_single_samples(self) -> None:
         """Drop what a result before format 3 says of them, since the refined one is to say none."""
         self.variants = without_sample_data(self.variants)
+        self.description = without_extremes(self.description)
         self.description.pop("has_model", None)
-        phenotype = self.description["phenotype"]
-        coding = re.sub(r"^(a quantity) from [^,]+", r"\1", phenotype["coding"])
-        self.description["phenotype"] = phenotype | {"coding": coding}
 
     def open_inputs(self, options: RefineOptions, job: "Job") -> Stores:
         """Return the scan's stores, and read its groups of samples and its `model`."""

@@ -20,6 +20,7 @@ from dscan.engine import Pairs, PairSource, Pass, Task
 from dscan.engine.blocks import LoadedBlock
 from dscan.engine.folds import AddByKey
 from dscan.errors import InputError
+from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import CpuKernel, GenotypePacking, Pairing, Screen
 from dscan.native import native
 from dscan.options import ScoreOptions
@@ -90,7 +91,7 @@ class Scores(Table):
 
 class Score(Tool[ScoreOptions]):
     name, options_class, table_class = "ld-score", ScoreOptions, Scores
-    output_start = rb"CHR\tSNP\tBP\t\S*L2"
+    output_starts = rb"CHR\tSNP\tBP\t\S*L2", NUMBERS, NUMBERS
     keeps_every_pair = True
 
     @classmethod
