@@ -136,8 +136,8 @@ class PairSource(Source[Pairs]):
         return Offer.within(budget, device=self.kernel.device, warnings=warnings, speed=speed)
 
     def _screen_names(self, fold: Fold[Pairs]) -> tuple[str, ...]:
-        """Name the screens that drop pairs for `fold`. There is none if it keeps them all."""
-        if fold.keeps_all(self.total):
+        """Name the screens that drop pairs for `fold`. There is none if it keeps most."""
+        if fold.keeps_most(self.total, sum(self.packing.sizes)):
             return ()
         screens = [*map(fold.screen, range(1 + bool(self.across))), self.marginal_screen]
         return tuple(dict.fromkeys(screen.name for screen in screens if screen))

@@ -92,9 +92,9 @@ class Fold(Generic[Batch]):
         """What the kernel may drop. `packing` is 0 unless the source has several."""
         raise NotImplementedError
 
-    def keeps_all(self, pairs: int) -> bool:
-        """Say whether its screen will drop none of a pass's `pairs`."""
-        return not self.raises_screen and self.screen(0).threshold <= 0
+    def keeps_most(self, pairs: int, samples: int) -> bool:
+        """Say whether its screen will keep most of a pass's `pairs`, if only by chance."""
+        return not self.raises_screen and self.screen(0).keeps_most(samples)
 
     def map(self, batch: Batch) -> Columns:
         """The state of one batch."""

@@ -35,8 +35,8 @@ class TopK(Hits):
         self.base_bytes = 4 * top * self.table.row_bytes
         self.thread_bytes += self.base_bytes
 
-    def keeps_all(self, pairs: int) -> bool:
-        return (self.table.top or 1) >= pairs and self.screen(0).threshold <= 0
+    def keeps_most(self, pairs: int, samples: int) -> bool:
+        return 2 * (self.table.top or 1) >= pairs and self.screen(0).keeps_most(samples)
 
     def rows(self, task: Task[Pairs], tallies: Counter[str]) -> Iterator[pa.RecordBatch]:
         leaders = Leaders(self.table, self.floor)

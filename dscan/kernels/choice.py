@@ -23,7 +23,7 @@ def choose_kernel(
 ) -> Choice:
     """Choose the best kernel for a worker's GPU, or else for its cores.
 
-    A pass without `screens` keeps every pair, and so runs on the cores: the host takes longer to
+    A pass without `screens` keeps most pairs, and so runs on the cores: the host takes longer to
     fetch a pair from a card than to count it.
     `cached` gives the size of the operands that the caller holds for a kernel's `device`.
     """

@@ -69,6 +69,12 @@ class Screen:
     name: str
     threshold: float
 
+    def keeps_most(self, samples: int) -> bool:
+        """Say whether at least half of all unrelated pairs pass, by the median of a chi-square."""
+        statistic = self.threshold * samples if self.name.startswith("r2") else self.threshold
+        # With 8 degrees of freedom, and with 1.
+        return statistic < (7.34 if self.name.startswith("chi8") else 0.455)
+
 
 def largest_batch(table_shape: tuple[int, ...]) -> int:
     """Small tables come in larger batches, since each batch has to wait for Python's lock."""

@@ -17,6 +17,7 @@ EVERY_PAIR = {
     "r2 from 0": ("ld", {"min_r2": 0}),
     "adjusted r2": ("ld", {"covar": "covariates.tsv"}),
     "p up to 1": ("epistasis", {"max_p": 1, "ld_width": 0}),
+    "p up to nearly 1": ("epistasis", {"max_p": 0.99, "ld_width": 0}),
     "statistics from 0": ("epistasis", {"min_statistic": 0, "ld_width": 0}),
     "regressions up to 1": ("epistasis", {"max_p": 1, "ld_width": 0, "covar": "covariates.tsv"}),
     "pruning at 0": ("prune", {"max_r2": 0}),
@@ -66,9 +67,17 @@ def test_a_command_with_a_screen_uses_the_card(card, kind):
     assert (searches, cupy.engines) == ([1], {"popc"})
 
 
-def test_a_top_that_has_room_for_every_pair_runs_on_the_cores(card):
+@pytest.mark.parametrize(
+    ("scan", "options"),
+    [
+        (dscan.epistasis, {"top": 10**6, "ld_width": 0}),
+        (dscan.epistasis, {"top": 1000, "ld_width": 0}),
+        (dscan.ld, {"min_r2": 1e-12}),
+    ],
+)
+def test_a_scan_that_turns_out_to_keep_most_pairs_runs_on_the_cores(card, scan, options):
     cupy, _ = card
-    result = dscan.epistasis("store", top=10**6, ld_width=0)
+    result = scan("store", **options)
     assert (devices(result.info()), cupy.usage.peak) == ({"cpu"}, 0)
 
 

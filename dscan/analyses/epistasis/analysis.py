@@ -45,7 +45,8 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
 
     @classmethod
     def has_gpu_pass(cls, options: EpistasisOptions) -> bool:
-        return bool(options.permutations) or (options.max_p != 1 and options.min_statistic != 0)
+        keeps_most = (options.max_p or 0) > 0.5 or options.min_statistic == 0
+        return bool(options.permutations) or not keeps_most
 
     def choose(self) -> None:
         super().choose()
