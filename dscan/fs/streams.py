@@ -151,16 +151,21 @@ def _as_utf8(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
         piece = stream.read(size)
 
 
-def _joined(pieces: Iterator[bytes], limits: TextLimits) -> Iterator[bytes]:
-    """Cut the pieces at line ends, and measure them against `limits`."""
+def _joined(
+    pieces: Iterator[bytes], limits: TextLimits, keep: int | None = None
+) -> Iterator[bytes]:
+    """Cut the pieces at line ends, and measure them against `limits`.
+
+    With `keep`, only so many bytes at the start of each line are sure to be there.
+    """
     meter = TextMeter(limits)
-    unended = _UnendedLine()
+    unended = _UnendedLine(keep)
     for piece in pieces:
         end = piece.rfind(b"\n") + 1
         meter.check_line_length(unended.length + (piece.find(b"\n") if end else len(piece)))
         if end:
             lines = unended.ended_by(memoryview(piece)[:end])
-            unended = _UnendedLine()
+            unended = _UnendedLine(keep)
             meter.add(lines)
             yield lines
         unended.extend(piece[end:])
@@ -170,13 +175,17 @@ def _joined(pieces: Iterator[bytes], limits: TextLimits) -> Iterator[bytes]:
 
 
 class _UnendedLine:
-    def __init__(self) -> None:
+    def __init__(self, keep: int | None) -> None:
         self.length = 0
+        self._keep = keep
         self._plain: list[bytes] = []
         self._compressed: list[bytes] = []
 
     def extend(self, text: bytes) -> None:
+        has_enough = self._keep is not None and self.length >= self._keep
         self.length += len(text)
+        if has_enough:
+            return
         if self.length > _PLAIN_LINE_BYTES:
             self._compressed.append(isal_zlib.compress(text, 1))
         else:
@@ -201,6 +210,13 @@ def lines_of(path: Path, limits: TextLimits = GENOTYPE_TEXT) -> Generator[tuple[
     """Yield the `raw_lines` of a file, and check its limits on the way."""
     with decompressed(path) as (stream, _):
         yield from raw_lines(stream, limits)
+
+
+def line_starts(path: Path, length: int) -> Generator[bytes]:
+    """Yield the first `length` bytes of each line of genotypes, and never hold a longer line."""
+    with decompressed(path) as (stream, _):
+        for piece in _joined(_as_utf8(stream, PIECE_BYTES), GENOTYPE_TEXT, length):
+            yield from (line[:length] for line in piece.splitlines())
 
 
 def numbered_lines(path: Path) -> Generator[tuple[int, str]]:

@@ -11,7 +11,14 @@ from dscan.errors import InputError
 from dscan.fs.streams import text_head_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats import alignments, bgen, oxford, phylip
-from dscan.genotypes.formats.matrices import headers, layouts, sample_rows, unnamed, variant_rows
+from dscan.genotypes.formats.matrices import (
+    headers,
+    layouts,
+    long_lines,
+    sample_rows,
+    unnamed,
+    variant_rows,
+)
 from dscan.genotypes.formats.plink import bed, ped, pgen
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import Reading
@@ -147,6 +154,12 @@ def _by_layout(path: Path, options: ImportOptions) -> str | None:
         return None
     if oxford.is_gen(path, head):
         return "gen"
+    starts = long_lines.top_starts(path)
+    # Only a Chi8 matrix has rows without separators.
+    if unseparated := [*filter(long_lines.is_one_long_cell, starts)]:
+        return unnamed.format_of_row(unseparated[-1], has_cases=True)
+    if starts and not any(map(long_lines.could_be_genotypes, starts)):
+        return None
     if header := headers.find_header(path):
         return header.format
     if sample_rows.is_012(path):

@@ -15,13 +15,13 @@ from dscan.genotypes.formats.matrices.headers import Header, rows_below
 from dscan.genotypes.formats.matrices.matrix import TOP_ROWS, Dialect, is_filler, peek, records
 from dscan.options import ReadOptions
 
-_TOP_LINES = 3 * TOP_ROWS
+TOP_LINES = 3 * TOP_ROWS
 
 
 def find_table(path: Path) -> Table | None:
     """The first rows that are mostly genotypes, and any row of names above them."""
     with closing(lines_of(path)) as lines:
-        top = list(islice(records(lines), _TOP_LINES))
+        top = list(islice(records(lines), TOP_LINES))
     filled = [(number, line) for number, line in top if not is_filler(line)]
     # The last cells of a row are genotypes, but for a trait or two.
     ends = {

@@ -37,12 +37,16 @@ _ALLELE_HEADER = re.compile(rb'(?:[\s,;"]*+[A-Za-z]/[A-Za-z])++[\s,;"]*+')
 def recognise(path: Path, has_cases: bool) -> str | None:
     with closing(lines_of(path)) as lines:
         _, first = next(without_fillers(lines), (0, b""))
-    if _ALLELE_HEADER.fullmatch(first) or _is_letters(first):
+    return format_of_row(first, has_cases)
+
+
+def format_of_row(row: bytes, has_cases: bool) -> str | None:
+    if _ALLELE_HEADER.fullmatch(row) or _is_letters(row):
         return "chi8"
-    cells = Dialect.of(first).cells(first)
+    cells = Dialect.of(row).cells(row)
     if len(cells) > 1:
         return ("chi8" if has_cases else "boost") if all(map(is_number, cells)) else None
-    return "chi8" if re.fullmatch(rb"[012][0129.?-]+", first.strip()) else None
+    return "chi8" if re.fullmatch(rb"[012][0129.?-]+", row.strip()) else None
 
 
 @contextmanager
