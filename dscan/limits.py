@@ -1,7 +1,8 @@
 """The limits of every input. docs/inputs.md states them.
 
 They lie well above real use. Their purpose is that a damaged or mistaken file is refused quickly,
-before it can fill memory.
+before it can fill memory. A table or list within them is held whole, at a cost that grows with its
+rows and cells.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +20,10 @@ MAX_COVARIATES = 5_000
 MAX_CENTIMORGANS = 10_000
 """Between the lowest and the highest of a study's genetic positions."""
 MAX_ANNOTATION = 1e100
+MAX_QUANTITY = 1e100
+"""Of a trait's or a covariate's values, so that sums of their squares stay finite."""
+MAX_NEGLOG10_P = 1e9
+"""A smaller p counts as 0."""
 MAX_POPULATIONS = 10_000
 
 MAX_RECORD_BYTES = GIB
@@ -51,6 +56,14 @@ class TextLimits:
     """Blank lines and comments in a row."""
     total_bytes: int | None = None
     """None for files that are never held whole."""
+    cells: int | None = None
+    """None for files that are never held whole."""
+
+    def for_study(self, names: int) -> "TextLimits":
+        """Widen the limits for a study with so many samples or variants."""
+        return replace(
+            self, lines=max(self.lines, 2 * names), line_bytes=max(self.line_bytes, 32 * names)
+        )
 
 
 # A header has a comment for each contig.
@@ -67,19 +80,20 @@ SHORT_SAMPLE_ROWS = replace(
 SAMPLE_TABLE = TextLimits(
     kind="a table of samples",
     line_bytes=16 * MIB,
-    lines=MAX_SAMPLES + 100_000,
+    lines=3_000_000,
     columns=80_000,
     filler_lines=2_000_000,
     total_bytes=4 * GIB,
+    cells=500_000_000,
 )
+# These say which samples a study has.
+FILESET_SAMPLES = replace(SAMPLE_TABLE, kind="a fileset's samples", lines=MAX_SAMPLES + 100_000)
 # All names of a list may be on one line.
-SAMPLE_LIST = replace(
-    SAMPLE_TABLE, kind="a list of samples", line_bytes=256 * MIB, columns=2 * MAX_SAMPLES
-)
-VARIANT_LIST = replace(SAMPLE_LIST, kind="a list of variants", lines=100_000_000)
-PAIR_LIST = replace(SAMPLE_TABLE, kind="a list of pairs", lines=100_000_000)
+SAMPLE_LIST = replace(SAMPLE_TABLE, kind="a list of samples", columns=None)
+VARIANT_LIST = replace(SAMPLE_LIST, kind="a list of variants", lines=10_000_000)
+PAIR_LIST = replace(SAMPLE_TABLE, kind="a list of pairs", lines=10_000_000)
 VARIANT_TABLE = replace(
-    SAMPLE_TABLE, kind="a table of variants", lines=500_000_000, total_bytes=None
+    SAMPLE_TABLE, kind="a table of variants", lines=500_000_000, total_bytes=None, cells=None
 )
 GENES = replace(VARIANT_TABLE, kind="a file of genes", lines=100_000_000, filler_lines=MAX_CONTIGS)
 # A .pvar may keep the header, the alleles and the INFO of its VCF.

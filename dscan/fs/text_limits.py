@@ -9,6 +9,7 @@ from dscan.limits import GIB, MAX_FILLER_BYTES, MIB, TextLimits
 # The start of a line that is no comment, and holds more than a spreadsheet's empty cells.
 _DATA = rb'[ \t\r,;"]*+[^#\n \t\r,;"]'
 _FIRST_DATA_LINE, _LATER_DATA_LINE = re.compile(_DATA), re.compile(b"\n" + _DATA)
+_SEPARATORS = b"\t;,| "
 
 
 class BeyondLimit(Exception):
@@ -22,6 +23,7 @@ class TextMeter:
         self._limits = limits
         self._lines = 0
         self._bytes = 0
+        self._cells = 0
         self._filler_lines = 0
         self._filler_bytes = 0
 
@@ -39,7 +41,8 @@ class TextMeter:
         limits = self._limits
         self._check_long_lines(piece)
         self._check_fillers(piece)
-        self._lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+        lines = int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+        self._lines += lines
         self._bytes += len(piece)
         if self._lines + (not piece.endswith(b"\n")) > limits.lines:
             raise self._beyond(
@@ -50,6 +53,15 @@ class TextMeter:
                 f"holds more than {binary_size(limits.total_bytes)} of text",
                 "Keep only the rows and columns that you need.",
             )
+        if limits.cells:
+            # The table is split at each separator that it holds, so the commonest one counts.
+            held = [separator for separator in _SEPARATORS if separator in piece]
+            self._cells += lines + max((_count(piece, separator) for separator in held), default=0)
+            if self._cells > limits.cells:
+                raise self._beyond(
+                    f"has more than {limits.cells:,} cells",
+                    "Keep only the rows and columns that you need.",
+                )
 
     def _check_long_lines(self, piece: bytes) -> None:
         """Check the lines that have enough bytes to be too long or too wide."""
@@ -106,14 +118,19 @@ def binary_size(count: int) -> str:
 
 def _count_columns(text: bytes, start: int, end: int) -> int:
     """Count a line's cells by the first separator that it has, since cells may hold the others."""
-    line = np.frombuffer(text, np.uint8)[start:end]
-    separator = next((byte for byte in b"\t;,|" if text.find(byte, start, end) >= 0), ord(" "))
-    columns = 1
+    separator = next((byte for byte in _SEPARATORS if text.find(byte, start, end) >= 0), ord(" "))
+    return 1 + _count(memoryview(text)[start:end], separator)
+
+
+def _count(text: bytes | memoryview, separator: int) -> int:
+    """Count a separator in the text. A run of spaces is one."""
+    line = np.frombuffer(text, np.uint8)
+    count = 0
     # In slices, so that a very long line is not copied.
     for first in range(0, len(line), MIB):
         is_separator = line[first : first + MIB + 1] == separator
         ends_cell = is_separator[:MIB]
         if separator == ord(" "):
             ends_cell = is_separator[:-1] & ~is_separator[1:]
-        columns += int(np.count_nonzero(ends_cell))
-    return columns
+        count += int(np.count_nonzero(ends_cell))
+    return count

@@ -13,16 +13,18 @@ import numpy as np
 from dscan.arrays import Flags, Floats
 from dscan.display import counted, listing, quoted
 from dscan.errors import InputError
-from dscan.limits import MAX_COVARIATES
+from dscan.limits import MAX_COVARIATES, MAX_QUANTITY, SAMPLE_TABLE
 from dscan.options import CovariateOptions
 from dscan.tables import missing_codes
 from dscan.tables.in_order import read_named_or_in_order
-from dscan.tables.reading import MISSING_WORDS, Row, as_number, plain_name
+from dscan.tables.reading import MISSING_WORDS, Row, as_number, plain_name, width_at_top
 from dscan.tables.sample_table import SampleTable
 from dscan.tables.samples import Samples
 
 # Names of relatives and of specimens, which are used only if asked for.
 _PEDIGREE = {"pat", "mat", "father", "mother", "sid"}
+# Those, and the columns of row numbers, families and names.
+_MOST_LABELS = len(_PEDIGREE) + 3
 _MOST_CATEGORIES = 500
 # Beyond so many values, text that starts with a digit is likelier a date or a measure with a unit.
 _FEW_CATEGORIES = 12
@@ -59,15 +61,14 @@ def read_covariates(
     """Those of the `wanted` samples."""
     names, categorical = options.covar_name, options.categorical
     heading = (names or categorical or "").partition(",")[0].strip()
+    if not names:
+        width = width_at_top(path, SAMPLE_TABLE.for_study(len(samples.names)))
+        _check_covariate_count(path, width - _MOST_LABELS)
     table = read_named_or_in_order(
         path, samples, heading or None, options.covar_in_order, "--covar-in-order"
     )
     chosen = _named(table, names, "--covar-name") if names else _all_columns(table)
-    if len(chosen) > MAX_COVARIATES:
-        raise InputError(
-            f"{path} gives {len(chosen):,} covariates, and dscan's limit is {MAX_COVARIATES:,}. "
-            "Choose the columns that you need with --covar-name."
-        )
+    _check_covariate_count(path, len(chosen))
     coded = _named(table, categorical, "--categorical") if categorical else []
     if unused := [table.name_of(column) for column in coded if column not in chosen]:
         raise InputError(
@@ -89,6 +90,22 @@ def read_numbers(
     """A column of numbers, with a covariate's checks, and any warnings. `codes` mean missing."""
     reader = _Reader(table, samples.names, table.matched, missing_codes.parse(codes))
     return reader.read(column, False).values, reader.warnings
+
+
+def beyond_limit(place: str) -> InputError:
+    """Return the error for a value beyond MAX_QUANTITY, which `place` names and quotes."""
+    return InputError(
+        f"{place}, which is further from 0 than dscan's limit of {MAX_QUANTITY:g}. Write NA if it "
+        "is missing, or else rescale the values."
+    )
+
+
+def _check_covariate_count(path: Path, count: int) -> None:
+    if count > MAX_COVARIATES:
+        raise InputError(
+            f"{path} gives more than {MAX_COVARIATES:,} covariates, which is dscan's limit. "
+            "Choose the columns that you need with --covar-name."
+        )
 
 
 def _all_columns(table: SampleTable) -> list[int]:
@@ -221,12 +238,14 @@ class _Reader:
 
     def _check_numbers(self, column: int, cells: list[str], read: Floats) -> None:
         name, file = self._table.name_of(column), self._table.path.name
+        if (is_beyond := np.abs(read) > MAX_QUANTITY).any():
+            raise beyond_limit(self._place(column, cells[int(is_beyond.argmax())]))
         self._check_marks(column, cells, read)
         distinct = np.unique(read[~np.isnan(read)])
         if self._codes is None:
             self._refuse_codes(column, cells, read, missing_codes.doubtful(distinct))
-        is_far = np.isinf(read)
-        if len(distinct) > 4 and not is_far.any():
+        is_far = np.zeros(len(read), np.bool_)
+        if len(distinct) > 4:
             spared = 1 + len(distinct) // 100
             low, high = distinct[spared], distinct[-1 - spared]
             is_far = np.abs(read - low) > _FARTHEST * (high - low)

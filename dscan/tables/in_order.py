@@ -49,7 +49,7 @@ def _read_in_order(path: Path, samples: int, flag: str) -> SampleTable:
         clean = sum(as_number(c) is not None or not re.search(r"[\s,;|]", c) for c in cells)
         return round(clean / max(len(cells), 1), 1), len(cells)
 
-    separator, rows = best(readings(path, SAMPLE_TABLE), fit)
+    separator, rows = best(readings(path, SAMPLE_TABLE.for_study(samples)), fit)
     rows = [row for row in rows if not re.match(r"#(?!N/A)|sep=", row.cells[0])]
     header = None
     if len(rows) > 1 and _is_heading(rows[0], rows[1:], has_spare_row=len(rows) > samples):

@@ -29,7 +29,7 @@ def listed_samples(path: Path, samples: Samples) -> Listed:
     if (flags := flags_in_order(path, len(samples.names))) is not None:
         return Listed(flags, 0)
     chosen, known = np.zeros(len(samples.names), np.bool_), samples.spellings
-    options = readings(path, SAMPLE_LIST)
+    options = readings(path, SAMPLE_LIST.for_study(len(samples.names)))
     rows = best(options, lambda rows: sum(len(known & {*r.cells}) for r in rows)).rows
     rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in known]
     cells = [cell for row in rows for cell in row.cells if cell]

@@ -12,8 +12,9 @@ import numpy as np
 from dscan.arrays import Flags, Floats
 from dscan.display import listing, quoted
 from dscan.errors import InputError
+from dscan.limits import MAX_QUANTITY
 from dscan.tables import missing_codes
-from dscan.tables.covariates import read_numbers
+from dscan.tables.covariates import beyond_limit, read_numbers
 from dscan.tables.in_order import read_named_or_in_order
 from dscan.tables.reading import MISSING_WORDS, as_number, plain_name
 from dscan.tables.rough_range import rough_range
@@ -76,6 +77,8 @@ def from_input(
     place = f"The phenotype in {column or 'column 6 of the .fam'}"
     if not values and _is_quantity(set(tokens), place, is_quantity, {}):
         numbers = np.array([token or "nan" for token in tokens], float)
+        if (is_beyond := np.abs(numbers) > MAX_QUANTITY).any():
+            raise beyond_limit(f"{place} holds {quoted(cells[int(is_beyond.argmax())])}")
         distinct = np.unique(numbers[~np.isnan(numbers)])
         if codes is None and (doubtful := missing_codes.doubtful(distinct)):
             raise missing_codes.question(f"{place} holds {doubtful[0]:.15g}", doubtful)

@@ -7,8 +7,8 @@ the caller is looking for.
 import csv
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from itertools import chain
+from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ IN_ORDER = " (in order)"
 """How the name of a file ends that stands for values in memory, in the order of the store."""
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
+_TOP_LINES = 20
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d++)?", re.IGNORECASE)
 
 
@@ -44,11 +45,7 @@ class Reading(NamedTuple):
 
 def readings(path: Path, limits: TextLimits, prepare: Callable[[str], str] = str) -> list[Reading]:
     """The file as each separator would have it. `prepare` is applied to every line first."""
-    with open_file(path) as file:
-        if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    # One file may end its rows with CR and the lines within a cell with LF, or the reverse.
-    check_limits(path, limits, any_cr_ends_line=True)
+    _check_text(path, limits)
     lines: list[tuple[int, str]] = []
     shift = 0
     for number, line in numbered_lines(path):
@@ -56,6 +53,27 @@ def readings(path: Path, limits: TextLimits, prepare: Callable[[str], str] = str
         shift += line.count("\r")
     text = re.sub(r"[^\S\n]", " ", "\n".join(line for _, line in lines))
     return [Reading(s, _split(lines, s)) for s in _SEPARATORS if s == "\t" or s in text]
+
+
+def width_at_top(path: Path, limits: TextLimits) -> int:
+    """Count the filled cells in the widest of the first lines, and leave the others unsplit."""
+    _check_text(path, limits)
+    widest = 0
+    with closing(numbered_lines(path)) as lines:
+        for line in islice((part for _, text in lines for part in text.split("\r")), _TOP_LINES):
+            # Cells may hold the separators that come later in this order.
+            separator = next((mark for mark in "\t;,|" if mark in line), " ")
+            cells, _ = split_quoted(line, (), separator)
+            widest = max(widest, sum(map(bool, cells)))
+    return widest
+
+
+def _check_text(path: Path, limits: TextLimits) -> None:
+    with open_file(path) as file:
+        if file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
+    # One file may end its rows with CR and the lines within a cell with LF, or the reverse.
+    check_limits(path, limits, any_cr_ends_line=True)
 
 
 def best(among: Iterable[Reading], score: Callable[[list[Row]], Any]) -> Reading:

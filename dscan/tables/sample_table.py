@@ -67,9 +67,10 @@ def read_sample_table(
     With `names_only`, it is a list: it need hold no values, and any that it holds are ignored.
     """
     known, least = samples.spellings, 1 if names_only else 2
+    limits = SAMPLE_LIST if names_only else SAMPLE_TABLE
     # A header typed with spaces above rows of tabs is found only by the reading that takes both.
     separator, rows = best(
-        readings(path, SAMPLE_LIST if names_only else SAMPLE_TABLE),
+        readings(path, limits.for_study(len(samples.names))),
         lambda rows: (
             sum(_names_a_sample(row, known, least) for row in rows),
             any(heading in row.cells for row in rows[:20]),
@@ -153,7 +154,11 @@ def _find_names(
 ) -> tuple[int, int | None]:
     """The column of sample names, and that of family names if there is one."""
     width = max(len(row.cells) for row in rows)
-    found = [len(known & {row.cell(i) for row in rows}) for i in range(width)]
+    # Not by columns, or one wide row would set the cost of every row.
+    names = {(i, cell) for row in rows for i, cell in enumerate(row.cells) if cell in known}
+    found = [0] * width
+    for column, _ in names:
+        found[column] += 1
     if header is None:
         two_names = width > least and found[1] >= found[0]
         return (1, 0) if two_names else (found.index(max(found)), None)
@@ -162,7 +167,8 @@ def _find_names(
     if "iid" in headings:
         return headings.index("iid"), family
     # Where samples are numbered, row numbers and families look like their names too.
-    likely = [i for i in range(width) if 2 * found[i] > max(found)]
+    most = max(found)
+    likely = [i for i in range(width) if 2 * found[i] > most]
     likely = [i for i in likely if headings[i] and i != family] or likely or [min(1, width - 1)]
     likely = [i for i in likely if ID_NAME.fullmatch(headings[i])] or likely
     name = max(likely, key=found.__getitem__)

@@ -9,6 +9,7 @@ import numpy as np
 from dscan.arrays import Columns, Floats
 from dscan.display import listing, quoted
 from dscan.errors import InputError
+from dscan.limits import MAX_NEGLOG10_P
 from dscan.tables.reading import plain_name
 from dscan.tables.variant_table import HEADINGS, Piece, VariantRows
 
@@ -123,7 +124,8 @@ def _read(piece: Piece, places: dict[str, int], tests: dict[str, int]) -> Column
         names = piece.texts(places["test"]).tolist()
         columns["test"] = np.array([tests.setdefault(name, len(tests)) for name in names], np.int32)
     if "p" in places:
-        columns["neglog10_p"] = _neglog10_p(piece, places["p"])
+        logs = _neglog10_p(piece, places["p"])
+        columns["neglog10_p"] = np.where(logs > MAX_NEGLOG10_P, np.inf, logs)
     if effects := {name: piece.numbers(places[name]) for name in _EFFECTS if name in places}:
         columns["z"] = _z(effects)
     return columns | alleles

@@ -30,7 +30,7 @@ def listed_variants(path: Path, variants: int, find: Callable[[set[str]], _Known
     """`find` gives the variants that each of some names stands for, where there are any."""
     if (flags := flags_in_order(path, variants)) is not None:
         return Listed(flags, 0)
-    options = readings(path, VARIANT_LIST)
+    options = readings(path, VARIANT_LIST.for_study(variants))
     known = find({cell for reading in options for row in reading.rows for cell in row.cells})
 
     def fit(rows: list[Row]) -> tuple[bool, int]:

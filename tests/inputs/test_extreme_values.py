@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from dscan import InputError
 from dscan.analyses import COMMANDS, find_analysis
 from dscan.options import declared_in
 from dscan.tables.genes import read_genes
+from dscan.tables.phenotypes import from_input
+from dscan.tables.summary_statistics import read_statistics
 from tests.genotypes import writers
 from tests.helpers import run
 from tests.studies import VCF_HEADER, make_study
@@ -81,6 +84,28 @@ def test_another_number_out_of_range_is_refused(
     (file := tmp_path / "side.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         command(store, tmp_path / "out.tsv", **{option: file}, **others)
+
+
+@pytest.mark.parametrize(("heading", "p"), [("LOG10P", "1.7e308"), ("P", "1e-" + "9" * 17)])
+def test_a_p_below_the_limit_counts_as_zero_and_is_drawn(store, tmp_path, heading, p):
+    (file := tmp_path / "stats.txt").write_text(f"SNP {heading}\nv1 {p}\nv3 0.5\n")
+    assert read_statistics(file, "neglog10_p")["neglog10_p"][0] == math.inf
+    dscan.open_store(store).plot(region="1", stats=file).savefig(tmp_path / "region.png")
+    assert len(dscan.clump(store, tmp_path / "clumps", stats=file, plot=tmp_path / "c.png")) == 1
+
+
+@pytest.mark.parametrize("option", ["pheno", "covar"])
+@pytest.mark.parametrize("unit", [1e160, -1e306])
+def test_a_trait_or_covariate_beyond_the_limit_is_refused(store, tmp_path, option, unit):
+    rows = [[name, number * unit] for number, name in enumerate(STUDY.samples)]
+    table = writers.lines(tmp_path / "big.tsv", [["IID", "y"], *rows], "\t")
+    with pytest.raises(InputError, match=r"big\.tsv, line 3: y is .* limit of 1e\+100"):
+        dscan.epistasis(store, tmp_path / "hits", **{option: table})
+
+
+def test_a_trait_beyond_the_limit_is_refused_in_a_fam():
+    with pytest.raises(InputError, match=r"\.fam holds '1e160', .* limit of 1e\+100"):
+        from_input([f"{number}e160" for number in range(10)], None)
 
 
 def test_a_range_may_end_beyond_the_last_position(store, tmp_path):

@@ -10,11 +10,17 @@ import pytest
 import dscan
 from dscan import InputError, limits
 from dscan.fs import streams
+from dscan.genotypes.formats.matrices import long_lines
+from dscan.genotypes.formats.matrices.matrix import Dialect
+from dscan.genotypes.recognition import recognise
+from dscan.options import ImportOptions
+from dscan.tables import lists, sample_table, variant_lists
 from tests.genotypes import writers
 from tests.helpers import DSCAN
 from tests.studies import VCF_HEADER, make_study
 
 MIB = 1 << 20
+WIDE_ROW = b"a" + b" 1" * 70_000 + b"\n"
 STUDY = make_study(1, contigs=("1", "2"))
 
 
@@ -46,10 +52,14 @@ print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
     ("command", "head", "unit", "times", "message"),
     [
         ("clump {store} --stats {file}", b"", b"x", 300 * MIB, "more than 16 MiB (line 1)"),
-        ("epistasis {store} --covar {file}", b"IID x\n", b"a 1\n", 2 * 10**8, "10,100,000 lines"),
+        ("epistasis {store} --covar {file}", b"IID x\n", b"a 1\n", 9 * 10**6, "3,000,000 lines"),
+        ("ld {store} --variants {file}", b"", b"a\n", 9 * 10**7, "10,000,000 lines"),
         ("epistasis {store} --covar {file}", b"IID", b"\tx", 100_000, "80,000 columns (line 1)"),
+        ("epistasis {store} --covar {file}", b"", WIDE_ROW, 2000, "more than 5,000 covariates"),
+        ("import {file}", b"", b"x", 300 * MIB, "neither a VCF nor"),
         ("import {file}", b"##fileformat=VCFv4.2\n", b"x", 2000 * MIB, "more than 1 GiB (line 2)"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_compressed_bomb_is_refused_under_caps_on_memory_and_time(
     store, tmp_path, command, head, unit, times, message
@@ -62,7 +72,7 @@ def test_a_compressed_bomb_is_refused_under_caps_on_memory_and_time(
     )
     status, peak_megabytes = map(int, done.stdout.split())
     assert status == 2, done.stderr
-    assert f"{file} has" in done.stderr
+    assert f"{file} " in done.stderr
     assert message in done.stderr
     assert len(done.stderr) < 500
     assert peak_megabytes < 300
@@ -99,8 +109,8 @@ def plot_region(store, output, **options):
 def test_each_option_that_reads_a_file_has_the_limits_of_its_kind(
     store, tmp_path, command, option, others, kind
 ):
-    file = repeated(tmp_path / "wide.gz", b"\t", kind.columns)
-    message = f"wide.gz has a line of more than {kind.columns:,} columns .* for {kind.kind}"
+    file = repeated(tmp_path / "wide.gz", b"x", kind.line_bytes + 1)
+    message = f"wide.gz has a line of more than 16 MiB .* for {kind.kind}"
     with pytest.raises(InputError, match=message):
         command(store, tmp_path / "out.tsv", **{option: str(file)}, **others)
 
@@ -113,14 +123,14 @@ def write_bed(study, path):
 @pytest.mark.parametrize(
     ("write", "suffix", "kind"),
     [
-        (write_bed, ".fam", limits.SAMPLE_TABLE),
+        (write_bed, ".fam", limits.FILESET_SAMPLES),
         (write_bed, ".bim", limits.FILESET_VARIANTS),
-        (writers.pgen, ".psam", limits.SAMPLE_TABLE),
+        (writers.pgen, ".psam", limits.FILESET_SAMPLES),
         (writers.pgen, ".pvar.zst", limits.FILESET_VARIANTS),
         (writers.ped, ".map", limits.FILESET_VARIANTS),
-        (writers.tped, ".tfam", limits.SAMPLE_TABLE),
-        (writers.gen, ".sample", limits.SAMPLE_TABLE),
-        (writers.vcftools_012, ".012.indv", limits.SAMPLE_TABLE),
+        (writers.tped, ".tfam", limits.FILESET_SAMPLES),
+        (writers.gen, ".sample", limits.FILESET_SAMPLES),
+        (writers.vcftools_012, ".012.indv", limits.FILESET_SAMPLES),
         (writers.vcftools_012, ".012.pos", limits.FILESET_VARIANTS),
     ],
 )
@@ -186,6 +196,64 @@ def test_a_limit_is_met_exactly(tmp_path, monkeypatch, piece_bytes, within, beyo
         streams.check_limits(path, SMALL)
 
 
+@pytest.mark.parametrize("row", ["1\t2\t3\n", "1   2   3\n", "a\t1,2,3\n"])
+def test_the_limit_on_cells_is_met_exactly(tmp_path, row):
+    (path := tmp_path / "table").write_text(row * 10)
+    streams.check_limits(path, replace(SMALL, cells=30))
+    with pytest.raises(InputError, match="more than 29 cells"):
+        streams.check_limits(path, replace(SMALL, cells=29))
+
+
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_a_list_of_a_whole_study_is_never_too_long(store, tmp_path, monkeypatch, separator):
+    monkeypatch.setattr(
+        variant_lists, "VARIANT_LIST", replace(SMALL, columns=None, total_bytes=None)
+    )
+    for module in (lists, sample_table):
+        monkeypatch.setattr(module, "SAMPLE_LIST", replace(SMALL, columns=None, total_bytes=None))
+    (variants := tmp_path / "variants").write_text(separator.join(f"v{n}" for n in range(60)))
+    (samples := tmp_path / "samples").write_text(separator.join(STUDY.samples))
+    listed = dscan.ld(store, tmp_path / "listed", variants=variants, samples=samples)
+    assert listed.info()["pairs_tested"] == dscan.ld(store, tmp_path / "all").info()["pairs_tested"]
+    variants.write_text("v1\n" * 121)
+    with pytest.raises(InputError, match="more than 120 lines"):
+        dscan.ld(store, tmp_path / "longer", variants=variants)
+
+
+def test_a_spreadsheets_empty_columns_are_no_covariates(store, tmp_path):
+    rows = [["IID", "age"], *([name, number] for number, name in enumerate(STUDY.samples))]
+    table = writers.lines(tmp_path / "sheet.csv", [row + [""] * 6000 for row in rows], ",")
+    hits = dscan.epistasis(store, tmp_path / "hits", covar=table, top=1)
+    assert hits.info()["complete"]
+
+
+@pytest.mark.parametrize(("head", "unit"), [(b"0 1 2\n", b"x"), (b"", b"x "), (b"#", b"x,")])
+def test_a_long_line_that_holds_no_genotypes_is_never_split(
+    load, tmp_path, monkeypatch, head, unit
+):
+    monkeypatch.delattr(Dialect, "names")
+    with pytest.raises(InputError, match="neither a VCF nor"):
+        load(repeated(tmp_path / "long.gz", unit, 3 * MIB, head))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cases", "format"),
+    [
+        ("", "012" * 40, 1, "chi8"),
+        ("", "AG" * 60, 1, "chi8"),
+        ("A/G" * 60, "AG" * 60, 1, "chi8"),
+        ("", "0 1 2 " * 40, None, "boost"),
+        ("id," + "x," * 120, "sample," + "AG,NA," * 60, None, "table"),
+    ],
+    ids=["digits", "letters", "alleles", "boost", "table"],
+)
+def test_long_rows_of_genotypes_are_recognised(tmp_path, monkeypatch, header, row, cases, format):
+    monkeypatch.setattr(long_lines, "START_BYTES", 50)
+    monkeypatch.setattr(streams, "PIECE_BYTES", 16)
+    (path := tmp_path / "long.txt").write_text(f"{header}\n{row}\n{row}\n")
+    assert recognise(path, ImportOptions(cases=cases)).format == format
+
+
 def test_a_very_long_line_within_the_limit_is_read_whole(load):
     record = "1\t5\t.\tA\tC\t.\t.\t" + "x" * 40 * MIB + "\tGT\t0/1"
     assert load(f"{VCF_HEADER}\ta\n{record}\n{record}").n_variants == 2
@@ -197,7 +265,7 @@ def test_one_column_of_a_biobanks_table_is_read_but_not_all_as_covariates(store,
     table = writers.lines(tmp_path / "wide.tsv", [header, *rows], "\t")
     hits = dscan.epistasis(store, tmp_path / "hits", pheno=table, pheno_name=header[1], top=1)
     assert hits.info()["samples"]["cases"] == 6
-    with pytest.raises(InputError, match="gives 35,000 covariates, and dscan's limit is 5,000"):
+    with pytest.raises(InputError, match="gives more than 5,000 covariates"):
         dscan.epistasis(store, tmp_path / "adjusted", covar=table)
 
 

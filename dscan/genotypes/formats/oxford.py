@@ -18,7 +18,7 @@ from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
 from dscan.genotypes.formats.plink.files import PACKINGS
 from dscan.genotypes.formats.reading import Reading, check_sample_count
-from dscan.limits import SAMPLE_TABLE
+from dscan.limits import FILESET_SAMPLES
 from dscan.options import ReadOptions
 
 _NAME = re.compile(r"(.+?)(\.b?gen|\.impute2)?(\.(?:b?gz|xz|zst))?")
@@ -58,7 +58,7 @@ def find_samples(path: Path, options: ReadOptions, is_needed: bool) -> list[Path
 
 def read_samples(path: Path, format: str, reading: Reading) -> Genotypes:
     """A line of headings, a line of the columns' types, and a line for each sample."""
-    check_limits(path, SAMPLE_TABLE)
+    check_limits(path, FILESET_SAMPLES)
     lines = [(n, line.split()) for n, line in numbered_lines(path)]
     if len(lines) < 3 or lines[1][1][0] != "0" or not set(lines[1][1]) <= set("0DCPB"):
         raise InputError(

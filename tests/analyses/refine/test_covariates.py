@@ -102,7 +102,7 @@ def test_samples_without_a_covariate_are_left_out_and_counted(read):
 
 
 def test_scale_and_origin_do_not_matter(read):
-    assert_spans(read(table(a=AGE * 1e200, b=PC * 1e-200)), AGE, PC)
+    assert_spans(read(table(a=AGE * 1e90, b=PC * 1e-200)), AGE, PC)
     assert_spans(read(table(day=np.arange(N) + 10**15)), np.arange(N))
 
 
@@ -148,7 +148,7 @@ def test_warnings(read, columns, words):
         (table(age=[f"{age} y" for age in AGE]), {}, "line 2: age is .* no plain number"),
         (table(age=changed(AGE, s5=999999999)), {}, "line 7: .* --missing-codes=999999999"),
         (table(age=changed(AGE, s5=123456789)), {}, "line 7: .* so far from the other values"),
-        (table(age=changed(AGE, s5="1e999")), {}, "line 7: .* so far from the other values"),
+        (table(age=changed(AGE, s5="1e999")), {}, r"line 7: .* limit of 1e\+100"),
         (table(pay=changed(range(N), s5="1,250")), {}, "line 7: .* thousands or decimals"),
         (table(tube=[f"T{i}" for i in range(N)]), {}, "tube has 120 categories"),
         (table(age=AGE), {"categorical": "age"}, "age has 1.. categories"),

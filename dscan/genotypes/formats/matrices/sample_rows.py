@@ -26,7 +26,7 @@ from dscan.genotypes.formats.matrices.matrix import Dialect, Matrix, peek, witho
 from dscan.genotypes.formats.plink.files import PACKINGS, of_people, position_of
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.transpose import transposing
-from dscan.limits import FILESET_VARIANTS, SAMPLE_TABLE
+from dscan.limits import FILESET_SAMPLES, FILESET_VARIANTS
 
 _RAW_NAME = re.compile(r"(.+)_([^_]+?)(?:\(/(.+)\))?")
 _012 = re.compile(r"(.+\.012)(\.(b?gz|xz|zst))?")
@@ -143,7 +143,7 @@ def files_beside_012(path: Path) -> list[Path]:
 @contextmanager
 def read_012(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
     path, indv, pos = files
-    check_limits(indv, SAMPLE_TABLE)
+    check_limits(indv, FILESET_SAMPLES)
     check_limits(pos, FILESET_VARIANTS)
     samples = [line.strip() for _, line in numbered_lines(indv)]
     if not (variants := sum(1 for _ in _sites(pos, reading))):

@@ -9,7 +9,7 @@ from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.reading import Reading, check_sample_count
-from dscan.limits import MAX_POSITION, SAMPLE_TABLE
+from dscan.limits import FILESET_SAMPLES, MAX_POSITION
 from dscan.options import ReadOptions
 from dscan.tables.reading import as_number, as_position
 
@@ -80,7 +80,7 @@ def columns_of(path: Path, least: int, or_more: bool = False) -> Iterator[tuple[
 
 
 def read_fam(path: Path, options: ReadOptions) -> list[list[str]]:
-    check_limits(path, SAMPLE_TABLE)
+    check_limits(path, FILESET_SAMPLES)
     # GEMMA keeps more phenotypes after the .fam's sixth column, and PLINK ignores them.
     rows = [row for _, row in columns_of(path, 1, or_more=True)]
     if not rows:

@@ -23,7 +23,7 @@ from dscan.genotypes.formats.reading import (
     check_sample_count,
     require,
 )
-from dscan.limits import FILESET_VARIANTS, SAMPLE_TABLE
+from dscan.limits import FILESET_SAMPLES, FILESET_VARIANTS
 
 _NOT_PHENOTYPES = {"FID", "IID", "SID", "PAT", "MAT", "SEX"}
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
@@ -41,7 +41,7 @@ def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
             raise InputError(
                 f"{pgen} does not start like a .pgen. Write it again with `plink2 --make-pgen`."
             )
-    check_limits(psam, SAMPLE_TABLE)
+    check_limits(psam, FILESET_SAMPLES)
     check_limits(pvar, FILESET_VARIANTS)
     people = _read_psam(psam, reading)
     counts = np.fromiter((row["ALT"].count(",") + 2 for _, row in _variant_rows(pvar)), np.uintp)
