@@ -54,8 +54,8 @@ def test_each_line_of_a_directive_is_a_directive_and_other_controls_are_refused(
     pool = SlurmOptions(**SIZE, directives=["-C a\n-C b\r-C c"])
     (script,) = Slurm((pool,), "lo", tmp_path).scripts()
     assert "#SBATCH -C a\n#SBATCH -C b\n#SBATCH -C c\n" in script
-    for character in "\0\x1b":
-        with pytest.raises(InputError, match="control character"):
+    for character, cause in (("\0", "NUL character"), ("\x1b", "control character")):
+        with pytest.raises(InputError, match=cause):
             SlurmOptions(**SIZE, directives=[f"-C a{character}b"])
 
 
