@@ -15,25 +15,25 @@ MAX_VARIANTS = 4_000_000_000
 MAX_ALLELES = 32_767
 MAX_POSITION = 2**40 - 1
 MAX_DIGITS = 18
-"""Of a whole number, so that it fits 64 bits. A range may end beyond the last position."""
+"""The most digits in a whole number, so that it fits 64 bits. A range may pass MAX_POSITION."""
 MAX_COVARIATES = 5_000
 MAX_CENTIMORGANS = 10_000
-"""Between the lowest and the highest of a study's genetic positions."""
+"""The widest span of a study's genetic positions."""
 MAX_ANNOTATION = 1e100
 MAX_QUANTITY = 1e100
-"""Of a trait's or a covariate's values, so that sums of their squares stay finite."""
+"""The largest absolute value of a trait or a covariate, so that sums of squares stay finite."""
 MAX_NEGLOG10_P = 1e9
 """A smaller p counts as 0."""
 MAX_POPULATIONS = 10_000
 
 MAX_RECORD_BYTES = GIB
-"""Of one variant's genotypes, once they are decompressed."""
+"""The largest size of one variant's genotypes, once they are decompressed."""
 MAX_CHUNK_BYTES = 4 * GIB
-"""Of one chunk of a VCF Zarr, once it is decompressed."""
+"""The largest size of one chunk of a VCF Zarr, once it is decompressed."""
 MAX_INDEX_BYTES = 64 * MIB
 MAX_INDEX_CONTIGS = 2_000_000
 MAX_FILLER_BYTES = GIB
-"""Of blank lines and comments in a row."""
+"""The longest run of blank lines and comments in a file."""
 
 MAX_NESTING = 100
 MAX_JSON_BYTES = 256 * MIB

@@ -84,7 +84,7 @@ local_results: dict[tuple[str, int], dict[str, TaskResult]] = {}
 only their keys, which spares large ones two trips through sockets."""
 
 own_gpus: dict[str, Gpu | bool] = {}
-"""By its ID, the card of each worker here that drives one. True is the first that it sees."""
+"""The card of each GPU worker in this process, by worker ID. True means its first visible card."""
 
 
 def _with_plain_errors(function: Callable[P, T]) -> Callable[P, T]:

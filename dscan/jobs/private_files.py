@@ -21,7 +21,7 @@ class PrivateFiles:
         self.sample_data: Columns = {}
         """What planning has found of single samples, for `save`."""
         self.earlier_sample_data: Columns = {}
-        """That of the run which the job continues, if it is sound."""
+        """The sample data of the run that the job continues, unless it is lost or damaged."""
 
     def prepare(self) -> None:
         """Make the folder, for an import."""

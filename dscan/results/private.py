@@ -74,11 +74,12 @@ def sample_files(private: Folder) -> dict[str, tuple[str, str]]:
 
 def write_sample_data(private: Folder, job: str, data: Mapping[str, Array]) -> None:
     """Save a job's sample data, in place of any that it had."""
-    content = io.BytesIO()
-    np.savez(content, **data)  # type: ignore[arg-type]
-    own = f"samples-{job}-{checksum(content.getvalue())}.npz"
+    archive = io.BytesIO()
+    np.savez(archive, **data)  # type: ignore[arg-type]
+    content = archive.getvalue()
+    own = f"samples-{job}-{checksum(content)}.npz"
     with private.prepared_for_owner():
-        private.put(own, content.getvalue())
+        private.put(own, content)
         for name, (other_job, _) in sample_files(private).items():
             if other_job == job and name != own:
                 private.remove(name)
@@ -97,7 +98,7 @@ def read_sample_data(result: Folder, manifest: Manifest, state: State) -> Column
 
 
 def has_lost_sample_data(result: Folder, manifest: Manifest) -> bool:
-    """Tell whether a run of this user's could put back the result's sample data."""
+    """Tell whether the result's sample data is gone or damaged, and not just another user's."""
     with suppress(PermissionError):
         return not any(_read_sample_files(private_folder(result), manifest.id).values())
     return False

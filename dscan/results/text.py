@@ -36,7 +36,7 @@ class Column(NamedTuple):
 
 class Layout(NamedTuple):
     columns: Mapping[str, Column]
-    """By their names in the rows that are written."""
+    """How each column is written, keyed by its name in the rows."""
     separator: str = "\t"
     escape: Callable[..., str] = as_cell
     has_header: bool = True

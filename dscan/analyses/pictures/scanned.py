@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Scanned(ExitStack):
-    """As a context, it removes any genotypes that it had to import again."""
+    """A scan's genotypes, for pictures. Leaving its `with` block removes any that it imported."""
 
     def __init__(self, result: Result, info: Info) -> None:
         super().__init__()
