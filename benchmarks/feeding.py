@@ -16,9 +16,9 @@ from dscan.engine import PairSource, Pass, Task
 from dscan.fs import folder_at
 from dscan.jobs.job import Job
 from dscan.jobs.request import Request, Session
+from dscan.machine.resources import Resources
+from dscan.messages.progress import ignore
 from dscan.options import ClusterOptions, EpistasisOptions
-from dscan.progress import ignore
-from dscan.resources import Resources
 from dscan.study import Status
 
 _TURNS = 7
@@ -51,7 +51,7 @@ def _whole_command(folder: Path, store: Path) -> None:
 
 
 def _blocks_and_tiles(scan: Pass) -> None:
-    scan.set_up(Resources(1, 10**10, gpu=True))
+    scan.open(Resources(1, 10**10, gpu=True))
     blocks = scan.source
     assert isinstance(blocks, PairSource)
     store, count = blocks.stores.first, blocks.blocks

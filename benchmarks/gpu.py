@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks import gpu_engines
 from benchmarks.timing import Word, dscan, row
-from dscan.errors import DscanError
 from dscan.kernels.cuda.device import Device
+from dscan.messages.errors import DscanError
 
 REPEATS = 3
 
@@ -30,7 +30,7 @@ def commands(folder: Path) -> None:
     from benchmarks import data
     from benchmarks.commands import check_planted
     from dscan import open_result
-    from dscan.gpus import find_gpus
+    from dscan.machine.gpus import find_gpus
 
     out, count = folder / "result", len(find_gpus())
     command("start", "epistasis", data.tiny(folder).store, out, "0")

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import row
-from dscan.gpus import gpu_at
 from dscan.kernels import trial
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda.checking import check_apart
@@ -14,6 +13,7 @@ from dscan.kernels.cuda.device import Device
 from dscan.kernels.cuda.engines import ENGINES, engines_for
 from dscan.kernels.cuda.kernel import CudaKernel
 from dscan.kernels.cuda.program import Program, with_includes
+from dscan.machine.gpus import gpu_at
 
 _THREADS, _SHARED_BYTES = 256, 8192
 # Of a thread block, in a round of ceiling.cu.

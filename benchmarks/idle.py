@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from dscan.cli import main
 from dscan.cluster import gpu_choice
-from dscan.gpus import Gpu
 from dscan.kernels.cuda import cards
 from dscan.kernels.cuda.device import Card, Device
 from dscan.kernels.cuda.kernel import CudaKernel
+from dscan.machine.gpus import Gpu
 
 TARGET_RATE = 4e14
 """Pairs x samples a second, of chi8 on an H100."""

@@ -22,7 +22,7 @@ from dscan.cluster.work import Offer, TaskResult
 from dscan.engine import Hits, PairSource, Pass
 from dscan.engine.counting import GENOTYPE_PLANES, CountSource
 from dscan.kernels.cuda.budget import budget_for
-from dscan.resources import Resources
+from dscan.machine.resources import Resources
 from dscan.results.parts import pack_rows
 from dscan.results.parts.sink import Delivery
 from dscan.tiles import Rectangle

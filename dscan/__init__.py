@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dscan.errors import DscanError, InputError
-from dscan.progress import Progress
+from dscan.messages.errors import DscanError, InputError
+from dscan.messages.progress import Progress
 from dscan.version import __version__
 
 if TYPE_CHECKING:
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from dscan.analyses.matrix.result import LdMatrix
     from dscan.analyses.table import Table
     from dscan.api import *  # noqa: F403
+    from dscan.api.store import Store
     from dscan.jobs.dry_run import Projection
     from dscan.jobs.lazy import Plan
     from dscan.results.result import Result
     from dscan.simulation.study import Simulation
-    from dscan.store import Store
 else:
     # Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
     _FUNCTIONS = ("import_genotypes", "from_array", "simulate", "open_store", "open_result")
@@ -29,7 +29,7 @@ else:
         "Projection": "jobs.dry_run",
         "Result": "results.result",
         "Simulation": "simulation.study",
-        "Store": "store",
+        "Store": "api.store",
         "Table": "analyses.table",
     }
     __all__ = ["DscanError", "InputError", "Progress", "__version__", *_MODULES]

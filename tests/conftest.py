@@ -38,7 +38,7 @@ def program():
 @pytest.fixture
 def block_size(monkeypatch):
     """Sets the variants in a block, which dscan otherwise chooses."""
-    return lambda size: monkeypatch.setattr("dscan.seams.block_size", size)
+    return lambda size: monkeypatch.setattr("dscan.machine.seams.block_size", size)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,8 +14,8 @@ from dscan.fs import LocalFolder
 from dscan.jobs import Analysis
 from dscan.jobs.driver import run_jobs
 from dscan.jobs.request import Request
+from dscan.messages.progress import ignore
 from dscan.options import ClusterOptions, Options
-from dscan.progress import ignore
 
 _STUDY = {
     "samples": {"used": 495, "cases": 45, "controls": 450},

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import dscan
-from dscan import seams
+from dscan.machine import seams
 
 RIG, FAULT = Path(os.environ["RIG"]), os.environ.get("RIG_FAULT")
 

@@ -1,4 +1,4 @@
-from dscan.memory import Needs
+from dscan.machine.memory import Needs
 
 
 def speeds(needs):

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dscan import options
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 
 if TYPE_CHECKING:
     from dscan.jobs import Analysis

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from dscan.arrays import Array, Flags, Floats
-from dscan.display import counted, listing
-from dscan.errors import InputError
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
 from dscan.stats.added_factor import Levels, Model
 from dscan.stats.adjusted import AdjustedTests, fit_covariates

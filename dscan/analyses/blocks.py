@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from dscan import seams
 from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Ints, pack
-from dscan.display import counted
 from dscan.engine import Fold, Pairs, Pass, Task
 from dscan.kernels import GenotypePacking, Screen
+from dscan.machine import seams
+from dscan.messages.display import counted
 from dscan.native import native
 from dscan.options import BlockOptions
 from dscan.results.arrow import from_text

@@ -13,10 +13,10 @@ import pyarrow as pa
 from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture
 from dscan.arrays import Flags, Ints, pack
-from dscan.display import counted, listing
 from dscan.engine import Edges, Pairs, PairSource, Pass
-from dscan.errors import InputError
 from dscan.kernels import GenotypePacking, Screen
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import ClumpOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table

@@ -7,11 +7,11 @@ from typing import Any
 from dscan.analyses.epistasis.trait import ChosenSamples, choose_samples, read_phenotype
 from dscan.analyses.pca.components import components_of
 from dscan.arrays import Columns, pack
-from dscan.errors import InputError
 from dscan.fs import folder_at
 from dscan.jobs.analysis import fingerprint_of_groups
 from dscan.jobs.driver import scratch_job
 from dscan.jobs.request import Session
+from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, ReadOptions, ScanOptions, as_list, flag_of, pick
 from dscan.options.study import PairOptions
 from dscan.results.private import GROUP, MODEL, private_folder

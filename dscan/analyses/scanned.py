@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from dscan.display import listing
-from dscan.errors import DscanError, InputError
 from dscan.fs import folder_at
 from dscan.genotypes.importing import Input
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.display import listing
+from dscan.messages.errors import DscanError, InputError
 from dscan.options import ReadOptions, as_list, flag_of, pick
 from dscan.results.private import imports_of
 from dscan.results.summary import Info

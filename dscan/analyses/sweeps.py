@@ -13,9 +13,9 @@ from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.windows import reach_of
 from dscan.arrays import Floats, Ints
-from dscan.display import counted
 from dscan.engine import Pairs, Pass, SumByKey
 from dscan.kernels import Screen
+from dscan.messages.display import counted
 from dscan.options import WindowOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import each_value, tsv_layout, write_table

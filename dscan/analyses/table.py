@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from dscan.display import Facts, Summarised, counted
-from dscan.errors import InputError
+from dscan.messages.display import Facts, Summarised, counted
+from dscan.messages.errors import InputError
 from dscan.results.drawing import saved
 from dscan.results.summary import Info, describe_study
 

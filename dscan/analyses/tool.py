@@ -13,9 +13,9 @@ from dscan.analyses.ld.analysis import controls_if_any
 from dscan.analyses.table import Table
 from dscan.arrays import Flags, Ints
 from dscan.engine import Pass
-from dscan.errors import InputError
 from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import PairAnalysis
+from dscan.messages.errors import InputError
 from dscan.options import ToolOptions
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.files import damaged, entry_of, read_file

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from dscan import seams
 from dscan.arrays import Columns, Ints
 from dscan.engine import PairSource
 from dscan.kernels import Packing
-from dscan.limits import MAX_POSITION
+from dscan.machine import seams
+from dscan.options.limits import MAX_POSITION
 from dscan.study import Loci, PairRule, Stores, bases
 
 # The tiles at a window's edge are partly outside it.

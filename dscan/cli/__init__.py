@@ -7,8 +7,8 @@ import signal
 import sys
 import threading
 
-from dscan.display import printable
-from dscan.errors import DscanError, InputError
+from dscan.messages.display import printable
+from dscan.messages.errors import DscanError, InputError
 
 INTERRUPTED = 130
 _SECONDS_TO_STOP = 10.0

@@ -12,7 +12,7 @@ from dscan import options as declared
 from dscan.analyses import COMMANDS, Command
 from dscan.cli.console import reporting
 from dscan.cli.parameters import Argument, Commands, output
-from dscan.display import Summarised, as_text, printable
+from dscan.messages.display import Summarised, as_text, printable
 
 app = Commands(
     help="Scan every pair of genetic variants for interaction or linkage disequilibrium.",
@@ -33,7 +33,7 @@ _CONTINUE = "To continue, run the same command again (for a hit table, without -
 def demo(folder: str, quiet: bool) -> None:
     """Simulate a study, run both scans, draw them and say what was found."""
     with reporting(quiet) as progress:
-        from dscan.demo import run_demo
+        from dscan.cli.demo import run_demo
 
         account, has_found = run_demo(Path(folder), progress)
     if not (quiet and has_found):

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from dscan.cli import INTERRUPTED
-from dscan.display import printable
-from dscan.meter import Meter
-from dscan.progress import Progress, Reporter, ignore
+from dscan.messages.display import printable
+from dscan.messages.meter import Meter
+from dscan.messages.progress import Progress, Reporter, ignore
 
 # Work that ends sooner than the first figure shows no progress at all.
 TERMINAL_SECONDS = (0.3, 0.1)

@@ -3,8 +3,8 @@
 import sys
 
 from dscan.cli.console import reporting
-from dscan.display import as_text
-from dscan.doctor import examine
+from dscan.cli.examination import examine
+from dscan.messages.display import as_text
 
 
 def print_findings(quiet: bool = False) -> None:

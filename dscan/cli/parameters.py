@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import click
 
 from dscan.cli import INTERRUPTED
-from dscan.display import excerpt
-from dscan.errors import InputError
+from dscan.messages.display import excerpt
+from dscan.messages.errors import InputError
 from dscan.options import Options, Repeated, declared_in, flag_of
 
 F = TypeVar("F", bound=Callable[..., None])

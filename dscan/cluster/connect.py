@@ -29,12 +29,12 @@ from dscan.cluster.scheduler import reach
 from dscan.cluster.slurm import Jobs, Slurm
 from dscan.cluster.work import Limits
 from dscan.cluster.worker import worker_arguments
-from dscan.errors import InputError
 from dscan.fs import new_folders
-from dscan.gpus import Gpu
 from dscan.kernels.choice import start_kernels
+from dscan.machine.gpus import Gpu
+from dscan.machine.resources import available_memory
+from dscan.messages.errors import InputError
 from dscan.options import ClusterOptions
-from dscan.resources import available_memory
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from dscan import seams
 from dscan.cluster import remote
 from dscan.cluster.connect import Cluster
 from dscan.cluster.pacing import Pace, Piece, Stragglers, Task, Worker
-from dscan.cluster.work import Offer, TaskResult, Work
+from dscan.cluster.work import Finished, Offer, TaskResult, Work
 from dscan.cluster.workers import Workers, was_lost
-from dscan.errors import DscanError
+from dscan.machine import seams
+from dscan.messages.errors import DscanError
 from dscan.tiles import Backlog, Rectangle
 
 # Tiles that have been on this many workers when those died are taken to be the cause.
@@ -23,12 +23,19 @@ MOST_DEATHS = 5
 _SURVEY_SECONDS = 60.0
 
 
-class Finished(NamedTuple):
-    tiles: Rectangle
-    result: TaskResult
-    worker: str
-    offer: Offer
-    seconds: float
+class DaskRunner(NamedTuple):
+    cluster: Cluster
+
+    def run(
+        self, work: Work, tiles: Rectangle, most_out: int | None = None, in_order: bool = False
+    ) -> Generator[list[Finished], None, None]:
+        return run_tasks(self.cluster, work, tiles, most_out)
+
+    def check(self, work: Work) -> None:
+        await_worker(self.cluster, work)
+
+    def survey(self, work: Work) -> list[Offer]:
+        return survey(self.cluster, work)
 
 
 def run_tasks(

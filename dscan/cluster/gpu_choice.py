@@ -3,9 +3,9 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from dscan.display import counted
-from dscan.errors import DscanError, InputError
-from dscan.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus
+from dscan.machine.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus
+from dscan.messages.display import counted
+from dscan.messages.errors import DscanError, InputError
 
 logger = logging.getLogger(__name__)
 

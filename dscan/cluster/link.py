@@ -14,8 +14,8 @@ import cloudpickle
 from distributed import Client
 
 from dscan.cluster import remote
-from dscan.errors import DscanError
 from dscan.fs import unique
+from dscan.messages.errors import DscanError
 
 TICK_SECONDS = 0.25
 # Counted in ticks, not by the clock, which also runs while this process is suspended.

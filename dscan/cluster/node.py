@@ -15,8 +15,8 @@ from typing import Any
 from dask.utils import parse_bytes
 
 from dscan.cluster.network import Network, private_scratch
-from dscan.errors import DscanError
-from dscan.gpus import Gpu, find_gpus
+from dscan.machine.gpus import Gpu, find_gpus
+from dscan.messages.errors import DscanError
 
 # Threads share the work on candidates and hits that holds the GIL, and more would wait for it.
 THREADS_PER_WORKER = 16

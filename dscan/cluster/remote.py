@@ -14,13 +14,13 @@ from typing import Any, ParamSpec, TypeVar
 from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from dscan import seams
-from dscan.cluster.work import Limits, Offer, TaskResult, Work
-from dscan.errors import DscanError
+from dscan.cluster.work import Limits, Offer, OpenWork, TaskResult, Work
 from dscan.fs import unique
-from dscan.gpus import Gpu
 from dscan.kernels.choice import start_kernels
-from dscan.resources import Resources, available_memory
+from dscan.machine import seams
+from dscan.machine.gpus import Gpu
+from dscan.machine.resources import Resources, available_memory
+from dscan.messages.errors import DscanError
 from dscan.tiles import Rectangle
 
 P = ParamSpec("P")
@@ -35,9 +35,9 @@ _SLOTS_KEPT = 16
 class _Slot:
     """A worker's copy of some work. It is closed when it is unwanted and its tasks have ended."""
 
-    def __init__(self, work: Work, threads: int) -> None:
+    def __init__(self, work: OpenWork) -> None:
         self._work = work
-        self._turns = threading.Semaphore(threads)
+        self._turns = threading.Semaphore(work.offer.threads)
         self._lock = threading.Lock()
         self._running, self._wanted = 0, True
 
@@ -132,12 +132,12 @@ def set_up(feeder: str, work: Work, limits: Limits) -> tuple[Offer, int, str]:
     """The worker's offer, the threads that it has, and a name that people can find it by."""
     own = resources(limits)
     start_kernels(own.gpu)
-    offer = work.set_up(own)
+    opened = work.open(own)
     slots = _slots.setdefault(get_worker().address, OrderedDict())
-    slots[feeder] = _Slot(work, offer.threads)
+    slots[feeder] = _Slot(opened)
     while len(slots) > _SLOTS_KEPT:
         slots.popitem(last=False)[1].release()
-    return offer, own.threads, f"process {os.getpid()} on {socket.gethostname()}"
+    return opened.offer, own.threads, f"process {os.getpid()} on {socket.gethostname()}"
 
 
 @_with_plain_errors

@@ -11,8 +11,8 @@ import dask.config
 from dask.utils import parse_timedelta
 from distributed import Client, Security
 
-from dscan.errors import DscanError, InputError
 from dscan.fs.documents import read_json
+from dscan.messages.errors import DscanError, InputError
 from dscan.options import ClusterOptions
 
 logger = logging.getLogger(__name__)

@@ -21,8 +21,8 @@ from typing import Any
 
 import psutil
 
-from dscan.display import counted
-from dscan.errors import GPU_EXTRA, DscanError, InputError
+from dscan.messages.display import counted
+from dscan.messages.errors import GPU_EXTRA, DscanError, InputError
 from dscan.options.cluster import SlurmOptions, is_one_line
 
 logger = logging.getLogger(__name__)

@@ -1,11 +1,11 @@
 """What a cluster can be asked to do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from dscan.memory import Budget
-from dscan.resources import Resources
+from dscan.machine.memory import Budget
+from dscan.machine.resources import Resources
 from dscan.tiles import Rectangle
 
 
@@ -48,18 +48,56 @@ class TaskResult(NamedTuple):
     """How many times as long such a task would better be; 0 if its length does not matter."""
 
 
+class Finished(NamedTuple):
+    """A task that a worker has completed."""
+
+    tiles: Rectangle
+    result: TaskResult
+    worker: str
+    offer: Offer
+    seconds: float
+
+
+class OpenWork(Protocol):
+    """Work as one worker has opened it. All threads of that worker share it."""
+
+    @property
+    def offer(self) -> Offer:
+        """Return what the worker can contribute."""
+
+    def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
+        """Run one task. Any tile may be run twice. `checkpoint` raises to stop the task."""
+
+    def close(self) -> None:
+        """Free what the worker has kept for this work. It must be quick."""
+
+
 class Work(Protocol):
-    """Each worker gets a copy of its own, which serves all its threads."""
+    """What a runner spreads over its workers. It can be pickled, and opening does not change it."""
 
     @property
     def floor(self) -> float:
-        """What the submitting process knows a pair must reach to matter. Each task is told it."""
+        """Return the value that a pair must reach to matter. Each task is sent with it."""
 
-    def set_up(self, resources: Resources) -> Offer:
-        """Raise a DscanError, with the remedy, if this worker cannot take part."""
+    def open(self, resources: Resources) -> OpenWork:
+        """Prepare one worker. Raise a DscanError, with the remedy, if it cannot take part."""
 
-    def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
-        """Any tile may be run twice. `checkpoint` is called often, and raises to stop the task."""
 
-    def close(self) -> None:
-        """Free what `set_up` and the tasks have kept. It must be quick."""
+class Runner(Protocol):
+    """Runs work on threads of this process, or on Dask's workers."""
+
+    def run(
+        self, work: Work, tiles: Rectangle, most_out: int | None = None, in_order: bool = False
+    ) -> Generator[list[Finished], None, None]:
+        """Run `work` on all `tiles`, and yield each tile once, in lists that may be empty.
+
+        A list comes at least every quarter second, so that the caller can keep time. `most_out`
+        bounds the tiles that have been handed out and not yet yielded. With `in_order`, each task
+        is a run of consecutive tiles, and tasks are yielded in the order of their tiles' numbers.
+        """
+
+    def check(self, work: Work) -> None:
+        """Return once a worker has been found fit for `work`."""
+
+    def survey(self, work: Work) -> list[Offer]:
+        """Return what each worker that is there now would offer for `work`."""

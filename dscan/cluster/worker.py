@@ -14,9 +14,9 @@ from distributed import Worker
 
 from dscan.cluster.network import NO_PAGES, Network, WorkerWithoutWeb
 from dscan.cluster.remote import own_gpus
-from dscan.errors import DscanError
-from dscan.gpus import Gpu, find_gpus
 from dscan.kernels.choice import start_kernels
+from dscan.machine.gpus import Gpu, find_gpus
+from dscan.messages.errors import DscanError
 
 # Dask's nanny would have malloc hand back every large array, and blocks then load slowly.
 _NO_TRIMMING: dict[str, Any] = {"distributed.nanny.pre-spawn-environ": {}}

@@ -18,8 +18,8 @@ from dscan.cluster.connect import Cluster
 from dscan.cluster.link import Link
 from dscan.cluster.pacing import Worker
 from dscan.cluster.work import Work
-from dscan.display import counted
-from dscan.errors import DscanError, UnusableGpu
+from dscan.messages.display import counted
+from dscan.messages.errors import DscanError, UnusableGpu
 from dscan.version import __version__
 
 logger = logging.getLogger(__name__)

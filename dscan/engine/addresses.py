@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dscan.errors import Damaged, DscanError
 from dscan.fs import Folder, S3Folder, unique
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.errors import Damaged, DscanError
 from dscan.results.manifest import INTERNAL
 from dscan.study import Stores
 

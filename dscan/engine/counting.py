@@ -12,11 +12,11 @@ from dscan.engine.folds import Collect
 from dscan.engine.passes import Fold, Source, Task
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.kernels.packing import count_among
-from dscan.memory import Needs
-from dscan.resources import Resources
+from dscan.machine.memory import Needs
+from dscan.machine.resources import Resources
+from dscan.machine.threads import by_slices
 from dscan.stats.equilibrium import hardy_weinberg_p
 from dscan.study import VariantCounts
-from dscan.threads import by_slices
 from dscan.tiles import Grid
 
 GENOTYPE_PLANES = ("het", "hom_alt", "missing")

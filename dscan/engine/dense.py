@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from dscan.arrays import Array, Columns
 from dscan.engine.passes import Fold, Task
 from dscan.engine.scanner import Pairs
-from dscan.errors import DscanError
+from dscan.messages.errors import DscanError
 from dscan.study import Rules
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dscan import seams
 from dscan.arrays import Columns, Flags, Places, row_bytes
 from dscan.cluster.work import Offer
 from dscan.engine.addresses import Addresses
@@ -24,8 +23,9 @@ from dscan.fs import unique
 from dscan.kernels import Calls, Packing, Screen, Workload
 from dscan.kernels.choice import choose_kernel
 from dscan.kernels.cpu import needs_of
-from dscan.memory import BASE_BYTES, Needs
-from dscan.resources import Resources
+from dscan.machine import seams
+from dscan.machine.memory import BASE_BYTES, Needs
+from dscan.machine.resources import Resources
 from dscan.study import Loci, Rules, Selection, Status, Stores
 from dscan.study.pairs import Reach, block_size_for, make_grid, reaches
 from dscan.tiles import Tile

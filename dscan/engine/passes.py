@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from dscan.arrays import Columns
 from dscan.cluster.work import Offer, TaskResult
 from dscan.kernels import Pairing, Screen
-from dscan.memory import Budget, Needs
-from dscan.resources import Resources
+from dscan.machine.memory import Budget, Needs
+from dscan.machine.resources import Resources
 from dscan.results.commit import Committer
 from dscan.results.parts.leaders import Floor
 from dscan.results.pass_logs import PassLog, StateLog
@@ -139,6 +140,7 @@ class Pass:
     """Its name in `dscan.Progress`."""
     source: Source[Any]
     fold: Fold[Any]
+    offer: Offer = field(init=False)
     most_tiles_out: int | None = None
     """A bound on the tiles of all tasks under way, where tasks send much."""
 
@@ -146,8 +148,10 @@ class Pass:
     def floor(self) -> float:
         return self.fold.floor.value
 
-    def set_up(self, resources: Resources) -> Offer:
-        return self.source.open(self.fold, resources)
+    def open(self, resources: Resources) -> "Pass":
+        opened = copy(self)
+        opened.offer = opened.source.open(opened.fold, resources)
+        return opened
 
     def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
         self.fold.floor.raise_to(floor)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
 
-from dscan import seams
 from dscan.arrays import Array, Counts, Ints
 from dscan.engine.blocks import LoadedBlock, kernel_mask
 from dscan.engine.passes import Task
 from dscan.kernels import Pairing, Screen
+from dscan.machine import seams
 from dscan.study.pairs import Spans, count_pairs
 from dscan.tiles import Tile
 

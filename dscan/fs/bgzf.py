@@ -7,8 +7,8 @@ from pathlib import Path
 
 from isal import igzip, isal_zlib
 
-from dscan.errors import InputError
-from dscan.threads import Pool
+from dscan.machine.threads import Pool
+from dscan.messages.errors import InputError
 
 Span = tuple[int, int]
 """Two virtual offsets: a block's place in the file times 65,536, plus a place in its content."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dscan.errors import InputError
 from dscan.fs.streams import open_file
 from dscan.fs.text_limits import binary_size
-from dscan.limits import MAX_JOB_FILE_BYTES, MAX_JSON_BYTES, MAX_NESTING
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_JOB_FILE_BYTES, MAX_JSON_BYTES, MAX_NESTING
 
 # The closing quotes are optional, so that one that is missing never starts the search again.
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"?'

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dscan.errors import InputError
 from dscan.fs.folder import is_lock
 from dscan.fs.paths import new_folders, unique
+from dscan.messages.errors import InputError
 
 
 class _Eager(io.BufferedWriter):

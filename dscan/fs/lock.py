@@ -17,10 +17,10 @@ from pathlib import Path
 
 import psutil
 
-from dscan.errors import DscanError
 from dscan.fs.checksums import checksum
 from dscan.fs.folder import Folder, is_lock
 from dscan.fs.paths import unique
+from dscan.messages.errors import DscanError
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dscan.display import quoted
-from dscan.errors import DscanError, InputError
+from dscan.messages.display import quoted
+from dscan.messages.errors import DscanError, InputError
 
 _LONGEST_PATH = 4095
 

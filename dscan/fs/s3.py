@@ -12,9 +12,9 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dscan.errors import InputError
 from dscan.fs.folder import is_lock
 from dscan.fs.lock import passing_name
+from dscan.messages.errors import InputError
 
 _UPLOAD_BYTES, _KEYS_AT_ONCE = 8 << 20, 1000
 # Seconds before each further try of what botocore does not try again.

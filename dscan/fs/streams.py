@@ -16,11 +16,11 @@ from typing import Any
 
 from isal import igzip, isal_zlib
 
-from dscan.errors import InputError
 from dscan.fs import bgzf
 from dscan.fs.text_limits import BeyondLimit, TextMeter
-from dscan.limits import GENOTYPE_TEXT, VCF, TextLimits
-from dscan.threads import Pool
+from dscan.machine.threads import Pool
+from dscan.messages.errors import InputError
+from dscan.options.limits import GENOTYPE_TEXT, VCF, TextLimits
 
 if sys.version_info >= (3, 14):
     from compression import zstd

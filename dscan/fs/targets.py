@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dscan.errors import InputError
 from dscan.fs import Folder, LocalFolder, folder_at
 from dscan.fs.drafts import clear_scratch
+from dscan.messages.errors import InputError
 
 PICTURES = (".png", ".svg", ".pdf")
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from dscan.limits import GIB, MAX_FILLER_BYTES, MIB, TextLimits
+from dscan.options.limits import GIB, MAX_FILLER_BYTES, MIB, TextLimits
 
 # The start of a line that is no comment, and holds more than a spreadsheet's empty cells.
 _DATA = rb'[ \t\r,;"]*+[^#\n \t\r,;"]'

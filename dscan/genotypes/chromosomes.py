@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dscan.limits import MAX_DIGITS
+from dscan.options.limits import MAX_DIGITS
 
 _PREFIX = re.compile(r"(chromosome|chrom|chr|ch|lg|super)[_.-]?")
 # As in OAR1 for Ovis aries.

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dscan.arrays import Flags, count
-from dscan.display import listing, quoted
-from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
 from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
 from dscan.genotypes.formats.vcf.index import bounds_on
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
 from dscan.options import ImportOptions, Region
 
 # The one-letter names of deletions and insertions, in VCF and on genotyping arrays.

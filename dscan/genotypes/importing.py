@@ -4,16 +4,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dscan.errors import DscanError, InputError
 from dscan.fs import Folder, LocalFolder
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.vcf.fields import DOSAGE_KEYS
 from dscan.genotypes.store.layout import looks_like_store
 from dscan.genotypes.store.reader import StoreReader
+from dscan.machine.threads import Pool
+from dscan.messages.errors import DscanError, InputError
+from dscan.messages.progress import Reporter
 from dscan.options import ImportOptions, ReadOptions, flag_of
-from dscan.progress import Reporter
 from dscan.tables import phenotypes
-from dscan.threads import Pool
 
 if TYPE_CHECKING:
     from dscan.genotypes.formats.array import ArraySource

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Ints, take_samples
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.genotypes.calls import Genotypes, Variants
+from dscan.machine.threads import Pool
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.tables.samples import Samples, sample_order
-from dscan.threads import Pool
 
 
 def same_samples(first: Genotypes, other: Genotypes, paths: tuple[Path, Path]) -> Ints | None:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from dscan.errors import InputError
 from dscan.fs.streams import text_head_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats import alignments, bgen, oxford, phylip
@@ -23,6 +22,7 @@ from dscan.genotypes.formats.plink import bed, ped, pgen
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.vcf import bcf, text, vcz
+from dscan.messages.errors import InputError
 from dscan.options import ImportOptions, ReadOptions, flag_of
 
 _Options = TypeVar("_Options", bound=ReadOptions)

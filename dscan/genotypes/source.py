@@ -12,8 +12,6 @@ from pathlib import Path
 
 from dask.system import CPU_COUNT
 
-from dscan.display import size
-from dscan.errors import InputError
 from dscan.fs.streams import open_file
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.filters import filtered, in_regions
@@ -30,10 +28,12 @@ from dscan.genotypes.recognition import (
     options_for,
     recognise,
 )
+from dscan.machine.resources import available_memory
+from dscan.machine.threads import Pool
+from dscan.messages.display import size
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Progress, Reporter, ignore
 from dscan.options import ImportOptions, Region, as_list
-from dscan.progress import Progress, Reporter, ignore
-from dscan.resources import available_memory
-from dscan.threads import Pool
 
 # The libraries and the store's buffers; and the pieces that each thread has in hand.
 _BASE_MEMORY, _THREAD_MEMORY = 350_000_000, 50_000_000

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 from dscan.arrays import Bits, Columns, Flags, pack
 from dscan.engine import Hits, Measure, PairSource, Pass, TopK
 from dscan.engine.imputation import Imputer
-from dscan.errors import InputError
 from dscan.fs.targets import InputPaths, check_file
 from dscan.genotypes.importing import Input
 from dscan.kernels import Packing
+from dscan.messages.errors import InputError
 from dscan.options import DataOptions, Options, OptionsT
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
@@ -141,9 +141,7 @@ class PairAnalysis(Analysis[DataT]):
     def choose(self) -> None:
         job, options = self.job, self.options.as_scan()
         first, *further = [(one.paths[0], job.inputs.open(one)) for one in self.inputs(job.request)]
-        study = Chooser(first[1], dict(further), options).study()
-        is_format_1 = bool(job.earlier and job.earlier.format_version == 1)
-        self.study = study = replace(study, is_format_1=is_format_1)
+        self.study = study = Chooser(first[1], dict(further), options).study()
         self.fingerprints = {
             "fingerprint": (study.stores.fingerprint, "genotypes"),
             "samples_fingerprint": (None, ""),

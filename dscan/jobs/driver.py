@@ -11,7 +11,6 @@ from typing import Any
 from dask.system import CPU_COUNT
 
 from dscan.cluster.connect import ClusterSetup
-from dscan.errors import DscanError
 from dscan.jobs.analysis import Analysis
 from dscan.jobs.dry_run import Projection, project
 from dscan.jobs.file_job import FileJob
@@ -19,11 +18,12 @@ from dscan.jobs.inputs import protected_paths
 from dscan.jobs.job import Job
 from dscan.jobs.request import Request, Session
 from dscan.kernels import CpuKernel
-from dscan.meter import reporter
+from dscan.machine.threads import slicing_on
+from dscan.messages.errors import DscanError
+from dscan.messages.meter import reporter
+from dscan.messages.progress import Reporter
 from dscan.native import native
 from dscan.options import ClusterOptions, Options
-from dscan.progress import Reporter
-from dscan.threads import slicing_on
 
 logger = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ import numpy as np
 from dscan.cluster.connect import Cluster
 from dscan.cluster.feeder import run_tasks, survey
 from dscan.cluster.slurm import Slurm
-from dscan.cluster.work import Offer, TaskResult
-from dscan.display import Facts, Summarised, counted, duration, size
+from dscan.cluster.work import TaskResult
 from dscan.engine import Hits, Pass, Task
 from dscan.jobs.identity import chief_passes
 from dscan.jobs.job import Job
-from dscan.resources import Resources
+from dscan.machine.resources import Resources
+from dscan.messages.display import Facts, Summarised, counted, duration, size
 from dscan.results.summary import describe_devices
 from dscan.tiles import Ranges, Rectangle, Tile
 from dscan.tiles.subsets import sample, strata
@@ -85,11 +85,12 @@ class _Sampling:
     def __init__(self, of: Pass, trial: Tile) -> None:
         self._pass, self._trial, self._unit = of, trial, 1.0
 
-    def set_up(self, resources: Resources) -> Offer:
-        offer = self._pass.set_up(resources)
+    def open(self, resources: Resources) -> "_Sampling":
+        offer = self._pass.open(resources).offer
         self._unit = min(self._read(self._trial, lambda: None).scanning for _ in range(2))
         threads = offer.threads if self._pass.source.budget.side_by_side else 1
-        return replace(offer, trial_seconds=self._unit, threads=threads, speed=0.0)
+        self.offer = replace(offer, trial_seconds=self._unit, threads=threads, speed=0.0)
+        return self
 
     def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
         return TaskResult(0, {tile: self._read(tile, checkpoint) for tile in tiles})

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dscan.errors import Damaged, InputError
 from dscan.fs import Folder, LocalFolder, new_folders
 from dscan.fs.checksums import checksum
 from dscan.fs.drafts import hidden_beside, remove_if_empty
@@ -17,6 +16,7 @@ from dscan.fs.output_files import OutputFiles, Stamp, stamp_of
 from dscan.fs.streams import head_of
 from dscan.fs.targets import PICTURES
 from dscan.jobs.job import Job
+from dscan.messages.errors import Damaged, InputError
 from dscan.results.log import last_sound_state
 from dscan.results.manifest import INTERNAL, MANIFEST, read_manifest
 from dscan.results.private import imports_in

@@ -69,7 +69,7 @@ def option_difference(earlier: Manifest, name: str, options: Options) -> str | N
     if earlier.scan != name:
         return f"that was `dscan {earlier.scan}`"
     # An option that is newer than the result had its default there.
-    before = options.compared(asdict(earlier.read_as_then(type(options)())) | earlier.options)
+    before = options.compared(asdict(type(options)().as_begun(earlier.options)) | earlier.options)
     changes = [
         f"{flag_of(key)} was {shown(before[key])} and is now {shown(value)}"
         for key, value in options.compared(asdict(options)).items()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dscan.errors import DscanError, InputError
 from dscan.fs import Folder, LocalFolder, folder_at, unique
 from dscan.fs.targets import InputPaths
 from dscan.genotypes.importing import Input, check_options, import_source
@@ -12,6 +11,7 @@ from dscan.genotypes.store.layout import description_at
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.private_files import PrivateFiles
 from dscan.jobs.request import Request, Session
+from dscan.messages.errors import DscanError, InputError
 from dscan.options.files import files_named_in
 from dscan.results.manifest import import_name
 from dscan.results.private import private_folder

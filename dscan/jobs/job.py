@@ -15,14 +15,14 @@ from dscan.cluster.feeder import await_worker, run_tasks
 from dscan.engine import Addresses, PairSource, Pass
 from dscan.engine.counting import CountFold, CountSource
 from dscan.engine.variant_table import VariantTable, write_variants
-from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import Folder, unique, writing
 from dscan.fs.lock import locked
 from dscan.jobs import identity
 from dscan.jobs.inputs import Inputs, paths_read_by
 from dscan.jobs.private_files import PrivateFiles
 from dscan.jobs.request import Request, Session
-from dscan.progress import Progress
+from dscan.messages.errors import Damaged, DscanError, InputError
+from dscan.messages.progress import Progress
 from dscan.results import manifest as manifests
 from dscan.results.commit import Committer, is_superseded, taken_over
 from dscan.results.files import Entry, read_file, writing_file
@@ -84,7 +84,7 @@ class Job:
     @property
     def options(self) -> Any:
         options = self.request.options
-        return self.earlier.read_as_then(options) if self.earlier else options
+        return options.as_begun(self.earlier.options) if self.earlier else options
 
     @property
     def paths_read(self) -> list[Folder]:
@@ -200,8 +200,6 @@ class Job:
         if self.earlier and self._compare(identity.input_difference(self.earlier, self.analysis)):
             # The earlier job's rules no longer hold.
             self._make_analysis()
-        if self.earlier:
-            self.earlier.warn_if_outdated(self.folder)
 
     def _make_analysis(self) -> None:
         is_inside = self.earlier and self.earlier.has_samples_inside

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from dscan.cluster.slurm import Slurm
-from dscan.display import quoted
-from dscan.errors import InputError
 from dscan.fs import Folder, folder_at, local_path
 from dscan.fs.documents import read_job_toml
 from dscan.jobs.analysis import Analysis
 from dscan.jobs.request import Request
-from dscan.limits import MAX_SCANS
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
 from dscan.options import (
     FILE,
     FILES,
@@ -32,6 +31,7 @@ from dscan.options import (
 )
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
 from dscan.options.declare import refuse_nul
+from dscan.options.limits import MAX_SCANS
 from dscan.options.variant_sets import is_file_name, words_in
 from dscan.results.private import private_folder
 

@@ -18,12 +18,12 @@ from dask.delayed import delayed
 from dscan.cluster.connect import ClusterSetup
 from dscan.cluster.remote import resources
 from dscan.cluster.work import Limits
-from dscan.display import Facts, Summarised, counted
 from dscan.engine import Hits, PairSource, Pass, Task
 from dscan.fs import LocalFolder
 from dscan.jobs.job import Job
 from dscan.jobs.request import Request, Session
-from dscan.progress import Reporter
+from dscan.messages.display import Facts, Summarised, counted
+from dscan.messages.progress import Reporter
 from dscan.results.arrow import decoded
 from dscan.results.schema import dask_dtype
 from dscan.study import Loci, Stores
@@ -48,7 +48,7 @@ class _Scan:
         batches: list[pa.RecordBatch] = []
         if tiles:
             own = Pass("scan", source := copy(self.source), self.hits)
-            for warning in own.set_up(resources(self._limits)).warnings:
+            for warning in own.open(resources(self._limits)).offer.warnings:
                 logger.warning("%s", warning)
             while tiles:
                 panel, tiles = tiles.split_rows(source.budget.height)

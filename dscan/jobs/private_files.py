@@ -4,9 +4,9 @@ import logging
 from contextlib import ExitStack, suppress
 
 from dscan.arrays import Columns
-from dscan.errors import InputError
 from dscan.fs import Folder
 from dscan.fs.lock import locked
+from dscan.messages.errors import InputError
 from dscan.results.manifest import INTERNAL, job_in
 from dscan.results.private import imports_in, sample_files, write_sample_data
 

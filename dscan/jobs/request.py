@@ -12,8 +12,8 @@ from dscan.fs.targets import InputPaths
 from dscan.genotypes.importing import Input, source_at
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.analysis import Analysis
+from dscan.messages.progress import Reporter
 from dscan.options import Options
-from dscan.progress import Reporter
 
 if TYPE_CHECKING:
     from dscan.genotypes.source import Source

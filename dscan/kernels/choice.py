@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dscan import seams
-from dscan.errors import DscanError, UnusableGpu
-from dscan.gpus import Gpu
 from dscan.kernels.contract import Kernel, Workload
 from dscan.kernels.cpu import CpuKernel
-from dscan.memory import Budget
-from dscan.resources import Resources
+from dscan.machine import seams
+from dscan.machine.gpus import Gpu
+from dscan.machine.memory import Budget
+from dscan.machine.resources import Resources
+from dscan.messages.errors import DscanError, UnusableGpu
 
 
 class Choice(NamedTuple):

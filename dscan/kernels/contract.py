@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dscan.arrays import Bits, Counts, Places, row_bytes
 from dscan.kernels.packing import GenotypePacking, Packing
-from dscan.memory import Budget
+from dscan.machine.memory import Budget
 
 SCREEN_SHAPES = {
     "chi8_paper": (2, 3),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dscan.errors import DscanError
+from dscan.messages.errors import DscanError
 
 try:
     import dscan.native._core as native

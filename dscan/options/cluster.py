@@ -3,9 +3,9 @@
 import unicodedata
 from typing import Any
 
-from dscan.errors import InputError
-from dscan.limits import MAX_THREADS
+from dscan.messages.errors import InputError
 from dscan.options.declare import FILE, LINES, PATH, SIZE, Kind, Options, option, pattern, whole
+from dscan.options.limits import MAX_THREADS
 
 _NAME = pattern("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
 _ADDRESS = pattern(

@@ -1,6 +1,6 @@
 """What a model allows for."""
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options.declare import FILE, FLAG, Options, flag_of, names, option, whole
 
 COLUMNS = names("COLUMN,...", "names or numbers of columns, such as age,sex")

@@ -12,14 +12,13 @@ from dataclasses import (
     dataclass,
     field,
     fields,
-    replace,
 )
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
-from dscan.display import excerpt, quoted
-from dscan.errors import InputError
-from dscan.limits import MAX_DIGITS
+from dscan.messages.display import excerpt, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_DIGITS
 from dscan.options.regions import Region
 
 
@@ -246,20 +245,12 @@ class Options:
         return {name: values.get(name) for name in names if name not in cls.of_files}
 
     def _settle(self, **defaults: Any) -> None:
-        """Fill in those that were not given, whose defaults depend on others or on the release."""
+        """Fill in those that were not given, whose defaults depend on others."""
         unnamed = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        vars(self).update(unnamed, _unnamed=tuple(unnamed))
-
-    def _with_defaults(self, **defaults: Any) -> Self:
-        """With other values for what `_settle` filled in."""
-        return replace(self, **{name: defaults[name] for name in vars(self)["_unnamed"]})
+        vars(self).update(unnamed)
 
     def as_begun(self, earlier: Mapping[str, Any]) -> Self:
         """With the defaults that depend on the inputs, as a result's `earlier` options had them."""
-        return self
-
-    def as_in_format_1(self) -> Self:
-        """What the same command meant to the dscan that wrote results of format 1."""
         return self
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options.covariates import READING_COVARIATES, CovariateOptions
 from dscan.options.declare import FILE, FLAG, SEED, choice, flag_of, number, option, text, whole
 from dscan.options.study import ScanOptions
@@ -168,17 +168,6 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         with suppress(InputError):
             return self.for_trait(earlier.get("transform") is not None)
         return self
-
-    def as_in_format_1(self) -> Self:
-        marginal = "drop" if self.test in (None, "chi8") else "keep"
-        width = 0 if self.variant_pairs else 100
-        return self._with_defaults(
-            test="chi8" if not self.adjusts else None,
-            marginal=marginal,
-            ld_width=width,
-            ld_width_kb=None,
-            transform=None,
-        )
 
     @property
     def uses_alpha(self) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from dscan.limits import MAX_THREADS
 from dscan.options.declare import (
     FILE,
     FLAG,
@@ -18,6 +17,7 @@ from dscan.options.declare import (
     text,
     whole,
 )
+from dscan.options.limits import MAX_THREADS
 
 FORMATS = (
     "vcf", "bcf", "vcz", "bed", "pgen", "ped", "tped", "bgen", "gen", "fasta", "phylip", "hapmap",

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options.covariates import READING_COVARIATES, CovariateOptions
 from dscan.options.declare import (
     FILE,

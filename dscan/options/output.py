@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options.declare import (
     FILE,
     FILES,

@@ -1,7 +1,7 @@
 """How the hits of an epistasis scan are tested again, and grouped."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from dscan.options.covariates import READING_COVARIATES, CovariateOptions
 from dscan.options.declare import FILE, STORE, STORES, number, option
@@ -47,9 +47,3 @@ class RefineOptions(CovariateOptions):
     def compared(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         rule = values["condition"] if values["condition"] in ("auto", "none") else "a list"
         return super().compared({**values, "condition": rule})
-
-    def as_in_format_1(self) -> Self:
-        codes = "none" if self.covar else None
-        return self._with_defaults(
-            condition="none", locus_r2=LOCUS_R2, locus_kb=250.0, missing_codes=codes
-        )

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from dscan.display import excerpt
-from dscan.errors import InputError
-from dscan.limits import MAX_DIGITS
+from dscan.messages.display import excerpt
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_DIGITS
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from dscan.errors import InputError
-from dscan.limits import MAX_POPULATIONS, MAX_VARIANTS
+from dscan.messages.errors import InputError
 from dscan.options.declare import FLAG, SEED, Kind, Options, choice, number, option, whole
+from dscan.options.limits import MAX_POPULATIONS, MAX_VARIANTS
 
 HERITABILITIES = {1: 0.03, 2: 0.02, 3: 0.02, 4: 0.02}
 

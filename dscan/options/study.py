@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields
 from typing import ClassVar, Self
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options.declare import (
     FILE,
     FILES,

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, YAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from dscan.display import counted
+from dscan.messages.display import counted
 from dscan.plots.figure import label
 from dscan.plots.genome import Genome
 

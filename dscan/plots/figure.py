@@ -11,7 +11,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dscan.display import printable
+from dscan.messages.display import printable
 
 WIDTH = 7.0
 """Inches: two columns of a journal."""

@@ -13,7 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from dscan.arrays import Columns, Floats
-from dscan.display import counted
+from dscan.messages.display import counted
 from dscan.plots.axes import length, mark_genome, say_no_hits
 from dscan.plots.bins import Bins
 from dscan.plots.coverage import untested

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dscan.errors import Damaged, DscanError
 from dscan.fs import Folder, unique
+from dscan.messages.errors import Damaged, DscanError
 from dscan.results import parts
 from dscan.results.files import Entry, check_size, damaged, read_file, share_of, writing_file
 from dscan.results.leftovers import remove_leftovers

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TypedDict, cast
 
-from dscan.errors import Damaged
 from dscan.fs import Folder
 from dscan.fs.checksums import Summing, checksum
+from dscan.messages.errors import Damaged
 from dscan.tiles import Ranges
 
 REMEDY = "Run the command that made the result again, which repairs it."

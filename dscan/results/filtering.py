@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from dscan.display import listing
-from dscan.errors import InputError
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.options import FilterOptions, Region, as_list, flag_of
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
-from dscan.errors import Damaged
 from dscan.fs import Folder, checksums
+from dscan.messages.errors import Damaged
 from dscan.results.files import Entry, damaged
 from dscan.results.manifest import Manifest, Names, parts_in, read_manifest
 from dscan.tiles import Ranges

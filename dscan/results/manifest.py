@@ -9,10 +9,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import Folder, checksums
 from dscan.fs.lock import check_still_locked, is_free, locked
-from dscan.options import OptionsT, as_list
+from dscan.messages.errors import Damaged, DscanError, InputError
+from dscan.options import as_list
 from dscan.results.files import damaged
 
 logger = logging.getLogger(__name__)
@@ -114,20 +114,6 @@ class Manifest:
         return given + [
             path for path in filesets + values if os.path.isabs(path) and os.path.isfile(path)
         ]
-
-    def read_as_then(self, options: OptionsT) -> OptionsT:
-        """`options`, with the defaults of the dscan that began this result."""
-        return (
-            options.as_in_format_1() if self.format_version == 1 else options.as_begun(self.options)
-        )
-
-    def warn_if_outdated(self, folder: Folder) -> None:
-        if self.format_version == 1:
-            logger.warning(
-                "%s keeps the rules and columns of the earlier dscan that began it, some of which "
-                "mislead: see CHANGELOG.md. For today's, give --overwrite.",
-                folder,
-            )
 
 
 def import_name(digest: str) -> str:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan import seams
 from dscan.arrays import Columns
-from dscan.errors import DscanError
 from dscan.fs import unique
+from dscan.machine import seams
+from dscan.messages.errors import DscanError
 from dscan.results import parts
 from dscan.results.commit import Committer
 from dscan.results.files import Entry, share_of, writing_file

@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Columns
-from dscan.errors import Damaged, InputError
 from dscan.fs import Folder
 from dscan.fs.checksums import checksum
 from dscan.fs.targets import InputPaths, check_place
+from dscan.messages.errors import Damaged, InputError
 from dscan.results.files import damaged, read_file
 from dscan.results.log import State
 from dscan.results.manifest import INTERNAL, Manifest, is_import, parts_in

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import pyarrow as pa
 
 from dscan.arrays import Columns
-from dscan.display import Facts, Summarised, duration, size
-from dscan.errors import DscanError, InputError
 from dscan.fs import Folder, local_path, reading
 from dscan.fs.output_files import OutputFiles
 from dscan.fs.targets import InputPaths
+from dscan.machine.resources import available_memory
+from dscan.messages.display import Facts, Summarised, duration, size
+from dscan.messages.errors import DscanError, InputError
 from dscan.options import ExportOptions, FilterOptions, PlotOptions, pick
 from dscan.options.signatures import takes
-from dscan.resources import available_memory
 from dscan.results import private
 from dscan.results.drawing import drawn
 from dscan.results.files import check_size, damaged, read_file

@@ -7,8 +7,8 @@ from math import inf
 import numpy as np
 import pyarrow as pa
 
-from dscan.errors import Damaged
 from dscan.fs import Folder
+from dscan.messages.errors import Damaged
 from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.files import damaged, entry_of, read_file
 from dscan.results.filtering import Filter

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dscan.errors import Damaged
 from dscan.fs import Folder
+from dscan.messages.errors import Damaged
 from dscan.results import log
 from dscan.results.files import Entry, damaged, entry_of, read_file, share_of
 from dscan.results.log import State

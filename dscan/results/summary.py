@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from dscan.display import counted, listing
+from dscan.messages.display import counted, listing
 
 Info = dict[str, Any]
 """What `dscan info --json` prints."""

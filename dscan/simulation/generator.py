@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Flags, Floats, Ints, pack
-from dscan.display import counted
 from dscan.genotypes.calls import Variants
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
+from dscan.messages.display import counted
+from dscan.messages.progress import Progress, Reporter, ignore
 from dscan.options import SimulationOptions
-from dscan.progress import Progress, Reporter, ignore
 from dscan.simulation.genealogy import Genealogy
 from dscan.simulation.models import on_a_quantity, solve
 from dscan.version import __version__

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Floats
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 
 # The odds of disease are alpha * (1 + theta) ** exponent, by the cell 3 * g_a + g_b.
 _EXPONENTS = {

@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from dscan.errors import InputError
 from dscan.fs import Folder, local_path
 from dscan.fs.documents import read_json
 from dscan.fs.drafts import clear_scratch, scratch_for, whole_file
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.store.writer import ensure_store, write_store
-from dscan.progress import Reporter
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Reporter
 from dscan.simulation import files
 from dscan.simulation.generator import Generator
 from dscan.simulation.study import Simulation, describe_samples

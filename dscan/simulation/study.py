@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from dscan.display import Facts, Summarised
+from dscan.messages.display import Facts, Summarised
 
 
 def describe_samples(options: dict[str, Any]) -> str:

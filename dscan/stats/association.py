@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dscan.arrays import Array, Floats
+from dscan.machine.threads import by_slices
 from dscan.stats.tails import upper_tail
-from dscan.threads import by_slices
 
 CHI8_DF = 8
 _MEDIAN, _FEWEST_FOR_A_MEDIAN = 0.4549, 1000

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from dscan.arrays import Flags
-from dscan.display import counted, listing
-from dscan.errors import InputError
 from dscan.fs import Folder, folder_at
 from dscan.genotypes.store.contigs import find_contig
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import Region, ScanOptions, as_list
 from dscan.study.regions import region_pairs
 from dscan.study.sets import choose_sets

@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from dscan.arrays import Array, Columns, Flags, Ints
-from dscan.errors import InputError
 from dscan.genotypes.store.contigs import find_contig
-from dscan.limits import MAX_POSITION
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_POSITION
 from dscan.study.stores import PLACE, Stores
 
 _AT_ONCE = 1 << 16

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan import seams
 from dscan.arrays import Array, Flags, Ints, Places
-from dscan.limits import MAX_POSITION
+from dscan.machine import seams
+from dscan.machine.threads import by_slices
 from dscan.native import native
+from dscan.options.limits import MAX_POSITION
 from dscan.study.stores import Stores
-from dscan.threads import by_slices
 from dscan.tiles import Grid
 
 Spans = NDArray[np.int32]

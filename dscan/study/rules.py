@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options import ScanOptions
 from dscan.study.pairs import PairRule, Rules
 from dscan.study.sets import BOTH, ONLY_A, ONLY_B
@@ -23,9 +23,8 @@ def make_rules(study: Study, options: ScanOptions, **limits: Any) -> Rules:
     """A rule for each region pair, with `limits` for its fields."""
     stores, codes = study.stores, {}
     least = math.ceil(bases(options.min_distance_kb or 0))
-    if not study.is_format_1:
-        limits["has_unplaced"] = not stores.position.all()
-        limits["unmapped"] = tuple(np.flatnonzero(stores.is_unmapped).tolist())
+    limits["has_unplaced"] = not stores.position.all()
+    limits["unmapped"] = tuple(np.flatnonzero(stores.is_unmapped).tolist())
     if options.across_contigs:
         limits["contigs"] = "other"
     rules = []

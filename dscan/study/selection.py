@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Bits, Columns, Counts, Flags, Ints
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.genotypes.calls import bare_contig
 from dscan.genotypes.chromosomes import doubtful_contig
+from dscan.machine.threads import by_slices
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.options import DataOptions
 from dscan.results.summary import REMOVED
 from dscan.study.pairs import Loci, Reach, Rules, count_pairs, reaches
 from dscan.study.study import Study
-from dscan.threads import by_slices
 
 _MOST_NAMED = 10
 
@@ -137,8 +137,6 @@ class Selection:
         codes = self._stores.contig[self.rows][self.listed]
         had = [contigs[code] for code in np.unique(codes[_starts(codes)])]
         self.mark(Status.NONAUTOSOMAL, ~self.is_autosomal)
-        if study.is_format_1:
-            return None
         if not study.autosomes and (last := doubtful_contig(contigs)) and last in had:
             raise InputError(
                 f"The chromosomes are numbered up to {last}, which may be an autosome or PLINK's "
@@ -159,7 +157,7 @@ class Selection:
         """Those that can be in no pair, since `rules` ask for a distance which is not known."""
         rule, stores = rules[0], self._stores
         has_window = rule.window_bases is not None or rule.window_ranks is not None
-        if (has_window or rule.min_bases) and not self.study.is_format_1:
+        if has_window or rule.min_bases:
             unplaced = stores.is_contig_0[stores.contig[self.rows]]
             self.mark(Status.UNPLACED, stores.is_unplaced(self.rows) if has_window else unplaced)
 
@@ -170,7 +168,7 @@ class Selection:
 
     @cached_property
     def records(self) -> Ints:
-        return self.rows if self.study.is_format_1 else self._stores.records(self.rows)
+        return self._stores.records(self.rows)
 
     @property
     def listed(self) -> Flags:

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Flags, Ints, Places
-from dscan.display import counted, listing
-from dscan.errors import InputError
 from dscan.genotypes.store.layout import plane_chunk
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import ScanOptions, flag_of
 from dscan.study.stores import Stores
 from dscan.tables.variant_pairs import read_variant_pairs

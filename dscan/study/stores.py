@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Bits, Counts, Empty, Flags, Ints, row_bytes, take_samples
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.genotypes.calls import bare_contig
 from dscan.genotypes.store.contigs import find_contig
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.options import as_list
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.text import escape_names, is_plain
@@ -96,11 +96,6 @@ class Stores:
     @cached_property
     def position(self) -> Ints:
         return _joined([reader.position for reader in self.readers])
-
-    @cached_property
-    def is_autosome_as_imported(self) -> Flags:
-        """Of each contig."""
-        return _joined([reader.column("contig_is_autosome") for reader in self.readers])
 
     @cached_property
     def is_contig_0(self) -> Flags:

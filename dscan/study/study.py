@@ -47,8 +47,6 @@ class Study:
     in_exclusions: Flags | None
     """For each row of the stores, if there is such a list of variants."""
     warnings: list[str]
-    is_format_1: bool = False
-    """Whether it continues a result of that format, and so keeps that release's rules."""
 
     def narrowed(self, samples: Flags) -> "Study":
         """The same for some of the samples."""
@@ -111,8 +109,6 @@ class Study:
     @property
     def is_autosome(self) -> Flags:
         """Of each contig."""
-        if self.is_format_1:
-            return self.stores.is_autosome_as_imported
         return np.array([name not in self.non_autosomes for name in self.stores.contigs])
 
     def holds(self, rows: Ints, sides: tuple[int, ...] = (0, 1)) -> Flags:

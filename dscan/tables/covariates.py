@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Flags, Floats
-from dscan.display import counted, listing, quoted
-from dscan.errors import InputError
-from dscan.limits import MAX_COVARIATES, MAX_QUANTITY, SAMPLE_TABLE
+from dscan.messages.display import counted, listing, quoted
+from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
+from dscan.options.limits import MAX_COVARIATES, MAX_QUANTITY, SAMPLE_TABLE
 from dscan.tables import missing_codes
 from dscan.tables.in_order import read_named_or_in_order
 from dscan.tables.reading import MISSING_WORDS, Row, as_number, plain_name, width_at_top

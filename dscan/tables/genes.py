@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines
-from dscan.limits import GENES, MAX_POSITION
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
+from dscan.options.limits import GENES, MAX_POSITION
 from dscan.tables.reading import as_position
 
 _ATTRIBUTE = re.compile(r"""\b(\w++)(?:=([^;]*)|\s+"([^"]*)")""")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Floats, Ints
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.tables.variant_table import HEADINGS, VariantRows
 
 _CM = [

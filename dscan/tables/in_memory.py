@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options import FILE, FILES, Options, Repeated, declared_in
 from dscan.options.variant_sets import is_file_name
 from dscan.tables.reading import IN_ORDER, plain_name

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Flags
-from dscan.display import counted
-from dscan.errors import InputError
-from dscan.limits import SAMPLE_TABLE
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
+from dscan.options.limits import SAMPLE_TABLE
 from dscan.tables.reading import IN_ORDER, MISSING_WORDS, Row, as_number, best, readings
 from dscan.tables.sample_table import NoMatch, SampleTable, check_widths, read_sample_table
 from dscan.tables.samples import Samples

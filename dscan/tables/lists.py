@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Counts, Flags
-from dscan.display import listing, quoted
-from dscan.errors import InputError
-from dscan.limits import SAMPLE_LIST
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import SAMPLE_LIST
 from dscan.tables.in_order import flags_in_order, read_named_or_in_order
 from dscan.tables.reading import MISSING_WORDS, as_number, best, readings
 from dscan.tables.sample_table import NoMatch, read_sample_table

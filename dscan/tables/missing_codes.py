@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from dscan.arrays import Floats
-from dscan.display import counted, quoted
-from dscan.errors import InputError
+from dscan.messages.display import counted, quoted
+from dscan.messages.errors import InputError
 from dscan.tables.reading import as_number
 
 PLINKS = -9

@@ -10,9 +10,9 @@ from unicodedata import normalize
 import numpy as np
 
 from dscan.arrays import Flags, Floats
-from dscan.display import listing, quoted
-from dscan.errors import InputError
-from dscan.limits import MAX_QUANTITY
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_QUANTITY
 from dscan.tables import missing_codes
 from dscan.tables.covariates import beyond_limit, read_numbers
 from dscan.tables.in_order import read_named_or_in_order

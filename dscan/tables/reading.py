@@ -12,9 +12,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines, open_file
-from dscan.limits import MAX_DIGITS, TextLimits
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_DIGITS, TextLimits
 
 MISSING_WORDS = frozenset(
     ["", ".", "-", "?", "-9", "na", "n/a", "#n/a", "<na>", "nan", "null", "missing", "unknown"]

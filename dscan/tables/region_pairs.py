@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from dscan.errors import InputError
-from dscan.limits import PAIR_LIST
+from dscan.messages.errors import InputError
 from dscan.options import Region
+from dscan.options.limits import PAIR_LIST
 from dscan.tables.reading import Row, as_number, as_position, best, readings
 
 _THOUSANDS = re.compile(r":\s*(\d{1,3}(,\d{3})+|\d+)\s*-\s*(\d{1,3}(,\d{3})+(?![\d:])|\d+)")

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dscan.display import listing, quoted
-from dscan.errors import InputError
-from dscan.limits import SAMPLE_LIST, SAMPLE_TABLE
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import SAMPLE_LIST, SAMPLE_TABLE
 from dscan.tables.reading import Row, as_number, best, plain_name, readings
 from dscan.tables.samples import Samples
 

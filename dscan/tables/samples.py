@@ -9,8 +9,8 @@ from unicodedata import normalize
 import numpy as np
 
 from dscan.arrays import Ints
-from dscan.display import quoted
-from dscan.errors import InputError
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
 from dscan.tables.escaping import original_names, written_spellings
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Columns, Floats
-from dscan.display import listing, quoted
-from dscan.errors import InputError
-from dscan.limits import MAX_NEGLOG10_P
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_NEGLOG10_P
 from dscan.tables.reading import plain_name
 from dscan.tables.variant_table import HEADINGS, Piece, VariantRows
 

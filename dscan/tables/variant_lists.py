@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dscan.display import excerpt, quoted
-from dscan.errors import InputError
-from dscan.limits import VARIANT_LIST
+from dscan.messages.display import excerpt, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import VARIANT_LIST
 from dscan.options.variant_sets import FILE_NAME, words_in
 from dscan.tables.in_order import flags_in_order
 from dscan.tables.lists import Listed

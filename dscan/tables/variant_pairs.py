@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from dscan.errors import InputError
-from dscan.limits import PAIR_LIST
+from dscan.messages.errors import InputError
+from dscan.options.limits import PAIR_LIST
 from dscan.tables.reading import Row, as_number, best, plain_name, readings
 
 _NAME = re.compile(r"(id|snp|rsid|variant|marker)([ab12])")

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Floats, Ints
-from dscan.display import listing, quoted
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, head_of, numbered_lines
-from dscan.limits import MAX_POSITION, VARIANT_TABLE
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_POSITION, VARIANT_TABLE
 from dscan.tables.reading import (
     MISSING_WORDS,
     as_contig,

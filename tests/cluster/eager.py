@@ -2,10 +2,11 @@
 
 import sys
 
-from dscan import api, cli, seams  # noqa: F401
+from dscan import api, cli  # noqa: F401
 from dscan.analyses.ld import analysis  # noqa: F401
 from dscan.cli import commands  # noqa: F401
 from dscan.jobs import driver  # noqa: F401
+from dscan.machine import seams
 from dscan.results import pass_logs
 
 

@@ -67,7 +67,7 @@ def test_every_task_runs_twice(rig, long_study, out):
 
 
 def test_both_answers_to_a_task_arrive_and_one_counts(rig, long_study, out, monkeypatch):
-    monkeypatch.setattr("dscan.seams.sends_to_all", True)
+    monkeypatch.setattr("dscan.machine.seams.sends_to_all", True)
     rig.scheduler()
     workers = rig.workers(2)
     progress = rig.hold_until(lambda _: all(map(rig.is_busy, workers)), *workers)

@@ -52,7 +52,7 @@ def test_a_mixed_cluster_gives_exactly_the_cpus_rows(
     rig, emulator, store, tmp_path, block_size, monkeypatch
 ):
     block_size(64)
-    monkeypatch.setattr("dscan.seams.task_tiles", 4)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 4)
     rig.scheduler()
     (gpu,) = rig.workers(1, fault="gpu", env=emulator.environment())
     (cpu,) = rig.workers(1)

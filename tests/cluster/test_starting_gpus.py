@@ -180,7 +180,7 @@ def test_the_fastest_engine_that_has_passed_is_used(machine):
     machine.scan(kind="epistasis")
     code = """if True:
         import sys
-        from dscan.gpus import find_gpus
+        from dscan.machine.gpus import find_gpus
         from dscan.kernels.cuda.device import Compiler
         from dscan.kernels.cuda.verdicts import Verdicts
         verdicts = Verdicts(find_gpus()[0], Compiler().version)
@@ -258,8 +258,8 @@ def test_a_gpus_worker_that_cannot_start_is_left_out_unless_it_was_named(machine
 
 FIND = """if True:
     import json, os, sys
-    from dscan.errors import DscanError
-    from dscan.gpus import find_gpus
+    from dscan.messages.errors import DscanError
+    from dscan.machine.gpus import find_gpus
     os.environ.pop("CUDA_VISIBLE_DEVICES")
     os.environ.update(json.loads(sys.argv[1]))
     try:

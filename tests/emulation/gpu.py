@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from dscan.gpus import Gpu
 from dscan.kernels.cuda.device import Device
+from dscan.machine.gpus import Gpu
 from tests.emulation import faults
 
 SITE = Path(__file__).with_name("site")
@@ -92,5 +92,5 @@ class Emulator:
             threads, memory = resources.threads, resources.memory
             return Choice(*kernel.fit(work, threads, memory, cached(kernel.device)), ())
 
-        monkeypatch.setattr("dscan.seams.choose_kernel", choose)
+        monkeypatch.setattr("dscan.machine.seams.choose_kernel", choose)
         return cupy

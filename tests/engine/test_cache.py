@@ -8,7 +8,7 @@ import pytest
 import dscan
 from dscan.engine import pair_source as task
 from dscan.engine.cache import Cache
-from dscan.memory import Budget, Needs
+from dscan.machine.memory import Budget, Needs
 from tests.studies import make_study
 
 

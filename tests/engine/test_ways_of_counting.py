@@ -29,7 +29,7 @@ def test_rows_of_real_data_are_identical(data, tmp_path, monkeypatch, file, scan
             chosen.append(way)
             return *CpuKernel(counting=way).fit(work, resources.threads, resources.memory, 0), ()
 
-        monkeypatch.setattr("dscan.seams.choose_kernel", choose)
+        monkeypatch.setattr("dscan.machine.seams.choose_kernel", choose)
         tables.append(getattr(dscan, scan)(store, tmp_path / way.name, **options).to_arrow())
         assert chosen
     assert len(tables[0]) > 1000

@@ -24,12 +24,12 @@ _WRITES = ("os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir")
 def make_eager(patch):
     """Small chunks and tasks, each committed at once, and some with files of their own."""
     for name, value in {
-        "dscan.seams.block_size": 16,
+        "dscan.machine.seams.block_size": 16,
         "dscan.genotypes.store.layout.plane_chunk": lambda _: 32,
         "dscan.results.parts.ROW_GROUP": 150,
-        "dscan.seams.commit_seconds": 0,
+        "dscan.machine.seams.commit_seconds": 0,
         "dscan.results.parts.PART_ROWS": 400,
-        "dscan.seams.task_tiles": 3,
+        "dscan.machine.seams.task_tiles": 3,
         "dscan.jobs.identity.MOST_EXTENTS": 2,
     }.items():
         patch.setattr(name, value)

@@ -14,8 +14,8 @@ import dscan
 from dscan import InputError
 from dscan.fs import streams
 from dscan.genotypes.recognition import READERS
-from dscan.limits import VCF
 from dscan.options.importing import FORMATS
+from dscan.options.limits import VCF
 from tests.genotypes import writers
 from tests.genotypes.oracles import fingerprint, labels
 from tests.helpers import run, stored_calls, stored_genotypes

@@ -11,9 +11,9 @@ from dscan.fs import streams
 from dscan.genotypes.calls import PLANES
 from dscan.genotypes.formats import reading, transpose
 from dscan.genotypes.source import find_source
+from dscan.machine.threads import Pool
+from dscan.messages.progress import ignore
 from dscan.options.importing import ImportOptions
-from dscan.progress import ignore
-from dscan.threads import Pool
 from tests.genotypes import writers
 from tests.genotypes.oracles import EFFORT, expected_planes
 from tests.studies import VCF_HEADER, make_study

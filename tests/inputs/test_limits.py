@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 import dscan
-from dscan import InputError, limits
+from dscan import InputError
 from dscan.fs import streams
 from dscan.genotypes.formats.matrices import long_lines
 from dscan.genotypes.formats.matrices.matrix import Dialect
 from dscan.genotypes.recognition import recognise
-from dscan.options import ImportOptions
+from dscan.options import ImportOptions, limits
 from dscan.tables import lists, sample_table, variant_lists
 from tests.genotypes import writers
 from tests.helpers import DSCAN

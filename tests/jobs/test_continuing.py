@@ -35,9 +35,9 @@ def eager(monkeypatch, block_size):
     """Small tasks, each committed at once, some with files of their own."""
     block_size(16)
     monkeypatch.setattr("dscan.results.parts.ROW_GROUP", 300)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     monkeypatch.setattr("dscan.results.parts.PART_ROWS", 400)
-    monkeypatch.setattr("dscan.seams.task_tiles", 2)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 2)
 
 
 def once_under_way(action):
@@ -283,9 +283,9 @@ def test_few_hits_over_a_long_run_make_one_part_and_a_small_log(
     tmp_path, bed, expected, monkeypatch, block_size
 ):
     block_size(8)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     monkeypatch.setattr("dscan.results.pass_logs.PART_SECONDS", 0)
-    monkeypatch.setattr("dscan.seams.task_tiles", 1)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 1)
     out = tmp_path / "out"
     assert dscan.ld(bed, out, min_r2=0).to_arrow().equals(expected)
     assert len(list(out.glob("*.parquet"))) == 1

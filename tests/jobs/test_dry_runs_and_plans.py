@@ -7,7 +7,7 @@ from distributed import Client
 
 import dscan
 from dscan import InputError
-from dscan.memory import BASE_BYTES, Needs
+from dscan.machine.memory import BASE_BYTES, Needs
 from tests.helpers import run, snapshot
 from tests.studies import make_study
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from dscan.errors import DscanError
 from dscan.kernels import CpuKernel, trial
 from dscan.kernels.cuda import cards, checking, load
 from dscan.kernels.cuda.engines import ENGINES, Form
 from dscan.kernels.cuda.launch import CAPACITY
 from dscan.kernels.cuda.program import source_digest
+from dscan.messages.errors import DscanError
 from tests.emulation.faults import FAILURES
 from tests.emulation.gpu import GPU
 from tests.kernels.test_cuda import verdict_on

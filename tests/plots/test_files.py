@@ -63,5 +63,5 @@ def test_bad_input_changes_nothing(tmp_path, path, options, message):
 
 
 def test_matplotlib_is_imported_only_to_plot():
-    code = "import sys, dscan.demo, dscan.results.export; print('matplotlib' in sys.modules)"
+    code = "import sys, dscan.cli.demo, dscan.results.export; print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

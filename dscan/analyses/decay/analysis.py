@@ -10,10 +10,10 @@ from dscan.analyses.decay.result import LdDecay, describe_groups
 from dscan.analyses.ld.analysis import R2, ld_pairs
 from dscan.arrays import Columns, Flags, Floats, Ints
 from dscan.engine import Pairs, Pass, SumByKey
-from dscan.errors import InputError
 from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import PairAnalysis
 from dscan.kernels import Screen
+from dscan.messages.errors import InputError
 from dscan.options import DecayOptions, LdOptions
 from dscan.results.log import State
 from dscan.results.manifest import Manifest

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Columns
-from dscan.display import Facts, Summarised, counted
 from dscan.fs.targets import PICTURES
+from dscan.messages.display import Facts, Summarised, counted
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.drawing import saved
 from dscan.results.summary import Info, describe_used

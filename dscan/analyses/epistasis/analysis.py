@@ -17,11 +17,12 @@ from dscan.analyses.epistasis.result import EpistasisResult
 from dscan.analyses.epistasis.trait import choose_samples, groups_of, read_phenotype, shape_warnings
 from dscan.analyses.pca.components import keep_model, with_components
 from dscan.arrays import Columns, Floats, pack
-from dscan.display import counted
 from dscan.engine import PairSource, Pass
-from dscan.errors import InputError
 from dscan.jobs import PairAnalysis
 from dscan.kernels import GenotypePacking
+from dscan.machine.threads import by_slices
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.options.epistasis import JOINT_TESTS
 from dscan.results.summary import Info
@@ -29,7 +30,6 @@ from dscan.stats.association import inflation_of, single_variant_p, trend_statis
 from dscan.stats.regression import Linear, Regression, regression
 from dscan.stats.tails import upper_tail
 from dscan.study import Selection, Status, bases, make_rules
-from dscan.threads import by_slices
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +54,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         self._phenotype = phenotype = read_phenotype(study.stores.first, self.options)
         self._is_quantity = phenotype.quantity is not None
         # The earlier job's trait may have been of another kind.
-        options = (
-            self.options if study.is_format_1 else cast(EpistasisOptions, self.job.request.options)
-        )
+        options = cast(EpistasisOptions, self.job.request.options)
         self.options = options = options.for_trait(self._is_quantity)
         chosen = choose_samples(study, phenotype, options)
         self._strata, self._model = chosen.strata, chosen.model
@@ -67,7 +65,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         if self._model:
             self._test = regressions.regression_test(str(options.test), self._is_quantity)
         else:
-            self._test = chosen_test(options, study.is_format_1)
+            self._test = chosen_test(options)
         reach = None if options.ld_width_kb is None else math.floor(bases(options.ld_width_kb))
         self._rules = make_rules(study, options, ld_width=options.ld_width, ld_bases=reach)
 
@@ -225,7 +223,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         else:
             measure = replace(measure, max_p=self._max_p(pairs))
         is_interacting = options.marginal == "interacting"
-        if self.study.is_format_1 or not (is_interacting or options.test in JOINT_TESTS):
+        if not (is_interacting or options.test in JOINT_TESTS):
             return measure
         limit = options.max_p or _bonferroni(options.alpha, pairs)
         return replace(measure, interaction_p=limit, marginal_p=marginal_p * is_interacting)

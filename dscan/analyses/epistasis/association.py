@@ -91,12 +91,8 @@ _TESTS = {
 }
 
 
-def chosen_test(options: EpistasisOptions, is_format_1: bool) -> Test:
-    test = _TESTS.get(options.test or "chi8") or _chi8(options.pseudocount)
-    if not is_format_1:
-        return test
-    statistic = interaction.fishers_z if options.test == "correlation" else test.statistic
-    return test._replace(statistic=statistic, second_opinion=None)
+def chosen_test(options: EpistasisOptions) -> Test:
+    return _TESTS.get(options.test or "chi8") or _chi8(options.pseudocount)
 
 
 @dataclass(frozen=True)

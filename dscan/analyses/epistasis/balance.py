@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dscan.arrays import Floats
-from dscan.display import counted
-from dscan.errors import InputError
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.stats.association import CHI8_DF, pseudocount_bias
 from dscan.stats.tails import critical_value
 

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dscan.display import counted
-from dscan.errors import InputError
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.results.rows import Rows
 
 Hit = dict[str, Any]

@@ -16,12 +16,12 @@ import numpy as np
 from dscan.analyses.epistasis.association import Association
 from dscan.arrays import Columns, Counts, Flags, Floats, Ints, pack
 from dscan.cluster.work import Offer
-from dscan.display import p_value
 from dscan.engine import Fold, MaxByKey, Pairs, PairSource
 from dscan.engine.blocks import LoadedBlock
 from dscan.fs import unique
 from dscan.kernels import Calls, GenotypePacking, Screen, Workload
-from dscan.resources import Resources
+from dscan.machine.resources import Resources
+from dscan.messages.display import p_value
 from dscan.stats.association import single_variant_p
 from dscan.stats.familywise import p_fwer, strength_to_beat
 from dscan.stats.regression import shuffled_places

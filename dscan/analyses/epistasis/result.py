@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from dscan.display import counted, p_value
-from dscan.errors import InputError
 from dscan.fs import folder_at
+from dscan.messages.display import counted, p_value
+from dscan.messages.errors import InputError
 from dscan.options import PlotOptions
 from dscan.options.epistasis import JOINT_TESTS
 from dscan.results.arrow import from_numpy, to_numpy

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Counts, Flags
-from dscan.display import counted, listing
-from dscan.errors import InputError
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.study import Study
 from dscan.tables.lists import all_groups

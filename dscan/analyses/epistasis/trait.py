@@ -11,10 +11,10 @@ import numpy as np
 from dscan.analyses.adjustment import Adjustment, adjust
 from dscan.analyses.epistasis.strata import Strata, read_strata
 from dscan.arrays import Flags, Floats
-from dscan.display import counted
-from dscan.errors import InputError
 from dscan.genotypes.importing import stored_phenotype
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.options.epistasis import REGRESSIONS
 from dscan.stats.linear import normal_scores, residuals

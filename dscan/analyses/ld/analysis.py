@@ -16,10 +16,10 @@ from dscan.arrays import Array, Columns, Counts, Flags, Floats, pack
 from dscan.engine import PairSource, Pass
 from dscan.engine.hits import CODES
 from dscan.engine.imputation import Imputer, sample_keys
-from dscan.errors import InputError
 from dscan.genotypes.importing import stored_phenotype
 from dscan.jobs import PairAnalysis
 from dscan.kernels import GenotypePacking, HaplotypePacking, Packing, Screen
+from dscan.messages.errors import InputError
 from dscan.options import LdOptions, flag_of
 from dscan.results.coding import distinct_rows
 from dscan.stats import linkage
@@ -115,8 +115,7 @@ def ld_pairs(
     selection.leave_out_unplaced(rules)
     if not selection.listed.any():
         raise selection.no_pairs(rules)
-    earlier = analysis.job.earlier
-    method = choose_method(options.method, rules, selection, earlier.study if earlier else {})
+    method = choose_method(options.method, rules, selection)
     described, imputer = method.described, None
     if options.missing == "impute":
         imputer = _imputer(selection, options.seed)
@@ -137,10 +136,9 @@ def ld_pairs(
 
 
 def _imputer(selection: Selection, seed: int) -> Imputer:
-    study, counted = selection.study, selection.counted
-    everyone, diploid, haploid = pack(study.samples), counted.diploid, counted.haploid
-    if not study.is_format_1:
-        diploid, haploid = ploidies(study.stores, everyone)
+    study = selection.study
+    everyone = pack(study.samples)
+    diploid, haploid = ploidies(study.stores, everyone)
     never_called = everyone & ~diploid & ~haploid
     if diploid.any():
         diploid = diploid | never_called

@@ -17,14 +17,14 @@ from dscan.arrays import Array, Bits, Columns, Counts, Flags, Floats, Ints
 from dscan.engine import Fold, Pairs, PairSource, Task
 from dscan.engine.blocks import LoadedBlock
 from dscan.engine.scanner import Side
-from dscan.errors import InputError
 from dscan.jobs import PairAnalysis
 from dscan.kernels import Screen, Workload
+from dscan.machine.threads import by_slices
+from dscan.messages.errors import InputError
 from dscan.native import native
 from dscan.options import CovariateOptions
 from dscan.stats.least_squares import LeastSquares, PairCalls
 from dscan.stats.linkage import from_genotypes
-from dscan.threads import by_slices
 
 # Covariates that leave less of a variant's variance explain it. Its r with any other is then 0.
 _EXPLAINED = 1e-9

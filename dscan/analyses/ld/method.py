@@ -1,14 +1,14 @@
 """Which method an LD scan uses, and on which pairs."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dscan.analyses.ld import phase
 from dscan.arrays import pack
-from dscan.display import counted
-from dscan.errors import InputError
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.study import PairRule, Rules, Selection, Stores
 
 _ACROSS = "pairs cross contigs, where phase means nothing"
@@ -41,13 +41,8 @@ class Method(NamedTuple):
         }
 
 
-def choose_method(
-    asked: str, rules: Rules, selection: Selection, earlier: dict[str, Any]
-) -> Method:
-    """`earlier` is the description of a result that is continued."""
+def choose_method(asked: str, rules: Rules, selection: Selection) -> Method:
     stores, samples = selection.study.stores, pack(selection.study.samples)
-    if selection.study.is_format_1:
-        return Method(earlier["method"], earlier["method_reason"], rules, [])
     split = tuple(part for rule in rules for part in _by_contigs(stores, rule))
     if asked != "auto":
         crosses = any(rule.contigs == "other" for rule in split)

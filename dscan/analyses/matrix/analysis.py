@@ -17,18 +17,18 @@ from dscan.analyses.matrix import npy, text
 from dscan.analyses.matrix.result import TABLES, LdMatrix, check_room, describe_matrix, table_beside
 from dscan.analyses.matrix.statistics import Alignment
 from dscan.arrays import Array, Columns, pack
-from dscan.display import counted
 from dscan.engine import Dense, Pairs, Pass
 from dscan.engine.dense import Cells, Part
-from dscan.errors import InputError
 from dscan.fs import unique
 from dscan.fs.targets import InputPaths
 from dscan.jobs import PairAnalysis
 from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import GenotypePacking, Screen
+from dscan.machine.resources import available_memory
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.native import native
 from dscan.options import MatrixOptions
-from dscan.resources import available_memory
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
 from dscan.results.summary import REMOVED, Info

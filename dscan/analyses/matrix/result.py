@@ -14,13 +14,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from dscan.analyses.matrix.text import REMEDY, SUFFIXES, read_text, read_variants, suffix_of
 from dscan.arrays import Array
-from dscan.display import Facts, Summarised, counted, listing, size
-from dscan.errors import Damaged, InputError
 from dscan.fs import LocalFolder
 from dscan.genotypes.store.layout import MATRIX_ATTRIBUTE, description_at
+from dscan.machine.resources import available_memory
+from dscan.messages.display import Facts, Summarised, counted, listing, size
+from dscan.messages.errors import Damaged, InputError
 from dscan.options import PlotOptions
 from dscan.options.signatures import takes
-from dscan.resources import available_memory
 from dscan.results.drawing import drawn
 from dscan.results.summary import Info, describe_study
 

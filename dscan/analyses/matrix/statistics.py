@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Columns, Ints
-from dscan.display import counted, listing
-from dscan.errors import InputError
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.study import Study
 from dscan.study.matching import find_rows, firsts, names_in, on_other_strand
 from dscan.tables.summary_statistics import read_statistics

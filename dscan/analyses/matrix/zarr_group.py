@@ -15,12 +15,12 @@ from zarr.codecs import ZstdCodec
 
 from dscan.analyses.matrix.text import REMEDY
 from dscan.arrays import Array, Columns
-from dscan.display import listing
-from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import LocalFolder, reading
 from dscan.fs.targets import InputPaths, check_place
 from dscan.genotypes.store.arrays import Appender
 from dscan.genotypes.store.layout import LABEL_CHUNK, MATRIX_ATTRIBUTE, description_at
+from dscan.messages.display import listing
+from dscan.messages.errors import Damaged, DscanError, InputError
 
 FORMAT_VERSION = 1
 

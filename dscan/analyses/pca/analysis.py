@@ -12,9 +12,9 @@ from dscan.analyses.pca.components import prune_for_components, solve
 from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.arrays import Floats
-from dscan.display import counted, listing
 from dscan.engine import Pass
 from dscan.jobs.analysis import NUMBERS
+from dscan.messages.display import counted, listing
 from dscan.options import PcaOptions
 from dscan.results.arrow import from_text, to_numpy
 from dscan.results.summary import Info

@@ -10,17 +10,17 @@ from dask.system import CPU_COUNT
 from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.prune.pruning import Pruning
 from dscan.arrays import Array, Bits, Flags, Floats, pack, unpack
-from dscan.display import counted
-from dscan.errors import InputError
 from dscan.jobs import Analysis
 from dscan.jobs.job import Job
 from dscan.kernels.packing import select
+from dscan.machine.threads import Pool
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Progress
 from dscan.options import PcaOptions
-from dscan.progress import Progress
 from dscan.results.private import MODEL
 from dscan.stats.components import Block, Components, leading_components
 from dscan.study import Selection, Study
-from dscan.threads import Pool
 
 _BLOCK_CALLS, _MOST_THREADS = 1 << 23, 4
 # Of planes that stay in memory between sweeps.

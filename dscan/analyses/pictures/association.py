@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Array, Floats, Ints
-from dscan.errors import InputError
 from dscan.genotypes.calls import bare_contig
+from dscan.messages.errors import InputError
 from dscan.options import PlotOptions
 from dscan.study.matching import alleles_differ
 from dscan.study.stores import PLACE

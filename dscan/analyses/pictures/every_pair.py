@@ -17,7 +17,7 @@ from dscan.jobs import PairAnalysis
 from dscan.jobs.driver import run_jobs
 from dscan.jobs.request import Request
 from dscan.kernels import Screen
-from dscan.meter import reporter
+from dscan.messages.meter import reporter
 from dscan.native import native
 from dscan.options import ClusterOptions, LdOptions
 from dscan.plots.genome import Hits, Loci

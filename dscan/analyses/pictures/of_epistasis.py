@@ -11,7 +11,7 @@ from dscan.analyses.epistasis.significance import significance
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.analyses.pictures.scenes import make_scene, rows_to_draw
 from dscan.arrays import Floats
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options import FilterOptions, PlotOptions
 from dscan.plots.figure import label
 from dscan.plots.genome import Extent, Genome

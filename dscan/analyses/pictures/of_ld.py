@@ -9,7 +9,7 @@ from dscan.analyses.pictures import region
 from dscan.analyses.pictures.every_pair import with_every_pair
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.analyses.pictures.scenes import hits_of, make_scene, rows_to_draw, selection
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.options import LdOptions, PlotOptions
 from dscan.plots.coverage import untested
 from dscan.plots.figure import unfinished

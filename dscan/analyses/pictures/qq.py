@@ -9,8 +9,8 @@ from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.epistasis.association import Association, chosen_test
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.arrays import Floats, Ints
-from dscan.display import counted
-from dscan.errors import InputError
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.plots.figure import unfinished
 from dscan.plots.qq import draw_qq
@@ -145,7 +145,6 @@ def _sample(scanned: Scanned, info: Info, without_marginal: bool) -> Floats:
         cases = np.rint(sums.cells[:, -1].T).astype(np.int64)
         test = chosen_test(
             EpistasisOptions(test=info["method"], pseudocount=options["pseudocount"]),
-            info["format_version"] == 1,
         )
         alone = {"p_single": np.ones(len(cases))}
         found = [

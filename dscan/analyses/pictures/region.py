@@ -12,11 +12,11 @@ from dscan.analyses.blocks import BlockSearch
 from dscan.analyses.pictures.association import strengths_of
 from dscan.analyses.pictures.every_pair import Planned, with_every_pair
 from dscan.arrays import Array, Columns, Flags, Ints, pack
-from dscan.display import counted, listing
-from dscan.errors import InputError
 from dscan.fs import Folder
 from dscan.genotypes.calls import bare_contig
 from dscan.kernels import GenotypePacking
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.options import BlockOptions, LdOptions, PlotOptions, Region, as_list, flag_of
 from dscan.plots import region as drawing
 from dscan.plots.bins import Bins, finished, tally

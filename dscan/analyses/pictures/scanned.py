@@ -10,7 +10,7 @@ import pyarrow as pa
 from dscan.analyses.scanned import find_stores
 from dscan.arrays import Columns, Flags, Ints, unpack
 from dscan.engine.variant_table import VariantTable
-from dscan.errors import InputError
+from dscan.messages.errors import InputError
 from dscan.plots.genome import Extent
 from dscan.results.private import GROUP
 from dscan.results.result import Result

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.arrays import Floats
-from dscan.display import counted, printable
-from dscan.errors import InputError
+from dscan.messages.display import counted, printable
+from dscan.messages.errors import InputError
 from dscan.options import PlotOptions, Region, flag_of
 from dscan.plots.genome import Extent, Genome, Hits, Loci
 from dscan.plots.scene import Scene

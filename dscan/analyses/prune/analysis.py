@@ -14,8 +14,8 @@ from dscan.analyses.tool import (
     table_of,
     with_suffixes,
 )
-from dscan.display import counted, listing
 from dscan.engine import Pass
+from dscan.messages.display import counted, listing
 from dscan.options import PruneOptions
 from dscan.results.text import Column, is_plain, plink_layout, write_table
 from dscan.tables.escaping import as_word

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dscan import seams
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Flags, Ints, pack
 from dscan.engine import Fold, Pairs, Pass
 from dscan.kernels import GenotypePacking, Screen
+from dscan.machine import seams
 from dscan.native import native
 from dscan.stats.linkage import from_genotypes
 from dscan.study import Selection

@@ -15,8 +15,8 @@ from dscan.analyses.refine.result import RefinedResult
 from dscan.analyses.refine.scan import Scan
 from dscan.arrays import Columns, Ints
 from dscan.engine import Collect, Pass
-from dscan.errors import InputError
 from dscan.jobs import Analysis
+from dscan.messages.errors import InputError
 from dscan.options import ScanOptions
 from dscan.options.refining import LOCUS_R2, RefineOptions
 from dscan.results.manifest import Manifest

@@ -12,10 +12,10 @@ import numpy as np
 from dscan.analyses.adjustment import MOST_TERMS_A_SAMPLE, Adjustment, with_factors
 from dscan.analyses.refine.scan import Scan
 from dscan.arrays import Floats, Ints, Places, pack, unpack
-from dscan.display import counted, listing
-from dscan.errors import InputError
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.kernels import CpuKernel, GenotypePacking
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
 from dscan.stats.added_factor import Levels
 from dscan.stats.association import single_variant_p
 from dscan.stats.regression import regression

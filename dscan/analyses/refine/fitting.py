@@ -11,8 +11,8 @@ from dscan.arrays import Bits, Codes, Columns, Ints, pack, row_bytes
 from dscan.cluster.work import Offer
 from dscan.engine import Addresses, Fold, Source, Task
 from dscan.kernels import GenotypePacking
-from dscan.memory import BASE_BYTES, Needs
-from dscan.resources import Resources
+from dscan.machine.memory import BASE_BYTES, Needs
+from dscan.machine.resources import Resources
 from dscan.stats.adjusted import without_samples
 from dscan.stats.logistic import NO_CELL
 from dscan.study import Stores

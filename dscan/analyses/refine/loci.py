@@ -8,7 +8,7 @@ import numpy as np
 from dscan.arrays import Array, Flags, Ints, pack
 from dscan.engine import Edges, Pairs, PairSource
 from dscan.kernels import GenotypePacking, Screen
-from dscan.limits import MAX_POSITION
+from dscan.options.limits import MAX_POSITION
 from dscan.stats.linkage import from_genotypes
 from dscan.study import Loci, PairRule, Stores, bases
 

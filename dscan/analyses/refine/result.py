@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from dscan.analyses.epistasis.result import PLINK_PAIR, Layout, TraitResult
-from dscan.display import counted, duration, listing, p_value
+from dscan.messages.display import counted, duration, listing, p_value
 from dscan.options.refining import LOCUS_R2
 from dscan.results.schema import INT, TEXT
 from dscan.results.summary import Info, describe_covariates, describe_used, name_pair, name_variant

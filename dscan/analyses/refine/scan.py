@@ -10,12 +10,12 @@ from dscan.analyses.epistasis.result import EpistasisResult
 from dscan.analyses.rereading import reread_sample_data
 from dscan.analyses.scanned import find_stores
 from dscan.arrays import Columns, Flags, Ints, unpack
-from dscan.display import counted, size
 from dscan.engine.variant_table import VariantTable
-from dscan.errors import DscanError, InputError
 from dscan.fs import Folder, reading
+from dscan.machine.resources import available_memory
+from dscan.messages.display import counted, size
+from dscan.messages.errors import DscanError, InputError
 from dscan.options import RefineOptions
-from dscan.resources import available_memory
 from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.manifest import existing_manifest
 from dscan.results.private import GROUP, MODEL, without_extremes, without_sample_data

@@ -13,10 +13,10 @@ from jinja2 import Environment
 
 from dscan.analyses import COMMANDS
 from dscan.analyses.epistasis.choosing import best_hits
-from dscan.display import counted, p_value, printable
-from dscan.errors import InputError
 from dscan.fs.output_files import OutputFiles
 from dscan.fs.targets import InputPaths
+from dscan.messages.display import counted, p_value, printable
+from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions, as_list, declared_in, flag_of
 from dscan.plots.figure import styled
 from dscan.results.result import Result

@@ -15,13 +15,13 @@ from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture, with_suffixes
 from dscan.analyses.windows import keys_of, reach_of, stretches, window_source
 from dscan.arrays import Array, Columns, Floats, Ints, pack
-from dscan.display import counted
 from dscan.engine import Pairs, PairSource, Pass, Task
 from dscan.engine.blocks import LoadedBlock
 from dscan.engine.folds import AddByKey
-from dscan.errors import InputError
 from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import CpuKernel, GenotypePacking, Pairing, Screen
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
 from dscan.native import native
 from dscan.options import ScoreOptions
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Array, Columns, Floats, Ints
-from dscan.display import counted, listing
-from dscan.errors import InputError
 from dscan.genotypes.calls import bare_contig
-from dscan.limits import MAX_ANNOTATION, MAX_CENTIMORGANS
+from dscan.messages.display import counted, listing
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_ANNOTATION, MAX_CENTIMORGANS
 from dscan.study import Stores
 from dscan.study.matching import find_rows
 from dscan.tables.genetic_map import read_genetic_map

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.display import listing, quoted
-from dscan.errors import InputError
 from dscan.fs.streams import decode, text_head_of
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.transpose import transposing
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
 
 _BASES = "ACGT"
 _UNKNOWN, _GAP, _INVALID = 4, 5, 6

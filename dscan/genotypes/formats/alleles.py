@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Codes, Flags, pack
-from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
+from dscan.messages.errors import InputError
 
 MISSING, ABSENT = -1, -2
 """As in VCF Zarr: an unknown allele, and the padding of a call of lower ploidy."""

@@ -12,16 +12,16 @@ from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 
 from dscan.arrays import Array
-from dscan.display import quoted
-from dscan.errors import InputError
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.filters import filtered
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles, from_genotypes
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
-from dscan.limits import MAX_POSITION
+from dscan.machine.threads import Pool
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Progress, Reporter
 from dscan.options import ImportOptions
-from dscan.progress import Progress, Reporter
-from dscan.threads import Pool
+from dscan.options.limits import MAX_POSITION
 
 _NAME = "the array"
 

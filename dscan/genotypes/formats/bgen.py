@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Codes, Flags
-from dscan.display import size
-from dscan.errors import InputError
 from dscan.fs.streams import head_of, open_file
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats import dosages, oxford
 from dscan.genotypes.formats.alleles import MISSING, Site
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count, require
 from dscan.genotypes.formats.vcf.index import span_on
-from dscan.limits import MAX_RECORD_BYTES
+from dscan.messages.display import size
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_RECORD_BYTES
 
 _MAGIC = slice(16, 20)
 

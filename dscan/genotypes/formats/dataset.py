@@ -10,16 +10,16 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from dscan.arrays import Array
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.filters import filtered
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf.vcz import as_texts
+from dscan.machine.threads import Pool
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Progress, Reporter
 from dscan.options import ImportOptions
-from dscan.progress import Progress, Reporter
-from dscan.threads import Pool
 
 _NAME = "the Dataset"
 _NEEDED = ("call_genotype", "variant_contig", "variant_position", "variant_allele", "sample_id")

@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Flags
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, decode, lines_of, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats import dosages
@@ -18,8 +16,10 @@ from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
 from dscan.genotypes.formats.plink.files import PACKINGS
 from dscan.genotypes.formats.reading import Reading, check_sample_count
-from dscan.limits import FILESET_SAMPLES
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
+from dscan.options.limits import FILESET_SAMPLES
 
 _NAME = re.compile(r"(.+?)(\.b?gen|\.impute2)?(\.(?:b?gz|xz|zst))?")
 _GEN_LINE = re.compile(rb"(\S+[ \t]+){2,3}\d+([ \t]+[A-Z<*-]\S*){2}([ \t]+[01](\.\d+)?){3}")

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.display import quoted
-from dscan.errors import InputError
 from dscan.fs.streams import decode, text_head_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.alignments import aligned, are_bases, base_codes
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
 from dscan.genotypes.formats.transpose import Transposer, transposing
-from dscan.limits import MAX_POSITION
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_POSITION
 from dscan.tables.reading import as_position
 
 _SIZES = re.compile(rb"\s*([1-9]\d*)[ \t]+([1-9]\d*)([ \t]+[A-Za-z]+)*\s*")

@@ -7,11 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from dscan.errors import InputError
 from dscan.fs.streams import decompressed, raw_lines
-from dscan.limits import MAX_SAMPLES
+from dscan.machine.threads import Pool
+from dscan.messages.errors import InputError
 from dscan.options import ImportOptions, Region, as_list
-from dscan.threads import Pool
+from dscan.options.limits import MAX_SAMPLES
 
 BATCH_CALLS = 1 << 20
 

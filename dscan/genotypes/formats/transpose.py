@@ -9,10 +9,10 @@ from typing import IO
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
-from dscan.limits import SHORT_SAMPLE_ROWS
+from dscan.messages.errors import InputError
+from dscan.options.limits import SHORT_SAMPLE_ROWS
 
 SLAB_BYTES = 32 << 20
 # Of the progress, this much is for reading the text and the rest for decoding what was turned.

@@ -12,7 +12,7 @@ from zarr.storage import LocalStore
 
 from dscan.arrays import Array
 from dscan.genotypes.store.layout import CHUNK_SUM_BYTES, CHUNK_SUMS, hashed_form
-from dscan.threads import Pool
+from dscan.machine.threads import Pool
 
 _ZSTD = Zstd(level=1, checksum=True)
 

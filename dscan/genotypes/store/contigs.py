@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from dscan.display import listing, quoted
-from dscan.errors import InputError
 from dscan.genotypes.calls import same_contig
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
 
 
 def find_contig(wanted: str, names: Sequence[str]) -> int:

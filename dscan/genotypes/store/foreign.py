@@ -11,11 +11,11 @@ from typing import Any
 import zarr
 from zarr.storage import LocalStore, ZipStore
 
-from dscan.display import excerpt
-from dscan.errors import InputError
 from dscan.fs.documents import check_json_size, parse_json, read_json
 from dscan.fs.text_limits import binary_size
-from dscan.limits import MAX_CHUNK_BYTES
+from dscan.messages.display import excerpt
+from dscan.messages.errors import InputError
+from dscan.options.limits import MAX_CHUNK_BYTES
 
 _METADATA_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 _DAMAGE = (OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from dscan.arrays import Array, row_bytes
-from dscan.errors import DscanError
 from dscan.fs import Folder, checksums
 from dscan.fs.documents import parse_json
 from dscan.genotypes.calls import PLANES
+from dscan.messages.errors import DscanError
 
 FORMAT_VERSION = 1
 ATTRIBUTE = "dscan"

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Bits, Counts, Empty, Ints
-from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import Folder
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.chunks import ChunkedArray
 from dscan.genotypes.store.contigs import find_contig
+from dscan.messages.errors import Damaged, DscanError, InputError
 from dscan.options import Region
 from dscan.tables.samples import Samples
 

@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from dscan.errors import Damaged
 from dscan.fs import Folder
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.reader import StoreReader
+from dscan.messages.errors import Damaged
 
 _THREADS = 4
 

@@ -14,7 +14,6 @@ import numpy as np
 import zarr
 
 from dscan.arrays import Bits, Columns, Places, count, row_bytes
-from dscan.errors import Damaged, DscanError, InputError
 from dscan.fs import Folder, unique
 from dscan.fs.checksums import checksum, with_checksum
 from dscan.fs.folder import is_lock
@@ -24,7 +23,8 @@ from dscan.genotypes.chromosomes import non_autosomes
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.arrays import Appender
 from dscan.genotypes.store.soundness import faults_of_store
-from dscan.threads import Pool
+from dscan.machine.threads import Pool
+from dscan.messages.errors import Damaged, DscanError, InputError
 from dscan.version import __version__
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Bits, Counts, Ints, Places
-from dscan.errors import InputError
 from dscan.kernels.contract import Candidates, Pairing, Screen, Workload, largest_batch
 from dscan.kernels.packing import GenotypePacking, Packing, count_among
 from dscan.kernels.rounding import WORD
-from dscan.memory import Budget, Needs
+from dscan.machine.memory import Budget, Needs
+from dscan.messages.errors import InputError
 from dscan.native import native
 
 # Batches start small, so that a caller who wants only the best can soon raise the threshold.

@@ -1,11 +1,11 @@
 """How a GPU's worker divides the card's memory and the host's."""
 
-from dscan.display import size
-from dscan.errors import InputError
 from dscan.kernels.contract import Workload
 from dscan.kernels.cuda.launch import candidate_bytes
 from dscan.kernels.cuda.operand import operand_bytes
-from dscan.memory import Budget, Needs
+from dscan.machine.memory import Budget, Needs
+from dscan.messages.display import size
+from dscan.messages.errors import InputError
 
 # CuPy, the compiler and CUDA's context, on the host. This is an allowance, not a measurement.
 _HOST_BYTES = 700_000_000

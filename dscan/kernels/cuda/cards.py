@@ -5,8 +5,6 @@ import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from dscan.errors import DscanError, UnusableGpu
-from dscan.gpus import Gpu, gpu_at
 from dscan.kernels.cuda import kept
 from dscan.kernels.cuda.checking import check_apart, check_here
 from dscan.kernels.cuda.device import Compiler, Device
@@ -14,6 +12,8 @@ from dscan.kernels.cuda.engines import engines_for
 from dscan.kernels.cuda.kernel import CudaKernel
 from dscan.kernels.cuda.program import packing_program
 from dscan.kernels.cuda.verdicts import Verdict, Verdicts, has_passed
+from dscan.machine.gpus import Gpu, gpu_at
+from dscan.messages.errors import DscanError, UnusableGpu
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO
 
-from dscan.gpus import Gpu
 from dscan.kernels.cuda.device import Device
 from dscan.kernels.cuda.verdicts import Verdict
+from dscan.machine.gpus import Gpu
 
 RUNNING_SECONDS = 60
 """For one engine's kernels with one screen, which need a few seconds at most."""

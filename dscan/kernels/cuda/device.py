@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Bits
-from dscan.errors import GPU_EXTRA, DscanError
 from dscan.kernels.cuda import kept
 from dscan.kernels.cuda.program import Program
+from dscan.messages.errors import GPU_EXTRA, DscanError
 
 
 class Card(NamedTuple):

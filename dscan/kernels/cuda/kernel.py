@@ -8,7 +8,6 @@ from copy import copy
 import numpy as np
 
 from dscan.arrays import Bits, Counts, Places
-from dscan.errors import DscanError
 from dscan.kernels.contract import SCREEN_SHAPES, Candidates, Pairing, Screen, Workload
 from dscan.kernels.cuda import launch
 from dscan.kernels.cuda.budget import LAUNCH_SHARE, budget_for
@@ -16,7 +15,8 @@ from dscan.kernels.cuda.device import Device
 from dscan.kernels.cuda.launch import Lane, Piece
 from dscan.kernels.cuda.operand import CudaCalls, CudaOperand, Packer
 from dscan.kernels.packing import GenotypePacking, Packing
-from dscan.memory import Budget
+from dscan.machine.memory import Budget
+from dscan.messages.errors import DscanError
 
 # Pairs x samples in a launch: enough to fill the largest card many times over, and so few that
 # the smallest is done well within a display's watchdog.

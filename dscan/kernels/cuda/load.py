@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import Counts, Ints
-from dscan.errors import DscanError
 from dscan.kernels import trial
 from dscan.kernels.contract import Kernel, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
@@ -19,6 +18,7 @@ from dscan.kernels.cuda.engines import Engine, Form
 from dscan.kernels.cuda.launch import CAPACITY
 from dscan.kernels.cuda.operand import steps_of
 from dscan.kernels.trial import Found, Made
+from dscan.messages.errors import DscanError
 
 # Thread blocks for each multiprocessor, so that some start while others are running.
 _WAVES = 2

@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from dscan.gpus import Gpu
 from dscan.kernels.cuda import kept
 from dscan.kernels.cuda.program import source_digest
+from dscan.machine.gpus import Gpu
 
 _EVERY_SCREEN = "every"
 

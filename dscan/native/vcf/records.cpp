@@ -11,11 +11,11 @@ namespace {
 
 using namespace vcf;
 
-// The same limit as dscan.limits.MAX_POSITION.
+// The same limit as dscan.options.limits.MAX_POSITION.
 constexpr int64_t kMaxPosition = (int64_t{1} << 40) - 1;
 constexpr size_t kFixedColumns = 9;
 // Each ALT repeats the record's labels and planes, so a short line could otherwise fill memory.
-// The same limit as dscan.limits.MAX_RECORD_BYTES.
+// The same limit as dscan.options.limits.MAX_RECORD_BYTES.
 constexpr size_t kMaxRecordBytes = size_t{1} << 30;
 
 struct BadRecord {

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from dscan.errors import InputError
 from dscan.fs.output_files import OutputFiles
 from dscan.fs.targets import InputPaths, check_file
+from dscan.messages.errors import InputError
 from dscan.results.arrow import to_numpy
 from dscan.results.export.reports import Report
 from dscan.results.export.sorting import sorted_tables

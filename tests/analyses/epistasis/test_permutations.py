@@ -138,9 +138,9 @@ def test_an_interrupted_run_keeps_its_permutations(store, tmp_path, block_size, 
     block_size(4)
     options, out = {"ld_width": 0, "permutations": 20, "seed": 1}, tmp_path / "out"
     whole = dscan.epistasis(store, tmp_path / "whole", **options)
-    monkeypatch.setattr("dscan.seams.task_tiles", 7)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 7)
     monkeypatch.setattr("dscan.tiles.grid.ROWS_AT_ONCE", 20)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     reports, done = [], 0
     for stage, share in [("permute", 0.3), ("permute", 0.7), ("scan", 0.1)]:
 
@@ -190,7 +190,7 @@ def test_a_gpu_gets_the_calls_once_and_packs_each_permutation_itself(
 @pytest.mark.cuda
 def test_cpu_and_gpu_workers_give_the_same(rig, emulator, store, tmp_path, block_size, monkeypatch):
     block_size(8)
-    monkeypatch.setattr("dscan.seams.task_tiles", 4)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 4)
     options = {"ld_width": 0, "permutations": 19, "alpha": 0.5}
     here = dscan.epistasis(store, tmp_path / "here", **options)
     rig.scheduler()

@@ -351,8 +351,8 @@ def test_an_interrupted_scan_continues_and_another_trait_is_another_job(
     simulated, tmp_path, block_size, monkeypatch
 ):
     block_size(64)
-    monkeypatch.setattr("dscan.seams.task_tiles", 1)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 1)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     study, out, options = simulated["quantity"], tmp_path / "out", {"pcs": 2, "max_p": 1e-3}
     whole = dscan.epistasis(study, tmp_path / "whole", **options)
     interrupt(dscan.epistasis, study, out, "scan", **options)

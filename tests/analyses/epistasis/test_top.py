@@ -35,8 +35,8 @@ def test_an_interrupted_scan_holds_the_best_so_far_and_continues(
     store, tmp_path, block_size, monkeypatch
 ):
     block_size(4)
-    monkeypatch.setattr("dscan.seams.task_tiles", 3)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 3)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     options, out = {"test": "boost", "ld_width": 0, "top": 40}, tmp_path / "out"
     for share in (0.2, 0.6):
 

@@ -13,7 +13,7 @@ from tests.studies import make_study
 @pytest.fixture(params=[0, 0.05])
 def study(request, tmp_path, block_size, monkeypatch):
     block_size(16)
-    monkeypatch.setattr("dscan.seams.stretch", 40)
+    monkeypatch.setattr("dscan.machine.seams.stretch", 40)
     made = make_study(3, 120, 150, missing=request.param, contigs=("1", "2"))
     made.bed = made.write_bed(tmp_path / "in.bed")
     made.covariates = np.random.default_rng(0).normal(size=(3, 150)) + made.genotypes[[5, 9, 70]]

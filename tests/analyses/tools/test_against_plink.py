@@ -38,7 +38,7 @@ def plink(request, data, program, tmp_path_factory):
 
 def test_blocks_are_plinks(plink, tmp_path, monkeypatch):
     prefix, call = plink
-    monkeypatch.setattr("dscan.seams.stretch", 1000)
+    monkeypatch.setattr("dscan.machine.seams.stretch", 1000)
     dscan.ld_blocks(f"{prefix}.bed", tmp_path / "ours")
     theirs = words(call("--blocks", "no-pheno-req").with_suffix(".blocks.det"))
     assert len(theirs) > 200

@@ -14,7 +14,7 @@ from tests.studies import make_study
 
 @pytest.mark.parametrize("stretch", [3000, 32_768])
 def test_prune_keeps_what_plink_2_keeps(data, tmp_path, monkeypatch, stretch):
-    monkeypatch.setattr("dscan.seams.stretch", stretch)
+    monkeypatch.setattr("dscan.machine.seams.stretch", stretch)
     dscan.prune(data / "snpstats/for_exercise", tmp_path / "out")
     kept, dropped = ((tmp_path / f"out.prune.{end}").read_text() for end in ("in", "out"))
     assert kept == (data / "snpstats/for_exercise.prune.in").read_text()
@@ -30,7 +30,7 @@ def test_no_two_kept_variants_of_a_window_are_in_ld(tmp_path, monkeypatch, seed,
     study = make_study(seed, 150, 80, contigs=("1", "2"))
     bed, g = study.write_bed(tmp_path / "in.bed"), study.genotypes
     table = dscan.prune(bed, max_r2=0.3, **window).to_pandas()
-    monkeypatch.setattr("dscan.seams.stretch", 10)
+    monkeypatch.setattr("dscan.machine.seams.stretch", 10)
     pd.testing.assert_frame_equal(dscan.prune(bed, max_r2=0.3, **window).to_pandas(), table)
     r2 = pd.DataFrame(np.where(g < 0, np.nan, g).T).corr().to_numpy() ** 2
     place, reach = (table.pos.to_numpy(), 3000) if "window_kb" in window else (np.arange(150), 7)

@@ -37,13 +37,13 @@ def expected(tmp_path, monkeypatch, block_size):
     for kind, options in TOOLS.items():
         assert len(function(kind)("in", f"one/{kind}", threads=1, **options)) > 3
     block_size(16)
-    monkeypatch.setattr("dscan.seams.stretch", 70)
+    monkeypatch.setattr("dscan.machine.seams.stretch", 70)
     return written(tmp_path / "one")
 
 
 def test_after_an_interruption(expected, tmp_path, monkeypatch):
-    monkeypatch.setattr("dscan.seams.task_tiles", 1)
-    monkeypatch.setattr("dscan.seams.commit_seconds", 0)
+    monkeypatch.setattr("dscan.machine.seams.task_tiles", 1)
+    monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     for kind, options in TOOLS.items():
         interrupt(function(kind), "in", f"out/{kind}", kind, **options)
         seen = []

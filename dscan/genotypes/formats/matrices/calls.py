@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import Site, from_genotypes, from_letters
 from dscan.genotypes.formats.matrices.cells import DOSAGE, MINUS_ONE, UNCERTAIN, UNKNOWN_LETTERS
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.transpose import Transposer
+from dscan.messages.errors import InputError
 
 UNPLACED = "variants without a position, placed by their order"
 

@@ -7,8 +7,6 @@ from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 
-from dscan.display import listing, quoted
-from dscan.errors import InputError
 from dscan.fs.streams import decode
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
 from dscan.genotypes.formats.matrices.cells import (
@@ -21,6 +19,8 @@ from dscan.genotypes.formats.matrices.cells import (
 )
 from dscan.genotypes.formats.matrices.headers import Header
 from dscan.genotypes.formats.reading import Reading
+from dscan.messages.display import listing, quoted
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
 from dscan.tables.reading import as_position
 

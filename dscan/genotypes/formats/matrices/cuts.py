@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 from pathlib import Path
 
-from dscan.display import quoted
-from dscan.errors import InputError
 from dscan.fs.streams import decode, decompressed, whole_lines
 from dscan.genotypes.formats.matrices.cells import is_missing
-from dscan.limits import GENOTYPE_TEXT
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
+from dscan.options.limits import GENOTYPE_TEXT
 
 
 def check_last_cell(

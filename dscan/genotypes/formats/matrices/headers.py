@@ -4,11 +4,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from dscan.errors import InputError
 from dscan.fs.streams import lines_of
 from dscan.genotypes.formats.headings import role_of
 from dscan.genotypes.formats.matrices.cells import is_letters, is_number
 from dscan.genotypes.formats.matrices.matrix import TOP_ROWS, Dialect, Lines, is_filler, records
+from dscan.messages.errors import InputError
 from dscan.tables.reading import plain_name
 
 _RAW = ["fid", "iid", "pat", "mat", "sex", "phenotype"]

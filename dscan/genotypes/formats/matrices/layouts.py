@@ -5,14 +5,14 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from dscan.display import listing
-from dscan.errors import InputError
 from dscan.fs.streams import lines_of
 from dscan.genotypes.formats.headings import OF_SAMPLES, OF_VARIANTS, SAMPLE_NAME, VARIANT_NAME
 from dscan.genotypes.formats.matrices.cells import has_letters, is_letters, is_missing, is_number
 from dscan.genotypes.formats.matrices.columns import Table, labelled, name_columns
 from dscan.genotypes.formats.matrices.headers import Header, rows_below
 from dscan.genotypes.formats.matrices.matrix import TOP_ROWS, Dialect, is_filler, peek, records
+from dscan.messages.display import listing
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
 
 TOP_LINES = 3 * TOP_ROWS

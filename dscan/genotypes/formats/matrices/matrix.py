@@ -7,11 +7,11 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from dscan.arrays import Array
-from dscan.errors import InputError
 from dscan.fs.streams import decode, lines_of
 from dscan.genotypes.formats.alleles import single_characters
 from dscan.genotypes.formats.matrices.cells import Coding
 from dscan.genotypes.formats.matrices.cuts import check_last_cell
+from dscan.messages.errors import InputError
 from dscan.tables.reading import split_quoted
 
 Lines = Iterator[tuple[int, bytes]]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.alleles import Site
@@ -26,7 +25,8 @@ from dscan.genotypes.formats.matrices.matrix import Dialect, Matrix, peek, witho
 from dscan.genotypes.formats.plink.files import PACKINGS, of_people, position_of
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.transpose import transposing
-from dscan.limits import FILESET_SAMPLES, FILESET_VARIANTS
+from dscan.messages.errors import InputError
+from dscan.options.limits import FILESET_SAMPLES, FILESET_VARIANTS
 
 _RAW_NAME = re.compile(r"(.+)_([^_]+?)(?:\(/(.+)\))?")
 _012 = re.compile(r"(.+\.012)(\.(b?gz|xz|zst))?")

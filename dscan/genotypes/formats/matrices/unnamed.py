@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.errors import InputError
 from dscan.fs.streams import decode, lines_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.matrices.calls import decoded, in_order, of_columns
@@ -26,6 +25,7 @@ from dscan.genotypes.formats.matrices.matrix import (
 )
 from dscan.genotypes.formats.reading import Reading
 from dscan.genotypes.formats.transpose import Transposer, transposing
+from dscan.messages.errors import InputError
 
 logger = logging.getLogger(__name__)
 

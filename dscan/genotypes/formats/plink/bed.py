@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Bits, pack, row_bytes
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, decompressed
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import Reading
-from dscan.limits import FILESET_VARIANTS
+from dscan.messages.errors import InputError
+from dscan.options.limits import FILESET_VARIANTS
 
 _MAGIC = b"\x6c\x1b"
 _HEADER_BYTES = 3

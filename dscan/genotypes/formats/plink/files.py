@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dscan.display import quoted
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.reading import Reading, check_sample_count
-from dscan.limits import FILESET_SAMPLES, MAX_POSITION
+from dscan.messages.display import quoted
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
+from dscan.options.limits import FILESET_SAMPLES, MAX_POSITION
 from dscan.tables.reading import as_number, as_position
 
 # Each file of a fileset, with the suffixes that it may have.

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes, Flags
-from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
 from dscan.genotypes.formats.alleles import Site, from_letters
 from dscan.genotypes.formats.reading import Reading
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
 
 _UNKNOWN, _DOUBTFUL = b"Nn.?", b"-*Xx"

@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.display import counted
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, decode, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import LONG, Site, single_characters
@@ -18,7 +16,9 @@ from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.plink.missing import as_variants, missing_words
 from dscan.genotypes.formats.reading import Reading, batch_rows
 from dscan.genotypes.formats.transpose import transposing
-from dscan.limits import FILESET_VARIANTS
+from dscan.messages.display import counted
+from dscan.messages.errors import InputError
+from dscan.options.limits import FILESET_VARIANTS
 
 _TOP_ROWS = 10
 _LongAlleles = dict[int, list[str]]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from dscan.arrays import Array, Counts, Flags
-from dscan.errors import InputError
 from dscan.fs.streams import check_limits, numbered_lines, open_file
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats import dosages
@@ -23,7 +22,8 @@ from dscan.genotypes.formats.reading import (
     check_sample_count,
     require,
 )
-from dscan.limits import FILESET_SAMPLES, FILESET_VARIANTS
+from dscan.messages.errors import InputError
+from dscan.options.limits import FILESET_SAMPLES, FILESET_VARIANTS
 
 _NOT_PHENOTYPES = {"FID", "IID", "SID", "PAT", "MAT", "SEX"}
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]

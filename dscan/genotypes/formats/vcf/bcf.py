@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Columns, Flags
-from dscan.errors import InputError
 from dscan.fs import bgzf
 from dscan.fs.streams import head_of, open_file
 from dscan.genotypes.calls import Genotypes, Variants
@@ -20,9 +19,10 @@ from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import Reading, batch_rows, require
 from dscan.genotypes.formats.vcf import fields
 from dscan.genotypes.formats.vcf.index import Index, find_index, span_on
-from dscan.limits import MAX_POSITION
+from dscan.machine.threads import Pool
+from dscan.messages.errors import InputError
 from dscan.options import ReadOptions, Region
-from dscan.threads import Pool
+from dscan.options.limits import MAX_POSITION
 
 
 class _Record(NamedTuple):

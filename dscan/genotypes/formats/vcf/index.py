@@ -12,8 +12,8 @@ from typing import Any
 from dscan.fs import bgzf
 from dscan.fs.streams import decode, open_file
 from dscan.genotypes.calls import same_contig
-from dscan.limits import MAX_INDEX_BYTES, MAX_INDEX_CONTIGS, MAX_POSITION
 from dscan.options import Region
+from dscan.options.limits import MAX_INDEX_BYTES, MAX_INDEX_CONTIGS, MAX_POSITION
 
 _TABIX_FIELDS = 28
 

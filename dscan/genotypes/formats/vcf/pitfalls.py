@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Array, Flags, Ints, count, pack
-from dscan.errors import InputError
 from dscan.genotypes.calls import Variants
+from dscan.messages.errors import InputError
 
 _GAPS = frozenset("*Nn")
 _AMBIGUOUS = frozenset("RYSWKMBDHVryswkmbdhv")

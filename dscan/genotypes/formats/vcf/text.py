@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.arrays import count, row_bytes
-from dscan.errors import InputError
 from dscan.fs import bgzf, streams
 from dscan.fs.streams import decode, decompressed, text_head_of, whole_lines
 from dscan.genotypes.calls import PLANES, Genotypes, Variants
@@ -19,9 +18,10 @@ from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
 from dscan.genotypes.formats.reading import Reading, check_sample_count
 from dscan.genotypes.formats.vcf.fields import Notes
 from dscan.genotypes.formats.vcf.index import find_index
-from dscan.limits import VCF
+from dscan.messages.errors import InputError
 from dscan.native import native
 from dscan.options import ReadOptions
+from dscan.options.limits import VCF
 
 _FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 # The first line that is neither blank nor a comment. A header may have millions of those.

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dscan.arrays import Array, Columns, Flags
-from dscan.errors import InputError
 from dscan.fs.streams import decode, open_file
 from dscan.fs.text_limits import binary_size
 from dscan.genotypes.calls import Genotypes, Variants
@@ -17,7 +16,9 @@ from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf import fields
 from dscan.genotypes.formats.vcf.index import span_on
-from dscan.limits import (
+from dscan.messages.errors import InputError
+from dscan.options import ReadOptions
+from dscan.options.limits import (
     MAX_ALLELES,
     MAX_CONTIGS,
     MAX_POSITION,
@@ -25,7 +26,6 @@ from dscan.limits import (
     MAX_SAMPLES,
     MAX_VARIANTS,
 )
-from dscan.options import ReadOptions
 
 _NEEDED = ("sample_id", "contig_id", "variant_contig", "variant_position", "variant_allele")
 _READ = (*_NEEDED, "call_genotype", "variant_id", "variant_filter", "filter_id")

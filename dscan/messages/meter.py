@@ -8,9 +8,9 @@ from html import escape
 from importlib import import_module
 from typing import Any
 
-from dscan.display import duration, size
-from dscan.errors import InputError
-from dscan.progress import Progress, Reporter, ignore
+from dscan.messages.display import duration, size
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Progress, Reporter, ignore
 
 NOTEBOOK_SECONDS = (0.5, 0.2)
 _STAGES = {

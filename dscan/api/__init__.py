@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast, overloa
 
 from dscan import options as declared
 from dscan.analyses import COMMANDS, find_analysis
-from dscan.errors import InputError
+from dscan.api.store import Store
 from dscan.fs import Folder, LocalFolder, folder_at, local_path, reading, writing
 from dscan.fs.targets import InputPaths, check_place
 from dscan.genotypes.store.layout import ALL_ARRAYS, looks_like_store
-from dscan.meter import reporter
+from dscan.messages.errors import InputError
+from dscan.messages.meter import reporter
+from dscan.messages.progress import Reporter
 from dscan.options import ClusterOptions, OutputOptions, RunOptions, pick, refuse_unknown
 from dscan.options.signatures import takes
-from dscan.progress import Reporter
 from dscan.results.manifest import INTERNAL, existing_manifest
 from dscan.results.result import Result
-from dscan.store import Store
 from dscan.tables.in_memory import UNSAVED, as_files
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ def open_result(path: PathLike, *, warn: bool = True) -> Result:
 
 def verify(path: Input) -> list[str]:
     """Read all of a store or a result. Returns a sentence on each fault; none if it is sound."""
-    from dscan.verification import find_faults
+    from dscan.api.verification import find_faults
 
     with reading(where := _input(path)):
         return find_faults(where)

@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 
 from dscan import api
-from dscan.errors import InputError
 from dscan.fs import new_folders
-from dscan.progress import Reporter
+from dscan.messages.errors import InputError
+from dscan.messages.progress import Reporter
 
 # At a MAF of 0.5, the variants of model 4 have no effect alone.
 _STUDY = {"model": 4, "maf": 0.5, "cases": 800, "controls": 1200, "missing_rate": 0.005}

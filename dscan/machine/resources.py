@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dscan.gpus import Gpu
+from dscan.machine.gpus import Gpu
 
 _CGROUPS = Path("/sys/fs/cgroup")
 

@@ -11,14 +11,14 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from dscan.cluster.gpu_choice import needs_dask_cuda
-from dscan.display import Facts, counted, size
-from dscan.errors import DscanError
-from dscan.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus
 from dscan.kernels import CpuKernel
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda.cards import check_again
 from dscan.kernels.trial import measure
-from dscan.resources import available_memory
+from dscan.machine.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus
+from dscan.machine.resources import available_memory
+from dscan.messages.display import Facts, counted, size
+from dscan.messages.errors import DscanError
 from dscan.version import __version__
 
 _PACKAGES = ("dask", "distributed", "zarr", "pyarrow", "numpy")

@@ -1,9 +1,9 @@
 """`dscan verify`."""
 
-from dscan.errors import Damaged, InputError
 from dscan.fs import Folder
 from dscan.genotypes.store.layout import drafts, looks_like_store
 from dscan.genotypes.store.soundness import faults_of_store
+from dscan.messages.errors import Damaged, InputError
 from dscan.results.manifest import INTERNAL, existing_manifest
 from dscan.results.private import faults_of_sample_data, imports_of
 from dscan.results.soundness import faults_of_result

@@ -2,7 +2,7 @@
 
 import re
 
-from dscan.display import excerpt
+from dscan.messages.display import excerpt
 
 _LONGEST_MESSAGE = 1500
 _LONG_WORD = re.compile(r"\S{300,}")

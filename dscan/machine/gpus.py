@@ -10,8 +10,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from dscan.display import size
-from dscan.errors import GPU_EXTRA, DscanError
+from dscan.messages.display import size
+from dscan.messages.errors import GPU_EXTRA, DscanError
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from dscan.display import size
-from dscan.errors import InputError
+from dscan.messages.display import size
+from dscan.messages.errors import InputError
 
 BASE_BYTES = 320_000_000
 """Python with Dask, Zarr and Arrow loaded, what their allocators keep, and room for committing."""

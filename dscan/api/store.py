@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Ints, unpack
-from dscan.display import Facts, Summarised, listing, size
-from dscan.errors import InputError
 from dscan.fs import Folder
 from dscan.genotypes.calls import PLANES
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.genotypes.store.reader import StoreReader
+from dscan.machine.resources import available_memory
+from dscan.messages.display import Facts, Summarised, listing, size
+from dscan.messages.errors import InputError
 from dscan.options import PlotOptions, SubsetOptions, flag_of
 from dscan.options.signatures import takes
-from dscan.resources import available_memory
 
 if TYPE_CHECKING:
     import pandas

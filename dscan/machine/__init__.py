@@ -1,0 +1,1 @@
+"""What a process may use of its machine: cores, memory and GPUs."""

@@ -1,0 +1,1 @@
+"""What dscan tells its user: errors, summaries and progress."""
