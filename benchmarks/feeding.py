@@ -30,7 +30,7 @@ def run(folder: Path) -> None:
     input, output = folder_at(store), folder_at(folder / "planned")
     request = Request(analysis=Epistasis, paths=(input,), output=output, options=EpistasisOptions())
     job = Job(request, session := Session(ClusterSetup(None, ClusterOptions()), ignore, True))
-    with job.opened(), session.setup.opening(uses_gpus=False) as session.cluster, idle.installed():
+    with job.opened(), session.setup.opening(uses_gpus=False) as session.runner, idle.installed():
         job.choose()
         job.plan()
         _blocks_and_tiles(job.passes[0])

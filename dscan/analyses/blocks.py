@@ -3,29 +3,23 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
+from dscan.analyses.tool_tables import HaplotypeBlocks
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Ints, pack
 from dscan.engine import Fold, Pairs, Pass, Task
 from dscan.kernels import GenotypePacking, Screen
 from dscan.machine import seams
-from dscan.messages.display import counted
 from dscan.native import native
 from dscan.options import BlockOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.study import Loci, Stores
 from dscan.tables.escaping import join_names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PAIRS_A_VARIANT = 256
 """A pass has so many pairs for each variant of a stretch."""
@@ -95,20 +89,6 @@ class BlockSearch:
                 run(one)["band"] if one else np.empty(0, np.uint8),
             )
         return np.sort(np.array(finder.finish(), np.int64)).reshape(-1, 2)
-
-
-class HaplotypeBlocks(Table):
-    name = "ld-blocks"
-
-    def _findings(self) -> list[tuple[str, str]]:
-        variants, kb = (sum(self._rows[name].to_pylist()) for name in ("NSNPS", "KB"))
-        return [("Blocks", f"{len(self):,}, with {counted(variants, 'variant')} in {kb:,.1f} kb")]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        tracks = [("Variants in the block", self._rows["NSNPS"], "bars")]
-        return self._along_genome(
-            counted(len(self), "haplotype block"), ("CHR", "BP1", "BP2"), tracks, ax
-        )
 
 
 class Blocks(Tool[BlockOptions]):

@@ -5,13 +5,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture
+from dscan.analyses.tool_tables import Clumps
 from dscan.arrays import Flags, Ints, pack
 from dscan.engine import Edges, Pairs, PairSource, Pass
 from dscan.kernels import GenotypePacking, Screen
@@ -26,10 +25,6 @@ from dscan.study.matching import find_rows, names_in, without_strangers
 from dscan.tables.escaping import join_names
 from dscan.tables.summary_statistics import read_statistics
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 # The columns that count a clump's variants, and the p-values between them.
 _BINS, _LIMITS = ("NSIG", "S05", "S01", "S001", "S0001"), np.abs(np.log10([0.05, 0.01, 1e-3, 1e-4]))
 
@@ -43,27 +38,6 @@ class _Links(Edges):
 
     def are_linked(self, pairs: Pairs) -> Flags:
         return by_maximum_likelihood(pairs.counts[:, 0])["r2"] > self.min_r2 * (1 + 2.0**-44)
-
-
-class Clumps(Table):
-    name = "clump"
-
-    def _findings(self) -> list[tuple[str, str]]:
-        return [
-            (
-                "Clumps",
-                f"{len(self):,}, from {counted(self._info['significant'], 'variant')} with p <= "
-                f"{self._info['options']['p1']:g}",
-            )
-        ]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        in_order = type(self)(self._rows.sort_by("index"), self._info, ())
-        tracks = [
-            ("\N{MINUS SIGN}log₁₀ p of the lead", in_order._rows["neglog10_p"], "leads"),
-            ("Variants in its clump", in_order._rows["TOTAL"], "bars"),
-        ]
-        return in_order._along_genome(counted(len(self), "clump"), ("CHR", "BP", "BP"), tracks, ax)
 
 
 class Clump(Tool[ClumpOptions]):

@@ -3,26 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.ld.analysis import R2, ld_pairs
-from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
+from dscan.analyses.tool_tables import WindowSummaries
 from dscan.analyses.windows import reach_of
 from dscan.arrays import Floats, Ints
 from dscan.engine import Pairs, Pass, SumByKey
 from dscan.kernels import Screen
-from dscan.messages.display import counted
 from dscan.options import WindowOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import each_value, tsv_layout, write_table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLUMNS = {
     "start": np.int64,
@@ -79,28 +74,6 @@ def _omega(with_later: Floats, with_earlier: Floats) -> tuple[float, float, int]
     if np.isnan(omegas).all():
         return zns, np.nan, 0
     return zns, omegas[best := int(np.nanargmax(omegas))], best + 2
-
-
-class WindowSummaries(Table):
-    name = "ld-windows"
-
-    def _findings(self) -> list[tuple[str, str]]:
-        rows = [row for row in self._rows.to_pylist() if row["split"]]
-        best = (
-            [
-                "{chrom}:{start}-{end}, omega {omega:.3g} at {split}".format(
-                    **max(rows, key=lambda row: row["omega"])
-                )
-            ]
-            if rows
-            else []
-        )
-        return [("Windows", f"{len(self):,}"), *(("Highest", text) for text in best)]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        tracks = [("ω", self._rows["omega"], "dots"), ("ZnS", self._rows["zns"], "dots")]
-        title = f"{counted(len(self), 'window')} of {self._info['options']['window_kb']:g} kb"
-        return self._along_genome(title, ("chrom", "start", "end"), tracks, ax)
 
 
 class Windows(Tool[WindowOptions]):

@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
     from dscan.analyses.decay.result import LdDecay
     from dscan.analyses.matrix.result import LdMatrix
-    from dscan.analyses.pca.analysis import Components
     from dscan.analyses.table import Table
+    from dscan.analyses.tool_tables import Components
     from dscan.jobs.dry_run import Projection
     from dscan.jobs.lazy import Plan
     from dscan.simulation.study import Simulation

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -15,6 +14,8 @@ from distributed import Client, SpecCluster, Worker, default_client
 from distributed.utils import silence_logging_cmgr
 
 from dscan.cluster import remote
+from dscan.cluster.dask_cluster import Cluster
+from dscan.cluster.feeder import DaskRunner
 from dscan.cluster.gpu_choice import choose_gpus, is_driven_here
 from dscan.cluster.keys import key_file, new_key
 from dscan.cluster.network import (
@@ -27,7 +28,7 @@ from dscan.cluster.network import (
 from dscan.cluster.node import THREADS_PER_GPU, Node, share_threads
 from dscan.cluster.scheduler import reach
 from dscan.cluster.slurm import Jobs, Slurm
-from dscan.cluster.work import Limits
+from dscan.cluster.work import Limits, Runner
 from dscan.cluster.worker import worker_arguments
 from dscan.fs import new_folders
 from dscan.kernels.choice import start_kernels
@@ -37,26 +38,6 @@ from dscan.messages.errors import InputError
 from dscan.options import ClusterOptions
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Cluster:
-    client: Client
-    limits: Limits
-    embedded: bool = False
-    """Whether all its workers lie in this process."""
-    expected: int = 0
-    """The workers that have been started or asked for, at the least."""
-    tend: Callable[[bool], None] = lambda _: None
-    """Replaces what has ended. It is called often, and told whether any worker is ready."""
-    is_assembled: Callable[[set[str]], bool] = lambda _: True
-    """Whether work may begin, once the workers at these addresses have been checked."""
-    _warnings: set[str] = field(default_factory=set)
-
-    def warn_once(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.add(message)
-            logger.warning("%s", message)
 
 
 class ClusterSetup:
@@ -89,13 +70,13 @@ class ClusterSetup:
     @contextmanager
     def opening(
         self, dry_run: bool = False, may_be_idle: bool = False, uses_gpus: bool = True
-    ) -> Iterator[Callable[[], Cluster]]:
+    ) -> Iterator[Callable[[], Runner]]:
         """Gives a function that returns the cluster, for a caller who has an input to open first.
 
         It is opened at once if that finds a wrong address, or lets cards start; else when needed.
         """
         with ExitStack() as stack:
-            cluster = cache(lambda: stack.enter_context(self.open(dry_run, uses_gpus)))
+            cluster = cache(lambda: DaskRunner(stack.enter_context(self.open(dry_run, uses_gpus))))
             if not may_be_idle and (self.is_running or (uses_gpus and self._gpus)):
                 cluster()
             yield cluster

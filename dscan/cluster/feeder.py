@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dscan.cluster import remote
-from dscan.cluster.connect import Cluster
+from dscan.cluster.dask_cluster import Cluster
 from dscan.cluster.pacing import Pace, Piece, Stragglers, Task, Worker
 from dscan.cluster.work import Finished, Offer, TaskResult, Work
 from dscan.cluster.workers import Workers, was_lost
@@ -25,6 +25,10 @@ _SURVEY_SECONDS = 60.0
 
 class DaskRunner(NamedTuple):
     cluster: Cluster
+
+    @property
+    def may_be_unfit(self) -> bool:
+        return not self.cluster.embedded or self.cluster.limits.needs_gpu
 
     def run(
         self, work: Work, tiles: Rectangle, most_out: int | None = None, in_order: bool = False

@@ -86,6 +86,10 @@ class Work(Protocol):
 class Runner(Protocol):
     """Runs work on threads of this process, or on Dask's workers."""
 
+    @property
+    def may_be_unfit(self) -> bool:
+        """Tell whether a worker may lack what this process has, such as a path or a working GPU."""
+
     def run(
         self, work: Work, tiles: Rectangle, most_out: int | None = None, in_order: bool = False
     ) -> Generator[list[Finished], None, None]:

@@ -14,7 +14,7 @@ import dask.config
 from distributed import KilledWorker
 
 from dscan.cluster import remote
-from dscan.cluster.connect import Cluster
+from dscan.cluster.dask_cluster import Cluster
 from dscan.cluster.link import Link
 from dscan.cluster.pacing import Worker
 from dscan.cluster.work import Work

@@ -53,7 +53,7 @@ def run_jobs(
         stack.enter_context(_on_interrupt(note_overwrite))
         is_idle = all(job.state.complete for job in jobs)
         uses_gpus = any(job.kind.has_gpu_pass(job.options) for job in jobs)
-        session.cluster = stack.enter_context(setup.opening(dry_run, is_idle, uses_gpus))
+        session.runner = stack.enter_context(setup.opening(dry_run, is_idle, uses_gpus))
         for script in setup.slurm.scripts() if setup.slurm and dry_run else []:
             logger.info("The script of a Slurm job would be:\n%s", script)
         for _, together in groupby(sorted(jobs, key=_round), _round):
@@ -84,7 +84,7 @@ def scratch_job(session: Session | None = None) -> Iterator[Job]:
         if session is None:
             setup = ClusterSetup(None, ClusterOptions(gpus="none"))
             session = Session(setup, stack.enter_context(reporter(None)), dry_run=False)
-            session.cluster = stack.enter_context(setup.opening(may_be_idle=True))
+            session.runner = stack.enter_context(setup.opening(may_be_idle=True))
         analysis: Any = Analysis
         job = FileJob(Request(analysis=analysis, paths=(), output=None, options=Options()), session)
         stack.enter_context(job.opened())

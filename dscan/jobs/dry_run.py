@@ -128,7 +128,7 @@ def project(job: Job) -> Projection:
         timed = job.passes[-1] if one.source.rehearses else one
         if timed.stage not in estimates:
             tiles = sum(own.source.copies * len(own.source.grid) for own in job.passes)
-            where = session.cluster(), session.setup.slurm
+            where = session.runner(), session.setup.slurm
             estimates[timed.stage] = _estimate(*where, timed, done[timed][0], tiles)
         seconds += left[one] * estimates[timed.stage].seconds
     chief = chief_passes(job.passes)

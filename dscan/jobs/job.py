@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from dscan.arrays import Bits, Columns, Flags, pack
-from dscan.cluster.feeder import await_worker, run_tasks
 from dscan.engine import Addresses, PairSource, Pass
 from dscan.engine.counting import CountFold, CountSource
 from dscan.engine.variant_table import VariantTable, write_variants
@@ -253,9 +252,9 @@ class Job:
     def check_workers(self) -> None:
         """Too little memory, or no working GPU, is better found while nothing has been replaced."""
         if self._is_new and self.passes and self.is_shared:
-            cluster = self.session.cluster()
-            if not cluster.embedded or cluster.limits.needs_gpu or self.folder.exists(MANIFEST):
-                await_worker(cluster, self.passes[-1])
+            runner = self.session.runner()
+            if runner.may_be_unfit or self.folder.exists(MANIFEST):
+                runner.check(self.passes[-1])
 
     def save(self, stores_in_use: set[Folder], is_queued: bool) -> None:
         """Make the folder this job's. From here on, a later run can continue it."""
@@ -364,7 +363,7 @@ class Job:
     def compute(self, one: Pass) -> Columns:
         """The state of a pass of which nothing is committed, such as one that planning needs."""
         states, done = list[Columns](), 0
-        with closing(run_tasks(self.session.cluster(), one, one.source.grid.all())) as steps:
+        with closing(self.session.runner().run(one, one.source.grid.all())) as steps:
             for finished in steps:
                 states += [task.result.state for task in finished]
                 # A state that grows is merged only when it has doubled, and so copied only twice.
@@ -422,7 +421,7 @@ class Job:
         try:
             report()
             for tiles in filter(None, source.tiles(log.tiles)):
-                steps = run_tasks(self.session.cluster(), one, tiles, one.most_tiles_out)
+                steps = self.session.runner().run(one, tiles, one.most_tiles_out)
                 with closing(steps):
                     for finished in steps:
                         for task in finished:

@@ -71,7 +71,7 @@ class Plan(Summarised):
         session = Session(setup, report, dry_run=False)
         job = Job(replace(request, output=LocalFolder(Path(folder, "plan"))), session)
         job.is_shared = False
-        with job.opened(), setup.opening(uses_gpus=False) as session.cluster:
+        with job.opened(), setup.opening(uses_gpus=False) as session.runner:
             job.choose()
             job.plan()
         source, hits, self._manifest = job.passes[-1].source, job.passes[-1].fold, job.manifest

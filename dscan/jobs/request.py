@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dscan.cluster.connect import Cluster, ClusterSetup
+from dscan.cluster.connect import ClusterSetup
+from dscan.cluster.work import Runner
 from dscan.fs import Folder, LocalFolder
 from dscan.fs.checksums import checksum
 from dscan.fs.targets import InputPaths
@@ -64,7 +65,7 @@ class Session:
     setup: ClusterSetup
     report: Reporter
     dry_run: bool
-    cluster: Callable[[], Cluster] = field(init=False)
+    runner: Callable[[], Runner] = field(init=False)
     """Starts it on first use."""
     stores: dict[Input, StoreReader] = field(default_factory=dict)
     """By the input that was given, so that a file is imported once for all jobs."""

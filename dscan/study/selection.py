@@ -45,6 +45,11 @@ class Status(IntEnum):
     UNPLACED = 11
 
 
+def is_paired(status: Array) -> Flags:
+    """Tell for each variant's `Status` whether the variant is in the blocks that are paired."""
+    return status <= Status.MARGINAL
+
+
 class VariantCounts(NamedTuple):
     """Counts of calls for some variants of a store, among the samples of a scan."""
 

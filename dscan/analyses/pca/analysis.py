@@ -2,46 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.ld.analysis import controls_if_any
 from dscan.analyses.pca.components import prune_for_components, solve
-from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, table_of, with_picture
-from dscan.arrays import Floats
+from dscan.analyses.tool_tables import Components
 from dscan.engine import Pass
 from dscan.jobs.analysis import NUMBERS
-from dscan.messages.display import counted, listing
 from dscan.options import PcaOptions
-from dscan.results.arrow import from_text, to_numpy
+from dscan.results.arrow import from_text
 from dscan.results.summary import Info
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
 from dscan.tables.escaping import remove_apostrophe
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-
-class Components(Table):
-    name = "pca"
-
-    @property
-    def eigenvalues(self) -> Floats:
-        return np.array(self._info["eigenvalues"])
-
-    def _findings(self) -> list[tuple[str, str]]:
-        values = listing([f"{value:.4g}" for value in self.eigenvalues], 10)
-        return [("Pruned", f"to {counted(self._info['kept'], 'variant')}"), ("Eigenvalues", values)]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        from dscan.plots.components import draw_components
-
-        vectors = [to_numpy(column.chunk(0)) for column in self._rows.columns[2:]]
-        return draw_components(vectors, self.eigenvalues, self._info["kept"], ax)
 
 
 class Pca(Tool[PcaOptions]):

@@ -6,7 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from dscan.analyses.prune.pruning import Pruning
-from dscan.analyses.table import Table
 from dscan.analyses.tool import (
     Tool,
     flags_column,
@@ -14,18 +13,12 @@ from dscan.analyses.tool import (
     table_of,
     with_suffixes,
 )
+from dscan.analyses.tool_tables import Pruned
 from dscan.engine import Pass
 from dscan.messages.display import counted, listing
 from dscan.options import PruneOptions
 from dscan.results.text import Column, is_plain, plink_layout, write_table
 from dscan.tables.escaping import as_word
-
-
-class Pruned(Table):
-    name = "prune"
-
-    def _findings(self) -> list[tuple[str, str]]:
-        return [("Kept", f"{self._info['kept']:,} of {counted(len(self), 'variant')}")]
 
 
 class Prune(Tool[PruneOptions]):

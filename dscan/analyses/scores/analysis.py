@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.ld import correlation
 from dscan.analyses.scores.inputs import annotations, centimorgans
-from dscan.analyses.table import Table
 from dscan.analyses.tool import Tool, labels, table_of, with_picture, with_suffixes
+from dscan.analyses.tool_tables import Scores
 from dscan.analyses.windows import keys_of, reach_of, stretches, window_source
 from dscan.arrays import Array, Columns, Floats, Ints, pack
 from dscan.engine import Pairs, PairSource, Pass, Task
@@ -26,10 +26,6 @@ from dscan.native import native
 from dscan.options import ScoreOptions
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
 from dscan.tables.escaping import as_word
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # What one counts in the sums of native.add_scores, and in a rank that stands for centimorgans.
 _SCORE_UNIT, _CM_UNIT = 2.0**-42, 1e-8
@@ -68,25 +64,6 @@ class _Sums(AddByKey):
             sums = of_block(pairs.a.block), of_block(pairs.b.block)
             native.add_scores(np.ascontiguousarray(pairs.counts), a, b, self.samples, *sums)
         return self.merge([{"key": rows, "sums": sums} for _, sums, rows in blocks.values()])
-
-
-class Scores(Table):
-    name = "ld-score"
-
-    def _findings(self) -> list[tuple[str, str]]:
-        names = self._rows.column_names[3:]
-        more = f"; and {counted(len(names) - 1, 'more annotation')}" * (len(names) > 1)
-        return [("Scores", f"mean {names[0]} {self._info['mean_score']:.4g}{more}")]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        from dscan.plots.figure import label
-
-        tracks = [
-            (label(name, 20), self._rows[name], "dots") for name in self._rows.column_names[3:7]
-        ]
-        return self._along_genome(
-            f"LD scores of {counted(len(self), 'variant')}", ("CHR", "BP", "BP"), tracks, ax
-        )
 
 
 class Score(Tool[ScoreOptions]):
