@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dscan.cluster.connect import Cluster
-from dscan.cluster.feeder import run_tasks, survey
 from dscan.cluster.slurm import Slurm
 from dscan.cluster.work import TaskResult
 from dscan.engine import Hits, Pass, Task
@@ -154,12 +152,12 @@ def project(job: Job) -> Projection:
 
 
 def _estimate(
-    cluster: Cluster, slurm: Slurm | None, of: Pass, done: Ranges, job_tiles: int
+    cluster: Runner, slurm: Slurm | None, of: Pass, done: Ranges, job_tiles: int
 ) -> _Estimate:
     rng, groups = np.random.default_rng(0), strata(tiles := of.source.grid.without(done))
     samples = [sample(group, _FEWEST_TILES, rng) for group in groups]
     sampling = _Sampling(of, trial=next(iter(samples[-1])))
-    offers = survey(cluster, sampling)
+    offers = cluster.survey(sampling)
     readings, seconds = _read_all(cluster, sampling, samples)
     speed = sum(offer.threads / offer.trial_seconds for offer in offers)
     threads = sum(offer.threads for offer in offers)
@@ -190,10 +188,10 @@ def _estimate(
 
 
 def _read_all(
-    cluster: Cluster, sampling: _Sampling, samples: list[Rectangle]
+    cluster: Runner, sampling: _Sampling, samples: list[Rectangle]
 ) -> tuple[dict[Tile, _Reading], float]:
     """The readings, and the seconds that they took over all threads."""
-    with closing(run_tasks(cluster, sampling, Rectangle.join(samples))) as steps:
+    with closing(cluster.run(sampling, Rectangle.join(samples))) as steps:
         tasks = [task for finished in steps for task in finished]
     readings = {tile: reading for task in tasks for tile, reading in task.result.state.items()}
     return readings, sum(task.seconds for task in tasks)

@@ -22,9 +22,7 @@ def test_progress_completion_and_help(tmp_path):
         return client.complete(code, reply=True, timeout=60)["content"]["matches"]
 
     try:
-        shown(
-            "import dscan, dscan.messages.meter, numpy; dscan.messages.meter.NOTEBOOK_SECONDS = 0, 0"
-        )
+        shown("import dscan, dscan.messages.meter as meter, numpy; meter.NOTEBOOK_SECONDS = 0, 0")
         shown("s = dscan.from_array(numpy.random.default_rng(0).integers(0, 3, (99, 50)), 'in')")
         assert "Scanning <progress" in shown("ld = dscan.ld(s)")
         assert "<progress" not in shown("ld = dscan.ld(s, progress=False)")
