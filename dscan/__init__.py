@@ -11,18 +11,54 @@ if TYPE_CHECKING:
     from dscan.analyses.decay.result import LdDecay
     from dscan.analyses.matrix.result import LdMatrix
     from dscan.analyses.table import Table
-    from dscan.api import *  # noqa: F403
+    from dscan.api.analyses import (
+        clump,
+        epistasis,
+        ld,
+        ld_blocks,
+        ld_decay,
+        ld_matrix,
+        ld_score,
+        ld_windows,
+        pca,
+        prune,
+        refine,
+    )
+    from dscan.api.figures import plot, report
+    from dscan.api.importing import from_array, import_genotypes
+    from dscan.api.opening import open_result, open_store
+    from dscan.api.running import plan, submit
+    from dscan.api.simulating import simulate
     from dscan.api.store import Store
+    from dscan.api.verification import verify
     from dscan.jobs.dry_run import Projection
     from dscan.jobs.lazy import Plan
     from dscan.results.result import Result
     from dscan.simulation.study import Simulation
 else:
     # Loaded on first use, so that `dscan --help` does not wait for Dask, Zarr and Arrow.
-    _FUNCTIONS = ("import_genotypes", "from_array", "simulate", "open_store", "open_result")
-    _FUNCTIONS += ("verify", "epistasis", "ld", "ld_decay", "ld_matrix", "refine", "submit", "plan")
-    _FUNCTIONS += ("prune", "pca", "clump", "ld_score", "ld_blocks", "ld_windows", "plot", "report")
-    _MODULES = dict.fromkeys(_FUNCTIONS, "api") | {
+    _MODULES = {
+        "clump": "api.analyses",
+        "epistasis": "api.analyses",
+        "ld": "api.analyses",
+        "ld_blocks": "api.analyses",
+        "ld_decay": "api.analyses",
+        "ld_matrix": "api.analyses",
+        "ld_score": "api.analyses",
+        "ld_windows": "api.analyses",
+        "pca": "api.analyses",
+        "prune": "api.analyses",
+        "refine": "api.analyses",
+        "plot": "api.figures",
+        "report": "api.figures",
+        "from_array": "api.importing",
+        "import_genotypes": "api.importing",
+        "open_result": "api.opening",
+        "open_store": "api.opening",
+        "plan": "api.running",
+        "submit": "api.running",
+        "simulate": "api.simulating",
+        "verify": "api.verification",
         "LdDecay": "analyses.decay.result",
         "LdMatrix": "analyses.matrix.result",
         "Plan": "jobs.lazy",

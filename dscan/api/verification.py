@@ -1,12 +1,20 @@
 """`dscan verify`."""
 
-from dscan.fs import Folder
+from dscan.api.paths import Input, input_folder
+from dscan.fs import Folder, reading
 from dscan.genotypes.store.layout import drafts, looks_like_store
 from dscan.genotypes.store.soundness import faults_of_store
 from dscan.messages.errors import Damaged, InputError
 from dscan.results.manifest import INTERNAL, existing_manifest
 from dscan.results.private import faults_of_sample_data, imports_of
 from dscan.results.soundness import faults_of_result
+
+
+def verify(path: Input) -> list[str]:
+    """Read all of a store or a result. Return a sentence on each fault, or none if it is sound."""
+    folder = input_folder(path)
+    with reading(folder):
+        return find_faults(folder)
 
 
 def find_faults(folder: Folder) -> list[str]:

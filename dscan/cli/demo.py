@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import dscan
 from dscan import api
 from dscan.fs import new_folders
 from dscan.messages.errors import InputError
@@ -29,13 +30,13 @@ def run_demo(folder: Path, progress: Reporter) -> tuple[str, bool]:
     vcf, table, store, hits, ld, hit_map, heatmap, page = map(str, paths)
     with new_folders(folder):
         marker.write_text(_ABOUT)
-        api.simulate(vcf, overwrite=True, progress=progress, **_STUDY, **_GENOME)
-    imported = api.import_genotypes(vcf, store, overwrite=True, progress=progress)
+        dscan.simulate(vcf, overwrite=True, progress=progress, **_STUDY, **_GENOME)
+    imported = dscan.import_genotypes(vcf, store, overwrite=True, progress=progress)
     tested = api.run("epistasis", store, hits, {"pheno": table, **how})
     linked = api.run("ld", store, ld, {"window_kb": 100, **how})
     tested.plot(hit_map, overwrite=True)
     linked.plot(heatmap, region=_REGION, overwrite=True)
-    api.report(tested, page, overwrite=True)
+    dscan.report(tested, page, overwrite=True)
     best = [hit[f"id_{side}"] for hit in tested.info()["best"][:1] for side in "ab"]
     has_found = best == ["planted_a", "planted_b"]
     vcf, table, store, hits, ld, hit_map, heatmap, page = (

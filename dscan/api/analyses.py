@@ -1,0 +1,153 @@
+"""The public function of each analysis."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast, overload
+
+from dscan import options as declared
+from dscan.api.paths import Inputs, PathLike
+from dscan.api.running import run
+from dscan.options import ClusterOptions, RunOptions
+from dscan.options.signatures import takes
+from dscan.results.result import Result
+
+if TYPE_CHECKING:
+    from dscan.analyses.decay.result import LdDecay
+    from dscan.analyses.matrix.result import LdMatrix
+    from dscan.analyses.table import Table
+    from dscan.analyses.tool_tables import Components
+    from dscan.jobs.dry_run import Projection
+
+T = TypeVar("T", covariant=True)
+
+
+class _Runs(Protocol[T]):
+    """A function that runs a job, or with `dry_run` only projects it."""
+
+    @overload
+    def __call__(self, *paths: Any, dry_run: Literal[False] = False, **options: Any) -> T: ...
+    @overload
+    def __call__(self, *paths: Any, dry_run: Literal[True], **options: Any) -> "Projection": ...
+
+
+def _analysis(options: type[declared.Options]) -> Callable[[Callable[..., T]], _Runs[T]]:
+    """As `takes`, with the keywords that every analysis has."""
+    return cast(Any, takes(options, ClusterOptions, RunOptions, also=("client", "progress")))  # type: ignore[no-any-return]
+
+
+@_analysis(declared.EpistasisOptions)
+def epistasis(input: Inputs, output: PathLike | None = None, **options: Any) -> Result:
+    """Test pairs of variants for interaction, or for joint association with a trait.
+
+    `input` is a store, a genotype file, a list of files with the same samples, or an sgkit Dataset.
+    A Series, DataFrame, array, dict or list may stand for any side file. The hits go to the folder
+    `output`, or else to one that lasts until Python ends. Calling this again continues an
+    unfinished result and leaves a finished one alone. The scan runs on `client`, else on Dask's
+    active client, else on threads of this process. `progress` is called now and then with a
+    `dscan.Progress`; in a notebook it is by default a bar, which False hides. With `dry_run`, this
+    returns a `dscan.Projection`.
+    """
+    return cast(Result, run("epistasis", input, output, options))
+
+
+@_analysis(declared.LdOptions)
+def ld(input: Inputs, output: PathLike | None = None, **options: Any) -> Result:
+    """Measure linkage disequilibrium between pairs of variants.
+
+    With no region or window, all pairs are scanned, across chromosomes too. `input`, `output`,
+    `client` and `progress` are as for `dscan.epistasis`.
+    """
+    return cast(Result, run("ld", input, output, options))
+
+
+@_analysis(declared.DecayOptions)
+def ld_decay(input: Inputs, output: PathLike | None = None, **options: Any) -> "LdDecay":
+    """Average r2 by distance, for all samples or for each group of `groups`.
+
+    With `output`, the table is written there as TSV, and its picture beside it. `input`, `client`
+    and `progress` are as for `dscan.epistasis`.
+    """
+    return cast("LdDecay", run("ld-decay", input, output, options))
+
+
+@_analysis(declared.MatrixOptions)
+def ld_matrix(input: Inputs, output: PathLike | None = None, **options: Any) -> "LdMatrix":
+    """Make the matrix of signed correlations between the variants of one region, or of two.
+
+    r is Pearson's, of ALT counts, with each missing call at its variant's mean. Variants are in
+    the store's order, less those that do not vary or fail a filter, so match z-scores to the
+    result's `variants`, or give them as `stats`. The matrix stays in memory, unless `output` names
+    a .npy, a .zarr or text. `input`, `client` and `progress` are as for `dscan.epistasis`.
+    """
+    return cast("LdMatrix", run("ld-matrix", input, output, options))
+
+
+@_analysis(declared.PruneOptions)
+def prune(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
+    """Thin the variants until no two in a window have a genotype r2 above `max_r2`.
+
+    The table says of each variant whether it is `kept`. With `output`, the lists go to that
+    prefix's .prune.in and .prune.out. `input`, `client` and `progress` are as for
+    `dscan.epistasis`.
+    """
+    return cast("Table", run("prune", input, output, options))
+
+
+@_analysis(declared.PcaOptions)
+def pca(input: Inputs, output: PathLike | None = None, **options: Any) -> "Components":
+    """Find the samples' principal components, from common autosomal variants that are not in LD.
+
+    With `output`, the table is written there, and its `eigenvalues` and picture beside it. `input`,
+    `client` and `progress` are as for `dscan.epistasis`.
+    """
+    return cast("Components", run("pca", input, output, options))
+
+
+@_analysis(declared.ClumpOptions)
+def clump(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
+    """Group the variants of the summary statistics `stats` around the most significant, by LD.
+
+    The table has a row for each clump. With `output`, it is written there as PLINK's .clumped.
+    `input`, `client` and `progress` are as for `dscan.epistasis`.
+    """
+    return cast("Table", run("clump", input, output, options))
+
+
+@_analysis(declared.ScoreOptions)
+def ld_score(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
+    """Sum each variant's r2 with those in its window, for each of any `annotations`.
+
+    With `output`, ldsc's files are written under that prefix. `input`, `client` and `progress` are
+    as for `dscan.epistasis`.
+    """
+    return cast("Table", run("ld-score", input, output, options))
+
+
+@_analysis(declared.BlockOptions)
+def ld_blocks(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
+    """Find haplotype blocks, by the confidence intervals of D'.
+
+    With `output`, the table is written there as PLINK's .blocks.det. `input`, `client` and
+    `progress` are as for `dscan.epistasis`.
+    """
+    return cast("Table", run("ld-blocks", input, output, options))
+
+
+@_analysis(declared.WindowOptions)
+def ld_windows(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
+    """Give Kelly's ZnS and Kim and Nielsen's omega for each window along the genome.
+
+    With `output`, the table is written there as TSV. `input`, `client` and `progress` are as for
+    `dscan.epistasis`.
+    """
+    return cast("Table", run("ld-windows", input, output, options))
+
+
+@_analysis(declared.RefineOptions)
+def refine(result: Result | PathLike, output: PathLike | None = None, **options: Any) -> Result:
+    """Test the hits of `dscan.epistasis` for interaction with covariates, and group them by LD.
+
+    The folder `output` gets the hits with the figures of their regressions and their
+    `locus_pair`, best first. `output`, `client` and `progress` are as for `dscan.epistasis`.
+    The fits use no GPU.
+    """
+    return cast(Result, run("refine", result, output, options))

@@ -1,0 +1,99 @@
+"""`dscan.import_genotypes` and `dscan.from_array`, which write stores."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dscan import options as declared
+from dscan.api.paths import PathLike, output_folder
+from dscan.api.store import Store
+from dscan.fs import local_path, writing
+from dscan.fs.targets import InputPaths, check_place
+from dscan.genotypes.store.layout import ALL_ARRAYS
+from dscan.messages.meter import reporter
+from dscan.messages.progress import Reporter
+from dscan.options import OutputOptions, pick, refuse_unknown
+from dscan.options.signatures import takes
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from xarray import Dataset
+
+
+@takes(declared.ImportOptions, OutputOptions)
+def import_genotypes(
+    input: "PathLike | Iterable[PathLike] | Dataset",
+    output: PathLike | None = None,
+    *,
+    progress: Reporter | None = None,
+    **options: Any,
+) -> Store:
+    """Import a genotype file, several with the same samples, or an sgkit Dataset into a store.
+
+    Without an `output`, the store lasts until Python ends. One that is already at `output` is kept
+    if it came from the same files and options. Another is replaced only with `overwrite`.
+    `progress` is called now and then with a `dscan.Progress`.
+    """
+    from dscan.genotypes.source import find_source
+
+    refuse_unknown(options, declared.ImportOptions, OutputOptions)
+    how = pick(declared.ImportOptions, options)
+    if hasattr(input, "data_vars"):
+        from dscan.genotypes.formats.dataset import DatasetSource
+
+        return _import(
+            DatasetSource(input, how), [], output, pick(OutputOptions, options), progress
+        )
+    inputs = input if isinstance(input, Iterable) and not isinstance(input, str) else [input]
+    source = find_source([local_path(one) for one in inputs], how)
+    return _import(source, source.all_files, output, pick(OutputOptions, options), progress)
+
+
+def _import(
+    source: Any,
+    files: Sequence[Path],
+    output: PathLike | None,
+    how: OutputOptions,
+    progress: Reporter | None,
+) -> Store:
+    """Import `source`, which reads `files`."""
+    from dscan.genotypes.importing import import_source
+
+    path = output_folder(output, "store.zarr")
+    check_place(path, InputPaths(files), ALL_ARRAYS)
+    with reporter(progress) as report, writing(path):
+        import_source(source, source.digest(), path, how.overwrite, report)
+    return Store(path)
+
+
+def from_array(
+    genotypes: "ArrayLike",
+    output: PathLike | None = None,
+    *,
+    samples: "ArrayLike | None" = None,
+    phenotype: "ArrayLike | None" = None,
+    contigs: "ArrayLike | None" = None,
+    positions: "ArrayLike | None" = None,
+    ids: "ArrayLike | None" = None,
+    ref: "ArrayLike | None" = None,
+    alt: "ArrayLike | None" = None,
+    phased: bool = False,
+    overwrite: bool = False,
+    progress: Reporter | None = None,
+) -> Store:
+    """Write an array with a row for each variant as a store.
+
+    `genotypes` is [variant, sample] counts of ALT, with negative numbers or NaN for missing calls.
+    Or it is [variant, sample, copy] alleles, which may be `phased`: 0 for REF, 1 for ALT, -1 if
+    missing, and -2 for the second copy of a haploid call.
+
+    `samples` (names) and `phenotype` (1/0, 2/1 or True/False for case/control) have a value for
+    each sample. `contigs`, `positions`, `ids`, `ref` and `alt` have one for each variant, and all
+    but `positions` may be one text for all. By default, samples and positions count from 1, on
+    contig 1. `output`, `overwrite` and `progress` are as for `dscan.import_genotypes`.
+    """
+    from dscan.genotypes.formats.array import ArraySource
+
+    of_variants = {"contigs": contigs, "positions": positions, "ids": ids, "ref": ref, "alt": alt}
+    source = ArraySource(genotypes, phased, samples=samples, phenotype=phenotype, **of_variants)
+    return _import(source, [], output, OutputOptions(overwrite=overwrite), progress)
