@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dscan.cluster.slurm import Slurm
-from dscan.cluster.work import TaskResult
+from dscan.cluster.work import Runner, TaskResult
 from dscan.engine import Hits, Pass, Task
 from dscan.jobs.identity import chief_passes
 from dscan.jobs.job import Job
