@@ -18,6 +18,7 @@ add_library(core STATIC
   dscan/native/evidence.cpp
   dscan/native/haplotypes.cpp
   dscan/native/logistic_sums.cpp
+  dscan/native/phase.cpp
   dscan/native/pruning.cpp
   dscan/native/select_bits.cpp
   dscan/native/texts.cpp
@@ -43,7 +44,7 @@ endif()
 set_source_files_properties(dscan/native/equilibrium.cpp dscan/native/cell_sums.cpp
   dscan/native/correlate.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # Or their loops would not vectorise.
-set_source_files_properties(dscan/native/haplotypes.cpp PROPERTIES
+set_source_files_properties(dscan/native/haplotypes.cpp dscan/native/phase.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
 set_source_files_properties(dscan/native/evidence.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
@@ -51,6 +52,7 @@ target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(core PRIVATE -O3 -fno-math-errno -Wall -Wextra)
 set_target_properties(core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
-nanobind_add_module(_core NB_STATIC dscan/native/module.cpp dscan/native/linkage_module.cpp)
+nanobind_add_module(_core NB_STATIC dscan/native/module.cpp dscan/native/linkage_module.cpp
+  ${cpu}/binding.cpp)
 target_link_libraries(_core PRIVATE core)
 install(TARGETS _core LIBRARY DESTINATION dscan/native)

@@ -87,10 +87,10 @@ def pack_codes(
 ) -> None: ...
 def mark_places(places: NDArray[np.int32], used: NDArray[np.bool_]) -> None: ...
 def haplotype_linkage(
-    tables: NDArray[np.int32],
-    determinants: NDArray[np.float64] | None,
-    n: NDArray[np.int64],
-    out: NDArray[np.float64],
+    tables: NDArray[np.int32], n: NDArray[np.int64], out: NDArray[np.float64]
+) -> None: ...
+def ml_linkage(
+    tables: NDArray[np.int32], n: NDArray[np.int64], out: NDArray[np.float64]
 ) -> None: ...
 def count_below(
     keys: NDArray[np.int64], values: NDArray[np.int64], out: NDArray[np.int64]

@@ -14,4 +14,7 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw nb::value_error(message);
 }
 
+// Each adds one part of the module. The kernel's is in dscan/kernels/cpu/binding.cpp: the kernels
+// may include files of this folder, and nothing here includes theirs.
+void define_cpu_kernel(nb::module_& m);
 void define_linkage(nb::module_& m);

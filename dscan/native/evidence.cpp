@@ -7,13 +7,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "dscan/kernels/inline.h"
-
-#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12
-#define DSCAN_WIDEST __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define DSCAN_WIDEST
-#endif
+#include "dscan/native/phase.h"
+#include "dscan/native/targets.h"
 
 namespace dscan {
 namespace {
@@ -23,26 +18,26 @@ constexpr int kPoints = 101, kPadded = 112, kChunk = 256;
 constexpr double kTrace = 1e-10;
 
 template <class To, class From>
-DSCAN_INLINE To same_bits(From from) {
+DSCAN_ALWAYS_INLINE To same_bits(From from) {
   To to;
   std::memcpy(&to, &from, sizeof to);
   return to;
 }
 
-DSCAN_INLINE float quick_log(float x) {
+DSCAN_ALWAYS_INLINE float quick_log(float x) {
   const int32_t bits = same_bits<int32_t>(x), exponent = (bits - 0x3f3504f3) >> 23;
   const float y = same_bits<float>(bits - exponent * (1 << 23)) - 1;
   // A least-squares fit of log(1 + y), since a division would be slower.
   constexpr float kTerms[] = {-0.143527557f, 0.149106384f, -0.165629971f, 0.19962061f,
                               -0.25002134f,  0.333339599f, -0.499999862f};
   float sum = 0.0880807445f;
-  DSCAN_UNROLL
+#pragma GCC unroll 16
   for (const float term : kTerms) sum = sum * y + term;
   return exponent * 0.69314718f + (y + y * y * sum);
 }
 
 // Good to a part in ten thousand, from -60 to 60.
-DSCAN_INLINE float quick_exp(float x) {
+DSCAN_ALWAYS_INLINE float quick_exp(float x) {
   const float twos = std::min(std::max(x, -60.0f), 60.0f) * 1.44269504f + 127;
   const int32_t whole = twos + 0.5f;
   const float y = twos - whole;
@@ -55,10 +50,9 @@ struct Haplotypes {
   double known[4], doubt, total;
   double a, b;  // the frequencies of each variant's 0
 
-  explicit Haplotypes(const int32_t* t)
-      : known{2.0 * t[0] + t[1] + t[3], 2.0 * t[2] + t[1] + t[5], 2.0 * t[6] + t[7] + t[3],
-              2.0 * t[8] + t[7] + t[5]},
-        doubt(t[4]),
+  explicit Haplotypes(const PhaseCounts& p)
+      : known{p.neither, p.only_b, p.only_a, p.both},
+        doubt(p.double_hets),
         total(known[0] + known[1] + known[2] + known[3] + 2 * doubt),
         a((known[0] + known[1] + doubt) / total),
         b((known[0] + known[2] + doubt) / total) {}
@@ -70,44 +64,16 @@ struct Haplotypes {
   }
 };
 
-// How many double heterozygotes likeliest are 00 and 11. As in stats/linkage.py, the likelihood
-// peaks where a cubic rises through 0; Newton's method reaches such a root from its outer side.
-double likeliest_cis(const Haplotypes& h) {
-  const auto& [neither, only_b, only_a, both] = h.known;
-  const double n = h.doubt, b = both + neither - only_a - only_b - 3 * n;
-  const double c = (only_a + n) * (only_b + n) + both * neither - n * (both + neither),
-               d = -n * both * neither;
-  const auto cubic = [=](double x) { return ((2 * x + b) * x + c) * x + d; };
-  const auto root = [=](double x) {
-    for (int i = 0; i < 60; ++i) {
-      const double slope = (6 * x + 2 * b) * x + c, step = slope > 0 ? cubic(x) / slope : 0;
-      x -= step;
-      if (std::abs(step) < 1e-4) break;
-    }
-    return std::clamp(x, 0.0, n);
-  };
-  const double spread = std::sqrt(std::max(b * b - 6 * c, 0.0));
-  const bool has_first = cubic(std::clamp((-b - spread) / 6, 0.0, n)) >= 0;
-  const bool has_last = cubic(std::clamp((-b + spread) / 6, 0.0, n)) <= 0;
-  if (!has_first || !has_last) return root(has_first ? 0 : n);
-  const auto height = [&](double x) {
-    return h.log_likelihood(
-        {neither + x + 1e-30, only_b + n - x + 1e-30, only_a + n - x + 1e-30, both + x + 1e-30});
-  };
-  const double first = root(0), last = root(n);
-  return height(last) > height(first) ? last : first;
-}
-
 // The interval's ends are where 5% of the likelihood lies outside. Returns -1 if that would depend
 // on errors of `tolerance`, as a share.
 template <class T>
-DSCAN_INLINE int judge(const T* likelihood, T tolerance) {
+DSCAN_ALWAYS_INLINE int judge(const T* likelihood, T tolerance) {
   constexpr int kCuts[] = {0, 52, 71, 72, 82, 89, 97, kPoints};
   T below[8] = {};
-  DSCAN_UNROLL
+#pragma GCC unroll 16
   for (int cut = 1; cut < 8; ++cut) {
     T sums[4] = {};
-    DSCAN_UNROLL
+#pragma GCC unroll 16
     for (int i = kCuts[cut - 1]; i < kCuts[cut]; ++i) sums[i % 4] += likelihood[i];
     below[cut] = below[cut - 1] + (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
@@ -126,12 +92,12 @@ DSCAN_INLINE int judge(const T* likelihood, T tolerance) {
   return is_close ? -1 : evidence;
 }
 
-DSCAN_WIDEST uint8_t evidence_of(const int32_t* t) {
-  Haplotypes h(t);
+DSCAN_WIDEST uint8_t evidence_of(const PhaseCounts& pair, double cis) {
+  Haplotypes h(pair);
   const double total = h.total, a = h.a;
   double b = h.b;
   if (!(a > 0 && a < 1 && b > 0 && b < 1)) return 0;
-  const double d = (h.known[0] + (t[4] ? likeliest_cis(h) : 0)) / total - a * b;
+  const double d = (h.known[0] + cis) / total - a * b;
   if (d < 0) std::swap(h.known[0], h.known[1]), std::swap(h.known[2], h.known[3]), b = 1 - b;
   const double most = std::min(a * (1 - b), b * (1 - a));
   // The shares are these, plus so many steps from D' = 0, or from 1.
@@ -149,7 +115,7 @@ DSCAN_WIDEST uint8_t evidence_of(const int32_t* t) {
     const float up = unit * i, down = unit * std::abs(100 - i);
     const float s[] = {share[0] + up, share[1] + down, share[2] + down, share[3] + up};
     float sum = doubt * quick_log((s[0] * s[3] + s[1] * s[2]) * of_doubt);
-    DSCAN_UNROLL
+#pragma GCC unroll 16
     for (int k = 0; k < 4; ++k) sum += known[k] * quick_log(s[k] * inverse[k]);
     rough[i] = quick_exp(sum);
   }
@@ -185,7 +151,7 @@ DSCAN_WIDEST void find_recombinant(const float (&t)[9][kChunk], int32_t (&out)[k
     // Twice the D of half the double heterozygotes in either phase is the genotypes' covariance.
     const float guess = std::min(std::max(2 * ((k0 + n / 2) * each - e[0]), low), high);
     const float gap = at(guess) - std::max(at(high), at(low));
-    // The slope of the cubic of likeliest_cis is 6 x^2 + 2 p x + q.
+    // The slope of the cubic in phase.cpp is 6 x^2 + 2 p x + q.
     const float p = k3 + k0 - k2 - k1 - 3 * n, q = (k2 + n) * (k1 + n) + k3 * k0 - n * (k3 + k0);
     const float lowest = std::min(std::max(-p / 6, 0.0f), n);
     const bool is_rising = (6 * lowest + 2 * p) * lowest + q > 0;
@@ -199,27 +165,26 @@ DSCAN_WIDEST void find_recombinant(const float (&t)[9][kChunk], int32_t (&out)[k
 
 }  // namespace
 
-void likeliest_linkage(const int32_t* counts, size_t pairs, double* r2, double* dprime) {
-  for (size_t i = 0; i < pairs; ++i) {
-    const Haplotypes h(counts + 9 * i);
-    const double a = h.a, d = (h.known[0] + (h.doubt ? likeliest_cis(h) : 0)) / h.total - a * h.b;
-    const double b = d < 0 ? 1 - h.b : h.b, spread = a * (1 - a) * b * (1 - b);
-    r2[i] = spread > 0 ? std::min(d * d / spread, 1.0) : NAN;
-    dprime[i] = spread > 0 ? std::min(std::abs(d) / std::min(a * (1 - b), b * (1 - a)), 1.0) : NAN;
-  }
-}
-
 void find_evidence(const int32_t* counts, size_t pairs, uint8_t* out) {
   float tables[9][kChunk] = {};
   int32_t is_recombinant[kChunk];
+  PhaseCounts undecided[kChunk];
+  double cis[kChunk];
   for (size_t first = 0; first < pairs; first += kChunk, counts += 9 * kChunk, out += kChunk) {
     const int count = std::min<size_t>(kChunk, pairs - first);
     for (int i = 0; i < count; ++i) {
       for (int cell = 0; cell < 9; ++cell) tables[cell][i] = counts[9 * i + cell];
     }
     find_recombinant(tables, is_recombinant);
-    for (int i = 0; i < count; ++i)
-      out[i] = is_recombinant[i] ? uint8_t{kRecombinant} : evidence_of(counts + 9 * i);
+    int waiting = 0;
+    for (int i = 0; i < count; ++i) {
+      if (!is_recombinant[i]) undecided[waiting++] = PhaseCounts(counts + 9 * i);
+    }
+    estimate_cis(undecided, waiting, Precision::kRough, cis);
+    for (int i = 0, next = 0; i < count; ++i) {
+      out[i] = is_recombinant[i] ? uint8_t{kRecombinant} : evidence_of(undecided[next], cis[next]);
+      next += !is_recombinant[i];
+    }
   }
 }
 

@@ -18,7 +18,4 @@ enum Evidence : uint8_t {
 // `counts` is [pair][genotype of a][genotype of b].
 void find_evidence(const int32_t* counts, size_t pairs, uint8_t* out);
 
-// r2 and |D'| of the likeliest haplotypes, to a few digits: for pictures. NaN if one does not vary.
-void likeliest_linkage(const int32_t* counts, size_t pairs, double* r2, double* dprime);
-
 }  // namespace dscan

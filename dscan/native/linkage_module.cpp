@@ -1,9 +1,9 @@
 // The part of dscan.native._core that LD analyses use. It only checks and converts arguments.
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "dscan/native/binding.h"
 #include "dscan/native/blocks.h"
@@ -98,21 +98,36 @@ void block_evidence(Counts counts, Array<uint8_t, 1> out) {
   dscan::find_evidence(counts.data(), out.size(), out.data());
 }
 
+// Writes only r2 and |D'|, to the few digits that a picture needs.
 void likeliest_linkage(Counts counts, Array<double, 2> out) {
-  require(out.shape(0) == 2 && counts.size() == 9 * out.shape(1), "each pair needs nine counts");
+  const size_t pairs = out.shape(1);
+  require(out.shape(0) == 2 && counts.size() == 9 * pairs, "each pair needs nine counts");
   nb::gil_scoped_release released;
-  dscan::likeliest_linkage(counts.data(), out.shape(1), out.data(), out.data() + out.shape(1));
+  constexpr size_t kBatch = 256;
+  int64_t n[kBatch];
+  double figures[6 * kBatch];
+  for (size_t first = 0; first < pairs; first += kBatch) {
+    const size_t size = std::min(kBatch, pairs - first);
+    dscan::ml_linkage(counts.data() + 9 * first, size, dscan::Precision::kRough, n, figures);
+    for (size_t i = 0; i < size; ++i) {
+      out(0, first + i) = figures[3 * size + i];
+      out(1, first + i) = std::abs(figures[5 * size + i]);
+    }
+  }
 }
 
-void haplotype_linkage(Array<const int32_t, 2> tables,
-                       std::optional<Array<const double, 1>> determinants, Array<int64_t, 1> n,
-                       Array<double, 2> out) {
-  require(tables.size() == 4 * n.size() && out.size() == 6 * n.size() &&
-              (!determinants || determinants->size() == n.size()),
+void haplotype_linkage(Array<const int32_t, 2> tables, Array<int64_t, 1> n, Array<double, 2> out) {
+  require(tables.size() == 4 * n.size() && out.size() == 6 * n.size(),
           "each pair needs four counts");
   nb::gil_scoped_release released;
-  dscan::haplotype_linkage(tables.data(), determinants ? determinants->data() : nullptr, n.size(),
-                           n.data(), out.data());
+  dscan::haplotype_linkage(tables.data(), n.size(), n.data(), out.data());
+}
+
+void ml_linkage(Array<const int32_t, 2> tables, Array<int64_t, 1> n, Array<double, 2> out) {
+  require(tables.size() == 9 * n.size() && out.size() == 6 * n.size(),
+          "each pair needs nine counts");
+  nb::gil_scoped_release released;
+  dscan::ml_linkage(tables.data(), n.size(), dscan::Precision::kFull, n.data(), out.data());
 }
 
 struct BlockFinder : dscan::BlockFinder {
@@ -141,8 +156,8 @@ void define_linkage(nb::module_& m) {
         "to_b"_a.noconvert());
   m.def("prune", prune, "earlier"_a, "later"_a, "cuts"_a, "major"_a, "kept"_a.noconvert());
   m.def("block_evidence", block_evidence, "counts"_a, "out"_a.noconvert());
-  m.def("haplotype_linkage", haplotype_linkage, "tables"_a, "determinants"_a.none(),
-        "n"_a.noconvert(), "out"_a.noconvert());
+  m.def("haplotype_linkage", haplotype_linkage, "tables"_a, "n"_a.noconvert(), "out"_a.noconvert());
+  m.def("ml_linkage", ml_linkage, "tables"_a, "n"_a.noconvert(), "out"_a.noconvert());
   m.def("likeliest_linkage", likeliest_linkage, "counts"_a, "out"_a.noconvert());
   nb::class_<BlockFinder>(m, "BlockFinder")
       .def(nb::init<>())

@@ -1,17 +1,13 @@
-// The one file that knows Python. Each function checks its arrays. Long work is without the GIL.
+// The extension module. Each function checks its arrays, and releases the GIL for long work.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-#include "dscan/kernels/cpu/scanner.h"
 #include "dscan/native/binding.h"
 #include "dscan/native/cell_sums.h"
 #include "dscan/native/coding.h"
@@ -22,52 +18,6 @@
 #include "dscan/native/vcf/records.h"
 
 namespace {
-
-void make_operand(dscan::Operand* self, const std::vector<Array<const uint8_t, 3>>& bits,
-                  const std::vector<int>& sizes, std::optional<Array<const int32_t, 1>> weights) {
-  require(!bits.empty() && bits.size() == sizes.size(), "each sample group needs a size");
-  std::vector<dscan::GroupBits> groups;
-  for (size_t g = 0; g < bits.size(); ++g) {
-    require(bits[g].shape(0) == bits[0].shape(0) && bits[g].shape(1) == bits[0].shape(1),
-            "the sample groups differ in planes or variants");
-    groups.push_back({bits[g].data(), bits[g].shape(2), sizes[g]});
-  }
-  std::vector<int32_t> trait;
-  if (weights) trait.assign(weights->data(), weights->data() + weights->size());
-  nb::gil_scoped_release released;
-  new (self) dscan::Operand(groups, bits[0].shape(1), bits[0].shape(0) - 1, std::move(trait));
-}
-
-dscan::Counting start(dscan::Scanner& scanner, const std::string& screen, double threshold,
-                      const dscan::Operand& a, const dscan::Operand& b,
-                      Array<const int32_t, 2> spans) {
-  require(spans.shape(0) == size_t(a.view().variants) && spans.shape(1) == 4,
-          "the mask needs one span for each variant of a");
-  nb::gil_scoped_release released;
-  return scanner.start(screen, threshold, a, b, reinterpret_cast<const dscan::Span*>(spans.data()));
-}
-
-std::pair<size_t, bool> next(dscan::Scanner& scanner, double threshold, Array<int32_t, 2> pairs,
-                             Array<int32_t, 4> counts) {
-  const size_t capacity = counts.shape(0);
-  require(pairs.shape(0) == 2 && pairs.shape(1) == capacity &&
-              counts.size() == capacity * scanner.cells(),
-          "the output arrays do not fit the blocks");
-  dscan::Candidates out{0, capacity, pairs.data(), pairs.data() + capacity, counts.data()};
-  nb::gil_scoped_release released;
-  const bool done = scanner.next(threshold, out);
-  return {out.found, done};
-}
-
-bool sum_r2(dscan::Scanner& scanner, const dscan::Operand& a, const dscan::Operand& b,
-            Array<const int32_t, 2> spans, Array<int64_t, 1> of_a, Array<int64_t, 1> of_b) {
-  require(spans.shape(0) == size_t(a.view().variants) && spans.shape(1) == 4 &&
-              of_a.size() == spans.shape(0) && of_b.size() == size_t(b.view().variants),
-          "each variant needs its span and its sum");
-  nb::gil_scoped_release released;
-  return scanner.sum_r2(a, b, reinterpret_cast<const dscan::Span*>(spans.data()),
-                        {of_a.data(), of_b.data()});
-}
 
 void select_bits(Array<const uint8_t, 2> rows, Array<const uint8_t, 1> mask,
                  Array<uint8_t, 2> out) {
@@ -223,20 +173,7 @@ dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples, bool keep_hal
 NB_MODULE(_core, m) {
   // Objects that an interrupted command still holds at exit are no leak.
   nb::set_leak_warnings(false);
-  nb::class_<dscan::Operand>(m, "Operand")
-      .def("__init__", make_operand, "bits"_a, "sizes"_a, "weights"_a.none() = nb::none())
-      .def_prop_ro("nbytes", &dscan::Operand::bytes);
-  m.def("instruction_sets", dscan::instruction_sets);
-  nb::enum_<dscan::Counting>(m, "Counting")
-      .value("CHEAPER", dscan::Counting::kCheaper)
-      .value("DENSE", dscan::Counting::kDense)
-      .value("SPARSE", dscan::Counting::kSparse);
-  nb::class_<dscan::Scanner>(m, "Scanner")
-      .def(nb::init<const std::string&, dscan::Counting>(), "instruction_set"_a, "counting"_a)
-      .def("start", start, "screen"_a, "threshold"_a, "a"_a, "b"_a, "spans"_a.noconvert())
-      .def("sum_r2", sum_r2, "a"_a, "b"_a, "spans"_a.noconvert(), "of_a"_a.noconvert(),
-           "of_b"_a.noconvert())
-      .def("next", next, "threshold"_a, "pairs"_a.noconvert(), "counts"_a.noconvert());
+  define_cpu_kernel(m);
   m.def("select_bits", select_bits, "rows"_a, "mask"_a, "out"_a.noconvert());
   m.def("permute_bits", permute_bits, "rows"_a, "order"_a, "out"_a.noconvert());
   m.def("cell_sums", cell_sums, "of_a"_a, "of_b"_a, "a"_a, "b"_a, "used"_a, "values"_a, "factors"_a,

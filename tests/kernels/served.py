@@ -26,7 +26,7 @@ SIMDE_FLAGS = ["-DSIMDE_ENABLE_NATIVE_ALIASES", "-include", SIMDE]
 def build(compiler, flags, instruction_set, own_flags, folder):
     """With the one instruction set, which stands in for the others, and is taken to run."""
     sources = [_SOURCES / f"{instruction_set}.cpp", Path(__file__).with_name("serve.cpp")]
-    sources += [path for path in _SOURCES.glob("*.cpp") if path.stem not in _ROUTINES]
+    sources += [path for path in _SOURCES.glob("*.cpp") if path.stem not in {*_ROUTINES, "binding"}]
     common = [compiler, "-std=c++17", f"-I{ROOT}", "-Wno-psabi", *flags]
     common += [f"-D{name}=kOnly" for name in _ROUTINES.values()]
     common += ["-D__builtin_cpu_supports(feature)=1"]

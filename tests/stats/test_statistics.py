@@ -1,3 +1,4 @@
+import itertools
 import math
 import os
 import subprocess
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dscan.native import native
 from dscan.stats import linkage
 from dscan.stats.association import chi8, pseudocount_bias, single_variant_p
 from dscan.stats.equilibrium import hardy_weinberg_p
@@ -126,3 +128,47 @@ def test_perfect_ld_by_maximum_likelihood_is_exactly_one():
     for sign, turned in [(1, tables), (-1, tables[:, ::-1])]:
         figures = by_maximum_likelihood(turned)
         assert {*figures["r2"], *(sign * figures["dprime"])} == {1.0}
+
+
+def likeliest_d(table):
+    """Return the lowest D of those that maximise the likelihood, from the roots of Hill's cubic."""
+    (neither, only_b), (only_a, both) = reference.haplotypes(table, 0)
+    cis = np.polynomial.Polynomial([0, 1])
+    trans = table[1, 1] - cis
+    cubic = cis * (only_a - cis) * (only_b - cis) - trans * (both + cis) * (neither + cis)
+    rivals = np.sort(np.clip([0, table[1, 1], *cubic.roots().real], 0, table[1, 1]))
+    heights = reference.log_likelihood(table, rivals)
+    shares = reference.haplotypes(table, rivals[heights > heights.max() - 1e-10][0])
+    return np.linalg.det(shares / shares.sum())
+
+
+def test_ml_equals_the_naive_estimate_for_every_table_of_up_to_three_samples():
+    cells = itertools.combinations_with_replacement(range(10), 3)
+    tables = np.array([np.bincount(three, minlength=10)[:9] for three in cells][:-1])
+    tables = tables.reshape(-1, 3, 3)
+    figures = by_maximum_likelihood(tables)
+    # A triple root is found only to the cube root of the rounding error.
+    np.testing.assert_allclose(figures["d"], [likeliest_d(table) for table in tables], atol=1e-5)
+    is_monomorphic = np.isin([figures["freq_a"], figures["freq_b"]], [0, 1]).any(axis=0)
+    np.testing.assert_array_equal(np.isnan(figures["r2"]), is_monomorphic)
+
+
+def test_of_two_equally_likely_phases_ml_takes_the_lower_d():
+    tables = np.random.default_rng(1).integers(0, 30, (300, 3, 3))
+    tables[:, 2] = tables[:, 0]
+    tables[:, 1, 1] = 1000
+    tables[0] = np.diag([0, 7, 0])
+    figures = by_maximum_likelihood(tables)
+    assert figures["dprime"][0] == -1
+    assert (figures["d"] < -0.1).all()
+
+
+def test_ml_of_a_pair_depends_on_neither_its_neighbours_nor_the_precision():
+    rng = np.random.default_rng(2)
+    tables = rng.multinomial(500, rng.dirichlet([0.5] * 9, 700)).reshape(-1, 3, 3)
+    figures = by_maximum_likelihood(tables)
+    alone = [by_maximum_likelihood(table[None])["d"][0] for table in tables]
+    np.testing.assert_array_equal(figures["d"], alone)
+    rough = np.empty((2, len(tables)))
+    native.likeliest_linkage(tables[:, None].astype(np.int32), rough)
+    np.testing.assert_allclose(rough, [figures["r2"], abs(figures["dprime"])], atol=1e-6)
