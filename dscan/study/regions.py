@@ -1,23 +1,43 @@
-"""From the regions of each side to the region pairs that are scanned."""
+"""Turning the regions of each side into the region pairs that are scanned."""
 
 from itertools import groupby, pairwise, product
+from typing import NamedTuple
+
+
+class _Stretch(NamedTuple):
+    """Consecutive rows, and the sides on which they are chosen."""
+
+    rows: range
+    in_a: bool
+    in_b: bool
 
 
 def region_pairs(a: list[range], b: list[range]) -> list[tuple[range, range]]:
-    """As few as hold each pair of a row of `a` with one of `b` once. They may span gaps."""
+    """Return few region pairs that hold each pair of a row of `a` and a row of `b` exactly once.
+
+    A returned region may span the gaps between the given ones.
+    """
     if len(a) == len(b) == 1:
         return [(a[0], b[0])]
+    pairs = []
+    for first, second in product(_cut_into_stretches(a, b), repeat=2):
+        is_mirror_image = first.rows.start > second.rows.start and first.in_b and second.in_a
+        if first.in_a and second.in_b and not is_mirror_image:
+            pairs.append((first.rows, second.rows))
+    return pairs
+
+
+def _cut_into_stretches(a: list[range], b: list[range]) -> list[_Stretch]:
+    """Cut the chosen rows wherever the sides that they lie on change."""
     cuts = sorted({end for region in a + b for end in (region.start, region.stop)})
-    pieces = [
-        (start, stop, (any(start in one for one in a), any(start in one for one in b)))
-        for start, stop in pairwise(cuts)
-    ]
-    runs = []
-    for sides, run in groupby((p for p in pieces if any(p[2])), lambda piece: piece[2]):
-        starts, stops, _ = zip(*run, strict=True)
-        runs.append((range(starts[0], stops[-1]), *sides))
-    return [
-        (x, y)
-        for (x, x_in_a, x_in_b), (y, y_in_a, y_in_b) in product(runs, runs)
-        if x_in_a and y_in_b and not (x.start > y.start and x_in_b and y_in_a)
-    ]
+    pieces = []
+    for start, stop in pairwise(cuts):
+        in_a = any(start in region for region in a)
+        in_b = any(start in region for region in b)
+        if in_a or in_b:
+            pieces.append(_Stretch(range(start, stop), in_a, in_b))
+    stretches = []
+    for sides, group in groupby(pieces, lambda piece: (piece.in_a, piece.in_b)):
+        alike = [piece.rows for piece in group]
+        stretches.append(_Stretch(range(alike[0].start, alike[-1].stop), *sides))
+    return stretches

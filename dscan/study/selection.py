@@ -21,7 +21,7 @@ from dscan.results.summary import REMOVED
 from dscan.study.pairs import Loci, Reach, Rules, count_pairs, reaches
 from dscan.study.study import Study
 
-_MOST_NAMED = 10
+_MOST_NAMES_SHOWN = 10
 
 
 class NoPairs(InputError):
@@ -29,7 +29,7 @@ class NoPairs(InputError):
 
 
 class Status(IntEnum):
-    """The first two are the variants that blocks are made of, and that pairs are counted among."""
+    """Whether a variant is paired (`USED` or `MARGINAL`), or else why it is left out."""
 
     USED = 0
     MARGINAL = 1
@@ -59,73 +59,99 @@ class VariantCounts(NamedTuple):
     `haploid`, `haploid_alt` and `phased` for all groups together; and `hwe_p`."""
     diploid: Bits
     haploid: Bits
-    """The samples with at least one call of that ploidy."""
+    """The samples with at least one diploid call, and those with at least one haploid call."""
 
     def genotypes(self, group: str, size: int) -> Counts:
-        """[genotype, variant] for a group of `size` samples."""
+        """Return the counts [genotype, variant] for a group of `size` samples."""
         het, hom_alt, missing = (
             self.counts[f"{plane}_{group}"] for plane in ("het", "hom_alt", "missing")
         )
         return np.stack([size - het - hom_alt - missing, het, hom_alt])
 
 
-def _genotypes(counted: VariantCounts, sizes: Mapping[str, int]) -> Counts:
-    return reduce(np.add, starmap(counted.genotypes, sizes.items()))
+def _total_genotypes(counts: VariantCounts, group_sizes: Mapping[str, int]) -> Counts:
+    """Add up the counts [genotype, variant] of all groups of samples."""
+    return reduce(np.add, starmap(counts.genotypes, group_sizes.items()))
 
 
-def _starts(codes: Array) -> Ints:
-    """Of each run of equal ones."""
+def _run_starts(codes: Array) -> Ints:
+    """Return the offset at which each run of equal codes begins."""
     return np.flatnonzero(np.append(True, codes[1:] != codes[:-1])[: len(codes)])
 
 
+class _PairCount(NamedTuple):
+    """The last count of pairs, with the rules and the ranked variants that it was made for."""
+
+    rules: Rules
+    is_ranked: Flags
+    pairs: int
+
+
 class Selection:
-    """The counted variants, as filters take them away."""
+    """The variants whose calls were counted, with the `Status` that the filters give each.
+
+    Arrays have a value for each of `rows`. A method that takes `also` answers as if one more filter
+    had left only those variants.
+    """
 
     def __init__(self, study: Study, counted: VariantCounts, groups: Mapping[str, Flags]) -> None:
-        self.study, self._stores, self.rows = study, study.stores, counted.rows
-        self.counted, self.groups = counted, groups
-        self._sizes = sizes = {name: int(members.sum()) for name, members in groups.items()}
-        self._last: tuple[Rules, Flags, int] | None = None
-        self._inside = study.holds(counted.rows)
-        self._reason = np.full(len(counted.rows), Status.USED, np.int8)
-        self._reached: list[Reach] = []
-        self._loci: tuple[Flags, Loci] | None = None
-        self.is_autosomal = study.is_autosome[self._stores.contig[counted.rows]]
-        samples = sum(sizes.values())
-
-        def figures(some: slice) -> list[Array]:
-            own = counted._replace(counts={name: one[some] for name, one in counted.counts.items()})
-            ref, het, both = _genotypes(own, sizes)
-            called = ref + het + both
-            alleles = np.maximum(2 * called - own.counts["haploid"], 1)
-            alt = het + 2 * both - own.counts["haploid_alt"]
-            return [
-                np.maximum(np.maximum(ref, het), both) == called,
-                minor := np.minimum(alt, alleles - alt),
-                minor / alleles,
-                np.where(called, alt / alleles, np.nan),
-                (samples - called) / samples,
-                np.where(self.is_autosomal[some], own.counts["hwe_p"], np.nan),
-            ]
-
-        self.one_genotype, self.minor_count, self.maf, *columns = by_slices(figures, len(self.rows))
+        self.study = study
+        self.rows = counted.rows
+        self.counted = counted
+        self.groups = groups
+        self._stores = study.stores
+        self._group_sizes = {name: int(members.sum()) for name, members in groups.items()}
+        self._is_chosen = study.holds(self.rows)
+        self._filter_status = np.full(len(self.rows), Status.USED, np.int8)
+        self._last_count: _PairCount | None = None
+        self._last_reaches: list[Reach] = []
+        self._last_loci: tuple[Flags, Loci] | None = None
+        self.is_autosomal = study.is_autosome[self._stores.contig[self.rows]]
+        self.one_genotype, self.minor_count, self.maf, *columns = by_slices(
+            self._variant_statistics, len(self.rows)
+        )
         self.columns: Columns = dict(
             zip(("frequency", "missing_rate", "hwe_p"), columns, strict=True)
         )
-        for status, flags in (
-            (Status.NOT_IN_LIST, study.not_in_list),
-            (Status.EXCLUDED, study.in_exclusions),
-        ):
-            if flags is not None:
-                self.mark(status, flags[counted.rows])
+        if study.not_in_list is not None:
+            self.mark(Status.NOT_IN_LIST, study.not_in_list[self.rows])
+        if study.in_exclusions is not None:
+            self.mark(Status.EXCLUDED, study.in_exclusions[self.rows])
+
+    def _variant_statistics(self, part: slice) -> list[Array]:
+        """Compute what the filters judge, for a slice of the variants.
+
+        The arrays are: whether all calls are one genotype, the minor allele count, the minor allele
+        frequency, the ALT frequency, the missing rate, and the Hardy-Weinberg p-value.
+        """
+        counts = {name: column[part] for name, column in self.counted.counts.items()}
+        samples = sum(self._group_sizes.values())
+        hom_ref, het, hom_alt = _total_genotypes(
+            self.counted._replace(counts=counts), self._group_sizes
+        )
+        called = hom_ref + het + hom_alt
+        alleles = np.maximum(2 * called - counts["haploid"], 1)
+        alt = het + 2 * hom_alt - counts["haploid_alt"]
+        minor = np.minimum(alt, alleles - alt)
+        return [
+            np.maximum(np.maximum(hom_ref, het), hom_alt) == called,
+            minor,
+            minor / alleles,
+            np.where(called, alt / alleles, np.nan),
+            (samples - called) / samples,
+            np.where(self.is_autosomal[part], counts["hwe_p"], np.nan),
+        ]
 
     @cached_property
     def genotypes(self) -> Counts:
-        """[genotype, variant], over all groups."""
-        return _genotypes(self.counted, self._sizes)
+        """Return the counts [genotype, variant] over all groups of samples."""
+        return _total_genotypes(self.counted, self._group_sizes)
 
     def apply_filters(self, options: DataOptions, is_fixed: Flags | None = None) -> None:
-        """`is_fixed` says which do not vary; by default, those with one genotype."""
+        """Leave out monomorphic variants, and those that fail the options' quality filters.
+
+        `is_fixed` flags the monomorphic ones. By default they are those with a single genotype.
+        """
         self.mark(Status.NOT_VARYING, self.one_genotype if is_fixed is None else is_fixed)
         if options.max_missing_rate is not None:
             self.mark(Status.MISSING_RATE, self.columns["missing_rate"] > options.max_missing_rate)
@@ -137,130 +163,159 @@ class Selection:
             self.mark(Status.MAC, self.minor_count < options.min_mac)
 
     def leave_out_non_autosomes(self) -> str | None:
-        """Returns which contigs those are, in words, if there are any."""
-        study, contigs = self.study, self._stores.contigs
+        """Leave out sex chromosomes and organelles, and return a note that names them, if any."""
+        study = self.study
+        contigs = self._stores.contigs
         codes = self._stores.contig[self.rows][self.listed]
-        had = [contigs[code] for code in np.unique(codes[_starts(codes)])]
+        present = [contigs[code] for code in np.unique(codes[_run_starts(codes)])]
         self.mark(Status.NONAUTOSOMAL, ~self.is_autosomal)
-        if not study.autosomes and (last := doubtful_contig(contigs)) and last in had:
+        last = None if study.autosomes else doubtful_contig(contigs)
+        if last and last in present:
             raise InputError(
                 f"The chromosomes are numbered up to {last}, which may be an autosome or PLINK's "
                 "number for X, Y or MT. Say how many autosomes the species has with --autosomes "
                 "N, such as 26 for sheep, 29 for cattle, 31 for horses or 38 for dogs."
             )
-        kinds = {name: study.non_autosomes[name] for name in had if name in study.non_autosomes}
-        named = [
-            n if bare_contig(n) == kind.lower() else f"{n} ({kind})" for n, kind in kinds.items()
-        ]
-        if not named:
+        kinds = {name: study.non_autosomes[name] for name in present if name in study.non_autosomes}
+        if not kinds:
             return None
-        by_number = not study.autosomes and any(bare_contig(name).isdecimal() for name in kinds)
-        advice = ". These are PLINK's numbers for people: for another species, give --autosomes N"
-        return f"left out: {listing(named)}{advice * by_number}"
+        labels = [
+            name if bare_contig(name) == kind.lower() else f"{name} ({kind})"
+            for name, kind in kinds.items()
+        ]
+        note = f"left out: {listing(labels)}"
+        if not study.autosomes and any(bare_contig(name).isdecimal() for name in kinds):
+            note += (
+                ". These are PLINK's numbers for people: for another species, give --autosomes N"
+            )
+        return note
 
     def leave_out_unplaced(self, rules: Rules) -> None:
-        """Those that can be in no pair, since `rules` ask for a distance which is not known."""
-        rule, stores = rules[0], self._stores
-        has_window = rule.window_bases is not None or rule.window_ranks is not None
-        if has_window or rule.min_bases:
-            unplaced = stores.is_contig_0[stores.contig[self.rows]]
-            self.mark(Status.UNPLACED, stores.is_unplaced(self.rows) if has_window else unplaced)
+        """Leave out variants of unknown position that can be in no pair, as `rules` need one."""
+        rule = rules[0]
+        stores = self._stores
+        if rule.window_bases is not None or rule.window_ranks is not None:
+            self.mark(Status.UNPLACED, stores.is_unplaced(self.rows))
+        elif rule.min_bases:
+            self.mark(Status.UNPLACED, stores.is_contig_0[stores.contig[self.rows]])
 
-    def unplaced(self) -> int:
-        """How many variants are of unknown place, among those listed or left out for that."""
-        considered = self.listed | self._inside & (self._reason == Status.UNPLACED)
+    def count_unplaced(self) -> int:
+        """Count the variants of unknown position that are paired, or are left out for that."""
+        considered = self.listed | (self._is_chosen & (self._filter_status == Status.UNPLACED))
         return int(np.count_nonzero(considered & self._stores.is_unplaced(self.rows)))
 
     @cached_property
     def records(self) -> Ints:
+        """Return, for each variant, the row of the first ALT of its VCF record."""
         return self._stores.records(self.rows)
 
     @property
     def listed(self) -> Flags:
-        """The variants that are paired."""
-        return self._inside & (self._reason <= Status.MARGINAL)
+        """Flag the variants that are paired: those in the regions or sets that pass the filters."""
+        return self._is_chosen & is_paired(self._filter_status)
 
     def mark(self, status: Status, variants: Flags) -> None:
-        """Give `status` to those of `variants` that have no other yet."""
-        self._reason[variants & (self._reason == Status.USED)] = status
+        """Give `status` to those of the flagged `variants` that are still `USED`."""
+        self._filter_status[variants & (self._filter_status == Status.USED)] = status
 
     def status(self) -> NDArray[np.int8]:
-        return np.where(self._inside, self._reason, Status.OUTSIDE_REGIONS).astype(np.int8)
+        """Return each variant's `Status`."""
+        status = np.where(self._is_chosen, self._filter_status, Status.OUTSIDE_REGIONS)
+        return status.astype(np.int8)
+
+    def _is_ranked(self, also: Flags | bool) -> Flags:
+        """Flag the variants that pass the filters and `also`, even outside the regions."""
+        return is_paired(self._filter_status) & also
 
     def ranks(self, also: Flags | bool = True) -> Ints:
-        return np.cumsum((self._reason <= Status.MARGINAL) & also, dtype=np.int64) - 1
+        """Return each variant's rank: its number among the variants that pass the filters."""
+        return np.cumsum(self._is_ranked(also), dtype=np.int64) - 1
 
     def loci(self, also: Flags | bool = True) -> Loci:
-        """The listed variants, or what they would be if a filter left only `also`."""
-        ranked = (self._reason <= Status.MARGINAL) & also
-        if not (self._loci and np.array_equal(self._loci[0], ranked)):
-            chosen = slice(None) if (listed := self.listed & also).all() else listed
-            rows, ranks = self.rows[chosen], self.ranks(also)[chosen]
-            self._loci = ranked, Loci.of(self._stores, rows, ranks, self.records[chosen])
-        return self._loci[1]
+        """Return the `Loci` of the variants that are paired."""
+        is_ranked = self._is_ranked(also)
+        if not (self._last_loci and np.array_equal(self._last_loci[0], is_ranked)):
+            flags = self.listed & also
+            kept = slice(None) if flags.all() else flags
+            ranks = self.ranks(also)[kept]
+            loci = Loci.of(self._stores, self.rows[kept], ranks, self.records[kept])
+            self._last_loci = is_ranked, loci
+        return self._last_loci[1]
 
     def take_reaches(self, rules: Rules) -> list[Reach] | None:
-        """Those of the listed variants, if counting their pairs has left them."""
-        reached, self._reached = self._reached, []
-        return reached if reached and self._has_counted(rules, True) else None
+        """Hand over the masks that `pairs` made while counting, if they still fit `rules`."""
+        reached = self._last_reaches
+        self._last_reaches = []
+        return reached if reached and self._cached_count(rules, True) else None
 
-    def _has_counted(self, rules: Rules, also: Flags | bool) -> bool:
-        chosen = (self._reason <= Status.MARGINAL) & also
-        return bool(self._last and self._last[0] == rules and np.array_equal(self._last[1], chosen))
+    def _cached_count(self, rules: Rules, also: Flags | bool) -> _PairCount | None:
+        """Return the last count of pairs, if it was made for the same rules and variants."""
+        last = self._last_count
+        if last and last.rules == rules and np.array_equal(last.is_ranked, self._is_ranked(also)):
+            return last
+        return None
 
     def pairs(self, rules: Rules, also: Flags | bool = True) -> int:
+        """Count the pairs that `rules` make of the selected variants."""
         # A design asks for the same again and again, which takes seconds for millions of variants.
-        if not self._has_counted(rules, also):
-            loci, self._reached = self.loci(also), []
-            if len(rules) == 1 and self.study.sections(loci.row) is None:
-                self._reached = [*reaches(rules, loci)]
-            count = (
-                count_pairs(self._reached[0].spans) if self._reached else self._count(rules, loci)
-            )
-            self._last = rules, (self._reason <= Status.MARGINAL) & also, count
-        assert self._last
-        return self._last[2]
+        if cached := self._cached_count(rules, also):
+            return cached.pairs
+        loci = self.loci(also)
+        self._last_reaches = []
+        if len(rules) == 1 and not self.study.sets:
+            self._last_reaches = [*reaches(rules, loci)]
+            pairs = count_pairs(self._last_reaches[0].spans)
+        else:
+            pairs = self._count_pairs(rules, loci)
+        self._last_count = _PairCount(rules, self._is_ranked(also), pairs)
+        return pairs
 
     def pairs_too_close(self, rules: Rules) -> int:
-        """Those that only --min-distance-kb leaves out."""
-        return self._more_without(rules, min_bases=0) if rules and rules[0].min_bases else 0
+        """Count the pairs that only --min-distance-kb leaves out."""
+        return self._pairs_gained(rules, min_bases=0) if rules and rules[0].min_bases else 0
 
     def pairs_in_ld_width(self, rules: Rules) -> int:
-        """Those that only --ld-width leaves out."""
-        return self._more_without(rules, ld_width=0) if rules[0].ld_width else 0
+        """Count the pairs that only --ld-width leaves out."""
+        return self._pairs_gained(rules, ld_width=0) if rules[0].ld_width else 0
 
-    def _more_without(self, rules: Rules, **limit: Any) -> int:
+    def _pairs_gained(self, rules: Rules, **limit: Any) -> int:
+        """Count the further pairs that there would be if each rule had this looser `limit`."""
         looser = tuple(replace(rule, **limit) for rule in rules)
-        return self._count(looser, self.loci()) - self.pairs(rules)
+        return self._count_pairs(looser, self.loci()) - self.pairs(rules)
 
-    def _count(self, rules: Rules, loci: Loci) -> int:
+    def _count_pairs(self, rules: Rules, loci: Loci) -> int:
+        """Count the pairs that `rules` make of `loci`, without keeping their masks."""
         reached = reaches(rules, loci, self.study.sections(loci.row))
         return sum(count_pairs(reach.spans) for reach in reached)
 
     def named_but_left_out(self) -> list[str]:
-        """A sentence for each reason why variants of a set, or of a list of pairs, are not used."""
-        if not (sets := self.study.sets):
+        """Write a sentence for each reason why variants that the user named are not used."""
+        sets = self.study.sets
+        if not sets:
             return []
         named = np.flatnonzero(sets.named)
         status = np.full(len(named), Status.OUTSIDE_REGIONS)
         status[np.isin(named, self.rows)] = self.status()[sets.named[self.rows]]
         sentences = []
-        for reason in np.unique(status[status > Status.MARGINAL]).tolist():
-            rows, words = named[status == reason], REMOVED[Status(reason).name.lower()]
-            more = f" and {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
-            names = ", ".join(self._stores.names(rows[:_MOST_NAMED])) + more
+        for reason in np.unique(status[~is_paired(status)]).tolist():
+            rows = named[status == reason]
+            names = ", ".join(self._stores.names(rows[:_MOST_NAMES_SHOWN]))
+            if len(rows) > _MOST_NAMES_SHOWN:
+                names += f" and {len(rows) - _MOST_NAMES_SHOWN:,} more"
+            words = REMOVED[Status(reason).name.lower()]
             sentences.append(f"Of the named variants, those {words} are left out: {names}.")
         return sentences
 
     def extents(self) -> dict[str, list[list[Any]]]:
-        """Each side's contigs, with the first and last position that is scanned."""
-        stores, extents = self._stores, {}
+        """List each side's contigs, with the first and the last position that is scanned."""
+        stores = self._stores
+        loci = self.loci()
+        extents = {}
         for side, name in enumerate("ab"):
-            chosen = self.study.holds((loci := self.loci()).row, (side,))
-            rows, contigs = (
-                one if chosen.all() else one[chosen] for one in (loci.row, loci.contig)
-            )
-            firsts = _starts(contigs)
+            flags = self.study.holds(loci.row, (side,))
+            on_side = slice(None) if flags.all() else flags
+            rows = loci.row[on_side]
+            firsts = _run_starts(loci.contig[on_side])
             lasts = np.append(firsts[1:], len(rows)) - 1
             extents[name] = [
                 [stores.contigs[stores.contig[i]], int(stores.position[i]), int(stores.position[j])]
@@ -269,38 +324,40 @@ class Selection:
         return extents
 
     def describe(self, rules: Rules) -> dict[str, Any]:
-        """For the manifest and the summary."""
+        """Describe the selected variants and the scanned regions, for a result's summary."""
         listed = self.study.region_pairs
         return {
             "variants": self.summary(),
-            "unplaced_variants": self.unplaced(),
+            "unplaced_variants": self.count_unplaced(),
             "pairs_too_close": self.pairs_too_close(rules),
             **({"region_pairs": listed} if listed else {"extents": self.extents()}),
         }
 
     def summary(self) -> dict[str, Any]:
-        counts, total = np.bincount(self.status(), minlength=len(Status)), self._stores.n_variants
+        """Summarise how many variants there are, are used, and are removed for each reason."""
+        total = self._stores.n_variants
+        counts = np.bincount(self.status(), minlength=len(Status))
         counts[Status.OUTSIDE_REGIONS] += total - len(self.rows)
         removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
         return {"total": total, "used": int(self.listed.sum()), "removed": removed}
 
     def no_pairs(self, rules: Rules) -> NoPairs:
-        """The error for filters that leave nothing to pair."""
+        """Return the error that explains why no pair is left to test."""
         if self.pairs_too_close(rules):
-            cause = "too close" + ", or of unknown distance" * bool(self.unplaced())
+            cause = "too close, or of unknown distance" if self.count_unplaced() else "too close"
             return NoPairs(f"No pair is left to test: all are {cause}. Lower --min-distance-kb.")
         advice = " (see --keep-nonautosomal and --autosomes)"
         return self.too_few("pair is left to test", advice)
 
     def too_few(self, what: str, nonautosomal_advice: str = "") -> NoPairs:
-        """The error that says "No `what`", and why."""
+        """Return the error that says "No `what`", and which filters removed the variants."""
         if sentences := self.named_but_left_out():
             return NoPairs(f"No {what}. {' '.join(sentences)} Relax the options.")
         summary = self.summary()
         words = REMOVED | {"nonautosomal": REMOVED["nonautosomal"] + nonautosomal_advice}
         causes = [f"{n:,} {words[reason]}" for reason, n in summary["removed"].items() if n]
+        left_out = f"; left out: {', '.join(causes)}" if causes else ""
         return NoPairs(
             f"No {what}. Of {summary['total']:,} variants, {summary['used']:,} can "
-            f"be used{'; left out: ' * bool(causes)}{', '.join(causes)}. Give more variants, or "
-            "relax the options."
+            f"be used{left_out}. Give more variants, or relax the options."
         )

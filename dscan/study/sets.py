@@ -23,28 +23,36 @@ from dscan.tables.variant_pairs import read_variant_pairs
 BOTH, ONLY_A, ONLY_B = range(3)
 """The sections of two sets. A list has four: the ends of its pairs within contigs, and across."""
 
-_BLOCK = 2048
+_TYPICAL_BLOCK_SIZE = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Sets:
+    """The variants that --set-a and --set-b, or --variant-pairs, choose on each side."""
+
     members: tuple[Flags, Flags]
     """For each side, a flag for each row of the stores."""
     named: Flags
-    """Those that the user has named."""
+    """For each row of the stores, whether the user has named it."""
     pairs: tuple[Ints, Ints] | None = None
-    """Of a list: the [pair, a or b] rows of those within contigs, and of those across."""
+    """For a list: the rows [pair, a or b] of the pairs within contigs, and of those across."""
 
     def sections(self, rows: Ints) -> list[Places]:
-        """As places among ascending `rows`."""
+        """Return the variants of each section, as offsets among ascending `rows`."""
         if self.pairs is None:
             a, b = (flags[rows] for flags in self.members)
             return [np.flatnonzero(flags) for flags in (a & b, a & ~b, b & ~a)]
-        whole = (own[np.isin(own, rows).all(axis=1)] for own in self.pairs)
-        return [ends for own in whole for ends in rows.searchsorted(own).T]
+        sections: list[Places] = []
+        for pairs in self.pairs:
+            has_both_ends = np.isin(pairs, rows).all(axis=1)
+            sections.extend(rows.searchsorted(pairs[has_both_ends]).T)
+        return sections
 
     def ranges(self, samples: int) -> list[range]:
-        """Few that hold all members. A chunk is read whole anyway, so small gaps are bridged."""
+        """Return a few ranges of rows that hold the members of both sides.
+
+        A chunk of the store is read whole anyway, so gaps smaller than a chunk are bridged.
+        """
         rows = np.flatnonzero(self.members[0] | self.members[1])
         parts = np.split(rows, 1 + np.flatnonzero(np.diff(rows) > plane_chunk(samples)))
         return [range(int(part[0]), int(part[-1]) + 1) for part in parts]
@@ -53,79 +61,104 @@ class Sets:
 def choose_sets(
     stores: Stores, options: ScanOptions, regions: Sequence[list[range]], warnings: list[str]
 ) -> Sets | None:
-    """`regions` are those of each side. It adds to `warnings`."""
+    """Read --set-a and --set-b, or --variant-pairs, within each side's `regions`.
+
+    Return None without those options. Names that match no variant are added to `warnings`.
+    """
     if not (options.set_a or options.variant_pairs):
         return None
-    members, named = (
-        np.zeros((2, stores.n_variants), np.bool_),
-        np.zeros(stores.n_variants, np.bool_),
-    )
-    for side, own in enumerate(regions):
-        for region in own:
+    members = np.zeros((2, stores.n_variants), np.bool_)
+    for side, regions_of_side in enumerate(regions):
+        for region in regions_of_side:
             members[side, region.start : region.stop] = True
     if options.variant_pairs:
-        return _from_list(stores, Path(options.variant_pairs), members, warnings)
-    for side, name in enumerate(("set_a", "set_b")):
-        if text := getattr(options, name):
+        return _sets_from_pair_list(stores, Path(options.variant_pairs), members, warnings)
+    named = np.zeros(stores.n_variants, np.bool_)
+    for side, option in enumerate(("set_a", "set_b")):
+        if text := getattr(options, option):
             listed = stores.named(text)
             members[side] &= listed.chosen
             named |= listed.chosen
-            _note_absent(flag_of(name), listed.absent, members[side].any(), warnings)
-    if (kb := getattr(options, "window_kb", None)) is not None:
-        members[1] &= _within_reach(
-            stores, np.flatnonzero(members[0]), math.ceil(min(kb, 1e9) * 1000)
-        )
+            _report_absent(flag_of(option), listed.absent, members[side].any(), warnings)
+    window_kb = getattr(options, "window_kb", None)
+    if window_kb is not None:
+        distance = math.ceil(min(window_kb, 1e9) * 1000)
+        members[1] &= _flag_nearby(stores, np.flatnonzero(members[0]), distance)
     return Sets((members[0], members[1]), named)
 
 
-def _note_absent(source: str, absent: Sequence[str], has_any: bool, warnings: list[str]) -> None:
-    lacks = (
-        f"The genotypes lack {counted(len(absent), 'variant')} of {source}: {listing(absent, 10)}. "
-        * bool(absent)
-    )
+def _report_absent(source: str, absent: Sequence[str], has_any: bool, warnings: list[str]) -> None:
+    """Warn of the names in `source` that match no variant, and raise if nothing is left to pair."""
+    finding = ""
+    if absent:
+        variants = counted(len(absent), "variant")
+        finding = f"The genotypes lack {variants} of {source}: {listing(absent, 10)}. "
     if not has_any:
         raise InputError(
-            f"{lacks}{source} leaves nothing to pair. Give a file that exists, or IDs, CHR:POS or "
-            "CHR:START-END of the genotypes' own build, within any --region."
+            f"{finding}{source} leaves nothing to pair. Give a file that exists, or IDs, CHR:POS "
+            "or CHR:START-END of the genotypes' own build, within any --region."
         )
-    warnings += [lacks.strip()] * bool(absent)
+    if finding:
+        warnings.append(finding.strip())
 
 
-def _within_reach(stores: Stores, rows: Ints, reach: int) -> Flags:
-    """The variants that may lie so near to one of `rows`."""
+def _flag_nearby(stores: Stores, rows: Ints, distance: int) -> Flags:
+    """Flag each variant that lies within `distance` bases of any of `rows`."""
     keys = stores.chromosome(np.arange(stores.n_variants)).astype(np.int64) << 42 | stores.position
-    ours = np.sort(keys[rows])
-    near: Flags = ours.searchsorted(keys + reach, "right") > ours.searchsorted(keys - reach)
-    return near
+    centres = np.sort(keys[rows])
+    first = centres.searchsorted(keys - distance)
+    is_near: Flags = centres.searchsorted(keys + distance, "right") > first
+    return is_near
 
 
-def _from_list(stores: Stores, path: Path, allowed: Flags, warnings: list[str]) -> Sets:
-    listed = read_variant_pairs(path, lambda names: set(stores.find_variants(names)))
-    known = stores.find_variants({name for pair in listed for name in pair})
-    found, absent = list[tuple[int, int]](), dict[str, None]()
-    for names in listed:
-        a, b = (
-            [row for rows in known.get(name, ()) for row in rows if own[row]]
-            for name, own in zip(names, allowed, strict=True)
-        )
-        absent |= {name: None for name, rows in zip(names, (a, b), strict=True) if not rows}
-        found += product(a, b)
-    pairs = np.array(found, np.int64).reshape(-1, 2)
-    rows, places = np.unique(pairs, return_inverse=True)
-    records = stores.records(rows)[places.reshape(-1, 2)] if len(rows) else pairs
-    firsts = np.unique(np.sort(pairs), axis=0, return_index=True)[1]
-    pairs = pairs[firsts[records[firsts, 0] != records[firsts, 1]]]
-    _note_absent(path.name, [*absent], bool(len(pairs)), warnings)
-    if spare := len(found) - len(pairs):
+def _sets_from_pair_list(stores: Stores, path: Path, allowed: Flags, warnings: list[str]) -> Sets:
+    """Read --variant-pairs, keeping the variants that are `allowed` [side, row]."""
+    listed, absent = _read_pair_rows(stores, path, allowed)
+    pairs = _drop_repeated_pairs(stores, listed)
+    _report_absent(path.name, absent, bool(len(pairs)), warnings)
+    if dropped := len(listed) - len(pairs):
         warnings.append(
-            f"{path.name} has {counted(spare, 'pair')} that come twice, or are of one record."
+            f"{path.name} has {counted(dropped, 'pair')} that come twice, or are of one record."
         )
-    # In squares of the genome, so that a block's variants lie in few chunks on either side.
-    stripe = pairs[:, 0].argsort(kind="stable").argsort() // max(1, math.isqrt(len(pairs) * _BLOCK))
-    pairs = pairs[np.lexsort([pairs[:, 0], pairs[:, 1], stripe])]
+    pairs = _sort_into_stripes(pairs)
     members = np.zeros_like(allowed)
-    members[0, pairs[:, 0]] = members[1, pairs[:, 1]] = True
+    members[0, pairs[:, 0]] = True
+    members[1, pairs[:, 1]] = True
     is_across = np.not_equal(*stores.chromosome(pairs).T)
     return Sets(
         (members[0], members[1]), members[0] | members[1], (pairs[~is_across], pairs[is_across])
     )
+
+
+def _read_pair_rows(stores: Stores, path: Path, allowed: Flags) -> tuple[Ints, list[str]]:
+    """Return the rows [pair, a or b] of a list of pairs, and the names that match no variant."""
+    listed = read_variant_pairs(path, lambda names: set(stores.find_variants(names)))
+    ranges_by_name = stores.find_variants({name for pair in listed for name in pair})
+    pairs: list[tuple[int, int]] = []
+    absent: dict[str, None] = {}
+    for names in listed:
+        a, b = (
+            [row for rows in ranges_by_name.get(name, ()) for row in rows if is_allowed[row]]
+            for name, is_allowed in zip(names, allowed, strict=True)
+        )
+        absent |= {name: None for name, rows in zip(names, (a, b), strict=True) if not rows}
+        pairs += product(a, b)
+    return np.array(pairs, np.int64).reshape(-1, 2), [*absent]
+
+
+def _drop_repeated_pairs(stores: Stores, pairs: Ints) -> Ints:
+    """Keep each pair of rows once, in whichever order, and drop those within one VCF record."""
+    rows, offsets = np.unique(pairs, return_inverse=True)
+    records = stores.records(rows)[offsets.reshape(-1, 2)] if len(rows) else pairs
+    distinct = np.unique(np.sort(pairs), axis=0, return_index=True)[1]
+    return pairs[distinct[records[distinct, 0] != records[distinct, 1]]]
+
+
+def _sort_into_stripes(pairs: Ints) -> Ints:
+    """Order pairs so that a block of them lies in few chunks of the store on either side.
+
+    The pairs are cut into stripes by their first variant, and sorted by the second within each.
+    """
+    stripe_length = max(1, math.isqrt(len(pairs) * _TYPICAL_BLOCK_SIZE))
+    stripe = pairs[:, 0].argsort(kind="stable").argsort() // stripe_length
+    return pairs[np.lexsort([pairs[:, 0], pairs[:, 1], stripe])]

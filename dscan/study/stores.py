@@ -1,10 +1,9 @@
-"""A scan's stores as one: the variants of each in turn, over the samples of the first."""
+"""A job's stores as one: the variants of each in turn, over the samples of the first."""
 
 import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -15,141 +14,175 @@ import pyarrow as pa
 
 from dscan.arrays import Array, Bits, Counts, Empty, Flags, Ints, row_bytes, take_samples
 from dscan.genotypes.calls import bare_contig
-from dscan.genotypes.store.contigs import find_contig
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import as_list
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.text import escape_names, is_plain
+from dscan.study.contig_index import ContigIndex
 from dscan.tables.escaping import as_word, original_names, remove_apostrophe
 from dscan.tables.lists import Listed
 from dscan.tables.samples import sample_order
 from dscan.tables.variant_lists import listed_variants, named_variants
 
-_IDS_AT_ONCE, _NAMES_AT_ONCE = 1 << 19, 1 << 15
+_IDS_AT_ONCE = 1 << 19
+_NAMES_AT_ONCE = 1 << 15
+_CALL_PLANES = ("het", "hom_alt", "missing")
 _POSITION = r"[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5}"
 PLACE = re.compile(f"(.+?):({_POSITION})(?:-({_POSITION})|:([^:]+):(.+))?")
+"""CHR:POS, CHR:START-END or CHR:POS:REF:ALT. The groups are contig, start, end, REF and ALT."""
 
 
 class Stores:
-    """A variant's `row` counts through all stores. So does a contig's code."""
+    """The stores that a job reads. A variant's `row` and a contig's code count through all."""
 
     def __init__(self, readers: Sequence[StoreReader]) -> None:
-        self.readers, self.first = list(readers), readers[0]
+        self.readers = list(readers)
+        self.first = readers[0]
         self.starts = np.cumsum([0, *(reader.n_variants for reader in readers)])
-        self.n_variants, self.n_samples = int(self.starts[-1]), self.first.n_samples
+        self.n_variants = int(self.starts[-1])
+        self.n_samples = self.first.n_samples
 
     @property
     def fingerprint(self) -> str:
-        each = "".join(reader.fingerprint for reader in self.readers)
-        return each if len(self.readers) == 1 else hashlib.sha256(each.encode()).hexdigest()
+        """Return a digest of the genotypes of all the stores."""
+        joined = "".join(reader.fingerprint for reader in self.readers)
+        return joined if len(self.readers) == 1 else hashlib.sha256(joined.encode()).hexdigest()
 
     def check_unchanged(self) -> None:
+        """Raise an error if any store has been replaced since it was opened."""
         for reader in self.readers:
             reader.check_unchanged()
 
     def forget(self) -> None:
-        """Drop the arrays with a value for each variant. They are read again if needed."""
+        """Free the cached contigs and positions of the variants. They are read again if needed."""
         for holder in (self, *self.readers):
             for name in ("contig", "position"):
                 vars(holder).pop(name, None)
 
     def has(self, name: str) -> bool:
+        """Tell whether any of the stores has an array of this name."""
         return any(reader.has(name) for reader in self.readers)
 
-    def span(self, place: int) -> range:
-        return range(int(self.starts[place]), int(self.starts[place + 1]))
+    def span(self, store_number: int) -> range:
+        """Return the rows of all variants of one store."""
+        return range(int(self.starts[store_number]), int(self.starts[store_number + 1]))
 
     def place_of(self, rows: Any) -> Any:
+        """Return the number of the store that holds each of `rows`, or a single row."""
         return np.searchsorted(self.starts, rows, side="right") - 1
 
     def index(self, rows: Ints) -> Ints:
-        """In each variant's own store."""
+        """Convert rows to each variant's index within its own store."""
         index: Ints = rows - self.starts[self.place_of(rows)] if len(self.readers) > 1 else rows
         return index
 
     @cached_property
     def contigs(self) -> list[str]:
+        """List the names of all the stores' contigs, by code."""
         return [name for reader in self.readers for name in reader.contigs]
 
     @cached_property
+    def contig_indexes(self) -> list[ContigIndex]:
+        """Return, for each store, an index from a contig's name to its code within that store."""
+        return [ContigIndex(reader.contigs) for reader in self.readers]
+
+    @cached_property
     def _first_codes(self) -> list[int]:
+        """List the code of each store's first contig, and then the number of all contigs."""
         codes: list[int] = np.cumsum([0, *(len(r.contigs) for r in self.readers)]).tolist()
         return codes
 
-    def codes_in(self, place: int) -> tuple[int, ...]:
-        """For each contig, the code of its namesake in one store, or else its own."""
-        codes = list(range(len(self.contigs)))
-        for code, name in enumerate(self.contigs):
-            with suppress(InputError):
-                own = find_contig(name, self.readers[place].contigs)
-                codes[code] = self._first_codes[place] + own
-        return tuple(codes)
+    def codes_in(self, store_number: int) -> tuple[int, ...]:
+        """Map each contig's code to that of the same contig in one store, or else to itself."""
+        index = self.contig_indexes[store_number]
+        first_code = self._first_codes[store_number]
+        return tuple(
+            code if code_there is None else first_code + code_there
+            for code, code_there in enumerate(map(index.code_of, self.contigs))
+        )
 
     @cached_property
     def contig(self) -> Counts:
-        return _joined(
+        """Return the code of each row's contig."""
+        return _concatenate(
             [r.contig + c for r, c in zip(self.readers, self._first_codes, strict=False)]
         )
 
     @cached_property
     def position(self) -> Ints:
-        return _joined([reader.position for reader in self.readers])
+        """Return the base-pair position of each row."""
+        return _concatenate([reader.position for reader in self.readers])
 
     @cached_property
     def is_contig_0(self) -> Flags:
-        """Of each contig: whether it is PLINK's for variants of unknown chromosome."""
+        """Flag each contig that is named 0, which is PLINK's name for an unknown chromosome."""
         return np.array([bare_contig(name) == "0" for name in self.contigs])
 
     @cached_property
     def is_unmapped(self) -> Flags:
-        """Of each contig: whether it is contig 0, or has no positions."""
-        lasts = self.contig.searchsorted(np.arange(len(self.contigs)), "right") - 1
-        flags: Flags = self.is_contig_0 | (self.position[lasts] == 0)
+        """Flag each contig on which no distance is known: contig 0, and any without positions."""
+        last_rows = self.contig.searchsorted(np.arange(len(self.contigs)), "right") - 1
+        flags: Flags = self.is_contig_0 | (self.position[last_rows] == 0)
         return flags
 
     def chromosome(self, rows: Ints) -> Ints:
-        """A number for each one's contig, which its namesake in another store shares."""
+        """Number the contig of each of `rows`, such that all stores' chromosome 1 is one number."""
         numbers = np.arange(len(self.contigs))
         if len(self.readers) > 1:
             numbers = np.unique(list(map(bare_contig, self.contigs)), return_inverse=True)[1]
         return numbers[self.contig[rows]]
 
     def is_unplaced(self, rows: Ints) -> Flags:
+        """Flag those of `rows` that lie at position 0 or on contig 0."""
         flags: Flags = (self.position[rows] == 0) | self.is_contig_0[self.contig[rows]]
         return flags
 
     def records(self, rows: Ints) -> Ints:
-        """For ascending `rows`, the row of the first ALT of each one's record.
+        """Return, for ascending `rows`, the row of the first ALT of each one's VCF record.
 
-        A record's ALTs follow each other, with its position, ID and REF.
+        A record's ALTs follow each other, and share its position, ID and REF.
         """
         position = self.position[rows]
+        # The offsets of the variants that lie where the one before them does.
         tied = 1 + np.flatnonzero(position[1:] == position[:-1])
         tied = tied[(position[tied] > 0) & (self.contig[rows[tied]] == self.contig[rows[tied - 1]])]
-        first = rows.copy()
+        records = rows.copy()
         if len(tied):
-            both = np.union1d(tied - 1, tied)
-            ids, alleles = (self.rows(f"variant_{name}", rows[both]) for name in ("id", "allele"))
-            now = both.searchsorted(tied)
-            (ref, alt), (last_ref, last_alt) = alleles[now].T, alleles[now - 1].T
-            first[tied[(ids[now] == ids[now - 1]) & (ref == last_ref) & (alt != last_alt)]] = 0
-            np.maximum.accumulate(first, out=first)
-        return first
+            compared = np.union1d(tied - 1, tied)
+            ids = self.rows("variant_id", rows[compared])
+            ref, alt = self.rows("variant_allele", rows[compared]).T
+            later = compared.searchsorted(tied)
+            earlier = later - 1
+            is_further_alt = (
+                (ids[later] == ids[earlier])
+                & (ref[later] == ref[earlier])
+                & (alt[later] != alt[earlier])
+            )
+            # The running maximum then gives each further ALT the row of the first.
+            records[tied[is_further_alt]] = 0
+            np.maximum.accumulate(records, out=records)
+        return records
 
     def rows(self, name: str, rows: Ints) -> Array:
-        """A variant array's values."""
-        if order := _ascending(rows):
-            return self.rows(name, order[0])[order[1]]
+        """Read the values of a per-variant array, such as `variant_id`, for `rows` in any order."""
+        if not _is_ascending(rows):
+            distinct, offsets = np.unique(rows, return_inverse=True)
+            return self.rows(name, distinct)[offsets]
         pieces = []
-        for place, reader, own in self._split(rows):
-            piece = reader.rows(name, own) if reader.has(name) else np.zeros(len(own), np.bool_)
-            pieces.append(piece + self._first_codes[place] if name == "variant_contig" else piece)
-        return _joined(pieces)
+        for store_number, reader, indexes in self._split_by_store(rows):
+            if reader.has(name):
+                values = reader.rows(name, indexes)
+            else:
+                values = np.zeros(len(indexes), np.bool_)
+            if name == "variant_contig":
+                values = values + self._first_codes[store_number]
+            pieces.append(values)
+        return _concatenate(pieces)
 
     def describe(self, row: int) -> dict[str, Any]:
-        """A variant, for a manifest."""
+        """Return a variant's index, ID, contig and position, for a manifest."""
         return {
             "index": int(self.index(np.array([row]))[0]),
             "id": str(self.rows("variant_id", np.array([row]))[0]),
@@ -158,187 +191,243 @@ class Stores:
         }
 
     def texts(self, name: str, rows: Ints, column: int = 0) -> list[pa.Array]:
-        """As `rows`, for one column of text, in pieces."""
-        if order := _ascending(rows):
-            return [pa.concat_arrays(self.texts(name, order[0], column)).take(from_numpy(order[1]))]
-        return [t for _, reader, own in self._split(rows) for t in reader.texts(name, own, column)]
+        """Read one column of a per-variant text array for `rows`, as consecutive Arrow arrays."""
+        if not _is_ascending(rows):
+            distinct, offsets = np.unique(rows, return_inverse=True)
+            return [pa.concat_arrays(self.texts(name, distinct, column)).take(from_numpy(offsets))]
+        return [
+            piece
+            for _, reader, indexes in self._split_by_store(rows)
+            for piece in reader.texts(name, indexes, column)
+        ]
 
     def calls(
         self, planes: Sequence[str], rows: Ints, empty: Empty | None = None
     ) -> dict[str, Bits]:
-        """The named planes, less those that are empty."""
-        if order := _ascending(rows):
-            return {name: bits[order[1]] for name, bits in self.calls(planes, order[0]).items()}
+        """Read the named bit planes of `rows`, leaving out those that no store has."""
+        if not _is_ascending(rows):
+            distinct, offsets = np.unique(rows, return_inverse=True)
+            return {name: bits[offsets] for name, bits in self.calls(planes, distinct).items()}
         pieces = [
-            (len(own), self._in_order(place, reader.calls(planes, own, empty)))
-            for place, reader, own in self._split(rows)
+            (len(indexes), self._reorder_samples(number, reader.calls(planes, indexes, empty)))
+            for number, reader, indexes in self._split_by_store(rows)
         ]
         width = row_bytes(self.n_samples)
         return {
-            plane: _joined(
-                [c[plane] if plane in c else np.zeros((n, width), np.uint8) for n, c in pieces]
+            plane: _concatenate(
+                [
+                    calls[plane] if plane in calls else np.zeros((length, width), np.uint8)
+                    for length, calls in pieces
+                ]
             )
             for plane in planes
             if any(plane in calls for _, calls in pieces)
         }
 
     def listed(self, path: Path) -> Listed:
-        """The variants that a file names."""
+        """Read a file that lists variants, and flag their rows."""
         return listed_variants(path, self.n_variants, self.find_variants)
 
     def named(self, given: str | list[str]) -> Listed:
-        """The variants of an option that takes files or names."""
+        """Flag the rows of the variants in an option that takes files or variant names."""
         return named_variants(as_list(given), self.n_variants, self.find_variants)
 
     def planes(self, rows: Ints) -> Bits:
-        """[het, hom_alt or missing; variant; byte]"""
+        """Read the calls of `rows` as one array [het, hom_alt or missing; variant; byte]."""
         planes = np.zeros((3, len(rows), row_bytes(self.n_samples)), np.uint8)
-        calls = self.calls(names := ("het", "hom_alt", "missing"), rows)
-        for name, bits in calls.items():
-            planes[names.index(name)] = bits
+        for name, bits in self.calls(_CALL_PLANES, rows).items():
+            planes[_CALL_PLANES.index(name)] = bits
         return planes
 
     def original_ids(self, cells: Iterable[str]) -> dict[str, str]:
         """Map those of a file's cells that dscan wrote in an escaped form to their IDs."""
         rows = np.arange(self.n_variants)
         slices = np.split(rows, range(_IDS_AT_ONCE, len(rows), _IDS_AT_ONCE))
-        if all(is_plain(ids) for some in slices for ids in self.texts("variant_id", some)):
+        if all(is_plain(ids) for part in slices for ids in self.texts("variant_id", part)):
             return {}
         return original_names(set(cells), self.rows("variant_id", rows))
 
     def find_variants(self, names: set[str]) -> dict[str, list[range]]:
-        """The rows that each name stands for: as an ID, CHR:POS[:REF:ALT] or CHR:START-END."""
-        if not (originals := self.original_ids(names)):
-            return self._find_variants(names)
-        meant = {name: originals.get(name, name) for name in names}
-        found = self._find_variants(set(meant.values()))
-        return {name: found[original] for name, original in meant.items() if original in found}
+        """Map each name that is a known ID, CHR:POS[:REF:ALT] or CHR:START-END to its rows."""
+        originals = self.original_ids(names)
+        if not originals:
+            return self._find_unescaped(names)
+        unescaped = {name: originals.get(name, name) for name in names}
+        rows = self._find_unescaped(set(unescaped.values()))
+        return {name: rows[original] for name, original in unescaped.items() if original in rows}
 
-    def _find_variants(self, names: set[str]) -> dict[str, list[range]]:
-        found, names = defaultdict(list), names - {"", "."}
-        for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
-            for first in range(0, reader.n_variants, _IDS_AT_ONCE):
-                ids = reader.column("variant_id", slice(first, first + _IDS_AT_ONCE)).tolist()
-                for row, name in enumerate(ids, start + first):
+    def _find_unescaped(self, names: set[str]) -> dict[str, list[range]]:
+        """Map names to their rows, trying each first as an ID and then as a position or range."""
+        names = names - {"", "."}
+        by_id = self._find_by_id(names)
+        return by_id | self._find_by_position(names - by_id.keys())
+
+    def _find_by_id(self, names: set[str]) -> dict[str, list[range]]:
+        """Map each of `names` that is an ID to the rows of the variants that have it."""
+        rows = defaultdict(list)
+        for reader, first_row in zip(self.readers, self.starts.tolist(), strict=False):
+            for start in range(0, reader.n_variants, _IDS_AT_ONCE):
+                ids = reader.column("variant_id", slice(start, start + _IDS_AT_ONCE)).tolist()
+                for row, name in enumerate(ids, first_row + start):
                     if name in names:
-                        found[name].append(range(row, row + 1))
-        places, alleles = defaultdict(list), {}
-        for name in names - found.keys():
-            if place := PLACE.fullmatch(name):
-                low, high = (int(end.replace(",", "")) for end in (place[2], place[3] or place[2]))
-                places[place[1]].append((name, low, high + 1))
-                if place[4]:
-                    alleles[name] = {remove_apostrophe(place[4]), remove_apostrophe(place[5])}
-        for reader, start in zip(self.readers, self.starts.tolist(), strict=False):
-            for contig, wanted in places.items():
-                try:
-                    code = find_contig(contig, reader.contigs)
-                except InputError:
-                    continue
-                first, stop = np.searchsorted(reader.contig, [code, code + 1]).tolist()
-                ends = reader.position[first:stop].searchsorted([one[1:] for one in wanted])
-                for (name, *_), (low, high) in zip(
-                    wanted, (start + first + ends).tolist(), strict=True
-                ):
-                    if low < high:
-                        found[name].append(range(low, high))
-        spelt = [(name, row) for name in alleles for rows in found.pop(name, ()) for row in rows]
-        if spelt:
-            there = self.rows("variant_allele", np.array([row for _, row in spelt])).tolist()
-            for (name, row), own in zip(spelt, there, strict=True):
-                if set(own) == alleles[name]:
-                    found[name].append(range(row, row + 1))
-        return dict(found)
+                        rows[name].append(range(row, row + 1))
+        return dict(rows)
+
+    def _find_by_position(self, names: set[str]) -> dict[str, list[range]]:
+        """Map each of `names` that is CHR:POS[:REF:ALT] or CHR:START-END to the rows there."""
+        intervals: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+        alleles = {}
+        for name in names:
+            if match := PLACE.fullmatch(name):
+                contig, start, end, ref, alt = match.groups()
+                low, high = (int(text.replace(",", "")) for text in (start, end or start))
+                intervals[contig][name] = low, high + 1
+                if ref:
+                    alleles[name] = {remove_apostrophe(ref), remove_apostrophe(alt)}
+        if not intervals:
+            return {}
+        rows = defaultdict(list)
+        for store_number in range(len(self.readers)):
+            for name, inside in self._rows_in_intervals(store_number, intervals):
+                rows[name].append(inside)
+        to_check = [
+            (name, row) for name in alleles for inside in rows.pop(name, ()) for row in inside
+        ]
+        if to_check:
+            stored = self.rows("variant_allele", np.array([row for _, row in to_check])).tolist()
+            for (name, row), stored_alleles in zip(to_check, stored, strict=True):
+                if set(stored_alleles) == alleles[name]:
+                    rows[name].append(range(row, row + 1))
+        return dict(rows)
+
+    def _rows_in_intervals(
+        self, store_number: int, intervals: dict[str, dict[str, tuple[int, int]]]
+    ) -> Iterator[tuple[str, range]]:
+        """Yield the name and rows of each interval that holds variants of one store.
+
+        `intervals` has half-open ranges of positions, by contig and then by name.
+        """
+        reader = self.readers[store_number]
+        first_row = int(self.starts[store_number])
+        contig_starts = reader.contig.searchsorted(np.arange(len(reader.contigs) + 1)).tolist()
+        for contig, by_name in intervals.items():
+            code = self.contig_indexes[store_number].code_of(contig)
+            if code is None:
+                continue
+            start, stop = contig_starts[code : code + 2]
+            offsets = reader.position[start:stop].searchsorted([*by_name.values()])
+            for name, ends in zip(by_name, (first_row + start + offsets).tolist(), strict=True):
+                if inside := range(*ends):
+                    yield name, inside
 
     def names(self, rows: Ints) -> list[str]:
-        """Each one's ID; or CHR:POS:REF:ALT if it has none, or another of `rows` has it too."""
-        return [name for some in self._names(rows) for name in some]
+        """Name each of `rows` by its ID, or by CHR:POS:REF:ALT if that is absent or shared."""
+        return [name for batch in self._names_in_batches(rows) for name in batch]
 
     def name_column(self, rows: Ints) -> pa.Array:
-        """The same, in a fraction of the memory."""
-        return pa.concat_arrays([from_text([]), *map(from_text, self._names(rows))])
+        """Return the `names` of `rows` as an Arrow array, which takes far less memory."""
+        return pa.concat_arrays([from_text([]), *map(from_text, self._names_in_batches(rows))])
 
-    def _names(self, rows: Ints) -> Iterator[list[str]]:
+    def _names_in_batches(self, rows: Ints) -> Iterator[list[str]]:
+        """Yield the `names` of `rows` in order, some thousands at a time."""
         if not len(rows):
             return
         ids = pa.chunked_array(self.texts("variant_id", rows))
         # IDs such as `a b` and `a_b` differ, but would be written alike.
         words = pa.chunked_array([escape_names(piece, as_word) for piece in ids.chunks])
-        slices = [slice(at, at + _NAMES_AT_ONCE) for at in range(0, len(rows), _NAMES_AT_ONCE)]
-
-        def each_id() -> Iterator[str]:
-            return chain.from_iterable(words[some].to_pylist() for some in slices)
-
-        # Only the IDs whose hashes recur are held as strings.
-        hashes = np.sort(np.fromiter(map(hash, each_id()), np.int64, len(rows)))
-        recurring = set(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]).tolist())
-        times = Counter(name for name in each_id() if hash(name) in recurring) if recurring else {}
-        unfit = {".", *(name for name, count in times.items() if count > 1)}
+        batches = [slice(at, at + _NAMES_AT_ONCE) for at in range(0, len(rows), _NAMES_AT_ONCE)]
+        unusable = {".", *_repeated_texts(words, batches)}
         is_escaped = not words.equals(ids)
-        for some in slices:
-            names: list[str] = ids[some].to_pylist()
-            written = words[some].to_pylist() if is_escaped else names
-            places = np.array([i for i, word in enumerate(written) if word in unfit], np.intp)
-            if len(own := rows[some][places]):
-                columns = self.contig[own], self.position[own], self.rows("variant_allele", own)
-                for place, contig, at, (ref, alt) in zip(
-                    *(c.tolist() for c in (places, *columns)), strict=True
-                ):
-                    names[place] = f"{self.contigs[contig]}:{at}:{ref}:{alt}"
+        for batch in batches:
+            names: list[str] = ids[batch].to_pylist()
+            written = words[batch].to_pylist() if is_escaped else names
+            offsets = [offset for offset, word in enumerate(written) if word in unusable]
+            if offsets:
+                replacements = self._names_by_position(rows[batch][offsets])
+                for offset, name in zip(offsets, replacements, strict=True):
+                    names[offset] = name
             yield names
+
+    def _names_by_position(self, rows: Ints) -> list[str]:
+        """Name each of `rows` CHR:POS:REF:ALT."""
+        columns = self.contig[rows], self.position[rows], self.rows("variant_allele", rows)
+        return [
+            f"{self.contigs[code]}:{position}:{ref}:{alt}"
+            for code, position, (ref, alt) in zip(*(c.tolist() for c in columns), strict=True)
+        ]
 
     @cached_property
     def in_every_store(self) -> Flags:
-        """Of each of the first store's samples."""
+        """Flag those of the first store's samples that all the other stores have too."""
         present = np.ones(self.n_samples, np.bool_)
-        for columns in self._columns:
-            if columns is not None:
-                present &= columns >= 0
+        for order in self._sample_orders:
+            if order is not None:
+                present &= order >= 0
         return present
 
     @cached_property
-    def _columns(self) -> list[Ints | None]:
-        """Each store's place for the first one's samples: -1 if none, None if all the same."""
+    def _sample_orders(self) -> list[Ints | None]:
+        """List, for each store, where it has the first store's samples (see `sample_order`)."""
         return [None] + [_match_samples(self.first, other) for other in self.readers[1:]]
 
-    def _in_order(self, place: int, calls: dict[str, Bits]) -> dict[str, Bits]:
-        columns = self._columns[place]
-        if columns is None:
+    def _reorder_samples(self, store_number: int, calls: dict[str, Bits]) -> dict[str, Bits]:
+        """Put the samples of one store's bit planes into the order of the first store."""
+        order = self._sample_orders[store_number]
+        if order is None:
             return calls
         # A few rows at a time, since a bit takes a byte in between.
-        step = max(1, (4 << 20) // max(self.n_samples, self.readers[place].n_samples))
+        step = max(1, (4 << 20) // max(self.n_samples, self.readers[store_number].n_samples))
         starts = range(0, max(map(len, calls.values()), default=0), step)
         return {
-            plane: _joined([take_samples(bits[s : s + step], columns) for s in starts])
+            plane: _concatenate([take_samples(bits[at : at + step], order) for at in starts])
             for plane, bits in calls.items()
         }
 
-    def _split(self, rows: Ints) -> Iterator[tuple[int, StoreReader, Ints]]:
+    def _split_by_store(self, rows: Ints) -> Iterator[tuple[int, StoreReader, Ints]]:
+        """Yield each store that holds any of ascending `rows`: its number, reader and indexes."""
         cuts = np.searchsorted(rows, self.starts).tolist()
-        for place, reader in enumerate(self.readers):
-            if cuts[place] < cuts[place + 1]:
-                yield place, reader, rows[cuts[place] : cuts[place + 1]] - self.starts[place]
+        for number, reader in enumerate(self.readers):
+            start, stop = cuts[number : number + 2]
+            if start < stop:
+                yield number, reader, rows[start:stop] - self.starts[number]
 
 
-def _ascending(rows: Ints) -> tuple[Ints, Ints] | None:
-    """The distinct `rows` in order, and each one's place among them; None if they are so."""
-    return None if np.all(rows[1:] > rows[:-1]) else np.unique(rows, return_inverse=True)
+def _is_ascending(rows: Ints) -> bool:
+    """Tell whether `rows` ascend, without repeats."""
+    return bool(np.all(rows[1:] > rows[:-1]))
 
 
-def _joined(pieces: list[Array]) -> Array:
+def _repeated_texts(texts: pa.ChunkedArray, batches: list[slice]) -> set[str]:
+    """Return the texts that occur more than once, without holding all of them as strings."""
+
+    def each_text() -> Iterator[str]:
+        """Yield the texts as strings, converting one batch at a time."""
+        return chain.from_iterable(texts[batch].to_pylist() for batch in batches)
+
+    hashes = np.sort(np.fromiter(map(hash, each_text()), np.int64, len(texts)))
+    repeated_hashes = set(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]).tolist())
+    if not repeated_hashes:
+        return set()
+    times = Counter(text for text in each_text() if hash(text) in repeated_hashes)
+    return {text for text, count in times.items() if count > 1}
+
+
+def _concatenate(pieces: list[Array]) -> Array:
+    """Concatenate arrays, without copying a lone one."""
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _match_samples(first: StoreReader, other: StoreReader) -> Ints | None:
+    """Return the `sample_order` of two stores, and refuse them if they share no sample."""
     files = [reader.description["source"]["files"][0] for reader in (first, other)]
     order = sample_order(first.samples, other.samples, files)
     if order is not None and order.max() < 0:
-        ours, theirs = (
-            listing([*map(one.label, range(len(one.names)))], 3)
-            for one in (first.samples, other.samples)
+        first_names, other_names = (
+            listing([*map(samples.label, range(len(samples.names)))], 3)
+            for samples in (first.samples, other.samples)
         )
         raise InputError(
-            f"{files[0]} and {files[1]} have no sample in common: their names are {ours}; and "
-            f"{theirs}. Name them alike."
+            f"{files[0]} and {files[1]} have no sample in common: their names are {first_names}; "
+            f"and {other_names}. Name them alike."
         )
     return order

@@ -16,21 +16,23 @@ from dscan.study.stores import Stores
 
 
 def merged(ranges: Iterable[range]) -> list[range]:
-    """The same rows in ranges that are in order and apart."""
-    apart: list[range] = []
-    for one in sorted(filter(None, ranges), key=lambda one: one.start):
-        if apart and one.start <= apart[-1].stop:
-            apart[-1] = range(apart[-1].start, max(apart[-1].stop, one.stop))
+    """Sort ranges of rows, and join those that touch or overlap."""
+    joined: list[range] = []
+    for rows in sorted(filter(None, ranges), key=lambda rows: rows.start):
+        if joined and rows.start <= joined[-1].stop:
+            joined[-1] = range(joined[-1].start, max(joined[-1].stop, rows.stop))
         else:
-            apart.append(one)
-    return apart
+            joined.append(rows)
+    return joined
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Study:
+    """The stores of a job, and the samples, regions and variants that are chosen in them."""
+
     stores: Stores
     further_paths: list[str]
-    """Of each store after the first."""
+    """The path of each store after the first."""
     sides: list[tuple[range, range]]
     """The rows of a and of b, for each region pair."""
     regions: tuple[list[range], list[range]]
@@ -38,81 +40,103 @@ class Study:
     sets: Sets | None
     """If set, only these variants of the regions are chosen."""
     autosomes: int | None
-    """How many the species has, if the user says."""
+    """The number of autosomes that the species has, if the user gives it."""
     region_pairs: list[dict[str, Any]] | None
-    """If they came from a list: each one's regions, for the summary."""
+    """The regions of each pair in --pairs, for the summary."""
     samples: Flags
+    """For each sample of the first store, whether it is chosen."""
     samples_removed: dict[str, int]
+    """The number of samples that are left out for each reason."""
     not_in_list: Flags | None
+    """For each row of the stores, whether --variants omits it. None without that option."""
     in_exclusions: Flags | None
-    """For each row of the stores, if there is such a list of variants."""
+    """For each row of the stores, whether --exclude-variants names it."""
     warnings: list[str]
 
     def narrowed(self, samples: Flags) -> "Study":
-        """The same for some of the samples."""
+        """Return a copy of the study that keeps only those of its samples that are flagged."""
         return replace(self, samples=self.samples & samples)
 
     def only(self, rows: Ints) -> "Study":
-        """The same for some of the variants. The others count as not in the list."""
-        unwanted = np.ones(self.stores.n_variants, np.bool_)
-        unwanted[rows] = False if self.not_in_list is None else self.not_in_list[rows]
+        """Return a copy of the study in which all variants but `rows` count as not in the list."""
+        not_in_list = np.ones(self.stores.n_variants, np.bool_)
+        not_in_list[rows] = False if self.not_in_list is None else self.not_in_list[rows]
         if self.region_pairs or len(self.stores.readers) > 1:
-            return replace(self, not_in_list=unwanted)
-        ends = int(rows.min()), int(rows.max()) + 1
+            return replace(self, not_in_list=not_in_list)
+        start = int(rows.min())
+        stop = int(rows.max()) + 1
         a, b = (
-            merged(range(max(one.start, ends[0]), min(one.stop, ends[1])) for one in own)
-            for own in self.regions
+            merged(range(max(region.start, start), min(region.stop, stop)) for region in regions)
+            for regions in self.regions
         )
-        return replace(self, not_in_list=unwanted, regions=(a, b))
+        return replace(self, not_in_list=not_in_list, regions=(a, b))
 
     def whole(self, samples: Flags) -> "Study":
-        """Of all the first store's variants, but for those that are excluded."""
-        span = self.stores.span(0)
-        everything: dict[str, Any] = dict.fromkeys(("sets", "region_pairs", "not_in_list"))
+        """Return a study of `samples` and all the first store's variants but the excluded ones."""
+        rows = self.stores.span(0)
         return replace(
-            self, samples=samples, sides=[(span, span)], regions=([span], [span]), **everything
+            self,
+            samples=samples,
+            sides=[(rows, rows)],
+            regions=([rows], [rows]),
+            sets=None,
+            region_pairs=None,
+            not_in_list=None,
         )
 
     @property
     def fingerprint(self) -> str:
-        """Of the variants that regions and lists chose."""
-        total = hashlib.sha256(repr((bool(self.region_pairs), self.sides)).encode())
+        """Return a digest of the variants that the regions, sets and lists choose."""
+        digest = hashlib.sha256(repr((bool(self.region_pairs), self.sides)).encode())
         if not self.region_pairs and max(map(len, self.regions)) > 1:
-            total.update(repr(self.regions).encode())
-        for array in (*self.sets.members, *(self.sets.pairs or ())) if self.sets else ():
-            total.update(array.tobytes())
+            digest.update(repr(self.regions).encode())
+        if self.sets:
+            for array in (*self.sets.members, *(self.sets.pairs or ())):
+                digest.update(array.tobytes())
         for flags in (self.not_in_list, self.in_exclusions):
-            total.update(b"-" if flags is None else pack(flags).tobytes())
-        return total.hexdigest()
+            digest.update(b"-" if flags is None else pack(flags).tobytes())
+        return digest.hexdigest()
 
     def counted(self, rank_reach: float) -> tuple[range, ...]:
-        """The rows to count, in order. Ranks matter between variants up to so many bases apart."""
-        stores, sets = self.stores, self.sets
+        """Return the ascending ranges of rows whose calls must be counted before filtering.
+
+        Variants between two regions are not paired, but they set the regions' ranks apart. So they
+        are counted too if ranks matter, which they do up to `rank_reach` bases apart.
+        """
+        stores = self.stores
+        sets = self.sets
         ranges = sets.ranges(stores.n_samples) if sets else [*self.regions[0], *self.regions[1]]
+        if not rank_reach:
+            return tuple(merged(ranges))
         neighbours = self.sides if self.region_pairs else pairwise(merged(ranges))
-        for pair in neighbours if rank_reach else ():
-            first, last = sorted(pair, key=lambda side: side.start)
-            # Variants between two regions are not paired, but they set their ranks apart.
-            if first and last and (contig := stores.contig[last.start]) == stores.contig[first[-1]]:
-                gap = stores.position[last.start] - stores.position[first[-1]]
-                if not sets or gap <= rank_reach or stores.is_unmapped[contig]:
-                    ranges.append(range(first.start, last.start))
+        for pair in neighbours:
+            earlier, later = sorted(pair, key=lambda side: side.start)
+            if not earlier or not later:
+                continue
+            contig = stores.contig[later.start]
+            if contig != stores.contig[earlier[-1]]:
+                continue
+            gap = stores.position[later.start] - stores.position[earlier[-1]]
+            if not sets or gap <= rank_reach or stores.is_unmapped[contig]:
+                ranges.append(range(earlier.start, later.start))
         return tuple(merged(ranges))
 
     def sections(self, rows: Ints) -> list[Places] | None:
+        """Return the offsets among `rows` of each section's variants; None without sets."""
         return self.sets.sections(rows) if self.sets else None
 
     @cached_property
     def non_autosomes(self) -> dict[str, str]:
+        """Map the name of each sex chromosome or organelle to its kind, such as X."""
         return non_autosomes(self.stores.contigs, self.autosomes)
 
     @property
     def is_autosome(self) -> Flags:
-        """Of each contig."""
+        """Flag each contig that is an autosome."""
         return np.array([name not in self.non_autosomes for name in self.stores.contigs])
 
     def holds(self, rows: Ints, sides: tuple[int, ...] = (0, 1)) -> Flags:
-        """Which of ascending `rows` lie in a region, on either or only one side."""
+        """Flag those of ascending `rows` that are chosen on any of `sides` (0 is a, 1 is b)."""
         if self.sets:
             return np.asarray(np.any([self.sets.members[side][rows] for side in sides], axis=0))
         inside = np.zeros(len(rows), np.bool_)
@@ -121,5 +145,6 @@ class Study:
         return inside
 
     def describe_samples(self, used: int, **also_removed: int) -> dict[str, Any]:
+        """Summarise how many samples there are, are used, and are removed for each reason."""
         removed = self.samples_removed | also_removed
         return {"total": self.stores.n_samples, "used": used, "removed": removed}

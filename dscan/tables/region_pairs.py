@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _HEADING = re.compile(r"((region|locus|interval|range|side)[\W_]*)?[ab]|(region|locus)[\W_]*[12]?")
 
 
-class Side(NamedTuple):
+class ListedRegion(NamedTuple):
     region: Region
     file: Path | None = None
     """In quickLD's form. The region's contig is then that file's only one, and is left empty."""
@@ -23,8 +23,8 @@ class Side(NamedTuple):
 
 class RegionPair(NamedTuple):
     line: int
-    a: Side
-    b: Side
+    a: ListedRegion
+    b: ListedRegion
     may_be_title: bool = False
     """Two words above the first sure pair. Only the contigs' names can tell."""
 
@@ -94,7 +94,7 @@ def _pair(path: Path, row: Row) -> RegionPair:
     bounds = [bound for bound in _bounds(cells) if bound is not None] if len(cells) >= 6 else []
     try:
         if len(bounds) < 4:
-            return RegionPair(row.line, Side(Region.parse(cells[0])), Side(Region.parse(cells[1])))
+            return RegionPair(row.line, ListedRegion(Region.parse(cells[0])), ListedRegion(Region.parse(cells[1])))
         return RegionPair(
             row.line, _side(path, cells[0], *bounds[:2]), _side(path, cells[3], *bounds[2:])
         )
@@ -102,9 +102,9 @@ def _pair(path: Path, row: Row) -> RegionPair:
         raise InputError(f"{place}: {error}") from error
 
 
-def _side(path: Path, name: str, start: int, end: int) -> Side:
+def _side(path: Path, name: str, start: int, end: int) -> ListedRegion:
     if ".bedpe" in (suffix.lower() for suffix in path.suffixes):
-        return Side(Region.parse(f"{name}:{start + 1}-{end}"))
+        return ListedRegion(Region.parse(f"{name}:{start + 1}-{end}"))
     file = path.parent / name
     if not file.exists() and not file.with_name(f"{file.name}.bed").exists():
         raise InputError(
@@ -113,4 +113,4 @@ def _side(path: Path, name: str, start: int, end: int) -> Side:
         )
     if start > end:
         raise InputError(f"The region {start}-{end} ends before it starts.")
-    return Side(Region("", (start, end)), file)
+    return ListedRegion(Region("", (start, end)), file)
