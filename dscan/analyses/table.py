@@ -1,18 +1,17 @@
-"""The value of an analysis that makes one table."""
+"""What an analysis returns if it makes one table."""
 
 import os
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from dscan.messages.display import Facts, Summarised, counted
 from dscan.messages.errors import InputError
-from dscan.results.drawing import saved
-from dscan.results.summary import Info, describe_study
+from dscan.results.drawing import draw_and_save, draw_figure, save_figure
+from dscan.results.records import AnalysisInfo, Json, StudySummary, as_analysis_info
+from dscan.results.summary import SummaryRows, describe_study, labelled_rows
 
 if TYPE_CHECKING:
     import pandas
@@ -24,11 +23,17 @@ class Table(Summarised):
     """What `dscan.prune`, `dscan.pca` and their like return."""
 
     name: ClassVar[str]
+    study_class: ClassVar[type[StudySummary]] = StudySummary
+    figure_function: ClassVar[str | None] = None
+    """The "module:function" that draws the rows and the info. See results/drawing.py."""
 
-    def __init__(self, rows: pa.Table, info: Info, files: Sequence[Path]) -> None:
-        self._rows, self._info = rows, info
-        self.files = [*map(str, files)]
-        """Those that were written."""
+    def __init__(
+        self, rows: pa.Table, info: AnalysisInfo[Any] | Json, files: Sequence[Path]
+    ) -> None:
+        self._rows = rows
+        self._info: AnalysisInfo[Any] = as_analysis_info(info, self.study_class)
+        self.files = [str(path) for path in files]
+        """The files that were written."""
 
     def to_pandas(self) -> "pandas.DataFrame":
         return self._rows.to_pandas()
@@ -37,8 +42,8 @@ class Table(Summarised):
         return self._rows
 
     def info(self) -> dict[str, Any]:
-        """The options, and the samples and variants that were used and left out."""
-        return {"type": self.name, "files": self.files, **deepcopy(self._info)}
+        """Return the options, and the samples and variants that were used and left out."""
+        return {"type": self.name, "files": self.files, **self._info.to_json()}
 
     def plot(
         self,
@@ -47,40 +52,29 @@ class Table(Summarised):
         ax: "Axes | None" = None,
         overwrite: bool = False,
     ) -> "Figure":
-        """Draw it, on `ax` if given, and save the picture if a .png, .svg or .pdf is named."""
-        inputs = self._info["input"].get("files", [])
-        return saved(lambda: self._draw(ax), inputs, path, overwrite)
+        """Draw the table, on `ax` if given, and save it if a .png, .svg or .pdf is named."""
+        return draw_and_save(lambda: self._draw(ax), self._info.provenance.files, path, overwrite)
+
+    def write_picture(self, draft: Path) -> None:
+        """Write the table's picture straight to a job's draft, in the format of its suffix."""
+        save_figure(self._draw(None), draft)
 
     def _draw(self, ax: "Axes | None") -> "Figure":
-        raise InputError(f"{self.name} has no picture. Use to_pandas().")
+        """Return the table's figure, or say that this kind of table has none."""
+        if not self.figure_function:
+            raise InputError(f"{self.name} has no picture. Use to_pandas().")
+        return draw_figure(self.figure_function, self._rows, self._info, ax)
 
-    def _along_genome(
-        self,
-        title: str,
-        places: tuple[str, str, str],
-        tracks: Sequence[tuple[str, Any, Any]],
-        ax: "Axes | None",
-    ) -> "Figure":
-        """`places` are the columns of contig, start and end. Tracks have the fields of `Track`."""
-        from dscan.plots.tracks import Track, draw_tracks
-
-        contigs, starts, ends = (self._rows[name] for name in places)
-        own = [Track(label, np.asarray(values, float), style) for label, values, style in tracks]
-        return draw_tracks(
-            title, contigs.to_pylist(), np.asarray(starts), np.asarray(ends), own, ax
-        )
-
-    def _findings(self) -> list[tuple[str, str]]:
+    def _describe_findings(self) -> SummaryRows:
+        """Return the summary's rows on what the analysis found."""
         return []
 
     def facts(self) -> tuple[str, Facts]:
-        files = [("" if place else "Files", path) for place, path in enumerate(self.files)]
-        warnings = [("Warning", warning) for warning in self._info["warnings"]]
         return f"dscan {self.name}", [
             *describe_study(self._info),
-            *self._findings(),
-            *files,
-            *warnings,
+            *self._describe_findings(),
+            *labelled_rows("Files", self.files),
+            *(("Warning", warning) for warning in self._info.study.warnings),
         ]
 
     def __len__(self) -> int:

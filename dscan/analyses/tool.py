@@ -67,9 +67,7 @@ class Tool(PairAnalysis[ToolT]):
         if texts := [draft for draft in drafts if draft.suffix.lower() not in PICTURES]:
             self.write(rows, texts)
         for draft in set(drafts) - set(texts):
-            from dscan.plots.figure import save
-
-            save(self.open({"info": info}).plot(), draft, draft.suffix)
+            self.open({"info": info}).write_picture(draft)
         if not (job.request.label and self.keeps_rows):
             return {"info": info}
         # The next run of a job file returns the rows without making them again.

@@ -1,115 +1,109 @@
-"""The tables that the LD tools and `pca` return."""
-
-from typing import TYPE_CHECKING
+"""The tables that the LD tools and `pca` return, and the records of their summaries."""
 
 import numpy as np
+from msgspec import field
 
 from dscan.analyses.table import Table
 from dscan.arrays import Floats
 from dscan.messages.display import counted, listing
-from dscan.results.arrow import to_numpy
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from dscan.options import ClumpOptions
+from dscan.results.records import AnalysisInfo, StudySummary
+from dscan.results.summary import SummaryRows
 
 
 class HaplotypeBlocks(Table):
     name = "ld-blocks"
+    figure_function = "dscan.analyses.pictures.tools:plot_blocks"
 
-    def _findings(self) -> list[tuple[str, str]]:
-        variants, kb = (sum(self._rows[name].to_pylist()) for name in ("NSNPS", "KB"))
-        return [("Blocks", f"{len(self):,}, with {counted(variants, 'variant')} in {kb:,.1f} kb")]
+    def _describe_findings(self) -> SummaryRows:
+        variants = counted(sum(self._rows["NSNPS"].to_pylist()), "variant")
+        kb = sum(self._rows["KB"].to_pylist())
+        return [("Blocks", f"{len(self):,}, with {variants} in {kb:,.1f} kb")]
 
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        tracks = [("Variants in the block", self._rows["NSNPS"], "bars")]
-        return self._along_genome(
-            counted(len(self), "haplotype block"), ("CHR", "BP1", "BP2"), tracks, ax
-        )
+
+class ClumpSummary(StudySummary, frozen=True, kw_only=True):
+    significant: int = 0
+    """How many variants have a p of at most --p1."""
 
 
 class Clumps(Table):
     name = "clump"
+    study_class = ClumpSummary
+    figure_function = "dscan.analyses.pictures.tools:plot_clumps"
+    _info: AnalysisInfo[ClumpSummary]
 
-    def _findings(self) -> list[tuple[str, str]]:
-        return [
-            (
-                "Clumps",
-                f"{len(self):,}, from {counted(self._info['significant'], 'variant')} with p <= "
-                f"{self._info['options']['p1']:g}",
-            )
-        ]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        in_order = type(self)(self._rows.sort_by("index"), self._info, ())
-        tracks = [
-            ("\N{MINUS SIGN}log₁₀ p of the lead", in_order._rows["neglog10_p"], "leads"),
-            ("Variants in its clump", in_order._rows["TOTAL"], "bars"),
-        ]
-        return in_order._along_genome(counted(len(self), "clump"), ("CHR", "BP", "BP"), tracks, ax)
+    def _describe_findings(self) -> SummaryRows:
+        variants = counted(self._info.study.significant, "variant")
+        p1 = self._info.provenance.options_as(ClumpOptions).p1
+        return [("Clumps", f"{len(self):,}, from {variants} with p <= {p1:g}")]
 
 
 class WindowSummaries(Table):
     name = "ld-windows"
+    figure_function = "dscan.analyses.pictures.tools:plot_windows"
 
-    def _findings(self) -> list[tuple[str, str]]:
-        rows = [row for row in self._rows.to_pylist() if row["split"]]
-        best = (
-            [
-                "{chrom}:{start}-{end}, omega {omega:.3g} at {split}".format(
-                    **max(rows, key=lambda row: row["omega"])
-                )
-            ]
-            if rows
-            else []
-        )
-        return [("Windows", f"{len(self):,}"), *(("Highest", text) for text in best)]
+    def _describe_findings(self) -> SummaryRows:
+        findings = [("Windows", f"{len(self):,}")]
+        windows_with_omega = [row for row in self._rows.to_pylist() if row["split"]]
+        if windows_with_omega:
+            highest = max(windows_with_omega, key=lambda row: row["omega"])
+            text = "{chrom}:{start}-{end}, omega {omega:.3g} at {split}".format(**highest)
+            findings.append(("Highest", text))
+        return findings
 
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        tracks = [("ω", self._rows["omega"], "dots"), ("ZnS", self._rows["zns"], "dots")]
-        title = f"{counted(len(self), 'window')} of {self._info['options']['window_kb']:g} kb"
-        return self._along_genome(title, ("chrom", "start", "end"), tracks, ax)
+
+class ScoreSummary(StudySummary, frozen=True, kw_only=True):
+    annotation_sums: list[float] = field(default_factory=list, name="M")
+    """The sum of each annotation over all variants."""
+    common_annotation_sums: list[float] = field(default_factory=list, name="M_5_50")
+    """The same over the variants with a minor allele frequency above 5%."""
+    mean_score: float = 0.0
 
 
 class Scores(Table):
     name = "ld-score"
+    study_class = ScoreSummary
+    figure_function = "dscan.analyses.pictures.tools:plot_scores"
+    _info: AnalysisInfo[ScoreSummary]
 
-    def _findings(self) -> list[tuple[str, str]]:
-        names = self._rows.column_names[3:]
-        more = f"; and {counted(len(names) - 1, 'more annotation')}" * (len(names) > 1)
-        return [("Scores", f"mean {names[0]} {self._info['mean_score']:.4g}{more}")]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        from dscan.plots.figure import label
-
-        tracks = [
-            (label(name, 20), self._rows[name], "dots") for name in self._rows.column_names[3:7]
-        ]
-        return self._along_genome(
-            f"LD scores of {counted(len(self), 'variant')}", ("CHR", "BP", "BP"), tracks, ax
-        )
+    def _describe_findings(self) -> SummaryRows:
+        first, *others = self._rows.column_names[3:]
+        text = f"mean {first} {self._info.study.mean_score:.4g}"
+        if others:
+            text += f"; and {counted(len(others), 'more annotation')}"
+        return [("Scores", text)]
 
 
-class Components(Table):
-    name = "pca"
-
-    @property
-    def eigenvalues(self) -> Floats:
-        return np.array(self._info["eigenvalues"])
-
-    def _findings(self) -> list[tuple[str, str]]:
-        values = listing([f"{value:.4g}" for value in self.eigenvalues], 10)
-        return [("Pruned", f"to {counted(self._info['kept'], 'variant')}"), ("Eigenvalues", values)]
-
-    def _draw(self, ax: "Axes | None") -> "Figure":
-        from dscan.plots.components import draw_components
-
-        vectors = [to_numpy(column.chunk(0)) for column in self._rows.columns[2:]]
-        return draw_components(vectors, self.eigenvalues, self._info["kept"], ax)
+class PruneSummary(StudySummary, frozen=True, kw_only=True):
+    kept: int = 0
+    """How many variants are left after pruning."""
 
 
 class Pruned(Table):
     name = "prune"
+    study_class = PruneSummary
+    _info: AnalysisInfo[PruneSummary]
 
-    def _findings(self) -> list[tuple[str, str]]:
-        return [("Kept", f"{self._info['kept']:,} of {counted(len(self), 'variant')}")]
+    def _describe_findings(self) -> SummaryRows:
+        return [("Kept", f"{self._info.study.kept:,} of {counted(len(self), 'variant')}")]
+
+
+class PcaSummary(PruneSummary, frozen=True, kw_only=True):
+    eigenvalues: list[float] = []
+
+
+class Components(Table):
+    name = "pca"
+    study_class = PcaSummary
+    figure_function = "dscan.analyses.pictures.tools:plot_components"
+    _info: AnalysisInfo[PcaSummary]
+
+    @property
+    def eigenvalues(self) -> Floats:
+        """Return the eigenvalue of each principal component, from the largest."""
+        return np.array(self._info.study.eigenvalues)
+
+    def _describe_findings(self) -> SummaryRows:
+        eigenvalues = listing([f"{value:.4g}" for value in self.eigenvalues], 10)
+        kept = counted(self._info.study.kept, "variant")
+        return [("Pruned", f"to {kept}"), ("Eigenvalues", eigenvalues)]

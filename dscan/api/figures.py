@@ -1,6 +1,5 @@
 """`dscan.plot` and `dscan.report`."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dscan import options as declared
@@ -30,8 +29,8 @@ def plot(
     It draws on `ax` if that is given, and saves the picture if a .png, .svg or .pdf is named.
     """
     from dscan.analyses.matrix.result import LdMatrix, matrix_at
-    from dscan.analyses.pictures.region import of_genotypes
-    from dscan.results.drawing import drawn
+    from dscan.api.store import GENOTYPES_FIGURE
+    from dscan.results.drawing import plot_with_options
 
     if isinstance(source, Result | LdMatrix):
         return source.plot(path, **options)
@@ -41,11 +40,9 @@ def plot(
         if where.exists(INTERNAL):
             return open_result(str(where)).plot(path, **options)
         matrix = matrix_at(where.root) if isinstance(where, LocalFolder) else None
-    return (
-        matrix.plot(path, **options)
-        if matrix
-        else drawn(partial(of_genotypes, where), [where], path, options)
-    )
+    if matrix:
+        return matrix.plot(path, **options)
+    return plot_with_options(GENOTYPES_FIGURE, where, [where], path, options)
 
 
 def report(result: Result | PathLike, path: PathLike, *, overwrite: bool = False) -> None:

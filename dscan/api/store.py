@@ -3,7 +3,6 @@
 import logging
 import os
 from dataclasses import asdict
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
     import pandas
     import xarray
     from matplotlib.figure import Figure
+
+GENOTYPES_FIGURE = "dscan.analyses.pictures.region:of_genotypes"
 
 _CALLS_AT_ONCE = 1 << 24
 _KINDS_OF_CALLS = {
@@ -152,10 +153,9 @@ class Store(Summarised):
     @takes(PlotOptions, also=("ax",))
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw the LD of a `region`, and save the picture if a .png, .svg or .pdf is named."""
-        from dscan.analyses.pictures.region import of_genotypes
-        from dscan.results.drawing import drawn
+        from dscan.results.drawing import plot_with_options
 
-        return drawn(partial(of_genotypes, self._reader.path), [self.path], path, given)
+        return plot_with_options(GENOTYPES_FIGURE, self._reader.path, [self.path], path, given)
 
     def _subset(self, given: dict[str, Any]) -> tuple[Ints, Ints]:
         """The places of its variants, and of its samples."""

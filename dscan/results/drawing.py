@@ -1,7 +1,14 @@
-"""What every `plot` method does around the drawing itself."""
+"""How a `plot` method reaches its figure, and saves it.
+
+The figures lie in a layer above the analyses, so a result class cannot import its own. It names
+the function as "module:function", as the table of commands names each analysis. That also keeps
+matplotlib from being imported until something is drawn.
+"""
 
 import os
+import pkgutil
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dscan.fs import local_path
@@ -12,43 +19,61 @@ from dscan.options.files import files_named_in
 from dscan.tables.in_memory import as_files
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Target = str | os.PathLike[str] | None
+PicturePath = str | os.PathLike[str] | None
 
 
-def saved(
+def draw_figure(function_name: str, *arguments: Any) -> "Figure":
+    """Import the function that is named as "module:function", and return the figure it draws."""
+    figure: Figure = pkgutil.resolve_name(function_name)(*arguments)
+    return figure
+
+
+def save_figure(figure: "Figure", file: Path) -> None:
+    """Write a figure straight to a file, in the format that the file's suffix names."""
+    pkgutil.resolve_name("dscan.plots.figure:save")(figure, file, file.suffix)
+
+
+def draw_and_save(
     draw: "Callable[[], Figure]",
     inputs: Sequence[object],
-    path: Target,
+    path: PicturePath,
     overwrite: bool,
     command: str = "",
 ) -> "Figure":
-    """Draw a figure of `inputs`, and save it if there is a `path`."""
-    from dscan.plots.figure import save
-
+    """Draw a figure, and save it if there is a `path`, which must not be one of its `inputs`."""
     if path is None:
         return draw()
-    check_picture_name(target := local_path(path))
+    target = local_path(path)
+    check_picture_name(target)
     overwrite = OutputOptions(overwrite=overwrite).overwrite
     files = OutputFiles([target], InputPaths(inputs), f"plot {inputs} {command}", overwrite)
     files.check()
     figure = draw()
     with files.drafting() as scratch:
-        save(figure, scratch / target.name, target.suffix)
+        save_figure(figure, scratch / target.name)
     return figure
 
 
-def drawn(
-    draw: "Callable[[PlotOptions, Axes | None], Figure]",
+def plot_with_options(
+    function_name: str,
+    subject: object,
     inputs: Sequence[object],
-    path: Target,
+    path: PicturePath,
     given: dict[str, Any],
 ) -> "Figure":
-    """Do as `saved` does, with the `given` options of `dscan plot` and any `ax`."""
+    """Draw `subject` by the named function, with the keywords of `plot`, and save it to `path`.
+
+    The function takes the subject, a `PlotOptions`, and matplotlib axes or None.
+    """
     ax = given.pop("ax", None)
-    with as_files(given, PlotOptions) as own:
-        options = PlotOptions.only(own)
-        inputs = [*inputs, *files_named_in(options)]
-        return saved(lambda: draw(options, ax), inputs, path, options.overwrite, repr(options))
+    with as_files(given, PlotOptions) as keywords:
+        options = PlotOptions.only(keywords)
+        return draw_and_save(
+            lambda: draw_figure(function_name, subject, options, ax),
+            [*inputs, *files_named_in(options)],
+            path,
+            options.overwrite,
+            repr(options),
+        )

@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import msgspec
 import pyarrow as pa
 
 from dscan.arrays import Columns
@@ -22,25 +23,41 @@ from dscan.messages.errors import DscanError, InputError
 from dscan.options import ExportOptions, FilterOptions, PlotOptions, pick
 from dscan.options.signatures import takes
 from dscan.results import private
-from dscan.results.drawing import drawn
+from dscan.results.drawing import plot_with_options
 from dscan.results.files import check_size, damaged, read_file
 from dscan.results.filtering import Filter
 from dscan.results.log import State, read_state
-from dscan.results.manifest import INTERNAL, Manifest, existing_manifest, read_manifest
+from dscan.results.manifest import INTERNAL, MANIFEST, Manifest, existing_manifest, read_manifest
+from dscan.results.records import (
+    Hit,
+    Provenance,
+    ResultInfo,
+    SideExtents,
+    StudySummary,
+    WorkerSummary,
+)
 from dscan.results.rows import Rows
 from dscan.results.schema import BY_INDEX, HitTable, Order, dask_dtype, hit_schema
-from dscan.results.summary import Info, describe_devices, describe_study, name_pair
+from dscan.results.summary import (
+    SummaryRows,
+    describe_devices,
+    describe_study,
+    labelled_rows,
+    name_pair,
+)
 
 if TYPE_CHECKING:
     import dask.dataframe
     import pandas
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
 # Sorting holds a second copy of the table, and pandas makes a third.
 _COPIES = 3
+
+PlinkColumns = dict[str, tuple[Any, ...]]
+"""For each column of a PLINK report, by its name in the hit table, the fields of `text.Column`."""
 
 
 class Result(Summarised):
@@ -49,90 +66,127 @@ class Result(Summarised):
     If the scan is still running, each call sees what has been written by then.
     """
 
+    study_class: ClassVar[type[StudySummary]] = StudySummary
+    figure_function: ClassVar[str | None] = None
+    """The "module:function" that draws the result. See results/drawing.py."""
     types: ClassVar[dict[str, pa.DataType]] = {}
-    """Of the figures that are not float64."""
+    """The types of the columns that are not float64."""
     best_first: ClassVar[Order] = BY_INDEX
     is_listed_best_first: ClassVar[bool] = True
     """Otherwise its rows are listed by region pair and index."""
-    limited: ClassVar[dict[str, str]] = {}
-    """The column that each threshold of `filter` is for."""
+    threshold_columns: ClassVar[dict[str, str]] = {}
+    """The column that each threshold of `filter` applies to."""
 
     @classmethod
     def table(cls, figures: Sequence[str], top: int | None = None) -> HitTable:
-        # Two region pairs may share a pair of variants.
-        last = [("region_pair", "ascending")] * ("region_pair" in figures)
-        return HitTable(hit_schema(figures, cls.types), cls.best_first + last, top)
+        """Return the schema and the order of a hit table with these columns after the labels."""
+        order = cls.best_first
+        if "region_pair" in figures:
+            # Two region pairs may share a pair of variants.
+            order = [*order, ("region_pair", "ascending")]
+        return HitTable(hit_schema(figures, cls.types), order, top)
 
     @classmethod
-    def info_of(cls, manifest: Manifest, state: State) -> Info:
-        """All of `info` that needs no other file."""
-        return {
-            "format_version": manifest.format_version,
-            "scan": manifest.scan,
-            "complete": state.complete,
-            "pairs_tested": manifest.pairs_tested,
-            "pairs_done": state.pairs_done,
-            "hits": state.hits,
-            **state.tallies,
-            "seconds": state.seconds,
-            "workers": state.workers,
-            "input": manifest.input,
-            "options": manifest.options,
-            **manifest.study,
-            **state.summary,
-            # JSON has no NaN, and only NaN differs from itself.
-            "best": [{k: v if v == v else None for k, v in row.items()} for row in state.best],
-            "versions": manifest.versions,
-        }
+    def info_of(cls, manifest: Manifest, state: State) -> ResultInfo[Any]:
+        """Return what the manifest and the commit log say of a result, without reading a file."""
+        return ResultInfo(
+            format_version=manifest.format_version,
+            scan=manifest.scan,
+            complete=state.complete,
+            pairs_tested=manifest.pairs_tested,
+            pairs_done=state.pairs_done,
+            hits=state.hits,
+            seconds=state.seconds,
+            workers=[WorkerSummary.from_json(worker) for worker in state.workers],
+            best=[_with_none_for_nan(hit) for hit in state.best],
+            study=cls._study_of(manifest, state),
+            provenance=Provenance(
+                input=manifest.input, options=manifest.options, versions=manifest.versions
+            ),
+        )
 
     @classmethod
-    def describe(cls, info: Info) -> list[tuple[str, str]]:
-        """The summary's rows on what is known before any pair is scanned."""
-        rule = [("Threshold", info["threshold"]["rule"])] if "threshold" in info else []
-        return describe_study(info) + rule
+    def _study_of(cls, manifest: Manifest, state: State) -> StudySummary:
+        """Return the manifest's summary of the study, with what the scan has found since."""
+        return cls.study_class.from_json(state.tallies | manifest.study | state.summary)
+
+    @classmethod
+    def describe(cls, info: ResultInfo[Any]) -> SummaryRows:
+        """Return the summary's rows on what is known before any pair is scanned."""
+        rows = describe_study(info)
+        if info.study.threshold:
+            rows.append(("Threshold", info.study.threshold.rule))
+        return rows
 
     def __init__(self, folder: Folder, warn: bool = True) -> None:
-        manifest = existing_manifest(folder)
-        self._folder, self._manifest = folder, manifest
-        self._table = self.table(manifest.figures)
-        self._schema, self._order = self._table.schema, self._table.best_first
-        if not self.is_listed_best_first:
-            self._order = [("region_pair", "ascending")] * ("region_pair" in manifest.figures)
-            self._order += BY_INDEX
-        self._warned_at = -1
+        self._folder = folder
+        self._manifest = existing_manifest(folder)
+        self._table = self.table(self._manifest.figures)
+        self._schema = self._table.schema
+        self._order = self._listed_order()
+        self._last_record_warned_of = -1
         self._filters: tuple[Filter, ...] = ()
         self.path = str(folder)
         """The folder of Parquet files, which pandas, pyarrow, Dask and DuckDB can read."""
         if warn:
-            self._warn_if_unfinished()
+            self._warn_if_unfinished(self._read_state())
+
+    def _listed_order(self) -> Order:
+        """Return the order in which `to_arrow` and `export` list the hits."""
+        if self.is_listed_best_first:
+            return self._table.best_first
+        if "region_pair" in self._manifest.figures:
+            return [("region_pair", "ascending"), *BY_INDEX]
+        return BY_INDEX
 
     @property
     def complete(self) -> bool:
-        return self._state().complete
+        """Tell whether the scan has finished."""
+        return self._read_state().complete
 
     def info(self) -> dict[str, Any]:
-        """What `dscan info --json` prints."""
-        state, name = self._state(), self._manifest.names.extents
-        extents = {"extents": json.loads(self._file(name, state))} if name in state.files else {}
-        paths = {"path": self.path, "private": self._private_path()}
-        return {"type": "result", **paths, **self._info(state), **extents}
+        """Return what `dscan info --json` prints."""
+        return self.info_record().to_json()
 
-    def _info(self, state: State) -> Info:
-        return self.info_of(self._manifest, state)
+    def info_record(self) -> ResultInfo[Any]:
+        """Return `info` as a record, for dscan's own code. Its study is a `study_class`."""
+        state = self._read_state()
+        info = self._info_at(state)
+        study = self._add_counts_from_rows(info.study, state)
+        extents_file = self._manifest.names.extents
+        if extents_file in state.files:
+            extents = json.loads(self._read_file(extents_file, state))
+            study = study.replace(extents=SideExtents.from_json(extents))
+        return replace(info, path=self.path, private=self._private_path(), study=study)
 
-    def _file(self, name: str, state: State) -> bytes:
+    def _info_at(self, state: State) -> ResultInfo[Any]:
+        """Return `info_of` this result in `state`, or say that its manifest is damaged."""
+        try:
+            return self.info_of(self._manifest, state)
+        except msgspec.ValidationError as error:
+            # Format 1 has no checksum that would have shown it.
+            raise damaged(self._folder, MANIFEST, "is damaged") from error
+
+    def _add_counts_from_rows(self, study: Any, state: State) -> StudySummary:
+        """Return the study with any counts that only reading the hits can give."""
+        unchanged: StudySummary = study
+        return unchanged
+
+    def _read_file(self, name: str, state: State) -> bytes:
+        """Return the content of one of the result's files, checked against the commit log."""
         if name not in state.files:
             raise damaged(self._folder, name, "is not in the log")
         with reading(self._folder):
             return read_file(self._folder, name, state.files[name])
 
     def variants_file(self) -> bytes:
-        return self._file(self._manifest.names.variants, self._state())
+        """Return the content of the Arrow file that lists the scan's variants."""
+        return self._read_file(self._manifest.names.variants, self._read_state())
 
     def sample_data(self) -> Columns | None:
         """Return the groups and the model of the scan's samples, unless they are gone."""
         with reading(self._folder):
-            return private.read_sample_data(self._folder, self._manifest, self._state())
+            return private.read_sample_data(self._folder, self._manifest, self._read_state())
 
     def input_paths(self) -> list[object]:
         """Return the result's own folders and the scan's inputs, which no output may replace."""
@@ -150,58 +204,61 @@ class Result(Summarised):
 
     @takes(FilterOptions)
     def filter(self, **given: Any) -> Self:
-        """The same result, of which only some rows are read, exported and drawn.
+        """Return the same result, of which only some rows are read, exported and drawn.
 
         Nothing is read until then, and only the rows that pass are held. `info` is still of all.
         """
-        if hasattr(given.get("variant"), "columns"):
-            table = given["variant"]
-            if not {"id", "chrom", "pos"} <= {*table.columns}:
-                raise InputError("variant is a table without id, chrom and pos. Give its IDs.")
-            given["variant"] = table.id.where(
-                table.id != ".", table.chrom + ":" + table.pos.astype(str)
-            )
-        if isinstance(variants := given.get("variant"), Iterable) and not isinstance(variants, str):
-            given["variant"] = list(variants)
-        narrower = copy(self)
-        narrower._filters += (Filter(FilterOptions.only(given), self.limited).check(self.path),)
-        return narrower
+        if "variant" in given:
+            given["variant"] = _variant_names(given["variant"])
+        added = Filter(FilterOptions.only(given), self.threshold_columns).check(self.path)
+        filtered = copy(self)
+        filtered._filters += (added,)
+        return filtered
 
     def to_arrow(self) -> pa.Table:
-        """All hits: those of a test best first, and others by `index_a` and `index_b`."""
-        rows, batches, held, free = self.rows(), [], 0, available_memory()
+        """Return all hits: those of a test best first, and others by `index_a` and `index_b`."""
+        rows = self.rows()
+        free_bytes = available_memory()
+        batches = []
+        bytes_read = 0
         with reading(self._folder):
             for batch in rows.read(self._schema.names):
-                held += batch.nbytes
-                if (
-                    needed := _COPIES
-                    * (held if self._filters else batch.nbytes / len(batch) * rows.state.hits)
-                ) > free:
-                    raise DscanError(
-                        f"The hits of {self.path} need {'over' if self._filters else 'about'} "
-                        f"{size(needed)} of memory, and {size(free)} is free. Use filter() or "
-                        "to_dask(), or export them to a file."
-                    )
+                bytes_read += batch.nbytes
+                # How many rows pass a filter is not known until all are read.
+                bytes_of_all_rows = batch.nbytes / len(batch) * rows.state.hits
+                self._check_room(bytes_read if self._filters else bytes_of_all_rows, free_bytes)
                 batches.append(batch)
-        table = pa.Table.from_batches(batches, self._schema)
-        return table.sort_by(self._order)
+        return pa.Table.from_batches(batches, self._schema).sort_by(self._order)
+
+    def _check_room(self, table_bytes: float, free_bytes: int) -> None:
+        """Refuse to load a table of hits that would not fit in memory while it is sorted."""
+        needed = _COPIES * table_bytes
+        if needed > free_bytes:
+            raise DscanError(
+                f"The hits of {self.path} need {'over' if self._filters else 'about'} "
+                f"{size(needed)} of memory, and {size(free_bytes)} is free. Use filter() or "
+                "to_dask(), or export them to a file."
+            )
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """All hits, in the order of `to_arrow`."""
+        """Return all hits, in the order of `to_arrow`."""
         return self.to_arrow().to_pandas()
 
     def to_dask(self) -> "dask.dataframe.DataFrame":
-        """The hits as a lazy Dask DataFrame, in no particular order."""
+        """Return the hits as a lazy Dask DataFrame, in no particular order."""
         from dask.dataframe import from_map
 
         rows = self.rows()
         empty = self._schema.empty_table().to_pandas(types_mapper=dask_dtype)
-        read, parts = partial(_as_frame, rows), rows.state.table or [""]
-        frame: dask.dataframe.DataFrame = from_map(read, parts, meta=empty, enforce_metadata=False)
+        # Dask needs one partition at least.
+        parts = rows.state.table or [""]
+        frame: dask.dataframe.DataFrame = from_map(
+            partial(_read_part_as_frame, rows), parts, meta=empty, enforce_metadata=False
+        )
         return frame
 
     def variants(self) -> "pandas.DataFrame":
-        """A row for each variant that was counted, with its figures and what became of it."""
+        """Return a row for each counted variant, with its figures and what became of it."""
         table = pa.ipc.open_file(self.variants_file()).read_all()
         shown = ["input", "index", "chrom", "pos", "id", "status"]
         shown += ["frequency", "missing_rate", "hwe_p", "p_single"]
@@ -218,71 +275,64 @@ class Result(Summarised):
 
         options = ExportOptions.only(given)
         target = local_path(path)
-        region_pairs = len(self.info().get("region_pairs", ()))
+        region_pairs = len(self.info_record().study.region_pairs or ())
         if options.per_pair and not region_pairs:
             raise InputError(f"{self.path} was scanned without --pairs. Leave out --per-pair.")
-        if options.leads and "is_lead" not in self._schema.names:
-            raise InputError(
-                f"{self.path} has no leads, since it is not grouped into locus pairs. Group it "
-                "first, or leave out --leads."
-            )
+        flag = self._flag_to_export(options)
         if options.format == "tsv":
             report = tsv(chosen_columns(options.columns, self._schema.names))
-        elif layout := self._plink_report():
-            report = plink(*layout, self._schema.names)
         else:
-            raise InputError(f"PLINK has no report like {self.path}. Leave out --format.")
-        chosen = pick(FilterOptions, given)
-        narrower = self if chosen == FilterOptions() else self.filter(**asdict(chosen))
-        rows, order = (
-            replace(narrower.rows(), flag="is_lead" if options.leads else None),
-            self._order,
-        )
-        inputs, command = InputPaths(self.input_paths()), f"export {self.path} {options}"
+            report = plink(*self._plink_report(), self._schema.names)
+        filters = pick(FilterOptions, given)
+        filtered = self if filters == FilterOptions() else self.filter(**asdict(filters))
+        rows = replace(filtered.rows(), flag=flag)
+        inputs = InputPaths(self.input_paths())
+        command = f"export {self.path} {options}"
         if options.per_pair:
             files = per_pair_files(target, report, region_pairs, inputs, command, options.overwrite)
-            export_per_pair(rows, report, order, files, region_pairs)
+            export_per_pair(rows, report, self._order, files, region_pairs)
         else:
             files = OutputFiles([target], inputs, command, options.overwrite)
-            export_file(rows, report, order, files)
+            export_file(rows, report, self._order, files)
 
-    def _plink_report(self) -> tuple[str, dict[str, tuple[Any, ...]]] | None:
-        """Its suffix, and for each column the fields of `text.Column`."""
+    def _flag_to_export(self, options: ExportOptions) -> str | None:
+        """Return the boolean column that marks the rows to export, if `options` ask for one."""
         return None
+
+    def _plink_report(self) -> tuple[str, PlinkColumns]:
+        """Return the suffix and the columns of the PLINK report that is like this result."""
+        raise InputError(f"PLINK has no report like {self.path}. Leave out --format.")
 
     @takes(PlotOptions, also=("ax",))
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw the hits, on `ax` if given, and save them if a .png, .svg or .pdf is named."""
-
-        def draw(options: PlotOptions, ax: "Axes | None") -> "Figure":
-            # The summary first: if the scan ends in between, the picture must not seem whole.
-            info = self.info()
-            with reading(self._folder):
-                return self._draw(self.rows(), info, options, ax)
-
-        return drawn(draw, self.input_paths(), path, given)
-
-    def _draw(self, rows: Rows, info: Info, options: PlotOptions, ax: "Axes | None") -> "Figure":
-        raise InputError(f"A result of {info['scan']} has no picture. Export its rows instead.")
+        if not self.figure_function:
+            raise InputError(
+                f"A result of {self._manifest.scan} has no picture. Export its rows instead."
+            )
+        return plot_with_options(self.figure_function, self, self.input_paths(), path, given)
 
     def rows(self) -> Rows:
-        """For dscan's own readers."""
-        state = self._warn_if_unfinished()
-        return Rows(
-            self._folder, self._manifest, state, self._table, filters=self._filters
-        ).checked()
+        """Return a reader of the hits that are committed now, for dscan's own code."""
+        state = self._read_state()
+        self._warn_if_unfinished(state)
+        rows = Rows(self._folder, self._manifest, state, self._table, filters=self._filters)
+        return rows.checked()
 
-    def _state(self) -> State:
+    def _read_state(self) -> State:
+        """Return the last record of the commit log, and check the sizes of a finished table."""
         with reading(self._folder):
             self._check_unchanged()
             state = read_state(self._folder, self._manifest)
-            # Only reading them shows more, which every reader of the rows does.
             sizes = self._folder.sizes() if state.complete else {}
-        for part in state.table if state.complete else ():
-            check_size(self._folder, part, state.files[part], sizes.get(part))
+        if state.complete:
+            # Their checksums are checked when the parts are read.
+            for part in state.table:
+                check_size(self._folder, part, state.files[part], sizes.get(part))
         return state
 
     def _check_unchanged(self) -> None:
+        """Raise an error if the folder no longer holds the job that was opened."""
         now = read_manifest(self._folder)
         if now is None or now.id != self._manifest.id:
             raise DscanError(
@@ -290,68 +340,97 @@ class Result(Summarised):
                 "dscan.open_result."
             )
 
-    def _warn_if_unfinished(self) -> State:
-        state = self._state()
-        if not state.complete and state.number != self._warned_at:
-            self._warned_at = state.number
-            logger.warning(
-                "%s is unfinished: %s are done, so hits may be lacking. Run the same command "
-                "again to continue it.",
-                self.path,
-                self._share_done(self.info_of(self._manifest, state)),
-            )
-        return state
+    def _warn_if_unfinished(self, state: State) -> None:
+        """Log that the scan is unfinished, once for each record of its commit log."""
+        if state.complete or state.number == self._last_record_warned_of:
+            return
+        self._last_record_warned_of = state.number
+        logger.warning(
+            "%s is unfinished: %s are done, so hits may be lacking. Run the same command "
+            "again to continue it.",
+            self.path,
+            self._describe_share_done(self._info_at(state)),
+        )
 
-    def _share_done(self, info: Info) -> str:
-        return f"{info['pairs_done'] / info['pairs_tested']:.1%} of its pairs"
+    def _describe_share_done(self, info: ResultInfo[Any]) -> str:
+        """Say what share of an unfinished scan's work is done."""
+        return f"{info.pairs_done / info.pairs_tested:.1%} of its pairs"
 
     def facts(self) -> tuple[str, Facts]:
-        info = self.info()
+        info = self.info_record()
         if self._manifest.has_samples_inside:
-            # A report repeats the summary.
-            info = private.without_extremes(info)
-        facts = [*self.describe(info), *self._findings(info)]
-        if workers := [(worker["device"], worker["threads"]) for worker in info["workers"]]:
-            facts += [("Time", self._time(info)), ("Devices", describe_devices(workers))]
-        if info["private"]:
-            facts.append(
-                ("Private", f"{info['private']} has single samples' data; do not share it")
-            )
-        facts += [("Warning", warning) for warning in info["warnings"]]
-        if not info["complete"]:
-            facts.append(("Unfinished", "Run the same command again to continue it."))
-        facts += [("Filtered", "only some of these hits are read")] * bool(self._filters)
-        state = "complete" if info["complete"] else "UNFINISHED"
-        return f"dscan {info['scan']} result {self.path} ({state})", facts
+            # A report repeats the summary, and must not give away single samples' values.
+            rounded = private.without_extremes(info.study.to_json())
+            info = replace(info, study=self.study_class.from_json(rounded))
+        rows = [*self.describe(info), *self._describe_findings(info)]
+        if info.workers:
+            devices = describe_devices([(worker.device, worker.threads) for worker in info.workers])
+            rows += [("Time", self._describe_time(info)), ("Devices", devices)]
+        if info.private:
+            rows.append(("Private", f"{info.private} has single samples' data; do not share it"))
+        rows += [("Warning", warning) for warning in info.study.warnings]
+        if not info.complete:
+            rows.append(("Unfinished", "Run the same command again to continue it."))
+        if self._filters:
+            rows.append(("Filtered", "only some of these hits are read"))
+        state = "complete" if info.complete else "UNFINISHED"
+        return f"dscan {info.scan} result {self.path} ({state})", rows
 
-    def _findings(self, info: Info) -> list[tuple[str, str]]:
-        pairs = f"{info['pairs_tested']:,} tested"
-        if not info["complete"]:
-            pairs = f"{info['pairs_done']:,} of {info['pairs_tested']:,} done"
-        best = [f"{name_pair(hit)}  {self._figures(hit)}" for hit in info["best"]]
-        facts = [("Pairs", pairs), ("Hits", f"{info['hits']:,}" + self._among_hits(info))]
-        return facts + [("" if place else "Best", text) for place, text in enumerate(best)]
+    def _describe_findings(self, info: ResultInfo[Any]) -> SummaryRows:
+        """Return the summary's rows on the pairs tested, the hits, and the best of them."""
+        if info.complete:
+            pairs = f"{info.pairs_tested:,} tested"
+        else:
+            pairs = f"{info.pairs_done:,} of {info.pairs_tested:,} done"
+        best = [f"{name_pair(hit)}  {self._describe_hit(hit)}" for hit in info.best]
+        return [("Pairs", pairs), ("Hits", self._describe_hits(info)), *labelled_rows("Best", best)]
 
-    def _among_hits(self, info: Info) -> str:
-        return ""
+    def _describe_hits(self, info: ResultInfo[Any]) -> str:
+        """Say how many hits there are. A subclass may add how many are of some kind."""
+        return f"{info.hits:,}"
 
-    def _figures(self, hit: Info) -> str:
-        """What the summary says of one of the best hits."""
-        return f"{self.best_first[0][0]} {hit[self.best_first[0][0]]:.4g}"
+    def _describe_hit(self, hit: Hit) -> str:
+        """Give the main figures of one of the best hits."""
+        column, _ = self.best_first[0]
+        return f"{column} {hit[column]:.4g}"
 
-    def _time(self, info: Info) -> str:
-        rate = sum(worker["pairs_done"] for worker in info["workers"]) / info["seconds"]
-        return f"{duration(info['seconds'])} of scanning, {rate:.3g} pairs a second"
+    def _describe_time(self, info: ResultInfo[Any]) -> str:
+        """Say how long the scan has run, and how many pairs it did in a second."""
+        rate = sum(worker.pairs_done for worker in info.workers) / info.seconds
+        return f"{duration(info.seconds)} of scanning, {rate:.3g} pairs a second"
 
     def __repr__(self) -> str:
-        state = self._state()
-        unfinished = "" if state.complete else ", unfinished"
-        unfinished += ", filtered" * bool(self._filters)
-        return f"<dscan.Result {self.path}: {self._manifest.scan}, {state.hits:,} hits{unfinished}>"
+        state = self._read_state()
+        words = [self._manifest.scan, f"{state.hits:,} hits"]
+        if not state.complete:
+            words.append("unfinished")
+        if self._filters:
+            words.append("filtered")
+        return f"<dscan.Result {self.path}: {', '.join(words)}>"
 
 
-def _as_frame(rows: Rows, part: str, columns: list[str] | None = None) -> "pandas.DataFrame":
-    """Dask gives the `columns` that it needs."""
+def _with_none_for_nan(hit: Hit) -> Hit:
+    """Return the hit with None for each NaN, which JSON cannot hold."""
+    # Only NaN differs from itself.
+    return {name: value if value == value else None for name, value in hit.items()}
+
+
+def _variant_names(variants: Any) -> Any:
+    """Return a table or other iterable of variants as a list of names. Leave text as it is."""
+    if hasattr(variants, "columns"):
+        if not {"id", "chrom", "pos"} <= set(variants.columns):
+            raise InputError("variant is a table without id, chrom and pos. Give its IDs.")
+        by_position = variants.chrom + ":" + variants.pos.astype(str)
+        return list(variants.id.where(variants.id != ".", by_position))
+    if isinstance(variants, Iterable) and not isinstance(variants, str):
+        return list(variants)
+    return variants
+
+
+def _read_part_as_frame(
+    rows: Rows, part: str, columns: list[str] | None = None
+) -> "pandas.DataFrame":
+    """Return one Parquet part as a DataFrame, with only the `columns` that Dask asks for."""
     schema = pa.schema(map(rows.table.schema.field, columns or rows.table.schema.names))
     with reading(rows.folder):
         batches = [

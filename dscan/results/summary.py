@@ -1,12 +1,24 @@
-"""The parts of a summary that all analyses share."""
+"""The rows of a printed summary that all analyses share."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from dscan.messages.display import counted, listing
+from dscan.results.records import (
+    AnalysisInfo,
+    CovariateSummary,
+    Hit,
+    SampleCounts,
+    SampleFileSummary,
+    StudySummary,
+    UsageCounts,
+)
 
 Info = dict[str, Any]
-"""What `dscan info --json` prints."""
+
+SummaryRows = list[tuple[str, str]]
+"""Rows of a label and a text. An empty label continues the row above."""
 
 REMOVED = {
     "not_in_every_input": "not in every input",
@@ -26,83 +38,113 @@ REMOVED = {
     "mac": "below --min-mac",
     "unplaced": "unplaced, at position 0 or on contig 0",
 }
+"""The words for each reason to leave out a sample or a variant."""
 
 
-def describe_study(info: Info) -> list[tuple[str, str]]:
-    """What is known before any pair is scanned."""
-    input = info["input"]
-    facts = [("Input", listing([input["path"], *input.get("joined_paths", [])], 3))]
-    facts += [("", path) for path in input["further_paths"]]
-    facts += [("Import", f"{note}: {count:,}") for note, count in info["import_notes"].items()]
-    facts += [(name.title(), describe_used(info[name])) for name in ("samples", "variants")]
-    if contigs := info.get("contigs_description"):
-        facts.append(("Contigs", contigs))
-    if method := info.get("method_description"):
-        facts.append(("Method", method))
-    facts += describe_covariates(info)
-    if listed := info.get("region_pairs"):
-        facts.append(("Regions", counted(len(listed), "region pair")))
-    if (unplaced := info.get("unplaced_variants")) and not info["variants"]["removed"]["unplaced"]:
-        facts.append(("Unplaced", f"{counted(unplaced, 'variant')} at position 0 or on contig 0"))
-    if close := info.get("pairs_too_close"):
-        facts.append(("Distance", f"{counted(close, 'pair')} left out by --min-distance-kb"))
-    return facts
+def labelled_rows(label: str, texts: Iterable[str]) -> SummaryRows:
+    """Return a summary row for each text, with the label only on the first."""
+    return [("" if number else label, text) for number, text in enumerate(texts)]
 
 
-def describe_used(counts: Info) -> str:
-    text = f"{counts['used']:,} of {counts['total']:,} used"
-    if "cases" in counts:
-        text += f": {counted(counts['cases'], 'case')}, {counted(counts['controls'], 'control')}"
-    removed = [f"{n:,} {REMOVED[reason]}" for reason, n in counts["removed"].items() if n]
-    return text + (f"; left out: {', '.join(removed)}" if removed else "")
+def describe_study(info: AnalysisInfo[StudySummary]) -> SummaryRows:
+    """Return the summary rows on the input, samples, variants, method and covariates."""
+    study = info.study
+    provenance = info.provenance
+    rows = labelled_rows("Input", [listing(provenance.joined_paths, 3), *provenance.further_paths])
+    rows += describe_import_notes(study.import_notes)
+    rows.append(("Samples", describe_used(study.samples)))
+    rows.append(("Variants", describe_used(study.variants)))
+    if study.contigs_description:
+        rows.append(("Contigs", study.contigs_description))
+    if study.method_description:
+        rows.append(("Method", study.method_description))
+    rows += labelled_rows("Covariates", describe_covariates(study))
+    if study.region_pairs:
+        rows.append(("Regions", counted(len(study.region_pairs), "region pair")))
+    if study.unplaced_variants and not study.variants.removed["unplaced"]:
+        unplaced = counted(study.unplaced_variants, "variant")
+        rows.append(("Unplaced", f"{unplaced} at position 0 or on contig 0"))
+    if study.pairs_too_close:
+        too_close = counted(study.pairs_too_close, "pair")
+        rows.append(("Distance", f"{too_close} left out by --min-distance-kb"))
+    return rows
 
 
-def name_variant(variant: Info, suffix: str = "") -> str:
-    """From its `id`, `chrom` and `pos`, each with `suffix` after it."""
-    name, chrom, pos = (variant[key + suffix] for key in ("id", "chrom", "pos"))
-    return f"{chrom}:{pos}" if name == "." else f"{name} ({chrom}:{pos})"
+def describe_import_notes(notes: dict[str, int]) -> SummaryRows:
+    """Return a summary row for each thing that the import noted, with its count."""
+    return [("Import", f"{note}: {count:,}") for note, count in notes.items()]
 
 
-def name_pair(hit: Info) -> str:
-    return f"{name_variant(hit, '_a')} x {name_variant(hit, '_b')}"
+def describe_used(counts: UsageCounts) -> str:
+    """Say how many samples or variants were used, and why the others were left out."""
+    text = f"{counts.used:,} of {counts.total:,} used"
+    if isinstance(counts, SampleCounts) and counts.cases:
+        text += f": {counted(counts.cases, 'case')}, {counted(counts.controls or 0, 'control')}"
+    removed = [f"{count:,} {REMOVED[reason]}" for reason, count in counts.removed.items() if count]
+    if removed:
+        text += f"; left out: {', '.join(removed)}"
+    return text
+
+
+def name_variant(id: str, chrom: str, pos: int) -> str:
+    """Name a variant as `rs1 (2:300)`, or as `2:300` if it has no ID."""
+    return f"{chrom}:{pos}" if id == "." else f"{id} ({chrom}:{pos})"
+
+
+def name_pair(hit: Hit) -> str:
+    """Name a hit by its two variants, with an x between them."""
+    return " x ".join(
+        name_variant(hit[f"id_{side}"], hit[f"chrom_{side}"], hit[f"pos_{side}"]) for side in "ab"
+    )
 
 
 def describe_devices(workers: list[tuple[str, int]]) -> str:
-    """From each worker's device and threads."""
+    """Say how many workers there are of each kind, given each worker's device and threads."""
     return "; ".join(
         (f"{count} x " if count > 1 else "") + f"{device}, {counted(threads, 'thread')}"
         for (device, threads), count in Counter(workers).items()
     )
 
 
-def covariate_names(info: Info) -> list[str]:
-    columns = (info.get("covariates") or {}).get("columns", ())
-    names = [column["name"] for column in columns if not column["left_out"]]
-    return names + ([counted(info["pcs"], "principal component")] if info.get("pcs") else [])
+def covariate_names(study: StudySummary | Info) -> list[str]:
+    """Return the names of the covariates in the model, and then any principal components."""
+    study = StudySummary.from_json(study)
+    columns = study.covariates.columns if study.covariates else []
+    names = [column.name for column in columns if not column.left_out]
+    if study.pcs:
+        names.append(counted(study.pcs, "principal component"))
+    return names
 
 
-def describe_covariates(info: Info) -> list[tuple[str, str]]:
-    texts = [f"those of the scan: {info['scan_covariates']}"] if info.get("scan_covariates") else []
-    if table := info.get("covariates"):
-        texts += [table["source"] + unmatched(table), *map(_covariate, table["columns"])]
-    if pcs := info.get("pcs"):
-        texts.append(counted(pcs, "principal component"))
-    return [("" if place else "Covariates", text) for place, text in enumerate(texts)]
+def describe_covariates(study: StudySummary) -> list[str]:
+    """Return a line on the table of covariates, on each column, and on principal components."""
+    lines = []
+    if study.covariates:
+        lines.append(study.covariates.source + describe_unmatched(study.covariates))
+        lines += map(_describe_covariate, study.covariates.columns)
+    if study.pcs:
+        lines.append(counted(study.pcs, "principal component"))
+    return lines
 
 
-def _covariate(column: Info) -> str:
-    if column["left_out"]:
-        return f"{column['name']}: left out, as it is {column['left_out']}"
-    if column["type"] == "numeric":
-        read = "numbers between {:.12g} and {:.12g}".format(*column["range"])
+def _describe_covariate(column: CovariateSummary) -> str:
+    """Say how a column of covariates was read, or why it was left out."""
+    if column.left_out:
+        return f"{column.name}: left out, as it is {column.left_out}"
+    if column.categories:
+        text = f"{len(column.categories):,} categories ({listing(column.categories, 8)})"
     else:
-        read = f"{len(column['categories']):,} categories ({listing(column['categories'], 8)})"
-    missing = f"; missing for {counted(column['missing'], 'sample')}" * bool(column["missing"])
-    return f"{column['name']}: {read}{missing}"
+        text = "numbers between {:.12g} and {:.12g}".format(*column.range or ())
+    if column.missing:
+        text += f"; missing for {counted(column.missing, 'sample')}"
+    return f"{column.name}: {text}"
 
 
-def unmatched(table: Info) -> str:
-    """What to say after the name of a table of samples."""
-    absent, rows = table["samples_not_in_file"], table["unmatched_rows"]
-    text = f"; {counted(absent, 'sample')} not in the file" * bool(absent)
-    return text + f"; {counted(rows, 'row')} matched no sample" * bool(rows)
+def describe_unmatched(table: SampleFileSummary) -> str:
+    """Return the clauses on samples that a table lacks and on its rows that match no sample."""
+    text = ""
+    if table.samples_not_in_file:
+        text += f"; {counted(table.samples_not_in_file, 'sample')} not in the file"
+    if table.unmatched_rows:
+        text += f"; {counted(table.unmatched_rows, 'row')} matched no sample"
+    return text

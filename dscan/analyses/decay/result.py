@@ -1,19 +1,22 @@
-"""The table and the picture of mean r2 by distance."""
+"""The table and the summary of mean r2 by distance."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from msgspec import UNSET, UnsetType
 
+from dscan.analyses.ld.result import LdSummary
 from dscan.arrays import Columns
 from dscan.fs.targets import PICTURES
 from dscan.messages.display import Facts, Summarised, counted
 from dscan.results.arrow import from_numpy, from_text
-from dscan.results.drawing import saved
-from dscan.results.summary import Info, describe_used
+from dscan.results.drawing import draw_and_save, draw_figure, save_figure
+from dscan.results.records import Json, JsonRecord, UsageCounts
+from dscan.results.summary import SummaryRows, describe_import_notes, describe_used, labelled_rows
 from dscan.results.text import tsv_layout, write_table
 
 if TYPE_CHECKING:
@@ -22,15 +25,53 @@ if TYPE_CHECKING:
     import pandas
 
 
+class DecayCurve(JsonRecord, frozen=True, kw_only=True):
+    """The columns of a table with a row for each bin of distances that holds a pair."""
+
+    distance_from: list[int] = []
+    distance_to: list[int] = []
+    pairs: list[int] = []
+    mean_r2: list[float] = []
+    mean_r2_adjusted: list[float] = []
+
+    def to_arrays(self) -> Columns:
+        """Return the columns as NumPy arrays."""
+        return {
+            name: np.array(values, float if "r2" in name else int)
+            for name, values in self.to_json().items()
+        }
+
+
+class DecayGroup(JsonRecord, frozen=True, kw_only=True):
+    """One group of samples, with its curve once that is known."""
+
+    method: str
+    method_reason: str
+    method_description: str
+    variants: UsageCounts
+    import_notes: dict[str, int]
+    samples: int
+    bins: DecayCurve | UnsetType = UNSET
+
+
+class DecaySummary(LdSummary, frozen=True, kw_only=True):
+    """What `ld-decay` says of its study."""
+
+    groups: dict[str, DecayGroup] = {}
+
+
 class LdDecay(Summarised):
     """Mean r2 by distance for each group of samples, from `dscan.ld_decay`."""
 
-    def __init__(self, input: str, groups: dict[str, Info], files: Sequence[Path]) -> None:
-        self._input, self._groups, self._files = input, groups, files
-        self._bins = {name: _as_arrays(group["bins"]) for name, group in groups.items()}
+    def __init__(
+        self, input: str, groups: Mapping[str, DecayGroup | Json], files: Sequence[Path]
+    ) -> None:
+        self._input = input
+        self._groups = {name: DecayGroup.from_json(group) for name, group in groups.items()}
+        self._files = files
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each group and each bin of distances in which it has a pair."""
+        """Return a row for each group and each bin of distances in which it has a pair."""
         return pa.Table.from_batches(self._batches()).to_pandas()
 
     def plot(
@@ -41,63 +82,63 @@ class LdDecay(Summarised):
         overwrite: bool = False,
     ) -> "matplotlib.figure.Figure":
         """Draw a curve for each group, and save the picture if a .png, .svg or .pdf is named."""
-        from dscan.plots.decay import draw_decay
-
-        curves = [(name, one["samples"], self._bins[name]) for name, one in self._groups.items()]
-        method = next(iter(self._groups.values()))["method"]
-        return saved(lambda: draw_decay(curves, method, ax), [self._input], path, overwrite)
+        return draw_and_save(
+            lambda: draw_figure("dscan.analyses.pictures.tools:plot_decay", self._groups, ax),
+            [self._input],
+            path,
+            overwrite,
+        )
 
     def write(self, draft: Path) -> None:
-        """Write the picture or the table, as the name says, to a job's draft."""
-        from dscan.plots.figure import save
-
+        """Write the picture or the table to a job's draft, as the draft's suffix says."""
         if draft.suffix.lower() in PICTURES:
-            save(self.plot(), draft, draft.suffix)
+            save_figure(self.plot(), draft)
         else:
             batches = self._batches()
             write_table(draft, batches, tsv_layout(batches[0].schema.names), draft.name)
 
     def _batches(self) -> list[pa.RecordBatch]:
+        """Return the table's rows, in a batch for each group."""
         batches = []
         for name, group in self._groups.items():
-            rows = len(self._bins[name]["pairs"])
-            numbers = {"samples": np.full(rows, group["samples"]), **self._bins[name]}
-            arrays = [from_text([text] * rows) for text in (name, group["method"])]
+            curve = group.bins or DecayCurve()
+            length = len(curve.pairs)
+            numbers = {"samples": np.full(length, group.samples), **curve.to_arrays()}
+            arrays = [from_text([text] * length) for text in (name, group.method)]
             arrays += map(from_numpy, numbers.values())
             batches.append(pa.RecordBatch.from_arrays(arrays, ["group", "method", *numbers]))
         return batches
 
     def facts(self) -> tuple[str, Facts]:
-        files = [("" if place else "Files", str(path)) for place, path in enumerate(self._files)]
+        files = labelled_rows("Files", map(str, self._files))
         return "dscan LD decay", describe_groups(self._input, self._groups) + files
 
     def __repr__(self) -> str:
         return f"<dscan.LdDecay {self._input}: {counted(len(self._groups), 'group')}>"
 
 
-def _as_arrays(bins: Info) -> Columns:
-    return {key: np.array(own, float if "r2" in key else int) for key, own in bins.items()}
-
-
-def describe_groups(input: str, groups: dict[str, Info]) -> list[tuple[str, str]]:
+def describe_groups(input: str, groups: Mapping[str, DecayGroup | Json]) -> SummaryRows:
+    """Return the summary's rows on the input, the method, and each group of samples."""
+    records = {name: DecayGroup.from_json(group) for name, group in groups.items()}
     # If groups differ in it, the reason is that of the one for which `auto` chose the method.
-    deciding = min(groups.values(), key=lambda group: group["method_reason"] == "as asked")
-    facts = [("Input", input), ("Method", deciding["method_description"])]
-    facts += [("Import", f"{note}: {n:,}") for note, n in deciding["import_notes"].items()]
-    for name, group in groups.items():
-        curve = _describe_curve(group["bins"]) if "bins" in group else ""
-        facts += [("Group", f"{name}: {counted(group['samples'], 'sample')}{curve}")]
-        facts += [("", f"variants: {describe_used(group['variants'])}")]
-    return facts
+    deciding = min(records.values(), key=lambda group: group.method_reason == "as asked")
+    rows = [("Input", input), ("Method", deciding.method_description)]
+    rows += describe_import_notes(deciding.import_notes)
+    for name, group in records.items():
+        curve = f", {_describe_curve(group.bins)}" if group.bins else ""
+        rows.append(("Group", f"{name}: {counted(group.samples, 'sample')}{curve}"))
+        rows.append(("", f"variants: {describe_used(group.variants)}"))
+    return rows
 
 
-def _describe_curve(bins: Info) -> str:
-    text = f", {counted(sum(bins['pairs']), 'pair')}"
-    if not bins["pairs"]:
-        return text
+def _describe_curve(curve: DecayCurve) -> str:
+    """Say how many pairs a curve has, and the adjusted mean r2 of its first and last bin."""
+    pairs = counted(sum(curve.pairs), "pair")
+    if not curve.pairs:
+        return pairs
     first, last = (
-        f"{bins['mean_r2_adjusted'][end]:.3f} at {bins['distance_from'][end] / 1000:,.10g} to "
-        f"{bins['distance_to'][end] / 1000:,.10g} kb"
+        f"{curve.mean_r2_adjusted[end]:.3f} at {curve.distance_from[end] / 1000:,.10g} to "
+        f"{curve.distance_to[end] / 1000:,.10g} kb"
         for end in (0, -1)
     )
-    return f"{text}; adjusted mean r2 {first}" + f", {last}" * (first != last)
+    return f"{pairs}; adjusted mean r2 {first if first == last else f'{first}, {last}'}"

@@ -1,4 +1,4 @@
-"""Which pairs of an epistasis result are significant, whatever rule chose its rows."""
+"""The rule for which hits of an epistasis result are significant, whatever chose its rows."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,30 +9,32 @@ from dscan.arrays import Flags
 
 
 class Significance(NamedTuple):
+    """A hit is significant if its p in `column` is at most `max_p`."""
+
     column: str
-    most: float
+    max_p: float
     words: str
     marginal_p: float = 0.0
-    """If set, a pair with a single p below this needs as low a `p_interaction`."""
+    """If a variant's own p is below this, its pairs also need p_interaction <= `max_p`."""
+
+    @classmethod
+    def by_bonferroni(cls, column: str, alpha: float, pairs: int) -> "Significance":
+        """Return the rule p < alpha / pairs for the p in `column`."""
+        limit = alpha / pairs
+        words = f"{column} < {limit:.3g} (Bonferroni, alpha {alpha:g})"
+        return cls(column, float(np.nextafter(limit, 0)), words)
 
     @property
     def columns(self) -> list[str]:
-        return [self.column, *["p_single_a", "p_single_b", "p_interaction"] * bool(self.marginal_p)]
-
-    def holds(self, columns: Mapping[str, Any]) -> Flags:
-        passes = np.less_equal(columns[self.column], self.most)
+        """Return the columns of the hit table that the rule reads."""
         if self.marginal_p:
-            is_marginal = np.fmin(columns["p_single_a"], columns["p_single_b"]) < self.marginal_p
-            passes &= ~is_marginal | (columns["p_interaction"] <= self.most)
-        return np.asarray(passes)
+            return [self.column, "p_single_a", "p_single_b", "p_interaction"]
+        return [self.column]
 
-
-def significance(info: dict[str, Any]) -> Significance:
-    alpha, is_refined = info["options"]["alpha"], info["scan"] == "refine"
-    if info.get("permutations") and not is_refined:
-        return Significance("p_fwer", alpha, f"p_fwer <= {alpha:g}")
-    column, limit = "lrt_p" if is_refined else "p", alpha / info["pairs_tested"]
-    words = f"{column} < {limit:.3g} (Bonferroni, alpha {alpha:g})"
-    marginal = info.get("marginal", {})
-    marginal_p = marginal["p"] if marginal.get("rule") == "interacting" and not is_refined else 0.0
-    return Significance(column, float(np.nextafter(limit, 0)), words, marginal_p)
+    def is_met_by(self, hits: Mapping[str, Any]) -> Flags:
+        """Tell which hits are significant, given their columns or a single row."""
+        is_significant = np.less_equal(hits[self.column], self.max_p)
+        if self.marginal_p:
+            is_marginal = np.fmin(hits["p_single_a"], hits["p_single_b"]) < self.marginal_p
+            is_significant &= ~is_marginal | (hits["p_interaction"] <= self.max_p)
+        return np.asarray(is_significant)

@@ -2,146 +2,179 @@
 
 import math
 import os
-from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from tokenize import TokenError
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from msgspec import UNSET, UnsetType, ValidationError
 from numpy.lib.format import open_memmap
 from numpy.typing import DTypeLike, NDArray
 
 from dscan.analyses.matrix.text import REMEDY, SUFFIXES, read_text, read_variants, suffix_of
-from dscan.arrays import Array
+from dscan.arrays import Array, Columns
 from dscan.fs import LocalFolder
 from dscan.genotypes.store.layout import MATRIX_ATTRIBUTE, description_at
 from dscan.machine.resources import available_memory
 from dscan.messages.display import Facts, Summarised, counted, listing, size
 from dscan.messages.errors import Damaged, InputError
-from dscan.options import PlotOptions
+from dscan.options import MatrixOptions, PlotOptions
 from dscan.options.signatures import takes
-from dscan.results.drawing import drawn
-from dscan.results.summary import Info, describe_study
+from dscan.results.drawing import plot_with_options
+from dscan.results.records import AnalysisInfo, Json, Provenance, StudySummary, as_analysis_info
+from dscan.results.summary import SummaryRows, describe_study
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
 TABLES = ("variants", "variants_b")
-"""Of the rows and of the columns: attributes here, dimensions in Zarr, or files beside it."""
+"""The names of the tables of the rows' and the columns' variants, here, in Zarr and in files."""
+
+
+class MatrixSummary(StudySummary, frozen=True, kw_only=True):
+    """What `ld-matrix` says of its study and of its matrix."""
+
+    shape: list[int] = []
+    dtype: str = "float64"
+    stats_left_out: dict[str, list[str]] | UnsetType = UNSET
+    """The names of the variants of --stats that the matrix lacks, by the reason."""
+
+    @property
+    def matrix_bytes(self) -> int:
+        """Return the size of the matrix's values, in bytes."""
+        return int(math.prod(self.shape) * np.dtype(self.dtype).itemsize)
+
+    def describe_shape(self) -> str:
+        """Give the matrix's shape and type, such as `200 x 300 float32`."""
+        return "{:,} x {:,} {}".format(*self.shape, self.dtype)
+
+
+class SquareMatrix(NamedTuple):
+    """What the picture of a matrix is drawn from."""
+
+    variants: Columns
+    r: Array
+    samples: int
+    """0 if the matrix's file does not say how many there were."""
 
 
 def table_beside(path: Path, table: str) -> Path:
+    """Return the path of the named table of variants that lies beside a matrix's file."""
     return path.with_name(path.name.removesuffix(".gz")).with_suffix(f".{table}.tsv")
 
 
-def check_room(info: Info, free: int, where: str, remedy: str) -> None:
-    if (needed := _bytes(info)) > free:
-        halve = ", or halve it with --dtype float32" * (info["dtype"] == "float64")
-        raise InputError(
-            f"The matrix of {info['shape'][0]:,} by {info['shape'][1]:,} variants takes "
-            f"{size(needed)}, and {size(free)} is free {where}. {remedy}, or take fewer "
-            f"variants with --region or --maf{halve}."
-        )
+def check_room(summary: MatrixSummary | Json, free: int, where: str, remedy: str) -> None:
+    """Refuse a matrix that takes more than the `free` bytes in memory or on a disk."""
+    summary = MatrixSummary.from_json(summary)
+    if summary.matrix_bytes <= free:
+        return
+    halve = ", or halve it with --dtype float32" if summary.dtype == "float64" else ""
+    raise InputError(
+        f"The matrix of {summary.shape[0]:,} by {summary.shape[1]:,} variants takes "
+        f"{size(summary.matrix_bytes)}, and {size(free)} is free {where}. {remedy}, or take fewer "
+        f"variants with --region or --maf{halve}."
+    )
 
 
-def describe_matrix(info: Info) -> list[tuple[str, str]]:
-    return [*describe_study(info), ("Matrix", f"{_shape(info)}, {size(_bytes(info))}")]
-
-
-def _bytes(info: Info) -> int:
-    return int(math.prod(info["shape"]) * np.dtype(info["dtype"]).itemsize)
-
-
-def _shape(info: Info) -> str:
-    return "{:,} x {:,} {}".format(*info["shape"], info["dtype"])
+def describe_matrix(info: AnalysisInfo[MatrixSummary] | Json) -> SummaryRows:
+    """Return the summary's rows on the study and on the matrix's shape and size."""
+    info = as_analysis_info(info, MatrixSummary)
+    matrix = f"{info.study.describe_shape()}, {size(info.study.matrix_bytes)}"
+    return [*describe_study(info), ("Matrix", matrix)]
 
 
 class LdMatrix(Summarised):
     """Signed correlations and the variants that they belong to, from `dscan.ld_matrix`."""
 
-    def __init__(self, path: Path | None, summary: Info, values: Array | None) -> None:
-        """Without `values`, they are in the Zarr group or the text at `path`."""
-        self._path, self._values, self._id = path, values, summary["id"]
-        self._info, self._variants = summary["info"], summary["variants"]
+    def __init__(self, path: Path | None, summary: Json, values: Array | None) -> None:
+        """Make the matrix. Without `values`, they are read from the Zarr group or text at `path`.
+
+        `summary` has the matrix's `id`, its `info` as a record or as JSON, and its one or two
+        tables of `variants`.
+        """
+        self._path = path
+        self._values = values
+        self._id = summary["id"]
+        self._info = as_analysis_info(summary["info"], MatrixSummary)
+        self._variants = summary["variants"]
         self.path = str(path) if path else None
         """Where it was saved, if it was."""
 
     @property
     def r(self) -> NDArray[np.floating[Any]]:
-        """A row for each of `variants`, and a column for each of `variants_b`.
+        """Return r, with a row for each of `variants` and a column for each of `variants_b`.
 
         A .npy file is memory-mapped, read-only. Zarr and text are read on first use.
         """
         if self._values is None and self._path and suffix_of(self._path) in SUFFIXES:
-            self._values = read_text(self._path, self._info["dtype"])
+            self._values = read_text(self._path, self._info.study.dtype)
         if self._values is None:
             from dscan.analyses.matrix.zarr_group import read_matrix
 
             remedy = f"Read parts of {self._path} with xarray or zarr"
-            check_room(self._info, available_memory(), "in memory", remedy)
+            check_room(self._info.study, available_memory(), "in memory", remedy)
             self._values = read_matrix(Path(self._path or ""), self._id)
         return self._values
 
     @property
     def variants(self) -> "pandas.DataFrame":
-        """The rows' variants, in order. Each use gives a new table, so sorting one does no harm."""
+        """Return the rows' variants, in order. Each use gives a new table, which may be sorted."""
         import pandas
 
         return pandas.DataFrame(self._variants[0])
 
     @property
     def variants_b(self) -> "pandas.DataFrame":
-        """The columns' variants. For one region, they are those of the rows."""
+        """Return the columns' variants. For one region, they are those of the rows."""
         import pandas
 
         return pandas.DataFrame(self._variants[-1])
 
     def info(self) -> dict[str, Any]:
-        """The shape, the options, and the samples and variants that were used and left out."""
-        return {"type": "ld-matrix", "path": self.path, **deepcopy(self._info)}
+        """Return the shape, the options, and the samples and variants used and left out."""
+        return {"type": "ld-matrix", "path": self.path, **self._info.to_json()}
 
     @takes(PlotOptions, also=("ax",))
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw its r2, on `ax` if given, and save the picture if a .png, .svg or .pdf is named."""
-        from dscan.analyses.pictures.region import of_matrix
-
         if len(self._variants) > 1:
             raise InputError(
                 "A heatmap is of one region, and this matrix pairs two. Draw a result of `dscan "
                 "ld`."
             )
-        table = {
-            name: np.array(self._variants[0][name])
-            for name in ("chrom", "pos", "id", "ref", "alt", "frequency")
-        }
-        return drawn(
-            partial(
-                of_matrix,
-                table,
-                self.r,
-                self._info["samples"]["used"] if "samples" in self._info else None,
-            ),
-            [self._path] if self._path else [],
-            path,
-            given,
+        variants = {name: np.array(column) for name, column in self._variants[0].items()}
+        subject = SquareMatrix(variants, self.r, self._info.study.samples.used)
+        inputs = [self._path] if self._path else []
+        return plot_with_options(
+            "dscan.analyses.pictures.region:plot_matrix", subject, inputs, path, given
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.r, dtype, copy=copy)
 
     def facts(self) -> tuple[str, Facts]:
-        info, facts = self._info, describe_matrix(self._info)
-        labels = ["Rows", "Columns"] if len(self._variants) > 1 else ["Order"]
-        for label, side, count, table in zip(labels, "ab", info["shape"], TABLES, strict=False):
-            extents = [f"{contig}:{first}-{last}" for contig, first, last in info["extents"][side]]
-            order = "in the order of --stats" if info["options"].get("stats") else "by position"
-            text = f"{counted(count, 'variant')} of {listing(extents, 3)}, {order}"
-            facts.append((label, f"{text}, as in {self._name_of(table)}"))
-        return f"dscan LD matrix {self.path or 'in memory'}", facts
+        rows = describe_matrix(self._info)
+        if len(self._variants) > 1:
+            rows += [("Rows", self._describe_axis(0)), ("Columns", self._describe_axis(1))]
+        else:
+            rows.append(("Order", self._describe_axis(0)))
+        return f"dscan LD matrix {self.path or 'in memory'}", rows
 
-    def _name_of(self, table: str) -> str:
+    def _describe_axis(self, axis: int) -> str:
+        """Say which variants lie along an axis of the matrix, and where they are listed."""
+        study = self._info.study
+        extents = (study.extents.a, study.extents.b)[axis] if study.extents else []
+        regions = [f"{extent.contig}:{extent.first}-{extent.last}" for extent in extents]
+        has_statistics = self._info.provenance.options_as(MatrixOptions).stats
+        order = "in the order of --stats" if has_statistics else "by position"
+        return (
+            f"{counted(study.shape[axis], 'variant')} of {listing(regions, 3)}, {order}, "
+            f"as in {self._where_table_is(TABLES[axis])}"
+        )
+
+    def _where_table_is(self, table: str) -> str:
+        """Name the attribute, the file or the Zarr arrays that hold a table of variants."""
         if self._path is None:
             return f".{table}"
         if self._path.suffix.lower() != ".zarr":
@@ -149,13 +182,13 @@ class LdMatrix(Summarised):
         return f"the arrays along `{table}`"
 
     def __repr__(self) -> str:
-        return f"<dscan.LdMatrix {self.path or 'in memory'}: {_shape(self._info)}>"
+        return f"<dscan.LdMatrix {self.path or 'in memory'}: {self._info.study.describe_shape()}>"
 
 
 def matrix_at(path: Path) -> LdMatrix | None:
     """Open a saved matrix, with as much as a picture needs. Return None if `path` is none."""
     if path.is_dir():
-        return _open_group(path)
+        return _open_zarr_matrix(path)
     suffix = suffix_of(path)
     if not path.is_file() or suffix not in (".npy", *SUFFIXES):
         return None
@@ -166,7 +199,8 @@ def matrix_at(path: Path) -> LdMatrix | None:
             return None
         raise InputError(f"{path} has no {of_rows.name} beside it to name its variants. {REMEDY}")
     tables = [read_variants(table) for table in (of_rows, of_columns) if table.exists()]
-    summary = {"id": "", "info": {"dtype": "float64"}, "variants": tables}
+    unknown = AnalysisInfo(study=MatrixSummary(), provenance=Provenance())
+    summary = {"id": "", "info": unknown, "variants": tables}
     if len(tables) > 1:
         # It has no picture, so its values need not be read.
         return LdMatrix(path, summary, None)
@@ -175,7 +209,8 @@ def matrix_at(path: Path) -> LdMatrix | None:
     return LdMatrix(path, summary, values)
 
 
-def _open_group(path: Path) -> LdMatrix | None:
+def _open_zarr_matrix(path: Path) -> LdMatrix | None:
+    """Open the matrix in a Zarr group. Return None if the folder holds something else."""
     description = description_at(LocalFolder(path), MATRIX_ATTRIBUTE)
     if not description:
         # No other program's Zarr group has this array.
@@ -184,13 +219,19 @@ def _open_group(path: Path) -> LdMatrix | None:
         return None
     from dscan.analyses.matrix import zarr_group
 
+    undescribed = Damaged(f"The zarr.json of {path} does not describe its matrix. {REMEDY}")
     if not description.keys() >= {"id", "shape", "dtype"}:
-        raise Damaged(f"The zarr.json of {path} does not describe its matrix. {REMEDY}")
+        raise undescribed
+    try:
+        info = as_analysis_info(description, MatrixSummary)
+    except ValidationError as error:
+        raise undescribed from error
     tables = zarr_group.read_variants(path, description)
-    return LdMatrix(path, {"id": description["id"], "info": description, "variants": tables}, None)
+    return LdMatrix(path, {"id": description["id"], "info": info, "variants": tables}, None)
 
 
 def _map_npy(path: Path) -> Array:
+    """Map a .npy file into memory, read-only, or say that it is damaged."""
     try:
         return open_memmap(path, "r")
     # NumPy parses the header as Python.

@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.epistasis.choosing import best_hits, hit_of_ids, hit_of_rank
-from dscan.analyses.epistasis.significance import significance
+from dscan.analyses.epistasis.result import EpistasisResult, TraitResult
+from dscan.analyses.pictures import qq
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.analyses.pictures.scenes import make_scene, rows_to_draw
 from dscan.arrays import Floats
+from dscan.fs import folder_at, reading
 from dscan.messages.errors import InputError
 from dscan.options import FilterOptions, PlotOptions
 from dscan.plots.figure import label
@@ -21,7 +23,6 @@ from dscan.plots.scene import Scene
 from dscan.plots.table import draw_table
 from dscan.results.arrow import to_numpy
 from dscan.results.filtering import Filter
-from dscan.results.result import Result
 from dscan.results.rows import Rows
 from dscan.results.summary import Info
 
@@ -35,11 +36,35 @@ _MOST_LEADS, _AMONG_THE_BEST = 8, 2000
 _NEAR = 0.01
 
 
+def draw_result(result: TraitResult, options: PlotOptions, ax: "Axes | None") -> "Figure":
+    info = result.info()
+    with reading(folder_at(result.path)):
+        rows = result.rows()
+        if options.kind != "qq":
+            return draw_epistasis(result, rows, info, result.neglog10_p_column, options, ax)
+        if rows.filters or options.region:
+            raise InputError(
+                "A QQ plot is of all the scan's pairs. Leave out the region or filter."
+            )
+        scan = (
+            EpistasisResult(folder_at(info["refined_from"])) if "refined_from" in info else result
+        )
+        return qq.draw(scan, scan.rows(), scan.info(), ax)
+
+
 def draw_epistasis(
-    result: Result, rows: Rows, info: Info, strength: str, options: PlotOptions, ax: "Axes | None"
+    result: TraitResult,
+    rows: Rows,
+    info: Info,
+    strength: str,
+    options: PlotOptions,
+    ax: "Axes | None",
 ) -> "Figure":
     """`strength` is the column of -log10(p)."""
-    rows, rule = rows_to_draw(rows, info, options, dict.fromkeys(_OF_LD, "ld")), significance(info)
+    rows, rule = (
+        rows_to_draw(rows, info, options, dict.fromkeys(_OF_LD, "ld")),
+        result.significance(result.info_record()),
+    )
     if options.region:
         rows = replace(
             rows, filters=(*rows.filters, Filter(FilterOptions(region=options.region), {}))
@@ -48,10 +73,10 @@ def draw_epistasis(
         hit = (
             hit_of_ids(rows, options.pair) if options.pair else hit_of_rank(rows, options.rank or 1)
         )
-        return draw_table(hit, info, bool(rule.holds(hit)), ax)
+        return draw_table(hit, info, bool(rule.is_met_by(hit)), ax)
 
     def values(batch: pa.RecordBatch) -> Floats:
-        is_significant = rule.holds({name: to_numpy(batch[name]) for name in rule.columns})
+        is_significant = rule.is_met_by({name: to_numpy(batch[name]) for name in rule.columns})
         signed: Floats = np.copysign(to_numpy(batch[strength]), is_significant - 0.5)
         return signed
 
@@ -67,7 +92,7 @@ def draw_epistasis(
     best = best_hits(
         replace(rows, flag="is_lead" if info["scan"] == "refine" else None), _AMONG_THE_BEST
     )
-    hits = [hit for hit in best if rule.holds(hit)] or [
+    hits = [hit for hit in best if rule.is_met_by(hit)] or [
         hit for hit in best[:1] if hit[strength] >= 0
     ]
     return draw_hits(scene, rule.words, _leads(scene, hits, strength), options.kind, ax)

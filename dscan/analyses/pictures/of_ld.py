@@ -9,6 +9,7 @@ from dscan.analyses.pictures import region
 from dscan.analyses.pictures.every_pair import with_every_pair
 from dscan.analyses.pictures.scanned import Scanned
 from dscan.analyses.pictures.scenes import hits_of, make_scene, rows_to_draw, selection
+from dscan.fs import folder_at, reading
 from dscan.messages.errors import InputError
 from dscan.options import LdOptions, PlotOptions
 from dscan.plots.coverage import untested
@@ -28,6 +29,12 @@ _MOST_PAIRS = 50_000_000
 _OF_PAIRS = ("window_kb", "window_variants", "min_distance_kb", "method", "missing", "seed")
 _OF_A_REGION = ("region", "stats", "genes", "blocks", "depth", "maf")
 _OF_TWO_SIDES = ("region_b", "input_b", "pairs", "set_a", "variant_pairs", "across_contigs")
+
+
+def draw_result(result: Result, options: PlotOptions, ax: "Axes | None") -> "Figure":
+    info = result.info()
+    with reading(folder_at(result.path)):
+        return draw_ld(result, result.rows(), info, options, ax)
 
 
 def draw_ld(

@@ -111,6 +111,10 @@ def of_scan(
     return figure
 
 
+def plot_matrix(matrix: Any, options: PlotOptions, ax: "Axes | None") -> "Figure":
+    return of_matrix(matrix.variants, matrix.r, matrix.samples, options, ax)
+
+
 def of_matrix(
     table: Columns, r: Array, samples: int | None, options: PlotOptions, ax: "Axes | None"
 ) -> "Figure":

@@ -1,88 +1,167 @@
-"""A refined result: its columns and its summary."""
+"""A refined result: its records, its columns and its summary."""
 
 import pyarrow as pa
+from msgspec import UNSET, UnsetType
 
-from dscan.analyses.epistasis.result import PLINK_PAIR, Layout, TraitResult
+from dscan.analyses.epistasis.result import PLINK_PAIR, EpistasisSummary, TraitResult
+from dscan.analyses.epistasis.significance import Significance
 from dscan.messages.display import counted, duration, listing, p_value
+from dscan.options import EpistasisOptions, RefineOptions
 from dscan.options.refining import LOCUS_R2
+from dscan.results.records import Hit, Json, JsonRecord, ResultInfo, VariantLabel
+from dscan.results.result import PlinkColumns
 from dscan.results.schema import INT, TEXT
-from dscan.results.summary import Info, describe_covariates, describe_used, name_pair, name_variant
+from dscan.results.summary import (
+    SummaryRows,
+    describe_covariates,
+    describe_used,
+    labelled_rows,
+    name_pair,
+    name_variant,
+)
+
+_LABELS_OF_FITS = {"lrt": "Tests", "odds_ratio": "Odds ratios", "effect": "Effects"}
+
+
+class SignificantCounts(JsonRecord, frozen=True, kw_only=True):
+    """How many hits, and how many locus pairs, are significant after refining."""
+
+    hits: int
+    locus_pairs: int
+
+
+class RefinedSummary(EpistasisSummary, frozen=True, kw_only=True):
+    """The scan's summary, with the samples, covariates and findings of `refine`."""
+
+    refined_from: str = ""
+    """The path of the scan's result."""
+    scan_options: Json | UnsetType = UNSET
+    scan_covariates: str | UnsetType = UNSET
+    """The names of the covariates that the scan allowed for."""
+    conditioned_on: list[VariantLabel] | UnsetType = UNSET
+    flags: dict[str, dict[str, int]] | UnsetType = UNSET
+    """For each kind of fit, how many hits have each flag. Unset until all are fitted."""
+    locus_pairs: int | UnsetType = UNSET
+    significant: SignificantCounts | UnsetType = UNSET
 
 
 class RefinedResult(TraitResult):
+    study_class = RefinedSummary
     types = dict.fromkeys(["lrt_df", "lrt_rank", "n_used", "locus_pair"], INT)
     types |= dict.fromkeys(["lrt_flag", "odds_ratio_flag", "effect_flag"], TEXT)
     types |= dict.fromkeys(["is_lead", "is_significant"], pa.bool_()) | TraitResult.types
-    limited = {"max_p": "lrt_p"}
-    # A p may be NaN, which has no place in an order.
-    best_first, strength = [("lrt_rank", "ascending")], "lrt_neglog10_p"
+    threshold_columns = {"max_p": "lrt_p"}
+    # A p may be NaN, which cannot be sorted.
+    best_first = [("lrt_rank", "ascending")]
+    neglog10_p_column = "lrt_neglog10_p"
+    lead_column = "is_lead"
+
+    @staticmethod
+    def significance(info: ResultInfo[RefinedSummary]) -> Significance:
+        return Significance.by_bonferroni("lrt_p", _alpha(info), info.pairs_tested)
 
     @classmethod
-    def describe(cls, info: Info) -> list[tuple[str, str]]:
+    def describe(cls, info: ResultInfo[RefinedSummary]) -> SummaryRows:
+        study = info.study
+        covariates = describe_covariates(study)
+        if study.scan_covariates:
+            covariates.insert(0, f"those of the scan: {study.scan_covariates}")
         return [
-            ("Scan", f"{info['refined_from']}: {info['method']}, {info['threshold']['rule']}"),
-            ("Samples", describe_used(info["samples"])),
-            *(describe_covariates(info) or [("Covariates", "none")]),
-            ("Conditioned", _conditioned(info)),
+            ("Scan", f"{study.refined_from}: {study.method}, {study.threshold.rule}"),
+            ("Samples", describe_used(study.samples)),
+            *labelled_rows("Covariates", covariates or ["none"]),
+            ("Conditioned", _describe_conditioning(info)),
         ]
 
-    def _plink_report(self) -> Layout:
+    def _plink_report(self) -> tuple[str, PlinkColumns]:
         test = {"lrt_statistic": ("STAT", 12), "lrt_df": ("DF", 4), "lrt_p": ("P", 12)}
         if "effect" in self._schema.names:
             return ".epi.qt", PLINK_PAIR | {"effect": ("BETA_INT", 12)} | test
         return ".epi.cc", PLINK_PAIR | test
 
-    def _share_done(self, info: Info) -> str:
+    def _describe_share_done(self, info: ResultInfo[RefinedSummary]) -> str:
         return "not all of its regressions"
 
-    def _time(self, info: Info) -> str:
-        return duration(info["seconds"])
+    def _describe_time(self, info: ResultInfo[RefinedSummary]) -> str:
+        return duration(info.seconds)
 
-    def _findings(self, info: Info) -> list[tuple[str, str]]:
-        if "flags" not in info:
+    def _describe_findings(self, info: ResultInfo[RefinedSummary]) -> SummaryRows:
+        study = info.study
+        if study.flags is UNSET:
             return []
-        options = info["options"]
-        facts = [("Hits", f"{info['hits']:,}, of {counted(info['pairs_tested'], 'pair')} tested")]
-        limit = options["alpha"] / info["pairs_tested"]
-        rule = f"lrt_p < {limit:.3g}, by Bonferroni over all those pairs"
-        if found := info.get("significant"):
-            counts = counted(found["locus_pairs"], "locus pair"), counted(found["hits"], "hit")
-            rule = ("{}, with {}: ".format(*counts) if found["hits"] else "none has ") + rule
-        facts.append(("Significant", rule))
-        for label, fit in (("Tests", "lrt"), ("Odds ratios", "odds_ratio"), ("Effects", "effect")):
-            if flags := [f"{n:,} {flag}" for flag, n in info["flags"].get(fit, {}).items() if n]:
-                facts.append((label, ", ".join(flags)))
-        reach = "on one chromosome" if (kb := options["locus_kb"]) is None else f"within {kb:g} kb"
-        least = options["locus_r2"]
-        rule = f"r2 >= {LOCUS_R2 if least is None else least:g} {reach} at both ends"
-        rule += ", or as a better lead explains them" * (least is None and kb is None)
-        facts.append(("Locus pairs", f"{info['locus_pairs']:,}, by {rule}"))
-        return facts + [
-            ("" if i else "Best leads", _lead(row, limit)) for i, row in enumerate(info["best"])
+        p_limit = _alpha(info) / info.pairs_tested
+        rows = [
+            ("Hits", f"{info.hits:,}, of {counted(info.pairs_tested, 'pair')} tested"),
+            ("Significant", _describe_significant(study, p_limit)),
         ]
+        for fit, label in _LABELS_OF_FITS.items():
+            counts = study.flags.get(fit, {})
+            if flags := [f"{count:,} {flag}" for flag, count in counts.items() if count]:
+                rows.append((label, ", ".join(flags)))
+        grouping = _describe_grouping(info.provenance.options_as(RefineOptions))
+        rows.append(("Locus pairs", f"{study.locus_pairs:,}, by {grouping}"))
+        leads = [_describe_lead(lead, p_limit) for lead in info.best]
+        return rows + labelled_rows("Best leads", leads)
 
 
-def _conditioned(info: Info) -> str:
-    if not (variants := info.get("conditioned_on")):
+def _alpha(info: ResultInfo[RefinedSummary]) -> float:
+    """Return the family-wise error rate that the scan was given."""
+    return info.provenance.options_as(EpistasisOptions).alpha
+
+
+def _describe_significant(study: RefinedSummary, p_limit: float) -> str:
+    """Say how many locus pairs and hits are significant, and by which rule."""
+    rule = f"lrt_p < {p_limit:.3g}, by Bonferroni over all those pairs"
+    counts = study.significant
+    if not counts:
+        # Format 1 did not count them.
+        return rule
+    if not counts.hits:
+        return f"none has {rule}"
+    return (
+        f"{counted(counts.locus_pairs, 'locus pair')}, with {counted(counts.hits, 'hit')}: {rule}"
+    )
+
+
+def _describe_grouping(options: RefineOptions) -> str:
+    """Say by which rule hits were grouped into locus pairs."""
+    min_r2 = LOCUS_R2 if options.locus_r2 is None else options.locus_r2
+    reach = "on one chromosome" if options.locus_kb is None else f"within {options.locus_kb:g} kb"
+    rule = f"r2 >= {min_r2:g} {reach} at both ends"
+    if options.locus_r2 is None and options.locus_kb is None:
+        rule += ", or as a better lead explains them"
+    return rule
+
+
+def _describe_conditioning(info: ResultInfo[RefinedSummary]) -> str:
+    """Say which variants the regressions were conditioned on, and how those were chosen."""
+    variants = info.study.conditioned_on
+    if not variants:
         return "on no variant"
-    names = list(map(name_variant, variants))
-    is_selected = info["options"]["condition"] == "auto"
+    names = [name_variant(variant.id, variant.chrom, variant.pos) for variant in variants]
+    is_selected = info.provenance.options_as(RefineOptions).condition == "auto"
     how = "selected among those significant alone" if is_selected else "as asked"
     return f"on {counted(len(names), 'variant')}, {how}: {listing(names, 30)}"
 
 
-def _lead(row: Info, limit: float) -> str:
-    pair = name_pair(row)
-    p, name = row["lrt_p"], "effect" if "effect" in row else "odds_ratio"
-    test, effect = "no p", f"no {name.replace('_', ' ')}"
-    if p is not None:
-        test = f"p {p_value(p, row['lrt_neglog10_p'])}"
-    if row[name] is not None:
-        low, high = row[f"{name}_low"], row[f"{name}_high"]
-        effect = f"{name.replace('_', ' ')} {row[name]:.3g} ({low:.3g} to {high:.3g})"
-    test, effect = (
-        text + f" [{flag}]" * (flag != "ok")
-        for text, flag in ((test, row["lrt_flag"]), (effect, row[f"{name}_flag"]))
+def _describe_lead(lead: Hit, p_limit: float) -> str:
+    """Give a lead's variants, its p, its effect with the interval, and the size of its group."""
+    p = lead["lrt_p"]
+    test = "no p" if p is None else f"p {p_value(p, lead['lrt_neglog10_p'])}"
+    column = "effect" if "effect" in lead else "odds_ratio"
+    name = column.replace("_", " ")
+    if lead[column] is None:
+        effect = f"no {name}"
+    else:
+        interval = f"{lead[f'{column}_low']:.3g} to {lead[f'{column}_high']:.3g}"
+        effect = f"{name} {lead[column]:.3g} ({interval})"
+    verdict = "significant" if p is not None and p < p_limit else "not significant"
+    return (
+        f"{name_pair(lead)}  {verdict}: {_with_flag(test, lead['lrt_flag'])}, "
+        f"{_with_flag(effect, lead[f'{column}_flag'])}, {counted(lead['locus_hits'], 'hit')}"
     )
-    verdict = "significant" if p is not None and p < limit else "not significant"
-    return f"{pair}  {verdict}: {test}, {effect}, {counted(row['locus_hits'], 'hit')}"
+
+
+def _with_flag(text: str, flag: str) -> str:
+    """Return the text, followed by the flag of its fit unless that is `ok`."""
+    return text if flag == "ok" else f"{text} [{flag}]"
