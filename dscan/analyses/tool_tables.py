@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import field
 
+from dscan.analyses.ld.result import LdSummary
 from dscan.analyses.table import Table
 from dscan.arrays import Floats
 from dscan.messages.display import counted, listing
@@ -40,6 +41,7 @@ class Clumps(Table):
 
 class WindowSummaries(Table):
     name = "ld-windows"
+    study_class = LdSummary
     figure_function = "dscan.analyses.pictures.tools:plot_windows"
 
     def _describe_findings(self) -> SummaryRows:

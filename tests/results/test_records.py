@@ -24,6 +24,8 @@ def test_a_released_study_comes_back_as_it_was(release):
     with tarfile.open(RELEASED / f"{release}.tar.xz") as archive:
         names = [name for name in archive.getnames() if name.endswith("_dscan/manifest.json")]
         manifests = [json.load(archive.extractfile(name)) for name in names]
+    # A job that writes files saves its summary only at its end, and its manifest has less.
+    manifests = [manifest for manifest in manifests if manifest["figures"]]
     assert manifests
     for manifest in manifests:
         study = STUDY_CLASSES[manifest["scan"]].from_json(manifest["study"])
