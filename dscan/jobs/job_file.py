@@ -1,11 +1,10 @@
-"""Reads the job file of `dscan submit`."""
+"""Reading and checking the job file of `dscan submit`, in time linear in its number of scans."""
 
 import os
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import permutations, product
 from pathlib import Path
 from typing import Any
 
@@ -16,208 +15,291 @@ from dscan.jobs.analysis import Analysis
 from dscan.jobs.request import Request
 from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
-from dscan.options import (
-    FILE,
-    FILES,
-    PATHS,
-    Options,
-    OutputOptions,
-    as_list,
-    declared_in,
-    flag_of,
-    pick,
-    refuse_unknown,
-    single,
-)
+from dscan.options import Options, OutputOptions, declared_in, flag_of, pick, refuse_unknown
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
-from dscan.options.declare import refuse_nul
+from dscan.options.kinds import FILE, FILES, PATHS, AwaitedFile, as_list, collapse_list, refuse_nul
 from dscan.options.limits import MAX_SCANS
 from dscan.options.variant_sets import is_file_name, words_in
 from dscan.results.private import private_folder
 
-Table = dict[str, Any]
-Finder = Callable[[Any], type[Analysis[Any]]]
-"""Gives the analysis of a kind."""
+TomlTable = dict[str, Any]
+AnalysisFinder = Callable[[Any], type[Analysis[Any]]]
+"""Returns the analysis that a scan's `kind` names."""
 
-_NAMING_A_SCHEDULER = ("scheduler", "scheduler_file")
-_TLS = ("tls_ca_file", "tls_cert", "tls_key")
+_SCHEDULER_KEYS = {"scheduler", "scheduler_file"}
+_WORKER_KEYS = {"slurm", "interface", "threads", "workers"}
+_TLS_KEYS = {"tls_ca_file", "tls_cert", "tls_key"}
 
 
 @dataclass(frozen=True)
 class JobFile:
+    """A job file's scans, and where to run them."""
+
     requests: list[Request]
     cluster: ClusterOptions
     slurm: Slurm | None
 
 
 def read_job_file(
-    path: Path, overrides: Mapping[str, Any], overwrite: bool, has_client: bool, find: Finder
+    path: Path,
+    overrides: Mapping[str, Any],
+    overwrite: bool,
+    has_client: bool,
+    find_analysis: AnalysisFinder,
 ) -> JobFile:
-    """`overrides` are cluster options that take the place of the file's."""
+    """Read and check a job file. `overrides` are cluster options that replace the file's."""
     document = read_job_toml(path)
-    for key in document.keys() - {"cluster", "scan"}:
+    unknown = [key for key in document if key not in ("cluster", "scan")]
+    if unknown:
         raise InputError(
-            f"{path} has {quoted(key)} at its top level. A job file holds one [cluster] table and "
-            "[[scan]] tables, and every option goes in one of them."
+            f"{path} has {quoted(unknown[0])} at its top level. A job file holds one [cluster] "
+            "table and [[scan]] tables, and every option goes in one of them."
         )
-    scans = _tables(document.get("scan", []), path, "scan")
-    if not scans:
-        raise InputError(f"{path} has no [[scan]] table. Add one, with kind, input and output.")
-    if len(scans) > MAX_SCANS:
-        raise InputError(
-            f"{path} has more than {MAX_SCANS:,} scans, which is dscan's limit. Split the file."
-        )
-    requests: list[Request] = []
-    for number, scan in enumerate(scans, 1):
-        requests.append(_request(scan, path, f"{path}, scan {number}", overwrite, find, requests))
-    _check_outputs(requests)
-    table = document.get("cluster", {})
-    if not isinstance(table, dict):
-        raise InputError(f"{path} must have one [cluster] table. Write it with single brackets.")
-    with _within(f"{path}, [cluster]", ClusterOptions, NetworkOptions):
-        refuse_nul(table)
-        refuse_unknown(table, ClusterOptions, NetworkOptions, also=("slurm",))
-    if has_client or overrides.keys() & _NAMING_A_SCHEDULER:
-        replaced = ("slurm", "interface", "threads", "workers", *_NAMING_A_SCHEDULER)
-        table = {k: v for k, v in table.items() if k not in replaced + _TLS * has_client}
-    with _within(f"{path}, [cluster]", ClusterOptions):
-        cluster = pick(ClusterOptions, _anchored(table, path, ClusterOptions) | dict(overrides))
-    return JobFile(requests, cluster, _slurm(table, path, cluster))
-
-
-def _tables(value: Any, path: Path, name: str) -> list[Table]:
-    tables = value if isinstance(value, list) else [value]
-    if not all(isinstance(table, dict) for table in tables):
-        raise InputError(f"In {path}, {name} must be a table. Start each with a line [[{name}]].")
-    return tables
+    requests = _read_scans(document.get("scan", []), path, overwrite, find_analysis)
+    table = _cluster_table(document.get("cluster", {}), path, overrides, has_client)
+    with _locating_errors(f"{path}, [cluster]", ClusterOptions):
+        cluster = pick(ClusterOptions, _anchor_paths(table, path, ClusterOptions) | dict(overrides))
+    return JobFile(requests, cluster, _read_slurm(table, path, cluster))
 
 
 @contextmanager
-def _within(place: str, *classes: type[Options]) -> Iterator[None]:
-    """Errors say where they are, and spell options as the file does."""
+def _locating_errors(location: str, *classes: type[Options]) -> Iterator[None]:
+    """Prefix an InputError with its `location`, and spell its flags as the file's keys."""
     try:
         yield
     except InputError as error:
         keys = {flag_of(option.name): option.name for option in declared_in(*classes)}
         message = re.sub(r"--[\w-]+", lambda flag: keys.get(flag[0], flag[0]), str(error))
-        raise InputError(f"{place}: {message}") from error
+        raise InputError(f"{location}: {message}") from error
 
 
-def _beside(path: Path, value: Any) -> Any:
+def _as_tables(value: Any, job_file: Path, name: str) -> list[TomlTable]:
+    """Return the value of the key `name` as a list of TOML tables, or refuse it."""
+    tables = value if isinstance(value, list) else [value]
+    if not all(isinstance(table, dict) for table in tables):
+        raise InputError(
+            f"In {job_file}, {name} must be a table. Start each with a line [[{name}]]."
+        )
+    return tables
+
+
+def _read_scans(
+    value: Any, job_file: Path, overwrite: bool, find_analysis: AnalysisFinder
+) -> list[Request]:
+    """Make a request of each [[scan]] table, and check that they fit together."""
+    tables = _as_tables(value, job_file, "scan")
+    if not tables:
+        raise InputError(f"{job_file} has no [[scan]] table. Add one, with kind, input and output.")
+    if len(tables) > MAX_SCANS:
+        raise InputError(
+            f"{job_file} has more than {MAX_SCANS:,} scans, which is dscan's limit. Split the file."
+        )
+    requests: list[Request] = []
+    writers: dict[Folder, Request] = {}
+    for number, table in enumerate(tables, 1):
+        label = f"{job_file}, scan {number}"
+        with _locating_errors(label):
+            refuse_nul(table)
+            analysis = find_analysis(table.get("kind"))
+        with _locating_errors(label, analysis.options_class):
+            request = _make_request(analysis, table, job_file, label, overwrite, writers)
+            writers |= dict.fromkeys(request.outputs, request)
+        requests.append(request)
+    _refuse_reading_ahead(requests, _claim_outputs(requests))
+    return requests
+
+
+def _make_request(
+    analysis: type[Analysis[Any]],
+    table: TomlTable,
+    job_file: Path,
+    label: str,
+    overwrite: bool,
+    writers: Mapping[Folder, Request],
+) -> Request:
+    """Make the request of one [[scan]] table. `writers` has the earlier scans, by their outputs."""
+    options_class = analysis.options_class
+    for option in declared_in(ClusterOptions):
+        if option.name in table:
+            raise InputError(f"{option.name} is for all scans. Move it to [cluster].")
+    refuse_unknown(table, options_class, OutputOptions, also=("kind", "input", "output"))
+    inputs = _required_paths("input", as_list(table.get("input")), job_file)
+    (output,) = _required_paths("output", [table.get("output")], job_file)
+    # This key is the scan's INPUT, even where the analysis has an option of the same name.
+    given = {key: value for key, value in table.items() if key != "input"}
+    given = _anchor_paths(given, job_file, options_class, writers)
+    given, awaited = _mark_awaited_files(given, options_class, writers)
+    paths_read = map(_resolve, [*inputs, *awaited])
+    return Request(
+        analysis=analysis,
+        options=pick(options_class, given),
+        paths=tuple(map(folder_at, inputs)),
+        output=folder_at(output) if analysis.result_class else local_path(output),
+        overwrite=overwrite,
+        # A file is run again to continue it, so its `overwrite` cannot mean "start again".
+        replace_other=pick(OutputOptions, table).overwrite,
+        label=label,
+        needs=tuple(writers[path] for path in paths_read if path in writers),
+    )
+
+
+def _required_paths(key: str, values: list[Any], job_file: Path) -> list[str]:
+    """Return the paths of a scan's `input` or `output`, and refuse a scan that has none."""
+    if not values or not all(isinstance(value, str) for value in values):
+        raise InputError(f'It has no {key} path. Add a line such as {key} = "PATH".')
+    return [_anchor(value, job_file) for value in values]
+
+
+def _resolve(path: str) -> Folder:
+    """Return a path or URL with its links followed, so that equal locations compare equal."""
+    return folder_at(path).resolved()
+
+
+def _anchor(value: Any, job_file: Path) -> Any:
+    """Join a relative path, or each of a list, to the job file's folder. Leave other values."""
     if isinstance(value, list):
-        return [_beside(path, one) for one in value]
+        return [_anchor(item, job_file) for item in value]
     if not isinstance(value, str) or not value or "://" in value:
         return value
-    return os.path.join(path.parent, os.path.expanduser(value))
+    return os.path.join(job_file.parent, os.path.expanduser(value))
 
 
-def _files_and_names(path: Path, value: Any, written: Container[Folder]) -> list[Any]:
-    """Files are taken from the job file's folder, even one that is only in the current folder."""
-    if not isinstance(value, str):
-        return [value]
-
-    def is_there(word: str) -> bool:
-        return os.path.isfile(file := _beside(path, word)) or _place(file) in written
-
-    return [
-        _beside(path, word) if is_there(word) or is_file_name(word) else word
-        for word in ([value] if is_there(value) else words_in(value))
-    ]
-
-
-def _anchored(
-    table: Table, path: Path, options: type[Options], written: Container[Folder] = ()
-) -> Table:
-    """`table` with its paths taken from the job file's folder. `written` is by earlier jobs."""
+def _anchor_paths(
+    table: TomlTable,
+    job_file: Path,
+    options_class: type[Options],
+    earlier_outputs: Container[Folder] = (),
+) -> TomlTable:
+    """Return a table of options with its relative paths joined to the job file's folder."""
     anchored = dict(table)
-    for one in declared_in(options):
-        kind, value = one.metadata["kind"], _beside(path, table.get(one.name))
-        if one.name in table and kind in PATHS:
-            anchored[one.name] = value
-        elif one.name in table and kind.may_be_file:
-            texts = as_list(table[one.name])
-            anchored[one.name] = [w for t in texts for w in _files_and_names(path, t, written)]
+    for option in declared_in(options_class):
+        if option.name not in table:
+            continue
+        kind = option.metadata["kind"]
+        if kind in PATHS:
+            anchored[option.name] = _anchor(table[option.name], job_file)
+        elif kind.may_be_file:
+            anchored[option.name] = [
+                word
+                for value in as_list(table[option.name])
+                for word in _anchor_files_among_names(value, job_file, earlier_outputs)
+            ]
     return anchored
 
 
-def _request(
-    table: Table, path: Path, label: str, overwrite: bool, find: Finder, earlier: list[Request]
-) -> Request:
-    with _within(label):
-        refuse_nul(table)
-        analysis = find(table.get("kind"))
-    kind = analysis.options_class
-    with _within(label, kind):
-        for option in declared_in(ClusterOptions):
-            if option.name in table:
-                raise InputError(f"{option.name} is for all scans. Move it to [cluster].")
-        refuse_unknown(table, kind, OutputOptions, also=("kind", "input", "output"))
-        inputs = _beside(path, as_list(table.get("input")))
-        output = _beside(path, table.get("output"))
-        for key, named in (("input", inputs), ("output", [output])):
-            if not named or not all(isinstance(one, str) for one in named):
-                raise InputError(f'It has no {key} path. Add a line such as {key} = "PATH".')
-        writers = {place: one for one in earlier for place in one.outputs}
-        given = _anchored({key: table[key] for key in table if key != "input"}, path, kind, writers)
-        read, standing_in, awaited = list(inputs), {}, {}
-        for one in declared_in(kind):
-            takes = one.metadata["kind"]
-            is_file = takes in (FILE, FILES)
-            files = as_list(given.get(one.name)) if is_file or takes.may_be_file else []
-            later = [f for f in files if isinstance(f, str) and _place(f) in writers]
-            read += later
-            if later and is_file:
-                # A file that an earlier job will write cannot be checked yet, so this stands in.
-                standing_in[one.name] = single([path if f in later else f for f in files])
-                awaited[one.name] = single([os.path.abspath(str(file)) for file in files])
-        options = pick(kind, given | standing_in)
-        vars(options).update(awaited)
-        return Request(
-            analysis=analysis,
-            paths=tuple(map(folder_at, inputs)),
-            output=folder_at(output) if analysis.result_class else local_path(output),
-            options=options,
-            overwrite=overwrite,
-            # A file is run again to continue it, so it cannot mean "start again".
-            replace_other=pick(OutputOptions, table).overwrite,
-            label=label,
-            needs=tuple(writers[place] for place in map(_place, read) if place in writers),
-        )
+def _anchor_files_among_names(
+    value: Any, job_file: Path, earlier_outputs: Container[Folder]
+) -> list[Any]:
+    """Split text into files and variants' names, and join the files to the job file's folder.
+
+    That holds even for a file that exists only in the current folder.
+    """
+    if not isinstance(value, str):
+        return [value]
+
+    def is_beside_job_file(word: str) -> bool:
+        """Tell whether a word names a file that exists, or that an earlier scan will write."""
+        path = _anchor(word, job_file)
+        return os.path.isfile(path) or _resolve(path) in earlier_outputs
+
+    words = [value] if is_beside_job_file(value) else words_in(value)
+    return [
+        _anchor(word, job_file) if is_beside_job_file(word) or is_file_name(word) else word
+        for word in words
+    ]
 
 
-def _place(path: object) -> Folder:
-    return folder_at(str(path)).resolved()
+def _mark_awaited_files(
+    given: TomlTable, options_class: type[Options], earlier_outputs: Container[Folder]
+) -> tuple[TomlTable, list[str]]:
+    """Find the side files that earlier scans will write, and which so need not exist yet.
+
+    Return the options with each such file as an `AwaitedFile`, and a list of those files.
+    """
+    marked = dict(given)
+    all_awaited = []
+    for option in declared_in(options_class):
+        kind = option.metadata["kind"]
+        must_exist = kind in (FILE, FILES)
+        if not (must_exist or kind.may_be_file):
+            continue
+        values = as_list(given.get(option.name))
+        awaited = [
+            value
+            for value in values
+            if isinstance(value, str) and _resolve(value) in earlier_outputs
+        ]
+        all_awaited += awaited
+        if awaited and must_exist:
+            marked[option.name] = collapse_list(
+                [AwaitedFile(os.path.abspath(file)) if file in awaited else file for file in values]
+            )
+    return marked, all_awaited
 
 
-def _claimed_paths(request: Request) -> list[Folder]:
-    """Return a job's outputs, and any private folder beside them."""
-    if not request.analysis.result_class:
-        return request.outputs
-    return [*request.outputs, *map(private_folder, request.outputs)]
+def _claim_outputs(requests: list[Request]) -> dict[Folder, Request]:
+    """Return the scan that writes each output and private folder, and refuse any that overlap."""
+    owners: dict[Folder, Request] = {}
+    for request in requests:
+        paths = request.outputs
+        if request.analysis.result_class:
+            paths = [*paths, *map(private_folder, paths)]
+        for path in paths:
+            if owners.setdefault(path, request) is not request:
+                raise _overlap_error(request, path, "also")
+    for path, request in owners.items():
+        if any(owners.get(parent, request) is not request for parent in path.parents()):
+            raise _overlap_error(request, path, "inside")
+    return owners
 
 
-def _check_outputs(requests: list[Request]) -> None:
-    claimed = {request: _claimed_paths(request) for request in requests}
-    for one, other in permutations(requests, 2):
-        for outer, output in product(claimed[one], claimed[other]):
-            if output == outer or outer in output.parents():
-                raise InputError(
-                    f"{other.label}: Its output {output} is "
-                    f"{'also' if output == outer else 'inside'} another scan's. Give each scan a "
-                    "path of its own."
-                )
-        if _place(one.input) in claimed[other] and one.round <= other.round:
+def _overlap_error(request: Request, output: Folder, relation: str) -> InputError:
+    """Make the error for an output that is `also` another scan's, or `inside` it."""
+    return InputError(
+        f"{request.label}: Its output {output} is {relation} another scan's. Give each scan a "
+        "path of its own."
+    )
+
+
+def _refuse_reading_ahead(requests: list[Request], owners: Mapping[Folder, Request]) -> None:
+    """Refuse a scan whose input is the output of another that will not have run before it."""
+    rounds: dict[Request, int] = {}
+    for request in requests:
+        rounds[request] = max((rounds[needed] + 1 for needed in request.needs), default=0)
+    for request in requests:
+        writer = owners.get(request.input.resolved(), request)
+        if writer is not request and rounds[request] <= rounds[writer]:
             raise InputError(
-                f"{one.label}: It reads a later scan's output. Move it below that one."
+                f"{request.label}: It reads a later scan's output. Move it below that one."
             )
 
 
-def _slurm(table: Table, path: Path, cluster: ClusterOptions) -> Slurm | None:
+def _cluster_table(
+    table: Any, job_file: Path, overrides: Mapping[str, Any], has_client: bool
+) -> TomlTable:
+    """Check the keys of [cluster], and drop those that a given scheduler or client replaces."""
+    if not isinstance(table, dict):
+        raise InputError(
+            f"{job_file} must have one [cluster] table. Write it with single brackets."
+        )
+    with _locating_errors(f"{job_file}, [cluster]", ClusterOptions, NetworkOptions):
+        refuse_nul(table)
+        refuse_unknown(table, ClusterOptions, NetworkOptions, also=("slurm",))
+    replaced: set[str] = set()
+    if has_client or overrides.keys() & _SCHEDULER_KEYS:
+        replaced |= _SCHEDULER_KEYS | _WORKER_KEYS
+    if has_client:
+        replaced |= _TLS_KEYS
+    return {key: value for key, value in table.items() if key not in replaced}
+
+
+def _read_slurm(table: TomlTable, job_file: Path, cluster: ClusterOptions) -> Slurm | None:
+    """Return the Slurm jobs that the [cluster] table asks for, or None if it asks for none."""
     pools = []
-    for number, pool in enumerate(_tables(table.get("slurm", []), path, "cluster.slurm"), 1):
-        with _within(f"{path}, slurm table {number}", SlurmOptions):
+    for number, pool in enumerate(_as_tables(table.get("slurm", []), job_file, "cluster.slurm"), 1):
+        with _locating_errors(f"{job_file}, slurm table {number}", SlurmOptions):
             pools.append(SlurmOptions.only(pool))
-    with _within(f"{path}, [cluster]", NetworkOptions):
+    with _locating_errors(f"{job_file}, [cluster]", NetworkOptions):
         interface = pick(NetworkOptions, table).interface
         if not pools and not interface:
             return None
@@ -230,4 +312,4 @@ def _slurm(table: Table, path: Path, cluster: ClusterOptions) -> Slurm | None:
                 "Slurm's nodes cannot reach this machine's loopback. Name the network interface "
                 'to listen on, such as interface = "ib0"; `ip address` lists them.'
             )
-    return Slurm(tuple(pools), interface, path.with_name(f"{path.stem}-slurm"))
+    return Slurm(tuple(pools), interface, job_file.with_name(f"{job_file.stem}-slurm"))

@@ -2,9 +2,30 @@
 
 from dscan.options.cluster import ClusterOptions
 from dscan.options.covariates import CovariateOptions
-from dscan.options.declare import *  # noqa: F403
+from dscan.options.declare import (
+    Options,
+    OptionsT,
+    declared_in,
+    flag_of,
+    option,
+    pick,
+    refuse_unknown,
+)
 from dscan.options.epistasis import EpistasisOptions
 from dscan.options.importing import ImportOptions, ReadOptions
+from dscan.options.kinds import (
+    FILE,
+    FILES,
+    FLAG,
+    PATH,
+    PATHS,
+    Repeated,
+    as_list,
+    choice,
+    number,
+    text,
+    whole_number,
+)
 from dscan.options.ld import DecayOptions, LdOptions, MatrixOptions
 from dscan.options.output import (
     ExportOptions,

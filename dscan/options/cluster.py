@@ -4,16 +4,28 @@ import unicodedata
 from typing import Any
 
 from dscan.messages.errors import InputError
-from dscan.options.declare import FILE, LINES, PATH, SIZE, Kind, Options, option, pattern, whole
+from dscan.options.declare import (
+    Options,
+    option,
+)
+from dscan.options.kinds import (
+    FILE,
+    LINES,
+    PATH,
+    SIZE,
+    Kind,
+    text_matching,
+    whole_number,
+)
 from dscan.options.limits import MAX_THREADS
 
-_NAME = pattern("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
-_ADDRESS = pattern(
+_NAME = text_matching("NAME", "a name without spaces or quotes", r"[\w.,:@+/-]+")
+_ADDRESS = text_matching(
     "ADDRESS",
     "like tcp://HOST:PORT or tls://HOST:PORT (for a file, use --scheduler-file)",
     r"(\w+://)?([\w.-]+|\[[\w:.%]+\]):\d{1,5}",
 )
-_WALLTIME = pattern("TIME", 'a Slurm time such as "12:00:00"', r"(\d+-)?\d+(:\d+){0,2}")
+_WALLTIME = text_matching("TIME", 'a Slurm time such as "12:00:00"', r"(\d+-)?\d+(:\d+){0,2}")
 
 
 def is_one_line(text: str) -> bool:
@@ -22,32 +34,35 @@ def is_one_line(text: str) -> bool:
     return categories.isdisjoint({"Cc", "Cs"})
 
 
-def _gpus(value: Any) -> str | None:
-    words = value if isinstance(value, list | tuple) else str(value).lower().split(",")
-    written = [str(word).strip() for word in words] or ["none"]
-    if written in (["auto"], ["none"]):
-        return written[0]
-    if not all(word.isascii() and word.isdigit() for word in written):
+def _normalise_gpus(value: Any) -> str | None:
+    """Spell a choice of GPUs as auto, none or numbers between commas. Return None if invalid."""
+    given = value if isinstance(value, list | tuple) else str(value).lower().split(",")
+    words = [str(word).strip() for word in given] or ["none"]
+    if words in (["auto"], ["none"]):
+        return words[0]
+    if not all(word.isascii() and word.isdigit() for word in words):
         return None
-    return ",".join(dict.fromkeys(str(int(word)) for word in written))
+    return ",".join(dict.fromkeys(str(int(word)) for word in words))
 
 
-_GPUS = Kind(str, "auto|none|0,1", "auto, none, or the GPUs' numbers such as 0,1", _gpus)
+_GPUS = Kind(str, "auto|none|0,1", "auto, none, or the GPUs' numbers such as 0,1", _normalise_gpus)
 
 
 class ClusterOptions(Options):
+    """The cores, GPUs and memory of this machine to use, or the Dask scheduler to run on."""
+
     threads: int | None = option(
         None,
-        whole(1, MAX_THREADS),
-        "Threads to compute on. By default, every core that dscan may use.",
+        whole_number(1, MAX_THREADS),
+        "The number of threads to compute on. By default, one for each core that dscan may use.",
     )
     gpus: str | None = option(
-        None, _GPUS, "Which GPUs to use, by their numbers from 0. By default, all that work."
+        None, _GPUS, "The GPUs to use, by their numbers from 0. By default, all that work."
     )
     workers: int | None = option(
         None,
-        whole(1, MAX_THREADS),
-        "CPU processes to share the threads among. By default, one for every 16.",
+        whole_number(1, MAX_THREADS),
+        "The number of CPU processes that share the threads. By default, one for every 16 threads.",
     )
     memory: int | None = option(
         None, SIZE, "The most memory that each worker may use, such as 8GB."
@@ -56,11 +71,15 @@ class ClusterOptions(Options):
         None, _ADDRESS, "Run on the workers of this Dask scheduler instead of this machine."
     )
     scheduler_file: str | None = option(
-        None, PATH, "The same, from the file that `dask scheduler --scheduler-file` writes."
+        None, PATH, "Run on the Dask scheduler that wrote this file with its --scheduler-file."
     )
-    tls_ca_file: str | None = option(None, FILE, "The authority that a TLS scheduler is known by.")
+    tls_ca_file: str | None = option(
+        None, FILE, "The certificate of the authority that signed a TLS scheduler's certificate."
+    )
     tls_cert: str | None = option(None, FILE, "The certificate to show to a TLS scheduler.")
-    tls_key: str | None = option(None, FILE, "The key of --tls-cert, unless that file holds it.")
+    tls_key: str | None = option(
+        None, FILE, "The private key of --tls-cert, unless that file holds it too."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,22 +95,29 @@ class ClusterOptions(Options):
 
     @property
     def names_scheduler(self) -> bool:
+        """Tell whether the options name a running scheduler, by its address or its file."""
         return bool(self.scheduler or self.scheduler_file)
 
 
 class SlurmOptions(Options):
-    """Slurm jobs of one shape."""
+    """A pool of identical Slurm jobs, from one [[cluster.slurm]] table of a job file."""
 
-    jobs: int = option(1, whole(1), "How many to keep submitted.")
-    cores: int | None = option(None, whole(1), "Of each job.")
-    memory: int | None = option(None, SIZE, "Of each job.")
-    gpus: int = option(0, whole(0), "Of each job.")
-    queue: str | None = option(None, _NAME, "The partition.")
+    jobs: int = option(1, whole_number(1), "The number of jobs to keep submitted.")
+    cores: int | None = option(None, whole_number(1), "The number of cores of each job.")
+    memory: int | None = option(None, SIZE, "The memory of each job.")
+    gpus: int = option(0, whole_number(0), "The number of GPUs of each job.")
+    queue: str | None = option(None, _NAME, "The Slurm partition to submit to.")
     account: str | None = option(None, _NAME, "The account to charge.")
-    walltime: str | None = option(None, _WALLTIME, "Of each job. One that ends is submitted again.")
-    interface: str | None = option(None, _NAME, "On these nodes, if it is not the cluster's.")
-    directives: tuple[str, ...] = option((), LINES, "More arguments for #SBATCH lines.")
-    prologue: tuple[str, ...] = option((), LINES, "Shell lines to run before the workers.")
+    walltime: str | None = option(
+        None, _WALLTIME, "The time limit of each job. A job that ends is submitted again."
+    )
+    interface: str | None = option(
+        None, _NAME, "The network interface of these nodes, if it differs from that in [cluster]."
+    )
+    directives: tuple[str, ...] = option(
+        (), LINES, "Further arguments for the job's #SBATCH lines."
+    )
+    prologue: tuple[str, ...] = option((), LINES, "Shell commands to run before the workers start.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,4 +131,8 @@ class SlurmOptions(Options):
 
 
 class NetworkOptions(Options):
-    interface: str | None = option(None, _NAME, "Where Slurm's nodes can reach this machine.")
+    """How the nodes of Slurm jobs connect to the submitting machine."""
+
+    interface: str | None = option(
+        None, _NAME, "The network interface on which Slurm's nodes can reach this machine."
+    )

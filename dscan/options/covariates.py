@@ -1,13 +1,26 @@
-"""What a model allows for."""
+"""The options that give covariates."""
 
 from dscan.messages.errors import InputError
-from dscan.options.declare import FILE, FLAG, Options, flag_of, names, option, whole
+from dscan.options.declare import (
+    Options,
+    flag_of,
+    option,
+)
+from dscan.options.kinds import (
+    FILE,
+    FLAG,
+    name_list,
+    whole_number,
+)
 
-COLUMNS = names("COLUMN,...", "names or numbers of columns, such as age,sex")
-READING_COVARIATES = ("covar_name", "covar_in_order", "categorical", "missing_codes")
+COLUMNS = name_list("COLUMN,...", "names or numbers of columns, such as age,sex")
+_NEEDING_COVAR = ("covar_name", "covar_in_order", "categorical")
+COVARIATE_READING_OPTIONS = (*_NEEDING_COVAR, "missing_codes")
 
 
 class CovariateOptions(Options):
+    """The covariates to adjust for: columns of a table, principal components, or both."""
+
     covar: str | None = option(
         None, FILE, "A table of sample names and covariates, which may be numbers or categories."
     )
@@ -22,22 +35,26 @@ class CovariateOptions(Options):
     )
     missing_codes: str | None = option(
         None,
-        names("X,...|none", "numbers between commas, such as -1,-3, or none"),
-        "The numbers that mean missing in a covariate or a quantitative trait, beside -9; or none.",
+        name_list("X,...|none", "numbers between commas, such as -1,-3, or none"),
+        "The numbers besides -9 that mark a missing covariate or quantitative trait. With none, "
+        "the others are taken as numbers.",
     )
     categorical: str | None = option(
         None, COLUMNS, "The columns of --covar whose numbers stand for categories."
     )
     pcs: int | None = option(
-        None, whole(1), "Allow for this many principal components, as `dscan pca` finds them."
+        None,
+        whole_number(1),
+        "Adjust for this many principal components, as `dscan pca` finds them.",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in READING_COVARIATES[:-1]:
+        for name in _NEEDING_COVAR:
             if getattr(self, name) and not self.covar:
                 raise InputError(f"{flag_of(name)} says how to read a file. Give --covar too.")
 
     @property
     def adjusts(self) -> bool:
+        """Tell whether there is any covariate or principal component to adjust for."""
         return bool(self.covar or self.pcs)

@@ -1,29 +1,42 @@
-"""What `epistasis` takes."""
+"""The options of `dscan epistasis`."""
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from dscan.messages.errors import InputError
-from dscan.options.covariates import READING_COVARIATES, CovariateOptions
-from dscan.options.declare import FILE, FLAG, SEED, choice, flag_of, number, option, text, whole
+from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
+from dscan.options.declare import (
+    flag_of,
+    option,
+)
+from dscan.options.kinds import (
+    FILE,
+    FLAG,
+    SEED,
+    choice,
+    number,
+    text,
+    whole_number,
+)
 from dscan.options.study import ScanOptions
 
-# The log holds a number for each.
+# The commit log holds the best p of each permutation.
 _MOST_PERMUTATIONS = 1_000_000
 
 
 REGRESSIONS = ("additive", "interaction", "joint")
 JOINT_TESTS = ("chi8", "rule", "joint")
-"""One variant's own effect is enough to pass these."""
+"""The tests of joint association, which a pair can pass by one variant's main effect alone."""
 
 
 class EpistasisOptions(CovariateOptions, ScanOptions):
-    of_files = (
-        *ScanOptions.of_files,
-        *READING_COVARIATES,
+    """The trait, the test, and which pairs to report."""
+
+    not_compared = (
+        *ScanOptions.not_compared,
+        *COVARIATE_READING_OPTIONS,
         "strata_name",
         "quantitative",
         "pheno_name",
@@ -37,13 +50,17 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         choice(
             "chi8", "boost", "odds-ratio", "correlation", "ld-contrast", "rule", *REGRESSIONS
         )._replace(metavar="TEST"),
-        "For case status: chi8, the default, or rule, of joint association; or boost, odds-ratio, "
-        "correlation or ld-contrast, of interaction. The regressions also take quantities and "
-        "covariates: additive, the default for a quantity; interaction, the default for case "
-        "status with covariates; and joint.",
+        "The test of each pair. For case status, chi8 (the default) and rule test joint "
+        "association, and boost, odds-ratio, correlation and ld-contrast test interaction. The "
+        "regressions also take quantitative traits and covariates. They are additive (the default "
+        "for a quantitative trait), interaction (the default for case status with covariates) and "
+        "joint.",
     )
     pheno: str | None = option(
-        None, FILE, "A table of sample names and case status or a quantity. By default, the .fam's."
+        None,
+        FILE,
+        "A table of sample names and case status or a quantitative trait. By default, the "
+        "phenotype comes from the .fam.",
     )
     pheno_name: str | None = option(
         None, text("COLUMN"), "The column of --pheno to use, by name or by number from 1."
@@ -56,16 +73,19 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         None, text("VALUE"), "The phenotype value that means control."
     )
     quantitative: bool = option(
-        False, FLAG, "The phenotype is a quantity, though it has few values."
+        False, FLAG, "Treat the phenotype as a quantitative trait, even if it has few values."
     )
     transform: str | None = option(
-        None, choice("rank", "none"), "Test a quantity's normal scores, the default, or itself."
+        None,
+        choice("rank", "none"),
+        "Test a quantitative trait after the rank-based inverse normal transform (the default), "
+        "or as it is.",
     )
     ld_width: int | None = option(
         None,
-        whole(0),
-        "Skip pairs on one chromosome that are at most this many variants apart. By default 100, "
-        "and then only within --ld-width-kb.",
+        whole_number(0),
+        "Skip pairs on one chromosome that are at most this many variants apart. By default it is "
+        "100, and applies only within --ld-width-kb.",
     )
     ld_width_kb: float | None = option(
         None,
@@ -76,7 +96,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
     alpha: float = option(0.05, number(1e-100, 1), "The family-wise error rate of the thresholds.")
     permutations: int | None = option(
         None,
-        whole(1),
+        whole_number(1),
         "Take the threshold from this many scans with shuffled labels, in place of Bonferroni's, "
         "and add the column p_fwer.",
     )
@@ -88,36 +108,41 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         None, text("COLUMN"), "The column of --strata to use, by name or by number from 1."
     )
     max_p: float | None = option(
-        None, number(0, 1, above=True), "Report pairs with p up to this, not Bonferroni's limit."
+        None,
+        number(0, 1, above=True),
+        "Report pairs with p up to this, in place of Bonferroni's threshold.",
     )
     min_statistic: float | None = option(
         None, number(0), "Report pairs with at least this statistic, whatever their p."
     )
     top: int | None = option(
-        None, whole(1), "Report this many pairs with the lowest p, significant or not."
+        None, whole_number(1), "Report this many pairs with the lowest p, significant or not."
     )
     marginal: str | None = option(
         None,
         choice("interacting", "drop", "keep"),
-        "Which pairs to report of a variant that is significant alone: those whose interaction is "
-        "significant too (the default of chi8, rule and joint), none, or all (that of the others).",
+        "The pairs to report of a variant that is significant alone. interacting reports those "
+        "whose interaction is significant too, drop reports none, and keep reports all. The "
+        "default is interacting for chi8, rule and joint, and keep for the other tests.",
     )
     pseudocount: str = option(
         "paper",
         choice("paper", "proportional"),
-        "For chi8: add 1 to every cell, or share 2 between cases and controls by their numbers.",
+        "The pseudocounts of chi8. paper adds 1 to every cell, and proportional shares 2 between "
+        "cases and controls by their numbers.",
     )
     keep_nonautosomal: bool = option(False, FLAG, "Scan sex chromosomes and organelles too.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(
-            test=None,
-            marginal=None,
-            ld_width=0 if self.variant_pairs else 100,
-            ld_width_kb=1000.0 if self.ld_width is None and not self.variant_pairs else None,
-            transform=None,
-        )
+        if self.ld_width is None and not self.variant_pairs:
+            self._set_default("ld_width_kb", 1000.0)
+        self._set_default("ld_width", 0 if self.variant_pairs else 100)
+        self._check_combinations()
+        self._check_permutations()
+
+    def _check_combinations(self) -> None:
+        """Refuse options that contradict each other, or that lack the option they depend on."""
         if self.adjusts and self.test not in (None, *REGRESSIONS):
             raise InputError(
                 f"--test {self.test} cannot allow for covariates. Give --test interaction, joint "
@@ -125,9 +150,8 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
             )
         if self.quantitative and self.case_value is not None:
             raise InputError("A quantity has no cases. Leave out --quantitative or --case-value.")
-        rules = [n for n in ("max_p", "min_statistic", "top") if getattr(self, n) is not None]
-        if len(rules) > 1:
-            flags = " and ".join(map(flag_of, rules))
+        if len(self._reporting_rules) > 1:
+            flags = " and ".join(map(flag_of, self._reporting_rules))
             raise InputError(f"{flags} each say which pairs to report. Give one.")
         if self.pseudocount != "paper" and self.test not in (None, "chi8"):
             raise InputError(f"--test {self.test} has no pseudocounts. Leave out --pseudocount.")
@@ -138,43 +162,56 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
             raise InputError("--case-value and --control-value go together. Give both.")
         if self.strata_name and not self.strata:
             raise InputError("--strata-name names a column of a file. Give --strata too.")
-        self._check_permutations()
 
-    def for_trait(self, is_quantity: bool) -> Self:
-        """With the defaults that depend on the kind of trait."""
-        if is_quantity and self.test not in (None, *REGRESSIONS):
+    def for_trait(self, is_quantitative: bool) -> Self:
+        """Check these options against the kind of trait, and return them with its defaults."""
+        if is_quantitative and self.test not in (None, *REGRESSIONS):
             raise InputError(
                 f"The phenotype is quantitative, and --test {self.test} needs cases and controls. "
                 "Give --test additive, interaction or joint, or leave it out."
             )
-        if self.transform and not is_quantity:
+        if self.transform and not is_quantitative:
             raise InputError(
                 "--transform is for a quantity, and the phenotype is case status. Leave it out, "
                 "or give --quantitative."
             )
-        if self.strata and self.adjusts and not is_quantity:
+        if self.strata and self.adjusts and not is_quantitative:
             raise InputError(
                 "With covariates, permutations draw case status from the model, and cannot keep to "
                 "--strata. Give the strata as a covariate instead."
             )
-        test = self.test or (
-            "additive" if is_quantity else "interaction" if self.adjusts else "chi8"
-        )
+        if self.test:
+            test = self.test
+        elif is_quantitative:
+            test = "additive"
+        else:
+            test = "interaction" if self.adjusts else "chi8"
         marginal = self.marginal or ("interacting" if test in JOINT_TESTS else "keep")
-        transform = self.transform or ("rank" if is_quantity else None)
+        transform = self.transform or ("rank" if is_quantitative else None)
         return replace(self, test=test, marginal=marginal, transform=transform)
 
     def as_begun(self, earlier: Mapping[str, Any]) -> Self:
-        with suppress(InputError):
-            return self.for_trait(earlier.get("transform") is not None)
-        return self
+        """Return these options with the defaults for the kind of trait that an earlier run had."""
+        was_quantitative = earlier.get("transform") is not None
+        try:
+            return self.for_trait(was_quantitative)
+        except InputError:
+            # They then differ from the earlier options, which the caller reports.
+            return self
+
+    @property
+    def _reporting_rules(self) -> list[str]:
+        """Name the given options that say which pairs to report, in place of --alpha."""
+        names = ("max_p", "min_statistic", "top")
+        return [name for name in names if getattr(self, name) is not None]
 
     @property
     def uses_alpha(self) -> bool:
-        """Whether no other option says which pairs to report."""
-        return self.max_p is None and self.min_statistic is None and self.top is None
+        """Tell whether --alpha decides which pairs are reported, since no other option does."""
+        return not self._reporting_rules
 
     def _check_permutations(self) -> None:
+        """Refuse too many or too few permutations, and their options without --permutations."""
         count = self.permutations
         if count is None:
             if self.strata or self.seed:

@@ -3,17 +3,25 @@
 import os
 from collections.abc import Iterator
 
-from dscan.options.declare import FILE, FILES, Options, as_list, declared_in
+from dscan.options.declare import (
+    Options,
+    declared_in,
+)
+from dscan.options.kinds import (
+    FILE,
+    FILES,
+    as_list,
+)
 from dscan.options.variant_sets import words_in
 
 
 def files_named_in(options: Options) -> Iterator[str]:
-    """Yield the side files that `options` name to be read."""
+    """Yield the path of each side file, such as a list of samples, that `options` name."""
     for declared in declared_in(type(options)):
         kind = declared.metadata["kind"]
         values = as_list(getattr(options, declared.name))
         if kind in (FILE, FILES):
             yield from values
         elif kind.may_be_file:
-            paths = (os.path.expanduser(word) for text in values for word in words_in(text))
+            paths = (os.path.expanduser(word) for value in values for word in words_in(value))
             yield from (os.path.abspath(path) for path in paths if os.path.isfile(path))

@@ -1,21 +1,20 @@
 """How genotype files are read into a store."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
-from dscan.options.declare import (
+from dscan.options.declare import Options, option
+from dscan.options.kinds import (
     FILE,
     FLAG,
     REGIONS,
     SIZE,
-    Options,
     choice,
-    names,
+    name_list,
     number,
-    option,
-    pattern,
     text,
-    whole,
+    text_matching,
+    whole_number,
 )
 from dscan.options.limits import MAX_THREADS
 
@@ -27,10 +26,13 @@ _FORMAT = choice(*FORMATS)._replace(metavar="FORMAT")
 
 
 class ReadOptions(Options):
-    """What `import` and every scan take for reading genotype files."""
+    """How to read genotype files, for `import` and for every scan."""
 
     format: str | None = option(
-        None, _FORMAT, f"One of {', '.join(FORMATS)}. By default, the content decides."
+        None,
+        _FORMAT,
+        f"The format of the genotypes, one of {', '.join(FORMATS)}. By default, it is recognised "
+        "from the content.",
     )
     snps_only: bool = option(False, FLAG, "Leave out indels and symbolic alleles.")
     pass_only: bool = option(False, FLAG, "Leave out records whose FILTER is not PASS or missing.")
@@ -40,30 +42,34 @@ class ReadOptions(Options):
         "Make a variant of each ALT of a multi-allelic site, or leave such sites out.",
     )
     half_calls: str = option(
-        "missing", choice("missing", "haploid"), "What a call such as 0/. becomes."
+        "missing",
+        choice("missing", "haploid"),
+        "Read a half call, such as 0/., as missing or as haploid.",
     )
     missing_calls: str | None = option(
         None,
         choice("missing", "ref"),
-        "What ./. means in a VCF: missing, the default, or REF, as where files that list only "
-        "each sample's variants were merged.",
+        "Read ./. in a VCF as missing (the default) or as homozygous REF. The latter suits a merge "
+        "of files that list only each sample's variants.",
     )
     min_dp: int | None = option(
-        None, whole(1, 10**9), "Read a VCF's calls as missing if they have fewer reads than this."
+        None,
+        whole_number(1, 10**9),
+        "Read a VCF's calls as missing if they have fewer reads than this.",
     )
     min_gq: int | None = option(
-        None, whole(1, 10**9), "Read a VCF's calls as missing if their GQ is below this."
+        None, whole_number(1, 10**9), "Read a VCF's calls as missing if their GQ is below this."
     )
     hard_call_threshold: float | None = option(
         None,
         number(0, 0.4999),
-        "A dosage is a call if it lies this near to 0, 1 or 2, and else missing. By default 0.1. "
-        "Given, it also makes a VCF's dosages count in place of its GT.",
+        "The greatest distance from 0, 1 or 2 at which a dosage becomes a call. Other dosages are "
+        "missing. By default 0.1. If this is given, a VCF's dosages are read in place of its GT.",
     )
     ref_allele: str | None = option(
         None,
         choice("first", "last"),
-        "Which allele of a BGEN or .gen is REF: the last, the default, or the first, as in UK "
+        "The allele of a BGEN or .gen that is REF: the last (the default), or the first, as in UK "
         "Biobank's files.",
     )
     sample_file: str | None = option(
@@ -71,55 +77,64 @@ class ReadOptions(Options):
     )
     pedigree_columns: str | None = option(
         None,
-        names("COLUMN,...", "some of fid,iid,parents,sex,pheno"),
-        "What a .ped or .fam says of each sample, if not all of fid,iid,parents,sex,pheno.",
+        name_list("COLUMN,...", "some of fid,iid,parents,sex,pheno"),
+        "The sample columns that a .ped or .fam has, if not all of fid,iid,parents,sex,pheno.",
     )
     missing_allele: str | None = option(
         None,
-        pattern("CODE", "a code without spaces", "[!-~]+"),
-        "The code of a missing allele in a .ped or .tped, beside N and NA. By default 0; and 9, -, "
-        "* and X, where they cannot be alleles.",
+        text_matching("CODE", "a code without spaces", "[!-~]+"),
+        "The code of a missing allele in a .ped or .tped, besides N and NA. By default it is 0, "
+        "and also 9, -, * and X where they cannot be alleles.",
     )
     coding: str | None = option(
         None,
         choice("0/1/2", "-1/0/1", "0/0.5/1"),
-        "A table's numbers for the three genotypes. Numbers between them are dosages.",
+        "The numbers that stand for the three genotypes in a table. Those in between are dosages.",
     )
     rows: str | None = option(
-        None, choice("samples", "variants"), "What a table's rows are, if its names do not show it."
+        None,
+        choice("samples", "variants"),
+        "Read a table's rows as samples or as variants, if its names do not show which they are.",
     )
     ignore_columns: str | None = option(
         None,
-        names("COLUMN,...", "headings or numbers, or none"),
-        "A table's columns that look like genotypes but are not, by heading or by number from 1; "
-        "or none.",
+        name_list("COLUMN,...", "headings or numbers, or none"),
+        "The columns of a table that look like genotypes but are not, by heading or by number from "
+        "1. With none, all such columns are read as genotypes.",
     )
     reference: str | None = option(
         None, text("NAME"), "The sequence of an alignment that gives REF and the positions."
     )
     cases: int | None = option(
-        None, whole(0), "How many of a Chi8 matrix's rows, from the first, are cases."
+        None, whole_number(0), "The number of rows at the top of a Chi8 matrix that are cases."
     )
 
     def choices(self) -> dict[str, Any]:
-        """The options that decide what a store holds, less those left at their defaults."""
-        defaults = {one.name: one.default for one in fields(self)}
-        given = {name: value for name, value in asdict(self).items() if value != defaults[name]}
-        return {name: given[name] for name in given if name not in ("format", "threads", "memory")}
+        """Return the options that decide what a store holds, less those left at their defaults."""
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if name not in ("format", "threads", "memory")
+            and value != self.declarations[name].default
+        }
 
 
-class _Region(Options):
+class _ImportRegionOptions(Options):
+    """The region to import. As a base class, it puts --region first in the help."""
+
     region: str | list[str] | None = option(
         None,
         REGIONS,
-        "Import only this region, or several. Of an indexed VCF or BCF, only those are read.",
+        "Import only this region, or several. The rest of an indexed VCF or BCF is not even read.",
     )
 
 
-class ImportOptions(ReadOptions, _Region):
+class ImportOptions(ReadOptions, _ImportRegionOptions):
+    """The options of `dscan import`."""
+
     threads: int | None = option(
         None,
-        whole(1, MAX_THREADS),
-        "Threads to import on. By default, every core that dscan may use.",
+        whole_number(1, MAX_THREADS),
+        "The number of threads to import on. By default, one for each core that dscan may use.",
     )
     memory: int | None = option(None, SIZE, "The most memory to use, such as 4GB.")

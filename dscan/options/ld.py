@@ -1,23 +1,25 @@
-"""What `ld`, `ld-decay` and `ld-matrix` take."""
+"""The options of `dscan ld`, `dscan ld-decay` and `dscan ld-matrix`."""
 
 from dataclasses import asdict
 
 from dscan.messages.errors import InputError
-from dscan.options.covariates import READING_COVARIATES, CovariateOptions
+from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
 from dscan.options.declare import (
+    Options,
+    option,
+    pick,
+    same_option_as,
+)
+from dscan.options.kinds import (
     FILE,
     PATH,
     REGIONS,
     SEED,
     STORE,
-    Options,
-    as_in,
     choice,
     number,
-    option,
-    pick,
     text,
-    whole,
+    whole_number,
 )
 from dscan.options.study import GROUPS, DataOptions, ScanOptions
 
@@ -25,20 +27,23 @@ _MOST_BINS = 100_000
 
 
 class LdOptions(CovariateOptions, ScanOptions):
-    of_files = (*ScanOptions.of_files, *READING_COVARIATES)
+    """How LD is measured, within which window, and which pairs to report."""
+
+    not_compared = (*ScanOptions.not_compared, *COVARIATE_READING_OPTIONS)
 
     min_r2: float = option(0.2, number(0, 1), "Report pairs with at least this r2.")
     method: str = option(
         "auto",
         choice("auto", "haplotype", "genotype", "ml"),
         "Count phased haplotypes, correlate allele counts, or estimate haplotypes by maximum "
-        "likelihood. auto counts haplotypes within the contigs of phased data, else correlates.",
+        "likelihood. auto counts haplotypes within the contigs of phased data, and correlates "
+        "allele counts otherwise.",
     )
     window_kb: float | None = option(
         None, number(0), "Scan only pairs on one chromosome at most this many kilobases apart."
     )
     window_variants: int | None = option(
-        None, whole(1), "Scan only pairs on one chromosome at most this many variants apart."
+        None, whole_number(1), "Scan only pairs on one chromosome at most this many variants apart."
     )
     missing: str = option(
         "pairwise",
@@ -57,22 +62,28 @@ class LdOptions(CovariateOptions, ScanOptions):
             )
 
 
-class _Distances(Options):
+class _DistanceOptions(Options):
+    """The bins of `ld-decay`, and how it measures LD. As a base class, they lead the help."""
+
     window_kb: float = option(
         300.0, number(0.001, 1e9), "The greatest distance between two variants, in kilobases."
     )
-    bin_kb: float = option(1.0, number(0.001, 1e9), "The width of a bin of distances.")
-    region: str | list[str] | None = as_in(LdOptions, "region")
-    method: str = as_in(LdOptions, "method")
-    missing: str = as_in(LdOptions, "missing")
-    seed: int = as_in(LdOptions, "seed")
+    bin_kb: float = option(
+        1.0, number(0.001, 1e9), "The width of a bin of distances, in kilobases."
+    )
+    region: str | list[str] | None = same_option_as(LdOptions, "region")
+    method: str = same_option_as(LdOptions, "method")
+    missing: str = same_option_as(LdOptions, "missing")
+    seed: int = same_option_as(LdOptions, "seed")
 
 
-class DecayOptions(DataOptions, _Distances):
-    of_files = ("group", "groups_name")
+class DecayOptions(DataOptions, _DistanceOptions):
+    """The options of `dscan ld-decay`."""
+
+    not_compared = ("group", "groups_name")
 
     groups: str | None = option(
-        None, FILE, "A table of sample names and groups. Each group gets a curve of its own."
+        None, FILE, "A table of sample names and groups. Each group gets a separate curve."
     )
     group: str | None = option(
         None, GROUPS, "Use only this group of --groups, or each of several between commas."
@@ -95,11 +106,13 @@ class DecayOptions(DataOptions, _Distances):
             )
 
     def as_scan(self) -> LdOptions:
-        """The scan whose hits, in each group, are the pairs to average."""
+        """Return the options of the LD scan whose hits, in each group, are the pairs to average."""
         return pick(LdOptions, asdict(self) | {"min_r2": 0, "groups": None, "group": None})
 
 
-class _Sides(Options):
+class _MatrixAxisOptions(Options):
+    """The variants of a matrix's rows and columns. As a base class, they lead the help."""
+
     region: str | list[str] | None = option(
         None, REGIONS, "Use only this region's variants. Positions are 1-based and inclusive."
     )
@@ -107,18 +120,22 @@ class _Sides(Options):
         None, REGIONS, "Take the columns from this region, and only the rows from --region."
     )
     input_b: str | None = option(
-        None, STORE, "Take the columns from here. Samples are matched by name."
+        None,
+        STORE,
+        "Take the columns from this store or genotype file. Samples are matched by name.",
     )
 
 
-class MatrixOptions(CovariateOptions, DataOptions, _Sides):
-    of_files = (*DataOptions.of_files, *READING_COVARIATES, "id_column")
+class MatrixOptions(CovariateOptions, DataOptions, _MatrixAxisOptions):
+    """The options of `dscan ld-matrix`."""
+
+    not_compared = (*DataOptions.not_compared, *COVARIATE_READING_OPTIONS, "id_column")
 
     stats: str | None = option(
         None,
         FILE,
-        "Summary statistics. The matrix has their variants, in their order, and counts their "
-        "effect alleles.",
+        "A file of summary statistics. The matrix has their variants, in their order, and counts "
+        "their effect alleles.",
     )
     id_column: str | None = option(
         None, text("COLUMN"), "The heading of the IDs in --stats, if it is not a usual one."
@@ -126,11 +143,13 @@ class MatrixOptions(CovariateOptions, DataOptions, _Sides):
     dtype: str = option(
         "float64",
         choice("float64", "float32"),
-        "float32 takes half the space, but its rounding makes some eigenvalues slightly negative.",
+        "The type of the matrix's numbers. float32 takes half the space, but its rounding makes "
+        "some eigenvalues slightly negative.",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        # The checks of an LD scan's options apply here too.
         self.as_scan()
         if self.stats and self.has_two_sides:
             raise InputError(
@@ -139,8 +158,9 @@ class MatrixOptions(CovariateOptions, DataOptions, _Sides):
 
     @property
     def has_two_sides(self) -> bool:
+        """Tell whether the columns come from another region or input than the rows."""
         return bool(self.region_b or self.input_b)
 
     def as_scan(self) -> LdOptions:
-        """The scan of the same samples and variants, whose checks apply here too."""
+        """Return the options of the LD scan of the same samples and variants."""
         return pick(LdOptions, asdict(self) | {"method": "genotype", "min_r2": 0})

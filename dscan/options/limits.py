@@ -53,14 +53,14 @@ class TextLimits:
     columns: int | None
     """None where the length of a line is limit enough."""
     filler_lines: int
-    """Blank lines and comments in a row."""
+    """The longest run of blank lines and comments."""
     total_bytes: int | None = None
     """None for files that are never held whole."""
     cells: int | None = None
     """None for files that are never held whole."""
 
     def for_study(self, names: int) -> "TextLimits":
-        """Widen the limits for a study with so many samples or variants."""
+        """Widen the limits for a study with `names` samples or variants."""
         return replace(
             self, lines=max(self.lines, 2 * names), line_bytes=max(self.line_bytes, 32 * names)
         )
@@ -86,7 +86,7 @@ SAMPLE_TABLE = TextLimits(
     total_bytes=4 * GIB,
     cells=500_000_000,
 )
-# These say which samples a study has.
+# A .fam or its like defines a study's samples, so it must have room for the most of them.
 FILESET_SAMPLES = replace(SAMPLE_TABLE, kind="a fileset's samples", lines=MAX_SAMPLES + 100_000)
 # All names of a list may be on one line.
 SAMPLE_LIST = replace(SAMPLE_TABLE, kind="a list of samples", columns=None)

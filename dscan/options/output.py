@@ -1,52 +1,67 @@
-"""What becomes of an output: replacing, exporting and drawing it."""
+"""The options for replacing, filtering, exporting and drawing an output."""
 
 from typing import Any
 
 from dscan.messages.errors import InputError
 from dscan.options.declare import (
+    Options,
+    option,
+)
+from dscan.options.kinds import (
     FILE,
     FILES,
     FLAG,
     REGIONS,
     Kind,
-    Options,
     choice,
-    names,
+    name_list,
     number,
-    option,
     text,
-    whole,
+    whole_number,
 )
 
 
 class OutputOptions(Options):
+    """The options of every command that writes an output."""
+
     overwrite: bool = option(False, FLAG, "Replace what dscan wrote at the output path before.")
 
 
 class RunOptions(OutputOptions):
+    """The options of every command that runs jobs."""
+
     dry_run: bool = option(
-        False, FLAG, "Project pairs, memory, time and output from sampled tiles, and keep nothing."
+        False,
+        FLAG,
+        "Estimate the pairs, memory, time and output size from a sample of the work, and keep "
+        "nothing.",
     )
 
 
 class PlanOptions(Options):
-    partitions: int = option(256, whole(1), "The most partitions to cut the scan into.")
+    """The options that `dscan.plan` takes besides those of its scan."""
+
+    partitions: int = option(256, whole_number(1), "The most partitions to cut the scan into.")
 
 
 class FilterOptions(Options):
+    """Which of a result's hits to read."""
+
     region: str | list[str] | None = option(
-        None, REGIONS, "Only the pairs with a variant in this region, or in one of several."
+        None, REGIONS, "Keep only the pairs with a variant in this region, or in one of several."
     )
     region_b: str | list[str] | None = option(
-        None, REGIONS, "Only those whose other variant is in this region."
+        None,
+        REGIONS,
+        "Keep only the pairs with one variant in --region and the other in this region.",
     )
     variant: str | None = option(
         None,
-        names("IDS", "IDs or CHR:POS between commas"),
-        "Only the pairs with this variant, or one of several: by ID or as CHR:POS.",
+        name_list("IDS", "IDs or CHR:POS between commas"),
+        "Keep only the pairs with this variant, or one of several, named by ID or as CHR:POS.",
     )
-    max_p: float | None = option(None, number(0, 1), "Only the pairs with p up to this.")
-    min_r2: float | None = option(None, number(0, 1), "Only the pairs with at least this r2.")
+    max_p: float | None = option(None, number(0, 1), "Keep only the pairs with p up to this.")
+    min_r2: float | None = option(None, number(0, 1), "Keep only the pairs with at least this r2.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,18 +70,22 @@ class FilterOptions(Options):
 
 
 class ExportOptions(FilterOptions):
+    """The options of `dscan export`."""
+
     format: str = option(
         "tsv",
         choice("tsv", "plink"),
-        "Every column with tabs, or PLINK 1.9's .ld, .epi.cc or .epi.qt.",
+        "Write a table with tabs between its columns, or PLINK 1.9's .ld, .epi.cc or .epi.qt.",
     )
     per_pair: bool = option(
         False, FLAG, "Make the output a folder, with a report for each region pair of --pairs."
     )
-    leads: bool = option(False, FLAG, "Of a refined result, write only the leads of locus pairs.")
+    leads: bool = option(
+        False, FLAG, "Write only the lead hit of each locus pair. This needs a refined result."
+    )
     columns: str | None = option(
         None,
-        names("COLUMN,...", "names of columns, such as id_a,id_b,p"),
+        name_list("COLUMN,...", "names of columns, such as id_a,id_b,p"),
         "Write only these columns, in this order.",
     )
     overwrite: bool = option(False, FLAG, "Replace the file, or the reports in the folder.")
@@ -77,69 +96,79 @@ class ExportOptions(FilterOptions):
             raise InputError("A PLINK report has fixed columns. Leave out --columns or --format.")
 
 
-def _pair(value: Any) -> str | None:
+def _join_id_pair(value: Any) -> str | None:
+    """Spell two variant IDs as ID,ID. Return None if the value is not such a pair."""
     # The text is never split, since an ID may itself hold a comma.
     if isinstance(value, list | tuple) and len(value) == 2:
         value = ",".join(map(str, value))
     return value if isinstance(value, str) and "," in value[1:-1] else None
 
 
-_PAIR = Kind(str, "ID,ID", "two variant IDs, such as rs123,rs456", _pair)
+_PAIR = Kind(str, "ID,ID", "two variant IDs, such as rs123,rs456", _join_id_pair)
 
 
 class PlotOptions(Options):
+    """The options of `dscan plot`. Most apply only to LD, or only to epistasis."""
+
     region: str | list[str] | None = option(
         None,
         REGIONS,
-        "LD: draw every pair of this region. Epistasis: only the hits with a variant in it.",
+        "For LD, draw every pair of this region. For epistasis, draw only the hits with a variant "
+        "in it.",
     )
     stats: str | None = option(
-        None, FILE, "LD: draw the p of these summary statistics above the heatmap."
+        None, FILE, "For LD, draw the p of these summary statistics above the heatmap."
     )
     id_column: str | None = option(None, text("COLUMN"), "The column of IDs in --stats.")
     p_column: str | None = option(None, text("COLUMN"), "The column of p in --stats.")
     genes: str | None = option(
-        None, FILE, "LD: draw the genes of this GFF3, GTF or BED above the heatmap."
+        None, FILE, "For LD, draw the genes of this GFF3, GTF or BED above the heatmap."
     )
     blocks: str | None = option(
         None,
         text("auto|none|FILE")._replace(may_be_file=True),
-        "LD: outline the haplotype blocks that the genotypes show (the default), none, or those "
-        "of a .blocks.det.",
+        "For LD, outline haplotype blocks. auto (the default) finds them in the genotypes, none "
+        "draws none, and a file gives them as a .blocks.det.",
     )
     depth: int | None = option(
         None,
-        whole(1),
-        "LD: show pairs up to so many variants apart. The default is as far as there is LD.",
+        whole_number(1),
+        "For LD, show pairs up to this many variants apart. By default, as far as there is LD.",
     )
     maf: float | None = option(
-        None, number(0, 0.5), "LD: leave out variants whose minor allele frequency is below this."
+        None,
+        number(0, 0.5),
+        "For LD, leave out variants whose minor allele frequency is below this.",
     )
     samples: str | list[str] | None = option(
-        None, FILES, "LD of genotypes: use only the samples in this list."
+        None, FILES, "For the LD of genotypes, use only the samples in this list."
     )
     kind: str | None = option(
         None,
         choice("arcs", "map", "qq"),
-        "Epistasis: arcs along the genome, the default for few hits; genome against genome, that "
-        "for many; or a QQ plot.",
+        "For epistasis, draw arcs along the genome (the default for few hits), a map of genome "
+        "against genome (the default for many), or a QQ plot.",
     )
     statistic: str | None = option(
-        None, choice("r2", "dprime"), "LD: colour by r2, the default, or by |D'|."
+        None, choice("r2", "dprime"), "For LD, colour by r2 (the default) or by |D'|."
     )
     aggregate: str | None = option(
         None,
         choice("max", "mean"),
-        "LD: show the highest of the pairs that share a cell, the default, or their mean.",
+        "For LD, show the highest (the default) or the mean of the pairs that share a cell.",
     )
     pair: str | None = option(
-        None, _PAIR, "Epistasis: draw the table of genotypes of the hit with these two IDs."
+        None, _PAIR, "For epistasis, draw the table of genotypes of the hit with these two IDs."
     )
     rank: int | None = option(
-        None, whole(1), "Epistasis: draw the table of genotypes of this hit; 1 is the best."
+        None,
+        whole_number(1),
+        "For epistasis, draw the table of genotypes of the hit with this rank. The best is 1.",
     )
     region_pair: int | None = option(
-        None, whole(0), "Which region pair of a scan with --pairs to draw, from 0."
+        None,
+        whole_number(0),
+        "The region pair to draw of a scan with --pairs, by its number from 0.",
     )
     overwrite: bool = option(False, FLAG, "Replace the file if it exists.")
 

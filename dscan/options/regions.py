@@ -10,14 +10,14 @@ from dscan.options.limits import MAX_DIGITS
 
 @dataclass(frozen=True)
 class Region:
-    """A contig, or the positions `bounds` of it: 1-based and inclusive."""
+    """A whole contig, or its positions within `bounds`, which are 1-based and inclusive."""
 
     contig: str
     bounds: tuple[int, int] | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Region":
-        # A contig's name may itself hold a colon, so anything else is left for the store to know.
+        """Parse CHR:START-END. Any other text is a contig's name, which may hold a colon."""
         match = re.fullmatch(r"(.+):\s*(\d[\d,]*)\s*-\s*(\d[\d,]*)", text.strip())
         if not match:
             return cls(text.strip())

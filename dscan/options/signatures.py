@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import Field
 from inspect import Parameter
-from textwrap import indent
 from typing import Any, TypeVar
 
 from dscan.options.declare import Options, declared_in
@@ -12,22 +10,26 @@ from dscan.options.declare import Options, declared_in
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def as_keyword(declared: Field[Any], annotation: Any) -> Parameter:
-    kind = Parameter.KEYWORD_ONLY
-    return Parameter(declared.name, kind, default=declared.default, annotation=annotation)
-
-
 def takes(*classes: type[Options], also: tuple[str, ...] = ()) -> Callable[[F], F]:
-    """Show the options of `classes` in a function's signature and docstring, for `**options`."""
+    """Make a decorator that documents a function's `**options` as the options of `classes`.
 
-    def decorate(function: F) -> F:
-        signature, options = inspect.signature(function), declared_in(*classes)
-        parameters = [*signature.parameters.values()][:-1]
+    `also` names further keywords, which default to None.
+    """
+
+    def document_options(function: F) -> F:
+        """Put the options in the function's signature, and their help in its docstring."""
+        signature = inspect.signature(function)
+        *parameters, _options = signature.parameters.values()
         parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in also]
-        parameters += [as_keyword(option, option.type) for option in options]
+        lines = [f"{inspect.getdoc(function)}", "", "Options:"]
+        for option in declared_in(*classes):
+            keyword = Parameter(
+                option.name, Parameter.KEYWORD_ONLY, default=option.default, annotation=option.type
+            )
+            parameters.append(keyword)
+            lines.append(f"    {option.name}: {option.metadata['help']}")
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        described = "\n".join(f"{o.name}: {o.metadata['help']}" for o in options)
-        function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{indent(described, '    ')}"
+        function.__doc__ = "\n".join(lines)
         return function
 
-    return decorate
+    return document_options

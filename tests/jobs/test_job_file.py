@@ -4,6 +4,9 @@ import pytest
 
 import dscan
 from dscan import InputError
+from dscan.analyses import find_analysis
+from dscan.fs import LocalFolder
+from dscan.jobs.job_file import read_job_file
 from tests.helpers import run, snapshot
 from tests.studies import make_study
 
@@ -172,3 +175,51 @@ def test_a_list_of_conditions_lies_beside_the_file_and_only_its_readers_wait(tmp
     assert "v7" in str(dscan.submit(job)[2])
     (tmp_path / "decay.tsv").unlink()
     assert "yet to write" not in str(dscan.submit(job, dry_run=True)[2])
+
+
+def write_scans(folder, *scans):
+    """Write a job file with a [[scan]] table for each dict."""
+    lines = []
+    for scan in scans:
+        lines += ["[[scan]]", *(f'{key} = "{value}"' for key, value in scan.items())]
+    (folder / "job.toml").write_text("\n".join(lines))
+    return folder / "job.toml"
+
+
+def test_a_scan_may_name_a_side_file_that_an_earlier_scan_will_write(tmp_path):
+    make_study(1).write_bed(tmp_path / "in.bed")
+    prune = {"kind": "prune", "input": "in.bed", "output": "thin"}
+    matrix = {
+        "kind": "ld-matrix",
+        "input": "in.bed",
+        "output": "r.npy",
+        "variants": "thin.prune.in",
+    }
+    with pytest.raises(InputError, match="scan 1: variants must be a file that exists"):
+        dscan.submit(write_scans(tmp_path, matrix, prune))
+    _, result = dscan.submit(write_scans(tmp_path, prune, matrix))
+    assert result.variants.id.tolist() == (tmp_path / "thin.prune.in").read_text().split()
+
+
+def test_a_scan_may_not_read_a_later_scan_s_output(tmp_path):
+    refine = {"kind": "refine", "input": "hits", "output": "refined"}
+    scan = {"kind": "epistasis", "input": "in.bed", "output": "hits"}
+    with pytest.raises(InputError, match="scan 1: It reads a later scan's output"):
+        dscan.submit(write_scans(tmp_path, refine, scan))
+
+
+def test_each_scan_of_a_long_chain_is_looked_at_a_fixed_number_of_times(tmp_path, monkeypatch):
+    resolved = []
+    resolve = LocalFolder.resolved
+    monkeypatch.setattr(
+        LocalFolder, "resolved", lambda path: resolved.append(path) or resolve(path)
+    )
+    lookups_per_scan = set()
+    # The longer chain is deeper than Python's recursion limit.
+    for length in (10, 1200):
+        resolved.clear()
+        scans = [{"kind": "ld", "input": f"r{n}", "output": f"r{n + 1}"} for n in range(length)]
+        job_file = read_job_file(write_scans(tmp_path, *scans), {}, False, False, find_analysis)
+        assert job_file.requests[-1].needs == (job_file.requests[-2],)
+        lookups_per_scan.add(len(resolved) / length)
+    assert len(lookups_per_scan) == 1
