@@ -1,9 +1,12 @@
-"""The public function of each analysis."""
+"""The public function of each analysis in `COMMANDS`.
+
+They are written out, and not generated, so that editors can show their types and docstrings.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast, overload
 
-from dscan import options as declared
+from dscan.analyses import COMMANDS
 from dscan.api.paths import Inputs, PathLike
 from dscan.api.running import run
 from dscan.options import ClusterOptions, RunOptions
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 
 
-class _Runs(Protocol[T]):
+class _AnalysisFunction(Protocol[T]):
     """A function that runs a job, or with `dry_run` only projects it."""
 
     @overload
@@ -29,12 +32,14 @@ class _Runs(Protocol[T]):
     def __call__(self, *paths: Any, dry_run: Literal[True], **options: Any) -> "Projection": ...
 
 
-def _analysis(options: type[declared.Options]) -> Callable[[Callable[..., T]], _Runs[T]]:
-    """As `takes`, with the keywords that every analysis has."""
-    return cast(Any, takes(options, ClusterOptions, RunOptions, also=("client", "progress")))  # type: ignore[no-any-return]
+def _analysis(function: Callable[..., T]) -> _AnalysisFunction[T]:
+    """Give an analysis's function the keywords and the help of the command of the same name."""
+    options = COMMANDS[function.__name__.replace("_", "-")].options
+    document = takes(options, ClusterOptions, RunOptions, also=("client", "progress"))
+    return cast(_AnalysisFunction[T], document(function))
 
 
-@_analysis(declared.EpistasisOptions)
+@_analysis
 def epistasis(input: Inputs, output: PathLike | None = None, **options: Any) -> Result:
     """Test pairs of variants for interaction, or for joint association with a trait.
 
@@ -49,7 +54,7 @@ def epistasis(input: Inputs, output: PathLike | None = None, **options: Any) -> 
     return cast(Result, run("epistasis", input, output, options))
 
 
-@_analysis(declared.LdOptions)
+@_analysis
 def ld(input: Inputs, output: PathLike | None = None, **options: Any) -> Result:
     """Measure linkage disequilibrium between pairs of variants.
 
@@ -59,7 +64,7 @@ def ld(input: Inputs, output: PathLike | None = None, **options: Any) -> Result:
     return cast(Result, run("ld", input, output, options))
 
 
-@_analysis(declared.DecayOptions)
+@_analysis
 def ld_decay(input: Inputs, output: PathLike | None = None, **options: Any) -> "LdDecay":
     """Average r2 by distance, for all samples or for each group of `groups`.
 
@@ -69,7 +74,7 @@ def ld_decay(input: Inputs, output: PathLike | None = None, **options: Any) -> "
     return cast("LdDecay", run("ld-decay", input, output, options))
 
 
-@_analysis(declared.MatrixOptions)
+@_analysis
 def ld_matrix(input: Inputs, output: PathLike | None = None, **options: Any) -> "LdMatrix":
     """Make the matrix of signed correlations between the variants of one region, or of two.
 
@@ -81,18 +86,18 @@ def ld_matrix(input: Inputs, output: PathLike | None = None, **options: Any) -> 
     return cast("LdMatrix", run("ld-matrix", input, output, options))
 
 
-@_analysis(declared.PruneOptions)
+@_analysis
 def prune(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
     """Thin the variants until no two in a window have a genotype r2 above `max_r2`.
 
-    The table says of each variant whether it is `kept`. With `output`, the lists go to that
+    The table's column `kept` marks the variants that stay. With `output`, the lists go to that
     prefix's .prune.in and .prune.out. `input`, `client` and `progress` are as for
     `dscan.epistasis`.
     """
     return cast("Table", run("prune", input, output, options))
 
 
-@_analysis(declared.PcaOptions)
+@_analysis
 def pca(input: Inputs, output: PathLike | None = None, **options: Any) -> "Components":
     """Find the samples' principal components, from common autosomal variants that are not in LD.
 
@@ -102,7 +107,7 @@ def pca(input: Inputs, output: PathLike | None = None, **options: Any) -> "Compo
     return cast("Components", run("pca", input, output, options))
 
 
-@_analysis(declared.ClumpOptions)
+@_analysis
 def clump(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
     """Group the variants of the summary statistics `stats` around the most significant, by LD.
 
@@ -112,9 +117,9 @@ def clump(input: Inputs, output: PathLike | None = None, **options: Any) -> "Tab
     return cast("Table", run("clump", input, output, options))
 
 
-@_analysis(declared.ScoreOptions)
+@_analysis
 def ld_score(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
-    """Sum each variant's r2 with those in its window, for each of any `annotations`.
+    """Sum each variant's r2 with the variants in its window, once for each annotation.
 
     With `output`, ldsc's files are written under that prefix. `input`, `client` and `progress` are
     as for `dscan.epistasis`.
@@ -122,7 +127,7 @@ def ld_score(input: Inputs, output: PathLike | None = None, **options: Any) -> "
     return cast("Table", run("ld-score", input, output, options))
 
 
-@_analysis(declared.BlockOptions)
+@_analysis
 def ld_blocks(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
     """Find haplotype blocks, by the confidence intervals of D'.
 
@@ -132,7 +137,7 @@ def ld_blocks(input: Inputs, output: PathLike | None = None, **options: Any) -> 
     return cast("Table", run("ld-blocks", input, output, options))
 
 
-@_analysis(declared.WindowOptions)
+@_analysis
 def ld_windows(input: Inputs, output: PathLike | None = None, **options: Any) -> "Table":
     """Give Kelly's ZnS and Kim and Nielsen's omega for each window along the genome.
 
@@ -142,11 +147,11 @@ def ld_windows(input: Inputs, output: PathLike | None = None, **options: Any) ->
     return cast("Table", run("ld-windows", input, output, options))
 
 
-@_analysis(declared.RefineOptions)
+@_analysis
 def refine(result: Result | PathLike, output: PathLike | None = None, **options: Any) -> Result:
     """Test the hits of `dscan.epistasis` for interaction with covariates, and group them by LD.
 
-    The folder `output` gets the hits with the figures of their regressions and their
+    The folder `output` gets the hits with the statistics of their regressions and their
     `locus_pair`, best first. `output`, `client` and `progress` are as for `dscan.epistasis`.
     The fits use no GPU.
     """

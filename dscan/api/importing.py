@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dscan import options as declared
-from dscan.api.paths import PathLike, output_folder
+from dscan.api.paths import PathLike, as_paths, is_dataset, output_folder
 from dscan.api.store import Store
 from dscan.fs import local_path, writing
 from dscan.fs.targets import InputPaths, check_place
 from dscan.genotypes.store.layout import ALL_ARRAYS
 from dscan.messages.meter import reporter
 from dscan.messages.progress import Reporter
-from dscan.options import OutputOptions, pick, refuse_unknown
+from dscan.options import ImportOptions, OutputOptions, pick, refuse_unknown
 from dscan.options.signatures import takes
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 
-@takes(declared.ImportOptions, OutputOptions)
+@takes(ImportOptions, OutputOptions)
 def import_genotypes(
     input: "PathLike | Iterable[PathLike] | Dataset",
     output: PathLike | None = None,
@@ -30,40 +29,38 @@ def import_genotypes(
 ) -> Store:
     """Import a genotype file, several with the same samples, or an sgkit Dataset into a store.
 
-    Without an `output`, the store lasts until Python ends. One that is already at `output` is kept
-    if it came from the same files and options. Another is replaced only with `overwrite`.
+    Without an `output`, the store lasts until Python ends. A store that is already at `output` is
+    kept if it came from the same files and options. Any other is replaced only with `overwrite`.
     `progress` is called now and then with a `dscan.Progress`.
     """
     from dscan.genotypes.source import find_source
 
-    refuse_unknown(options, declared.ImportOptions, OutputOptions)
-    how = pick(declared.ImportOptions, options)
-    if hasattr(input, "data_vars"):
+    refuse_unknown(options, ImportOptions, OutputOptions)
+    import_options = pick(ImportOptions, options)
+    overwrite = pick(OutputOptions, options).overwrite
+    if is_dataset(input):
         from dscan.genotypes.formats.dataset import DatasetSource
 
-        return _import(
-            DatasetSource(input, how), [], output, pick(OutputOptions, options), progress
-        )
-    inputs = input if isinstance(input, Iterable) and not isinstance(input, str) else [input]
-    source = find_source([local_path(one) for one in inputs], how)
-    return _import(source, source.all_files, output, pick(OutputOptions, options), progress)
+        return _write_store(DatasetSource(input, import_options), [], output, overwrite, progress)
+    source = find_source([local_path(path) for path in as_paths(input)], import_options)
+    return _write_store(source, source.all_files, output, overwrite, progress)
 
 
-def _import(
+def _write_store(
     source: Any,
     files: Sequence[Path],
     output: PathLike | None,
-    how: OutputOptions,
+    overwrite: bool,
     progress: Reporter | None,
 ) -> Store:
-    """Import `source`, which reads `files`."""
+    """Import the genotypes of `source` into a store, which may not replace its `files`."""
     from dscan.genotypes.importing import import_source
 
-    path = output_folder(output, "store.zarr")
-    check_place(path, InputPaths(files), ALL_ARRAYS)
-    with reporter(progress) as report, writing(path):
-        import_source(source, source.digest(), path, how.overwrite, report)
-    return Store(path)
+    folder = output_folder(output, "store.zarr")
+    check_place(folder, InputPaths(files), ALL_ARRAYS)
+    with reporter(progress) as report, writing(folder):
+        import_source(source, source.digest(), folder, overwrite, report)
+    return Store(folder)
 
 
 def from_array(
@@ -94,6 +91,15 @@ def from_array(
     """
     from dscan.genotypes.formats.array import ArraySource
 
-    of_variants = {"contigs": contigs, "positions": positions, "ids": ids, "ref": ref, "alt": alt}
-    source = ArraySource(genotypes, phased, samples=samples, phenotype=phenotype, **of_variants)
-    return _import(source, [], output, OutputOptions(overwrite=overwrite), progress)
+    source = ArraySource(
+        genotypes,
+        phased,
+        samples=samples,
+        phenotype=phenotype,
+        contigs=contigs,
+        positions=positions,
+        ids=ids,
+        ref=ref,
+        alt=alt,
+    )
+    return _write_store(source, [], output, OutputOptions(overwrite=overwrite).overwrite, progress)

@@ -17,9 +17,11 @@ def open_store(path: PathLike) -> Store:
 
 def open_result(path: PathLike, *, warn: bool = True) -> Result:
     """Open the result of a scan, finished or not. An unfinished one logs a warning."""
-    with reading(folder := folder_at(path)):
+    folder = folder_at(path)
+    with reading(folder):
         kind = existing_manifest(folder).scan
-        if kind not in COMMANDS or not (result_class := find_analysis(kind).result_class):
+        result_class = find_analysis(kind).result_class if kind in COMMANDS else None
+        if not result_class:
             raise InputError(
                 f"{folder} is the work of {kind!r}, which has no result that this dscan can open. "
                 "Upgrade dscan, or read its Parquet files with pandas."
@@ -28,10 +30,12 @@ def open_result(path: PathLike, *, warn: bool = True) -> Result:
 
 
 def open_either(path: PathLike) -> Store | Result:
-    with reading(where := folder_at(path)):
-        if where.exists(INTERNAL):
+    """Open the store or the result at `path`, whichever it holds."""
+    folder = folder_at(path)
+    with reading(folder):
+        if folder.exists(INTERNAL):
             return open_result(path, warn=False)
-        if looks_like_store(where):
-            return Store(where)
-        cause = "is neither a store nor a result" if where.exists() else "does not exist"
-    raise InputError(f"{where} {cause}. Give the output path of `dscan import` or of a scan.")
+        if looks_like_store(folder):
+            return Store(folder)
+        cause = "is neither a store nor a result" if folder.exists() else "does not exist"
+    raise InputError(f"{folder} {cause}. Give the output path of `dscan import` or of a scan.")

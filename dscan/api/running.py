@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dscan import options as declared
 from dscan.analyses import find_analysis
 from dscan.api.inputs import input_folders
 from dscan.api.paths import Inputs, PathLike, output_folder
 from dscan.fs import local_path
 from dscan.messages.errors import InputError
 from dscan.messages.meter import reporter
-from dscan.options import ClusterOptions, RunOptions, pick, refuse_unknown
+from dscan.options import ClusterOptions, PlanOptions, RunOptions, pick, refuse_unknown
 from dscan.options.signatures import takes
 from dscan.tables.in_memory import as_files
 
@@ -24,57 +23,60 @@ def run(kind: str, input: Inputs, output: PathLike | None, given: dict[str, Any]
     from dscan.jobs.driver import run_jobs
     from dscan.jobs.request import Request
 
-    analysis, options = find_analysis(kind), dict(given)
-    client, progress = options.pop("client", None), options.pop("progress", None)
+    analysis = find_analysis(kind)
+    options = dict(given)
+    client = options.pop("client", None)
+    progress = options.pop("progress", None)
     refuse_unknown(options, analysis.options_class, ClusterOptions, RunOptions)
-    how, where = pick(RunOptions, options), pick(ClusterOptions, options)
+    run_options = pick(RunOptions, options)
+    cluster = pick(ClusterOptions, options)
     if not analysis.uses_gpus:
-        if where.gpus not in (None, "auto", "none"):
+        if cluster.gpus not in (None, "auto", "none"):
             raise InputError(f"{kind} runs on cores alone. Leave out --gpus.")
-        where = replace(where, gpus="none")
-    setup, file = (
-        ClusterSetup(client, where),
-        None if output is None or analysis.result_class else local_path(output),
-    )
-    with reporter(progress) as report, as_files(options, analysis.options_class) as own:
-        chosen = pick(analysis.options_class, own)
+        cluster = replace(cluster, gpus="none")
+    setup = ClusterSetup(client, cluster)
+    output_file = None if output is None or analysis.result_class else local_path(output)
+    with reporter(progress) as report, as_files(options, analysis.options_class) as with_files:
+        # The options are checked before the input, since a Dataset takes long to import.
+        analysis_options = pick(analysis.options_class, with_files)
         request = Request(
             analysis=analysis,
             paths=input_folders(input, report),
-            output=output_folder(output, kind) if analysis.result_class else file,
-            options=chosen,
-            overwrite=how.overwrite,
+            output=output_folder(output, kind) if analysis.result_class else output_file,
+            options=analysis_options,
+            overwrite=run_options.overwrite,
         )
-        return run_jobs([request], setup, report, how.dry_run)[0]
+        return run_jobs([request], setup, report, run_options.dry_run)[0]
 
 
 @takes(ClusterOptions, RunOptions, also=("client", "progress"))
 def submit(job: PathLike, **options: Any) -> list[Any]:
     """Check the scans of a TOML job file, then run them in turn on one cluster.
 
-    It returns what each one's function would. `client` and the options take the place of what the
-    file says. Calling this again continues what is unfinished.
+    Return a list of what each scan's function would return. `client` and the options override the
+    job file. Calling this again continues what is unfinished.
     """
     from dscan.cluster.connect import ClusterSetup
     from dscan.jobs.driver import run_jobs
     from dscan.jobs.job_file import read_job_file
 
-    client, progress = options.pop("client", None), options.pop("progress", None)
+    client = options.pop("client", None)
+    progress = options.pop("progress", None)
     refuse_unknown(options, ClusterOptions, RunOptions)
-    how = pick(RunOptions, options)
-    given = {
-        o.name: options[o.name] for o in declared.declared_in(ClusterOptions) if o.name in options
+    run_options = pick(RunOptions, options)
+    overrides = {
+        name: options[name] for name in ClusterOptions.declarations if options.get(name) is not None
     }
-    overrides = {name: value for name, value in given.items() if value is not None}
-    file = read_job_file(local_path(job), overrides, how.overwrite, bool(client), find_analysis)
-    if file.slurm:
-        file.slurm.check(submitting=not how.dry_run)
-    setup = ClusterSetup(client, file.cluster, file.slurm)
+    path = local_path(job)
+    job_file = read_job_file(path, overrides, run_options.overwrite, bool(client), find_analysis)
+    if job_file.slurm:
+        job_file.slurm.check(submitting=not run_options.dry_run)
+    setup = ClusterSetup(client, job_file.cluster, job_file.slurm)
     with reporter(progress) as report:
-        return run_jobs(file.requests, setup, report, how.dry_run, local_path(job))
+        return run_jobs(job_file.requests, setup, report, run_options.dry_run, path)
 
 
-@takes(declared.PlanOptions, ClusterOptions, also=("client", "progress"))
+@takes(PlanOptions, ClusterOptions, also=("client", "progress"))
 def plan(kind: str, input: Inputs, **options: Any) -> "Plan":
     """Count the variants and cut a scan into partitions, without scanning any pair.
 
@@ -86,13 +88,11 @@ def plan(kind: str, input: Inputs, **options: Any) -> "Plan":
 
     if kind not in ("epistasis", "ld"):
         raise InputError(f"kind must be one of: epistasis, ld; not {kind!r}.")
-    analysis, client, progress = (
-        find_analysis(kind),
-        options.pop("client", None),
-        options.pop("progress", None),
-    )
-    refuse_unknown(options, analysis.options_class, ClusterOptions, declared.PlanOptions)
-    partitions = pick(declared.PlanOptions, options).partitions
+    analysis = find_analysis(kind)
+    client = options.pop("client", None)
+    progress = options.pop("progress", None)
+    refuse_unknown(options, analysis.options_class, ClusterOptions, PlanOptions)
+    partitions = pick(PlanOptions, options).partitions
     if options.get("top"):
         raise InputError(
             "The best pairs are known only when all partitions are done. Use dscan.epistasis with "
@@ -102,11 +102,9 @@ def plan(kind: str, input: Inputs, **options: Any) -> "Plan":
         raise InputError(
             "A plan cannot run permutations. Use dscan.epistasis with them, or plan with max_p."
         )
-    with reporter(progress) as report, as_files(options, analysis.options_class) as own:
-        scan = pick(analysis.options_class, own)
-        request = Request(
-            analysis=analysis, paths=input_folders(input, report), output=None, options=scan
-        )
-        return Plan(
-            request, partitions, ClusterSetup(client, pick(ClusterOptions, options)), report
-        )
+    with reporter(progress) as report, as_files(options, analysis.options_class) as with_files:
+        scan_options = pick(analysis.options_class, with_files)
+        paths = input_folders(input, report)
+        request = Request(analysis=analysis, paths=paths, output=None, options=scan_options)
+        setup = ClusterSetup(client, pick(ClusterOptions, options))
+        return Plan(request, partitions, setup, report)

@@ -1,4 +1,4 @@
-"""`dscan verify`."""
+"""`dscan.verify`, which looks for damage in a store or a result."""
 
 from dscan.api.paths import Input, input_folder
 from dscan.fs import Folder, reading
@@ -18,6 +18,7 @@ def verify(path: Input) -> list[str]:
 
 
 def find_faults(folder: Folder) -> list[str]:
+    """Describe each fault of a store, or of a result and the stores that were imported for it."""
     if not folder.exists(INTERNAL):
         if not looks_like_store(folder):
             cause = "is neither a store nor a result" if folder.exists() else "does not exist"

@@ -15,17 +15,19 @@ _SECONDS_TO_STOP = 10.0
 
 
 def _interrupt(*_: object) -> None:
-    # Slurm and a batch script may each send one, and the second must not cut the saving short.
+    """Handle a signal to stop: raise KeyboardInterrupt, and set a deadline for exiting."""
+    # Slurm and a batch script may each send a signal, and the second must not cut the saving short.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     # Storage that hangs must not keep the process, and a result survives an end at any moment.
-    deadline = threading.Timer(_SECONDS_TO_STOP, _give_up)
+    deadline = threading.Timer(_SECONDS_TO_STOP, _exit_at_once)
     deadline.daemon = True
     deadline.start()
     raise KeyboardInterrupt
 
 
-def _give_up() -> None:
+def _exit_at_once() -> None:
+    """End the process without cleaning up, since it has not stopped in time after a signal."""
     try:
         os.write(
             2,
@@ -37,6 +39,7 @@ def _give_up() -> None:
 
 
 def _run_command() -> None:
+    """Run the command that `sys.argv` names."""
     # The doctor says which packages are missing, and Click may be one of them.
     if sys.argv[1:] == ["doctor"]:
         from dscan.cli.doctor import print_findings
@@ -49,14 +52,16 @@ def _run_command() -> None:
 
 
 def main() -> None:
+    """Run the `dscan` program, and turn its errors into a message and an exit code."""
     # dscan has a task for every core, and idle BLAS threads spin while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing makes millions of objects and no garbage.
+    # Importing makes millions of objects and no garbage, so collecting often would waste time.
     gc.set_threshold(100_000, 20, 20)
     signal.signal(signal.SIGTERM, _interrupt)
-    for ignorable in (signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(ignorable) != signal.SIG_IGN:
-            signal.signal(ignorable, _interrupt)
+    for number in (signal.SIGINT, signal.SIGHUP):
+        # A signal that the parent has turned off, as nohup does, stays off.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -66,5 +71,5 @@ def main() -> None:
         sys.stderr.write(f"Error: {printable(str(error))}\n")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        # Spares the collections that the interpreter would run as it exits.
+        # This spares the collections that the interpreter would run as it exits.
         gc.freeze()

@@ -9,25 +9,25 @@ import click
 
 import dscan
 from dscan import options as declared
-from dscan.analyses import COMMANDS, Command
+from dscan.analyses import COMMANDS, AnalysisCommand
 from dscan.cli.console import reporting
-from dscan.cli.parameters import Argument, Commands, output
+from dscan.cli.parameters import DescribedArgument, LazyCommandGroup, output_option
 from dscan.messages.display import Summarised, as_text, printable
 
-app = Commands(
+app = LazyCommandGroup(
     help="Scan every pair of genetic variants for interaction or linkage disequilibrium.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 click.version_option(dscan.__version__, message="dscan %(version)s", help="Print the version.")(app)
 
-_EITHER = Argument("path", "PATH", "A store or a result.")
-_SCANNED = Argument("result", "RESULT", "The output of a scan.")
-_CONTINUE = "To continue, run the same command again (for a hit table, without --overwrite)."
+_STORE_OR_RESULT = DescribedArgument("path", "PATH", "A store or a result.")
+_RESULT = DescribedArgument("result", "RESULT", "The output of a scan.")
+_HOW_TO_CONTINUE = "To continue, run the same command again (for a hit table, without --overwrite)."
 
 
 @app.add(
-    Argument(
-        "folder", "[DIR]", "Where to put the files; by default, dscan-demo.", default="dscan-demo"
+    DescribedArgument(
+        "folder", "[DIR]", "The folder for the files. By default, dscan-demo.", default="dscan-demo"
     )
 )
 def demo(folder: str, quiet: bool) -> None:
@@ -35,15 +35,17 @@ def demo(folder: str, quiet: bool) -> None:
     with reporting(quiet) as progress:
         from dscan.cli.demo import run_demo
 
-        account, has_found = run_demo(Path(folder), progress)
-    if not (quiet and has_found):
+        account, found_planted_pair = run_demo(Path(folder), progress)
+    if not (quiet and found_planted_pair):
         click.echo(printable(account))
-    if not has_found:
+    if not found_planted_pair:
         sys.exit(1)
 
 
 @app.add(
-    output("OUTPUT", "A store, or a .bed or .vcf.gz by its suffix."),
+    output_option(
+        "OUTPUT", "The study to write: a store, or a .bed or .vcf.gz if it has that suffix."
+    ),
     declared.SimulationOptions,
     declared.OutputOptions,
 )
@@ -51,12 +53,17 @@ def simulate(output: str, quiet: bool, **options: Any) -> None:
     """Write a seeded study with planted pairs."""
     with reporting(quiet, "No study was written.") as progress:
         study = dscan.simulate(output, progress=progress, **options)
-    _summarise([study], quiet)
+    _print_summaries([study], quiet)
 
 
 @app.add(
-    Argument("input", "INPUT...", "Files of the same samples, or PLINK prefixes.", nargs=-1),
-    output("STORE", "The folder for the store."),
+    DescribedArgument(
+        "input",
+        "INPUT...",
+        "Genotype files or PLINK prefixes, all with the same samples.",
+        nargs=-1,
+    ),
+    output_option("STORE", "The folder for the store."),
     declared.ImportOptions,
     declared.OutputOptions,
     name="import",
@@ -65,63 +72,78 @@ def import_(input: list[str], output: str, quiet: bool, **options: Any) -> None:
     """Import genotypes into a store, to scan them more than once."""
     with reporting(quiet, "No store was written.") as progress:
         store = dscan.import_genotypes(input, output, progress=progress, **options)
-    _summarise([store], quiet)
+    _print_summaries([store], quiet)
 
 
-def _add_analysis(kind: str, command: Command) -> None:
-    files = Argument("source", *command.input, nargs=-1), output(*command.output)
-    classes = command.options, declared.ClusterOptions, declared.RunOptions
+def _add_analysis(kind: str, command: AnalysisCommand) -> None:
+    """Add the command of an entry of `COMMANDS`."""
 
-    @app.add(*files, *classes, name=kind, about=command.help)
-    def run(source: list[str], output: str, quiet: bool, **options: Any) -> None:
+    @app.add(
+        DescribedArgument("source", *command.input, nargs=-1),
+        output_option(*command.output),
+        command.options,
+        declared.ClusterOptions,
+        declared.RunOptions,
+        name=kind,
+        help=command.help,
+    )
+    def run_analysis(source: list[str], output: str, quiet: bool, **options: Any) -> None:
+        """Run the analysis, and print the summary of its output."""
         from dscan import api
 
-        with reporting(quiet, "" if options["dry_run"] else _CONTINUE) as progress:
+        with reporting(quiet, "" if options["dry_run"] else _HOW_TO_CONTINUE) as progress:
             value = api.run(kind, source, output, options | {"progress": progress})
-        _summarise([value], quiet and not options["dry_run"])
+        _print_summaries([value], quiet and not options["dry_run"])
 
 
-for _entry in COMMANDS.items():
-    _add_analysis(*_entry)
+for _kind, _command in COMMANDS.items():
+    _add_analysis(_kind, _command)
 
 
 @app.add(
-    Argument("job", "JOB.toml", "A [cluster] table and [[scan]] tables."),
+    DescribedArgument("job", "JOB.toml", "A job file, with a [cluster] table and [[scan]] tables."),
     declared.ClusterOptions,
     declared.RunOptions,
 )
 def submit(job: str, quiet: bool, **options: Any) -> None:
     """Run several scans on one cluster: this machine, a Dask scheduler or Slurm.
 
-    The options take the place of what the job file says.
+    The options override the job file.
     """
-    with reporting(quiet, "" if options["dry_run"] else _CONTINUE) as progress:
+    with reporting(quiet, "" if options["dry_run"] else _HOW_TO_CONTINUE) as progress:
         results = dscan.submit(job, progress=progress, **options)
-    _summarise(results, quiet and not options["dry_run"])
+    _print_summaries(results, quiet and not options["dry_run"])
 
 
-def _summarise(values: list[Any], quiet: bool) -> None:
-    for value in [] if quiet else values:
-        title, facts = value.facts() if isinstance(value, Summarised) else (f"Wrote {value}.", [])
+def _print_summaries(outputs: list[Any], quiet: bool) -> None:
+    """Print a summary of each output, unless `quiet`."""
+    if quiet:
+        return
+    for output in outputs:
+        if isinstance(output, Summarised):
+            title, facts = output.facts()
+        else:
+            title = f"Wrote {output}."
+            facts = []
         # The warnings were printed as they arose.
         click.echo(as_text(title, [fact for fact in facts if fact[0] != "Warning"]))
 
 
 @app.add(
-    _EITHER,
+    _STORE_OR_RESULT,
     click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
-    quiet="Print only the description.",
+    quiet_help="Print only the description.",
 )
 def info(path: str, as_json: bool, quiet: bool) -> None:
     """Describe a store or a result, finished or not."""
     from dscan.api import open_either
 
     with reporting(quiet):
-        found = open_either(path)
-    click.echo(json.dumps(found.info(), indent=2) if as_json else str(found))
+        opened = open_either(path)
+    click.echo(json.dumps(opened.info(), indent=2) if as_json else str(opened))
 
 
-@app.add(_EITHER)
+@app.add(_STORE_OR_RESULT)
 def verify(path: str, quiet: bool) -> None:
     """Read all of a store or a result, and name what is damaged. Exits with 1 if anything is."""
     from dscan.api import open_either
@@ -132,9 +154,9 @@ def verify(path: str, quiet: bool) -> None:
         click.echo(printable(fault))
     if faults:
         sys.exit(1)
-    is_whole = getattr(open_either(path), "complete", True)
-    if not (quiet and is_whole):
-        click.echo(printable(f"{path} is sound{'' if is_whole else ', but unfinished'}."))
+    is_complete = getattr(open_either(path), "complete", True)
+    if not (quiet and is_complete):
+        click.echo(printable(f"{path} is sound{'' if is_complete else ', but unfinished'}."))
 
 
 @app.add()
@@ -146,8 +168,8 @@ def doctor(quiet: bool) -> None:
 
 
 @app.add(
-    _SCANNED,
-    output("FILE", "The file to write; gzipped if it ends in .gz."),
+    _RESULT,
+    output_option("FILE", "The file to write. It is gzipped if its name ends in .gz."),
     declared.ExportOptions,
 )
 def export(result: str, output: str, quiet: bool, **options: Any) -> None:
@@ -157,8 +179,12 @@ def export(result: str, output: str, quiet: bool, **options: Any) -> None:
 
 
 @app.add(
-    Argument("source", "INPUT", "A result; or genotypes or a matrix, for a region's LD."),
-    output("FILE", "The .png, .svg or .pdf to write."),
+    DescribedArgument(
+        "source",
+        "INPUT",
+        "A result, or else genotypes or a matrix from which to draw a region's LD.",
+    ),
+    output_option("FILE", "The .png, .svg or .pdf to write."),
     declared.PlotOptions,
 )
 def plot(source: str, output: str, quiet: bool, **options: Any) -> None:
@@ -167,7 +193,7 @@ def plot(source: str, output: str, quiet: bool, **options: Any) -> None:
         dscan.plot(source, output, **options)
 
 
-@app.add(_SCANNED, output("FILE", "The .html to write."), declared.OutputOptions)
+@app.add(_RESULT, output_option("FILE", "The .html to write."), declared.OutputOptions)
 def report(result: str, output: str, quiet: bool, **options: Any) -> None:
     """Write one web page with a result's summary, figures, best rows, command and versions."""
     with reporting(quiet, "No file was written."):

@@ -2,9 +2,9 @@
 
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 import dscan
-from dscan import api
 from dscan.fs import new_folders
 from dscan.messages.errors import InputError
 from dscan.messages.progress import Reporter
@@ -14,43 +14,76 @@ _STUDY = {"model": 4, "maf": 0.5, "cases": 800, "controls": 1200, "missing_rate"
 _GENOME = {"variants": 6000, "contigs": 3, "ld_block": 25, "ld_model": "genealogy"}
 _REGION = "2:500000-620000"
 
-_NAMES = ["study.vcf.gz", "study.pheno.tsv", "study.zarr", "epistasis", "ld"]
-_NAMES += ["epistasis.png", "ld.png", "report.html"]
 _MARKER = "README.txt"
 _ABOUT = "A study simulated by `dscan demo`. It is safe to delete.\n"
 
 
+class _DemoPaths(NamedTuple):
+    """The paths of the demo's files. The defaults are their names within its folder."""
+
+    vcf: str = "study.vcf.gz"
+    phenotypes: str = "study.pheno.tsv"
+    store: str = "study.zarr"
+    epistasis: str = "epistasis"
+    ld: str = "ld"
+    hit_map: str = "epistasis.png"
+    heatmap: str = "ld.png"
+    page: str = "report.html"
+
+
 def run_demo(folder: Path, progress: Reporter) -> tuple[str, bool]:
-    """An account of what was run, and whether the planted pair is the best hit."""
-    marker = folder / _MARKER
-    ours = marker.is_file() and marker.read_bytes() == _ABOUT.encode()
-    if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds something else. Name a new or empty folder for the demo.")
-    paths, how = [folder / name for name in _NAMES], {"overwrite": True, "progress": progress}
-    vcf, table, store, hits, ld, hit_map, heatmap, page = map(str, paths)
+    """Run the demo. Return an account of its steps, and whether the planted pair is the best."""
+    _refuse_foreign_folder(folder)
+    paths = _DemoPaths(*(str(folder / name) for name in _DemoPaths()))
     with new_folders(folder):
-        marker.write_text(_ABOUT)
-        dscan.simulate(vcf, overwrite=True, progress=progress, **_STUDY, **_GENOME)
-    imported = dscan.import_genotypes(vcf, store, overwrite=True, progress=progress)
-    tested = api.run("epistasis", store, hits, {"pheno": table, **how})
-    linked = api.run("ld", store, ld, {"window_kb": 100, **how})
-    tested.plot(hit_map, overwrite=True)
-    linked.plot(heatmap, region=_REGION, overwrite=True)
-    dscan.report(tested, page, overwrite=True)
-    best = [hit[f"id_{side}"] for hit in tested.info()["best"][:1] for side in "ab"]
-    has_found = best == ["planted_a", "planted_b"]
-    vcf, table, store, hits, ld, hit_map, heatmap, page = (
-        shlex.quote(f"./{path}" if str(path).startswith("-") else str(path)) for path in paths
+        (folder / _MARKER).write_text(_ABOUT)
+        dscan.simulate(paths.vcf, overwrite=True, progress=progress, **_STUDY, **_GENOME)
+    store = dscan.import_genotypes(paths.vcf, paths.store, overwrite=True, progress=progress)
+    epistasis = dscan.epistasis(
+        store, paths.epistasis, pheno=paths.phenotypes, overwrite=True, progress=progress
     )
-    verdict = "is the best hit" if has_found else "was NOT found"
+    ld = dscan.ld(store, paths.ld, window_kb=100, overwrite=True, progress=progress)
+    epistasis.plot(paths.hit_map, overwrite=True)
+    ld.plot(paths.heatmap, region=_REGION, overwrite=True)
+    dscan.report(epistasis, paths.page, overwrite=True)
+    best_ids = [hit[f"id_{side}"] for hit in epistasis.info()["best"][:1] for side in "ab"]
+    found_planted_pair = best_ids == ["planted_a", "planted_b"]
+    account = _describe_steps(paths, str(store), str(epistasis), str(ld), found_planted_pair)
+    return account, found_planted_pair
+
+
+def _refuse_foreign_folder(folder: Path) -> None:
+    """Refuse a path unless it is new, an empty folder, or the folder of an earlier demo."""
+    marker = folder / _MARKER
+    if marker.is_file() and marker.read_bytes() == _ABOUT.encode():
+        return
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds something else. Name a new or empty folder for the demo.")
+
+
+def _quote_path(path: str) -> str:
+    """Spell a path so that a shell takes it as one word, and dscan not as a flag."""
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+def _describe_steps(
+    paths: _DemoPaths,
+    store_summary: str,
+    epistasis_summary: str,
+    ld_summary: str,
+    found_planted_pair: bool,
+) -> str:
+    """Describe the demo's steps as the commands that a user would type, with their output."""
+    vcf, phenotypes, store, hits, ld, hit_map, heatmap, page = map(_quote_path, paths)
+    verdict = "is the best hit" if found_planted_pair else "was NOT found"
     lines = [
         "Simulated a study in which planted_a and planted_b act together but not alone. Then ran:",
-        f"\n$ dscan import {vcf} -o {store}\n{imported}",
-        f"\n$ dscan epistasis {store} --pheno {table} -o {hits}\n{tested}",
-        f"\n$ dscan ld {store} --window-kb 100 -o {ld}\n{linked}",
+        f"\n$ dscan import {vcf} -o {store}\n{store_summary}",
+        f"\n$ dscan epistasis {store} --pheno {phenotypes} -o {hits}\n{epistasis_summary}",
+        f"\n$ dscan ld {store} --window-kb 100 -o {ld}\n{ld_summary}",
         f"\n$ dscan plot {hits} -o {hit_map}\n$ dscan plot {ld} --region {_REGION} -o {heatmap}",
         f"$ dscan report {hits} -o {page}",
         f"\nThe planted pair {verdict}. See {hit_map}, {heatmap} and {page}.",
         f"For a spreadsheet: dscan export {hits} -o hits.tsv",
     ]
-    return "\n".join(lines), has_found
+    return "\n".join(lines)

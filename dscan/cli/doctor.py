@@ -3,18 +3,18 @@
 import sys
 
 from dscan.cli.console import reporting
-from dscan.cli.examination import examine
+from dscan.cli.examination import examine_machine
 from dscan.messages.display import as_text
 
 
 def print_findings(quiet: bool = False) -> None:
     """Print what the doctor finds, and exit with 1 if something has failed."""
-    is_well = True
+    all_passed = True
     with reporting(quiet):
-        for finding in examine():
-            if not (quiet and finding.is_well):
+        for finding in examine_machine():
+            if not (quiet and finding.passed):
                 sys.stdout.write(f"{as_text(finding.title, finding.facts)}\n")
                 sys.stdout.flush()
-            is_well &= finding.is_well
-    if not is_well:
+            all_passed &= finding.passed
+    if not all_passed:
         sys.exit(1)

@@ -35,31 +35,44 @@ _UNIT = "pairs x samples a second"
 
 
 class Finding(NamedTuple):
+    """One section of the doctor's output."""
+
     title: str
     facts: Facts
-    is_well: bool = True
+    passed: bool = True
 
 
-def examine() -> Iterator[Finding]:
+def examine_machine() -> Iterator[Finding]:
+    """Yield a finding on the software, one on the CPU, and one on each GPU."""
+    yield _examine_software()
+    yield _examine_cpu()
+    try:
+        gpus = find_gpus()
+        yield from map(_examine_gpu, gpus)
+        if needs_dask_cuda(gpus):
+            check_dask_cuda()
+    except DscanError as error:
+        # A machine without a driver is not broken. It only has no GPU.
+        yield Finding("No GPU is used", [("Cause", str(error))], isinstance(error, NoDriver))
+
+
+def _examine_software() -> Finding:
+    """Report the versions of dscan, Python and the main packages, and any missing package."""
     software = [("Packages", _versions(_PACKAGES)), ("Extras", _versions(_EXTRAS) or "none")]
     if missing := _missing_packages():
         advice = "Scans need them. In a clone of dscan, run: pip install ."
         software.append(("Missing", f"{', '.join(missing)}. {advice}"))
-    yield Finding(
-        f"dscan {__version__} on Python {platform.python_version()}, {platform.machine()}",
-        software,
-    )
+    title = f"dscan {__version__} on Python {platform.python_version()}, {platform.machine()}"
+    return Finding(title, software)
+
+
+def _examine_cpu() -> Finding:
+    """Measure the CPU kernel's speed on one core, with each screen."""
     kernel = CpuKernel()
-    yield Finding(
+    return Finding(
         ", ".join([kernel.device, *_cores_and_memory()]),
         [(screen, f"{measure(kernel, screen):.2g} {_UNIT} on a core") for screen in SCREEN_SHAPES],
     )
-    try:
-        yield from map(_examine_gpu, gpus := find_gpus())
-        if needs_dask_cuda(gpus):
-            check_dask_cuda()
-    except DscanError as error:
-        yield Finding("No GPU is used", [("Cause", str(error))], isinstance(error, NoDriver))
 
 
 def _missing_packages() -> list[str]:
@@ -70,7 +83,7 @@ def _missing_packages() -> list[str]:
 
 
 def _cores_and_memory() -> list[str]:
-    """Describe what a scan could use of this machine. Only Dask and psutil can tell."""
+    """Describe the usable cores and the free memory, or nothing if Dask or psutil is missing."""
     try:
         from dask.system import CPU_COUNT
 
@@ -80,18 +93,27 @@ def _cores_and_memory() -> list[str]:
 
 
 def _examine_gpu(gpu: Gpu) -> Finding:
-    trials, facts = check_again(gpu, SCREEN_SHAPES), []
+    """Check each of a GPU's engines against the CPU, with each screen, and report its speed."""
+    trials = check_again(gpu, SCREEN_SHAPES)
+    facts = []
     for screen in SCREEN_SHAPES:
-        rivals = [trial for trial in trials if trial.screen == screen]
-        for trial in rivals:
-            verdict = f"matches the CPU, {trial.speed:.2g} {_UNIT}"
-            verdict += " (used)" * (trial is max(rivals, key=lambda rival: rival.speed))
-            verdict = f"FAILED: {trial.fault}" if trial.fault else verdict
+        screen_trials = [trial for trial in trials if trial.screen == screen]
+        fastest = max(screen_trials, key=lambda trial: trial.speed, default=None)
+        for trial in screen_trials:
+            if trial.fault:
+                verdict = f"FAILED: {trial.fault}"
+            else:
+                verdict = f"matches the CPU, {trial.speed:.2g} {_UNIT}"
+                if trial is fastest:
+                    verdict += " (used)"
             facts.append((f"{screen}, {trial.engine}", verdict))
     return Finding(str(gpu), facts, not any(trial.fault for trial in trials))
 
 
 def _versions(names: tuple[str, ...]) -> str:
+    """List those of the named packages that are installed, each with its version."""
     return ", ".join(
-        f"{name} {found.version}" for name in names for found in metadata.distributions(name=name)
+        f"{name} {distribution.version}"
+        for name in names
+        for distribution in metadata.distributions(name=name)
     )

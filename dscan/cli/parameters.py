@@ -1,7 +1,9 @@
-"""Commands whose options come from their declarations."""
+"""Click commands whose options are made from their declarations in `dscan.options`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import Field
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -14,19 +16,35 @@ from dscan.options import Options, Repeated, declared_in, flag_of
 F = TypeVar("F", bound=Callable[..., None])
 
 
-class Argument(click.Argument):
-    def __init__(self, name: str, metavar: str, about: str, **how: Any) -> None:
-        super().__init__([name], required="default" not in how, metavar=metavar, **how)
-        self.about = about
+class DescribedArgument(click.Argument):
+    """A positional argument with a line of help, which Click's arguments lack."""
+
+    def __init__(self, name: str, metavar: str, description: str, **settings: Any) -> None:
+        super().__init__([name], required="default" not in settings, metavar=metavar, **settings)
+        self.description = description
 
 
-def output(metavar: str, about: str) -> click.Option:
-    return click.Option(["--output", "-o"], metavar=metavar, help=about, required=True)
+def output_option(metavar: str, help: str) -> click.Option:
+    """Make the required option `--output`, or `-o`."""
+    return click.Option(["--output", "-o"], metavar=metavar, help=help, required=True)
 
 
-class _Command(click.Command):
+class _StrictCommand(click.Command):
+    """A command that refuses an option given twice, and describes its arguments in --help."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Refuses a second value for an option, where Click would drop the first."""
+        """Parse the arguments, and shorten an error that quotes a very long value."""
+        self._refuse_repeated_options(ctx, args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            shortened = excerpt(error.format_message(), 400)
+            if shortened != error.format_message():
+                raise click.UsageError(shortened, ctx) from None
+            raise
+
+    def _refuse_repeated_options(self, ctx: click.Context, args: list[str]) -> None:
+        """Refuse a second value for an option that takes one, where Click would drop the first."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for parameter, times in Counter(given).items():
             if times > 1 and not parameter.multiple and not getattr(parameter, "is_flag", False):
@@ -34,84 +52,99 @@ class _Command(click.Command):
                 raise InputError(
                     f"{parameter.opts[0]} is given {how_often}, but takes one value. Keep one."
                 )
-        try:
-            return super().parse_args(ctx, args)
-        except click.UsageError as error:
-            # Click quotes all of a value that it refuses.
-            if (brief := excerpt(error.format_message(), 400)) != error.format_message():
-                raise click.UsageError(brief, ctx) from None
-            raise
 
     def invoke(self, ctx: click.Context) -> None:
-        # Click has tuples for what may be repeated, even if it is not given.
-        repeated = {name: own for name, own in ctx.params.items() if isinstance(own, tuple)}
-        ctx.params |= {name: Repeated(own) or None for name, own in repeated.items()}
+        """Call the command's function, with each repeatable option as a `Repeated` or None."""
+        for name, value in ctx.params.items():
+            # Click has a tuple for what may be repeated, even if it is not given.
+            if isinstance(value, tuple):
+                ctx.params[name] = Repeated(value) or None
         try:
             super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if rows := [(str(p.metavar), p.about) for p in self.params if isinstance(p, Argument)]:
+        """Write the help of the arguments, and then that of the options."""
+        arguments = [
+            (str(parameter.metavar), parameter.description)
+            for parameter in self.params
+            if isinstance(parameter, DescribedArgument)
+        ]
+        if arguments:
             with formatter.section("Arguments"):
-                formatter.write_dl(rows)
+                formatter.write_dl(arguments)
         super().format_options(ctx, formatter)
 
 
-class Commands(click.Group):
-    """Each is put together only when it is asked for."""
+class LazyCommandGroup(click.Group):
+    """A group that builds each of its commands only when it is needed, so as to start quickly."""
 
-    def __init__(self, **how: Any) -> None:
-        super().__init__(**how)
-        self._makers: dict[str, Callable[[], click.Command]] = {}
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._builders: dict[str, Callable[[], click.Command]] = {}
 
     def add(
         self,
-        *own: click.Parameter | type[Options],
+        *parameters: click.Parameter | type[Options],
         name: str | None = None,
-        about: str | None = None,
-        quiet: str = "Print only warnings and errors.",
+        help: str | None = None,
+        quiet_help: str = "Print only warnings and errors.",
     ) -> Callable[[F], F]:
-        """Decorates a function that takes those parameters and options, and `quiet`."""
+        """Make a decorator that adds a function as a command with `parameters` and --quiet.
 
-        def decorate(function: F) -> F:
-            def make() -> click.Command:
-                parameters = [one for one in own if isinstance(one, click.Parameter)]
-                parameters += _options(*(one for one in own if isinstance(one, type)))
-                parameters.append(click.Option(["--quiet", "-q"], is_flag=True, help=quiet))
-                text = about or function.__doc__
-                return _Command(called, callback=function, params=parameters, help=text)
+        A class among the `parameters` stands for all of its options. By default, the command has
+        the function's name, and its docstring as help.
+        """
 
-            self._makers[called := name or function.__name__] = make
+        def register_command(function: F) -> F:
+            """Add the function to the group, to be built into a command later."""
+            command_name = name or function.__name__
+            self._builders[command_name] = partial(
+                _build_command, command_name, function, parameters, help, quiet_help
+            )
             return function
 
-        return decorate
+        return register_command
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._makers)
+        """Name the commands, in the order in which they were added."""
+        return list(self._builders)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._makers:
-            # Click suggests the nearest of those that it has.
-            self.commands = {name: make() for name, make in self._makers.items()}
+        """Build the command of that name. Return None if there is none."""
+        if cmd_name not in self._builders:
+            # Click suggests the nearest name among `commands`.
+            self.commands = {name: build() for name, build in self._builders.items()}
             return None
-        return self._makers[cmd_name]()
+        return self._builders[cmd_name]()
 
 
-def _options(*classes: type[Options]) -> list[click.Option]:
-    options = []
-    for declared in declared_in(*classes):
-        kind, default = declared.metadata["kind"], declared.default
-        how: dict[str, Any] = {"type": kind.type, "metavar": kind.metavar, "show_default": True}
-        if kind.type is bool:
-            how = {"is_flag": True}
-        options.append(
-            click.Option(
-                [flag_of(declared.name)],
-                default=default,
-                multiple=kind.adds_up,
-                help=declared.metadata["help"],
-                **how,
-            )
-        )
-    return options
+def _build_command(
+    name: str,
+    function: Callable[..., None],
+    parameters: Sequence[click.Parameter | type[Options]],
+    help: str | None,
+    quiet_help: str,
+) -> click.Command:
+    """Build the Click command that calls `function` with `parameters` and `quiet`."""
+    classes = [parameter for parameter in parameters if isinstance(parameter, type)]
+    params = [parameter for parameter in parameters if isinstance(parameter, click.Parameter)]
+    params += map(_as_click_option, declared_in(*classes))
+    params.append(click.Option(["--quiet", "-q"], is_flag=True, help=quiet_help))
+    return _StrictCommand(name, callback=function, params=params, help=help or function.__doc__)
+
+
+def _as_click_option(declared: Field[Any]) -> click.Option:
+    """Convert an option's declaration to a Click option."""
+    kind = declared.metadata["kind"]
+    settings: dict[str, Any] = {"type": kind.type, "metavar": kind.metavar, "show_default": True}
+    if kind.type is bool:
+        settings = {"is_flag": True}
+    return click.Option(
+        [flag_of(declared.name)],
+        default=declared.default,
+        multiple=kind.adds_up,
+        help=declared.metadata["help"],
+        **settings,
+    )

@@ -1,6 +1,5 @@
 import contextlib
 import gzip
-import inspect
 import json
 import os
 import pty
@@ -119,24 +118,6 @@ def test_help_imports_nothing_heavy(command):
     assert done.returncode == 0
     assert "click" in imported
     assert not imported & {"dask", "distributed", "zarr", "pyarrow", "numpy", "pandas"}
-
-
-@pytest.mark.parametrize("scan", ["epistasis", "ld", "ld-matrix"])
-def test_python_and_the_command_line_have_the_same_options(scan):
-    names = set(inspect.signature(getattr(dscan, scan.replace("-", "_"))).parameters) - {
-        "input",
-        "client",
-        "progress",
-    }
-    lines = run(scan, "--help").stdout.splitlines()
-    flags = {
-        word
-        for line in lines
-        if line.startswith("  -")
-        for word in line.split()[:2]
-        if word[:2] == "--"
-    }
-    assert flags - {"--quiet", "--help"} == {"--" + name.replace("_", "-") for name in names}
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -1,0 +1,35 @@
+# The one list of public names. __init__.py reads it, and imports each name on first use.
+
+from dscan.analyses.decay.result import LdDecay as LdDecay
+from dscan.analyses.matrix.result import LdMatrix as LdMatrix
+from dscan.analyses.table import Table as Table
+from dscan.api.analyses import clump as clump
+from dscan.api.analyses import epistasis as epistasis
+from dscan.api.analyses import ld as ld
+from dscan.api.analyses import ld_blocks as ld_blocks
+from dscan.api.analyses import ld_decay as ld_decay
+from dscan.api.analyses import ld_matrix as ld_matrix
+from dscan.api.analyses import ld_score as ld_score
+from dscan.api.analyses import ld_windows as ld_windows
+from dscan.api.analyses import pca as pca
+from dscan.api.analyses import prune as prune
+from dscan.api.analyses import refine as refine
+from dscan.api.figures import plot as plot
+from dscan.api.figures import report as report
+from dscan.api.importing import from_array as from_array
+from dscan.api.importing import import_genotypes as import_genotypes
+from dscan.api.opening import open_result as open_result
+from dscan.api.opening import open_store as open_store
+from dscan.api.running import plan as plan
+from dscan.api.running import submit as submit
+from dscan.api.simulating import simulate as simulate
+from dscan.api.store import Store as Store
+from dscan.api.verification import verify as verify
+from dscan.jobs.dry_run import Projection as Projection
+from dscan.jobs.lazy import Plan as Plan
+from dscan.messages.errors import DscanError as DscanError
+from dscan.messages.errors import InputError as InputError
+from dscan.messages.progress import Progress as Progress
+from dscan.results.result import Result as Result
+from dscan.simulation.study import Simulation as Simulation
+from dscan.version import __version__ as __version__
