@@ -1,1 +1,1 @@
-"""Runs tiles on Dask workers. It knows tiles and workers, not genetics."""
+"""Runs tiles on threads or on Dask's workers. It knows tiles and workers, not genetics."""

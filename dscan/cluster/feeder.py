@@ -1,180 +1,219 @@
-"""Keeps every worker supplied with tasks, and yields what they finish."""
+"""Keeps every worker supplied with tasks, and yields what they finish. Both runners use it."""
 
-import os
-import time
-from collections import Counter
+from abc import ABC, abstractmethod
+from collections import Counter, deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future as Pending
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
 
-from dscan.cluster import remote
-from dscan.cluster.dask_cluster import Cluster
-from dscan.cluster.pacing import Pace, Piece, Stragglers, Task, Worker
-from dscan.cluster.work import Finished, Offer, TaskResult, Work
-from dscan.cluster.workers import Workers, was_lost
+from dscan.cluster.pacing import Attempt, Pace, PacedWorker, PendingTask, Stragglers
+from dscan.cluster.roster import Roster, Staffing
+from dscan.cluster.slot import TimedResult
+from dscan.cluster.transport import TICK_SECONDS, Transport, was_lost
+from dscan.cluster.work import Finished, Offer, Work
 from dscan.machine import seams
 from dscan.messages.errors import DscanError
-from dscan.tiles import Backlog, Rectangle
+from dscan.tiles import Backlog, OrderedBacklog, Rectangle
 
 # Tiles that have been on this many workers when those died are taken to be the cause.
 MOST_DEATHS = 5
 _SURVEY_SECONDS = 60.0
 
 
-class DaskRunner(NamedTuple):
-    cluster: Cluster
+class FeedingRunner(ABC):
+    """The methods of a `Runner`, for workers that are reached through some transport."""
 
-    @property
-    def may_be_unfit(self) -> bool:
-        return not self.cluster.embedded or self.cluster.limits.needs_gpu
+    staffing: Staffing
+
+    @abstractmethod
+    def connect(self, work: Work) -> Transport:
+        """Return a new transport that carries `work` to the workers."""
 
     def run(
         self, work: Work, tiles: Rectangle, most_out: int | None = None, in_order: bool = False
     ) -> Generator[list[Finished], None, None]:
-        return run_tasks(self.cluster, work, tiles, most_out)
+        """Run `work` on all `tiles`, and yield the finished tasks as `Runner.run` describes."""
+        with closing(self.connect(work)) as transport:
+            yield from Feeder(transport, self.staffing, work, tiles, most_out, in_order).run()
 
     def check(self, work: Work) -> None:
-        await_worker(self.cluster, work)
+        """Return once a worker has been found fit for `work`."""
+        with self._with_a_ready_worker(work):
+            pass
 
     def survey(self, work: Work) -> list[Offer]:
-        return survey(self.cluster, work)
+        """Return what each worker that is there now would offer for `work`."""
+        with self._with_a_ready_worker(work) as (roster, transport):
+            deadline = transport.now() + _SURVEY_SECONDS
+            while transport.now() < deadline and (
+                roster.opening or len(roster.ready) + len(roster.refused) < self.staffing.expected
+            ):
+                roster.wait()
+        return [worker.offer for worker in roster.ready.values()]
+
+    @contextmanager
+    def _with_a_ready_worker(self, work: Work) -> Iterator[tuple[Roster, Transport]]:
+        """Have the workers open `work`, wait until tasks could begin, and close it afterwards."""
+        with closing(self.connect(work)) as transport:
+            roster = Roster(transport, self.staffing)
+            while not (roster.ready and roster.is_assembled):
+                roster.wait()
+            yield roster, transport
 
 
-def run_tasks(
-    cluster: Cluster, work: Work, tiles: Rectangle, most_out: int | None = None
-) -> Generator[list[Finished], None, None]:
-    """Run `work` on all `tiles`. Each tile is yielded once, in a list that may be empty.
-
-    A list comes at least every quarter second, so that the caller can keep time. Where results are
-    large, `most_out` bounds the tiles of all tasks that are under way.
-    """
-    feeder = _Feeder(cluster, work, tiles, most_out)
-    remote.local_results[key := (feeder.workers.link.id, os.getpid())] = feeder.local_results
-    try:
-        while feeder.unfinished:
-            yield feeder.step()
-    finally:
-        del remote.local_results[key]
-        feeder.workers.link.close()
-
-
-@contextmanager
-def _with_a_worker(cluster: Cluster, work: Work) -> Iterator[Workers]:
-    workers = Workers(cluster, work, lambda _: None)
-    with closing(workers.link):
-        while not (workers.ready and workers.is_assembled):
-            workers.wait()
-        yield workers
-
-
-def await_worker(cluster: Cluster, work: Work) -> None:
-    """Return once a worker has been found fit for `work`."""
-    with _with_a_worker(cluster, work):
-        pass
-
-
-def survey(cluster: Cluster, work: Work) -> list[Offer]:
-    """What each worker that is there now would offer for `work`."""
-    with _with_a_worker(cluster, work) as workers:
-        deadline = time.monotonic() + _SURVEY_SECONDS
-        while time.monotonic() < deadline and (
-            workers.checking or len(workers.ready) + len(workers.refused) < cluster.expected
-        ):
-            workers.wait()
-    return [worker.offer for worker in workers.ready.values()]
-
-
-class _Feeder:
-    """Dask's own balancing takes all workers to be equally fast, so each task is pinned to one."""
+class Feeder:
+    """One run over some tiles. It cuts each task for the worker that is to run it."""
 
     def __init__(
-        self, cluster: Cluster, work: Work, tiles: Rectangle, most_out: int | None
+        self,
+        transport: Transport,
+        staffing: Staffing,
+        work: Work,
+        tiles: Rectangle,
+        most_out: int | None,
+        in_order: bool,
     ) -> None:
-        self._work, self._backlog, self._most_out = work, Backlog(tiles), most_out
-        self.local_results: dict[str, TaskResult] = {}
-        self.unfinished = len(tiles)
-        self._finished: list[Finished] = []
-        # Both by the number of a piece's first tile, which a piece that is cut again keeps.
+        """Prepare a run. `Runner.run` describes `most_out` and `in_order`."""
+        self._transport = transport
+        self._work = work
+        self._most_out = most_out
+        self._backlog = OrderedBacklog(tiles) if in_order else Backlog(tiles)
+        self._unyielded_tiles = len(tiles)
+        self._to_yield: deque[Finished] = deque()
+        self._tiles_in_order = 0
+        # These three know a task by its first tile's number, which it keeps if it is cut again.
+        self._finished_early: dict[int, Finished] = {}
         self._deaths: Counter[int] = Counter()
-        self._failed: set[int] = set()
-        self.workers = Workers(cluster, work, self._count_deaths)
+        self._failed_once: set[int] = set()
+        self.roster = Roster(transport, staffing, self._take_back_from_the_dead)
 
-    def step(self) -> list[Finished]:
-        self.workers.wait()
-        if self.workers.is_assembled:
-            self._supply()
-        finished, self._finished = self._finished, []
-        return finished
+    def run(self) -> Generator[list[Finished], None, None]:
+        """Feed the workers until every tile is yielded. Yield a list at least once a tick."""
+        while self._unyielded_tiles:
+            self.roster.wait(0 if self._to_yield else TICK_SECONDS)
+            self._supply_workers()
+            # Under a bound, each task that the caller has dealt with makes room for the next.
+            count = len(self._to_yield) if self._most_out is None else min(1, len(self._to_yield))
+            tile_count = sum(len(self._to_yield[offset].tiles) for offset in range(count))
+            yield [self._to_yield.popleft() for _ in range(count)]
+            self._unyielded_tiles -= tile_count
+            if self._most_out is not None and count and not self._to_yield:
+                self._supply_workers()
 
-    def _supply(self) -> None:
-        ready, backlog, now = self.workers.ready.values(), self._backlog, time.monotonic()
-        free = sorted((w for w in ready if w.has_room()), key=lambda worker: -worker.speed)
-        if free and backlog.remaining:
-            pace = Pace(ready, backlog.remaining, now, self._most_out)
-            for worker in free:
-                while backlog.remaining and worker.has_room() and (size := pace.next_size(worker)):
-                    size = min(size, seams.task_tiles or size)
-                    tiles = backlog.take(worker.address, size, worker.offer.height)
-                    piece = Piece(tiles, len(tiles))
-                    for one in ready if seams.sends_to_all else [worker]:
-                        self._send(one, piece, now)
-        elif free:
+    @property
+    def _available_tiles(self) -> int:
+        """Return how many more tiles may be handed out now."""
+        remaining = self._backlog.remaining
+        if self._most_out is None:
+            return remaining
+        out = self._unyielded_tiles - remaining
+        return min(remaining, self._most_out - out)
+
+    def _supply_workers(self) -> None:
+        """Send new tasks to the workers that have room, or late tasks again if there are none."""
+        ready = self.roster.ready.values()
+        with_room = [worker for worker in ready if worker.has_room()]
+        if not with_room or not self.roster.is_assembled:
+            return
+        with_room.sort(key=lambda worker: -worker.speed)
+        now = self._transport.now()
+        if self._available_tiles:
+            self._send_new_tasks(
+                with_room, Pace(ready, self._backlog.remaining, now, self._most_out)
+            )
+        elif any(worker.has_idle_thread() for worker in with_room):
             stragglers = Stragglers(ready, now)
-            for worker in free:
-                while late := stragglers.piece_for(worker):
-                    self._send(worker, late, now)
+            for worker in with_room:
+                while late := stragglers.take_for(worker):
+                    self.send(worker, late)
 
-    def _send(self, worker: Worker, piece: Piece, now: float) -> None:
-        link, then = self.workers.link, partial(self._finish, worker, worker.start(piece, now))
-        link.call(worker.address, then, remote.run, link.id, piece.tiles, self._work.floor)
+    def _send_new_tasks(self, workers: list[PacedWorker], pace: Pace) -> None:
+        """Cut and send tasks: first for all idle threads, and then to wait behind those."""
+        for wants_task in (PacedWorker.has_idle_thread, PacedWorker.has_room):
+            for worker in workers:
+                while self._available_tiles and wants_task(worker):
+                    size = min(pace.next_size(worker), self._available_tiles)
+                    if not size:
+                        break
+                    size = min(size, seams.task_tiles or size)
+                    tiles = self._backlog.take(worker.address, size, worker.offer.height)
+                    self.send(worker, PendingTask(tiles, len(tiles)))
 
-    def _finish(self, worker: Worker, task: Task, answer: Pending[Any]) -> None:
-        piece = task.piece
-        if not was_lost(answer) and (error := answer.exception()):
-            self._fail(worker, piece, self.workers.blame(worker.name, error))
-        elif was_lost(answer) or answer.result() is None:
-            self.workers.lose(worker.address)
+    def send(self, worker: PacedWorker, task: PendingTask) -> None:
+        """Send `task` to `worker`, which may race others for it."""
+        attempt = worker.start(task, self._transport.now())
+        handle = partial(self._handle_answer, worker, attempt)
+        self._transport.run_task(worker.address, task.tiles, self._work.floor, handle)
+
+    def _handle_answer(
+        self, worker: PacedWorker, attempt: Attempt, answer: Future[TimedResult | None]
+    ) -> None:
+        """Record a task's result, or deal with its failure or the loss of its worker."""
+        if was_lost(answer):
+            self.roster.lose(worker.address)
+        elif error := answer.exception():
+            named = self.roster.name_worker_in(error, worker.name)
+            self._handle_failure(worker, attempt.task, named)
+        elif timed := answer.result():
+            self._record_result(worker, attempt, timed)
         else:
-            value, seconds = answer.result()
-            value = self.local_results.pop(value) if isinstance(value, str) else value
-            worker.tasks.remove(task)
-            worker.measure(piece.size, seconds, value.stretch)
-            if not piece.done:
-                piece.done = True
-                self.unfinished -= piece.size
-                self._deaths.pop(piece.tiles.first_number, None)
-                self._failed.discard(piece.tiles.first_number)
-                self._finished.append(
-                    Finished(piece.tiles, value, worker.address, worker.offer, seconds)
-                )
+            self.roster.lose(worker.address)
 
-    def _fail(self, worker: Worker, piece: Piece, error: BaseException) -> None:
-        """One failure is put down to the worker, and a second on the same tiles to the tiles."""
-        if not piece.done:
-            if piece.tiles.first_number in self._failed:
+    def _record_result(self, worker: PacedWorker, attempt: Attempt, timed: TimedResult) -> None:
+        """Note the worker's speed, and keep the result unless another worker's came first."""
+        task = attempt.task
+        worker.attempts.remove(attempt)
+        worker.measure(task.size, timed.seconds, timed.result.stretch)
+        if task.is_done:
+            return
+        task.is_done = True
+        self._deaths.pop(task.tiles.first_number, None)
+        self._failed_once.discard(task.tiles.first_number)
+        finished = Finished(task.tiles, timed.result, worker.address, worker.offer, timed.seconds)
+        if isinstance(self._backlog, OrderedBacklog):
+            self._queue_in_order(finished, self._backlog)
+        else:
+            self._to_yield.append(finished)
+
+    def _queue_in_order(self, finished: Finished, backlog: OrderedBacklog) -> None:
+        """Hold a finished task back, and queue for yielding all whose turn has now come."""
+        self._finished_early[finished.tiles.first_number] = finished
+        while self._finished_early:
+            due = self._finished_early.pop(backlog.number_at(self._tiles_in_order), None)
+            if due is None:
+                break
+            self._to_yield.append(due)
+            self._tiles_in_order += len(due.tiles)
+
+    def _handle_failure(self, worker: PacedWorker, task: PendingTask, error: BaseException) -> None:
+        """Refuse the worker on which a task has failed. Raise if those tiles have failed before."""
+        if not task.is_done:
+            if task.tiles.first_number in self._failed_once:
                 raise error
-            self._failed.add(piece.tiles.first_number)
-        self.workers.refuse(worker.address, error)
+            self._failed_once.add(task.tiles.first_number)
+        self.roster.refuse(worker.address, error)
         self._take_back(worker)
 
-    def _count_deaths(self, worker: Worker) -> None:
-        for piece in self._take_back(worker):
-            self._deaths[piece.tiles.first_number] += 1
-            if self._deaths[piece.tiles.first_number] >= MOST_DEATHS:
+    def _take_back_from_the_dead(self, worker: PacedWorker) -> None:
+        """Take back a dead worker's tiles. Raise if too many workers have died on the same."""
+        for task in self._take_back(worker):
+            self._deaths[task.tiles.first_number] += 1
+            if self._deaths[task.tiles.first_number] >= MOST_DEATHS:
                 raise DscanError(
                     f"{MOST_DEATHS} workers in turn have died on the same tiles, the last being "
                     f"{worker.name}. Most likely they ran out of memory: run the same command "
                     "again with a --memory below what they have, or see their logs."
                 )
 
-    def _take_back(self, worker: Worker) -> list[Piece]:
+    def _take_back(self, worker: PacedWorker) -> list[PendingTask]:
+        """Put the unfinished tasks that only `worker` had back in the backlog, and return them."""
         self._backlog.release(worker.address)
         orphans = []
-        for task in reversed(worker.tasks):
-            task.piece.copies -= 1
-            if not task.piece.done and not task.piece.copies:
-                self._backlog.give_back(task.piece.tiles)
-                orphans.append(task.piece)
+        for attempt in reversed(worker.attempts):
+            task = attempt.task
+            task.attempt_count -= 1
+            if not task.is_done and not task.attempt_count:
+                self._backlog.give_back(task.tiles)
+                orphans.append(task)
         return orphans

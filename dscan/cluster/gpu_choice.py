@@ -11,16 +11,17 @@ logger = logging.getLogger(__name__)
 
 
 def is_driven_here(gpus: list[Gpu]) -> bool:
-    """Whether the submitting process drives them itself. Otherwise each has a worker process."""
+    """Tell whether the submitting process drives `gpus` itself, in place of worker processes."""
     return len(gpus) == 1 and gpus[0].is_in_reach
 
 
 def needs_dask_cuda(gpus: list[Gpu]) -> bool:
+    """Tell whether any of `gpus` would get a dask-cuda worker."""
     return not is_driven_here(gpus) and any(gpu.suits_dask_cuda for gpu in gpus)
 
 
 def choose_gpus(wanted: str | None) -> list[Gpu]:
-    """The GPUs for --gpus. Those that it names must work."""
+    """Return the GPUs that the value of --gpus asks for. Raise if one that it names fails."""
     if wanted == "none":
         return []
     named = [] if wanted in (None, "auto") else [int(n) for n in str(wanted).split(",")]
@@ -32,7 +33,7 @@ def choose_gpus(wanted: str | None) -> list[Gpu]:
         if needs_dask_cuda(gpus):
             check_dask_cuda()
         if named:
-            _check(gpus)
+            _check_cards(gpus)
     except DscanError as error:
         if named:
             raise InputError(
@@ -47,7 +48,8 @@ def choose_gpus(wanted: str | None) -> list[Gpu]:
     return gpus
 
 
-def _check(gpus: list[Gpu]) -> None:
+def _check_cards(gpus: list[Gpu]) -> None:
+    """Check all `gpus` side by side, and raise if one cannot be used."""
     from dscan.kernels.cuda.cards import check_card
 
     with ThreadPoolExecutor(len(gpus)) as pool:

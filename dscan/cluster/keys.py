@@ -17,7 +17,7 @@ def new_key() -> str:
     Dask's `Security.temporary` makes an RSA key, which is far slower, and a certificate that a
     node refuses if its clock is behind.
     """
-    # A scan in one process needs no key, and should not wait for these imports.
+    # Only the process that makes the key should wait for these imports, not each worker.
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec

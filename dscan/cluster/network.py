@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from distributed import Scheduler, Security, Worker
-from distributed.comm import inproc
+from distributed import Scheduler, Worker
 
 from dscan.cluster.keys import mutual_tls
 
@@ -30,6 +29,8 @@ NO_PAGES = {
 
 
 class _WithoutWeb:
+    """A mixin for Dask's servers."""
+
     def start_http_server(self, *arguments: Any, **keywords: Any) -> None:
         """Skip the web server, which Dask starts even without a dashboard, and outside TLS."""
 
@@ -47,21 +48,20 @@ class Network(NamedTuple):
 
     scratch: str
     """A folder from `private_scratch`."""
-    key: str | None = None
-    """From `new_key`. Without one they all lie in this process, and open no socket."""
+    key: str
+    """The run's key, from `new_key`."""
     interface: str | None = None
     """Where they listen, if not on loopback."""
 
     def server_arguments(self) -> dict[str, Any]:
         """Return the arguments that a scheduler, a worker and a nanny have in common."""
-        arguments = {"dashboard": False, "local_directory": self.scratch}
-        if self.key is None:
-            # Dask would put this machine's address in the names of its queues. It finds that by
-            # a route to the internet, and warns on a node that has none.
-            inproc.global_manager._ip = inproc.global_manager._ip or LOOPBACK
-            return arguments | {"protocol": "inproc://", "security": Security()}
-        place = {"interface": self.interface} if self.interface else {"host": LOOPBACK}
-        return arguments | place | {"protocol": "tls://", "security": mutual_tls(self.key)}
+        listening = {"interface": self.interface} if self.interface else {"host": LOOPBACK}
+        return listening | {
+            "dashboard": False,
+            "local_directory": self.scratch,
+            "protocol": "tls://",
+            "security": mutual_tls(self.key),
+        }
 
 
 @contextmanager

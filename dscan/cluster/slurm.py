@@ -28,12 +28,13 @@ from dscan.options.cluster import SlurmOptions, is_one_line
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 30.0
-_MOST_BARREN_ROUNDS = 3
+_MOST_ROUNDS_WITHOUT_WORKERS = 3
 _COMMAND_SECONDS = 60
 
 
 @cache
 def _job_class() -> Any:
+    """Import dask-jobqueue's class of Slurm jobs, and keep this process's handler of Ctrl-C."""
     # Importing dask-jobqueue makes Ctrl-C exit at once, and with status 0.
     handler = signal.getsignal(signal.SIGINT)
     try:
@@ -57,6 +58,7 @@ class Slurm:
     """For the jobs' logs and key, on a file system that the nodes share."""
 
     def __post_init__(self) -> None:
+        """Refuse paths that cannot be written into a job's script."""
         # A line break would end an #SBATCH line, and Slurm drops backslashes from a log's path.
         if not is_one_line(str(self.folder)) or "\\" in str(self.folder):
             raise InputError(
@@ -70,6 +72,7 @@ class Slurm:
             )
 
     def check(self, submitting: bool) -> None:
+        """Raise if this machine lacks a package, the interface or, if `submitting`, a command."""
         if not find_spec("dask_jobqueue"):
             raise InputError(
                 "Slurm needs dscan's slurm extra. In a clone of dscan, run: pip install '.[slurm]'"
@@ -88,6 +91,7 @@ class Slurm:
             )
 
     def job(self, pool: SlurmOptions, scheduler: str, key_file: str) -> Any:
+        """Return a dask-jobqueue job of the shape `pool`, which is not yet submitted."""
         # sbatch reads a directive much as a shell would, and then fills in what follows a %.
         log = str(self.folder).replace("%", "%%").replace('"', '\\"') + "/%j.log"
         arguments = ["--key-file", key_file, "--gpus", str(pool.gpus)]
@@ -110,33 +114,42 @@ class Slurm:
         )
 
     def scripts(self) -> list[str]:
+        """Return the script of each shape of job, with placeholders for the address and key."""
         return [self.job(pool, "SCHEDULER", "KEY_FILE").job_script() for pool in self.pools]
 
 
 def _with_gpus(directives: Sequence[str], gpus: int) -> list[str]:
-    """With a request for `gpus`, unless they have one. Of two --gres, only the last counts."""
-    lines, resources = list(directives), None
-    for place, line in enumerate(lines):
-        for match in re.finditer(r"(?<!\S)--gres[=\s]+[\"']?([^\s\"']+)", line):
-            resources = place, match
-    asks = any(re.search(r"(?<!\S)(--gpus(-per-\w+)?\b|-G)", line) for line in lines)
-    if not gpus or asks or (resources and re.search(r"(^|,)(gres[:/])?gpu\b", resources[1][1])):
+    """Return the #SBATCH directives with a request for `gpus`, unless they have one."""
+    lines = list(directives)
+    if not gpus or any(re.search(r"(?<!\S)(--gpus(-per-\w+)?\b|-G)", line) for line in lines):
         return lines
-    if not resources:
+    gres_options = [
+        (offset, match)
+        for offset, line in enumerate(lines)
+        for match in re.finditer(r"(?<!\S)--gres[=\s]+[\"']?([^\s\"']+)", line)
+    ]
+    if not gres_options:
         return [f"--gres=gpu:{gpus}", *lines]
-    place, match = resources
-    lines[place] = f"{lines[place][: match.end()]},gpu:{gpus}{lines[place][match.end() :]}"
+    # Of several --gres, only the last counts.
+    offset, match = gres_options[-1]
+    if not re.search(r"(^|,)(gres[:/])?gpu\b", match[1]):
+        line = lines[offset]
+        lines[offset] = f"{line[: match.end()]},gpu:{gpus}{line[match.end() :]}"
     return lines
 
 
-class Jobs:
-    """A job that ends while there is work to do, by preemption or at its walltime, is replaced."""
+class SlurmJobs:
+    """The Slurm jobs of a run. One that ends, by preemption or at its walltime, is replaced."""
 
     def __init__(self, slurm: Slurm, scheduler: str, key_file: str) -> None:
-        self._slurm, self._scheduler, self._key_file = slurm, scheduler, key_file
+        """Prepare jobs whose workers join `scheduler`. Submit none yet."""
+        self._slurm = slurm
+        self._scheduler = scheduler
+        self._key_file = key_file
         self._wanted = [pool for pool in slurm.pools for _ in range(pool.jobs)]
         self._submitted: dict[str, SlurmOptions] = {}
-        self._barren_rounds, self._reasons = 0, set[str]()
+        self._rounds_without_workers = 0
+        self._reasons_shown: set[str] = set()
         self._polled_at = time.monotonic()
         # Slurm's commands can take many seconds, in which workers must still be fed.
         self._thread = ThreadPoolExecutor(1)
@@ -144,15 +157,17 @@ class Jobs:
         self._closing = False
 
     def start(self) -> None:
-        self._round = self._thread.submit(self._submit)
+        """Submit all jobs, and raise if Slurm refuses one."""
+        self._round = self._thread.submit(self._submit_wanted)
         self._round.result()
         jobs = counted(len(self._submitted), "Slurm job")
         logger.info("Submitted %s, with logs in %s.", jobs, self._slurm.folder)
 
-    def tend(self, has_workers: bool) -> None:
+    def replace_ended(self, has_workers: bool) -> None:
+        """Begin a round of replacing ended jobs, if one is due. Raise if no job ever works."""
         if has_workers:
-            self._barren_rounds = 0
-        elif self._barren_rounds >= _MOST_BARREN_ROUNDS:
+            self._rounds_without_workers = 0
+        elif self._rounds_without_workers >= _MOST_ROUNDS_WITHOUT_WORKERS:
             raise DscanError(
                 "The Slurm jobs keep ending before any worker joins. Their logs, in "
                 f"{self._slurm.folder}, should say why. The nodes must see that folder and this "
@@ -161,15 +176,17 @@ class Jobs:
         if self._round.done() and time.monotonic() - self._polled_at >= POLL_SECONDS:
             self._round.result()
             self._polled_at = time.monotonic()
-            self._round = self._thread.submit(self._replace_ended)
+            self._round = self._thread.submit(self._poll_and_resubmit)
 
     def close(self) -> None:
+        """Cancel all jobs that have been submitted."""
         self._closing = True
         self._thread.shutdown()
-        if self._submitted and _run("scancel", *self._submitted) is None:
+        if self._submitted and _run_slurm_command("scancel", *self._submitted) is None:
             logger.warning("scancel failed. Run: scancel %s", " ".join(self._submitted))
 
-    def _submit(self) -> None:
+    def _submit_wanted(self) -> None:
+        """Submit each job that is wanted and not in the queue."""
         while self._wanted and not self._closing:
             job = self._slurm.job(self._wanted[0], self._scheduler, self._key_file)
             starting: Coroutine[Any, Any, None] = job.start()
@@ -183,30 +200,34 @@ class Jobs:
                 ) from error
             self._submitted[job.job_id] = self._wanted.pop(0)
 
-    def _replace_ended(self) -> None:
+    def _poll_and_resubmit(self) -> None:
+        """Read Slurm's queue, and submit a new job for each that has left it."""
         # %F is the ID that sbatch gave, also for each task of an array.
-        queue = _run("squeue", "--noheader", "--me", "--all", "--format=%F %T %r")
+        queue = _run_slurm_command("squeue", "--noheader", "--me", "--all", "--format=%F %T %r")
         if queue is None:
             return
-        rows = [row for line in queue.splitlines() if len(row := line.split(None, 2)) == 3]
+        split_lines = (line.split(None, 2) for line in queue.splitlines())
+        rows = [row for row in split_lines if len(row) == 3]
         reasons = {why for job, state, why in rows if job in self._submitted and state == "PENDING"}
-        if (reasons := reasons - {"None"}) - self._reasons:
+        reasons.discard("None")
+        if reasons - self._reasons_shown:
             logger.info("Slurm jobs are pending, for the reason: %s.", ", ".join(sorted(reasons)))
-            self._reasons |= reasons
+            self._reasons_shown |= reasons
         ended = self._submitted.keys() - {job for job, *_ in rows}
         self._wanted += [self._submitted.pop(job) for job in ended]
-        self._barren_rounds += bool(self._wanted)
+        if self._wanted:
+            self._rounds_without_workers += 1
         if ended:
             logger.info("Replacing Slurm jobs that have ended: %s.", ", ".join(sorted(ended)))
         try:
-            self._submit()
+            self._submit_wanted()
         except DscanError as error:
             logger.warning("%s dscan will try again.", error)
 
 
-def _run(*command: str) -> str | None:
-    """The command's output, or None if it failed."""
-    # These set filters and formats, and could hide a job that lives.
+def _run_slurm_command(*command: str) -> str | None:
+    """Run one of Slurm's commands, and return its output, or None if it failed."""
+    # These variables set filters and formats, and could hide a job that lives.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(

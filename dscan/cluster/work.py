@@ -1,4 +1,4 @@
-"""What a cluster can be asked to do."""
+"""What a runner can be asked to do, and what it gives back."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Offer:
     threads: int
     """As many of its threads as its memory allows."""
     height: int = 1
-    """The reference blocks that it keeps."""
+    """How many reference blocks it can cache."""
     memory: int = 0
     """The most that it expects to use; 0 for work that is too light to count."""
     device: str = ""
@@ -33,14 +33,17 @@ class Offer:
     speed: float = 0.0
     """Tiles a second on one thread, if that is known before any task."""
     trial_seconds: float = 0.0
-    """On a tile that every worker tries, if the work asks for that."""
+    """Its time for a tile that every worker tries, if the work asks for that."""
 
     @classmethod
     def within(cls, budget: Budget, **more: Any) -> "Offer":
+        """Return the offer of a worker that keeps to `budget`, with `more` of its fields."""
         return cls(threads=budget.threads, height=budget.height, memory=budget.total, **more)
 
 
 class TaskResult(NamedTuple):
+    """What a worker makes of one task's tiles."""
+
     done: int
     """The pairs, or other units of progress, in the task's tiles."""
     state: Any

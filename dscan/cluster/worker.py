@@ -13,7 +13,7 @@ import dask.config
 from distributed import Worker
 
 from dscan.cluster.network import NO_PAGES, Network, WorkerWithoutWeb
-from dscan.cluster.remote import own_gpus
+from dscan.cluster.remote import worker_gpus
 from dscan.kernels.choice import start_kernels
 from dscan.machine.gpus import Gpu, find_gpus
 from dscan.messages.errors import DscanError
@@ -23,6 +23,7 @@ _NO_TRIMMING: dict[str, Any] = {"distributed.nanny.pre-spawn-environ": {}}
 
 
 def _end_with_parent() -> None:
+    """Wait until the parent's pipe closes, and then end this process at once."""
     sys.stdin.read()
     os._exit(0)
 
@@ -44,7 +45,7 @@ def dask_setup(worker: Worker) -> None:
     Dask calls this in a worker that preloads this module, as dscan's dask-cuda workers and the
     GPU pods of deploy/ do.
     """
-    own_gpus[worker.id] = True
+    worker_gpus[worker.id] = True
     # The scan reports a GPU that cannot be used.
     with suppress(DscanError):
         # This also opens NVML, which dask-cuda expects Dask's monitor of GPUs to have done.
@@ -52,7 +53,8 @@ def dask_setup(worker: Worker) -> None:
         start_kernels(gpu=True)
 
 
-async def _serve(scheduler: str, gpu: Gpu | None, arguments: dict[str, Any]) -> None:
+async def _run_worker(scheduler: str, gpu: Gpu | None, arguments: dict[str, Any]) -> None:
+    """Run a dask-cuda worker if `gpu` suits one, or else a plain worker, until it closes."""
     if gpu and gpu.suits_dask_cuda:
         from dask_cuda import CUDAWorker
 
@@ -62,13 +64,14 @@ async def _serve(scheduler: str, gpu: Gpu | None, arguments: dict[str, Any]) -> 
     else:
         worker = WorkerWithoutWeb(scheduler, **arguments)
         if gpu:
-            own_gpus[worker.id] = gpu
+            worker_gpus[worker.id] = gpu
             start_kernels(gpu)
     await worker
     await worker.finished()
 
 
 def main() -> None:
+    """Read the settings from standard input, and run a worker with them."""
     settings = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     network = Network(*settings["network"])
@@ -78,7 +81,7 @@ def main() -> None:
         logging.disable(logging.CRITICAL)
     with dask.config.set(NO_PAGES | _NO_TRIMMING):
         try:
-            asyncio.run(_serve(settings["scheduler"], gpu, arguments))
+            asyncio.run(_run_worker(settings["scheduler"], gpu, arguments))
         except TimeoutError:
             # Not a failure to retry: a job may start long after its scheduler has gone.
             sys.stderr.write(f"No scheduler answers at {settings['scheduler']}.\n")

@@ -13,10 +13,6 @@ commit_seconds: float | None = None
 """The time between two commits."""
 choose_kernel: Callable[..., Any] | None = None
 """Takes the place of `kernels.choice.choose_kernel`."""
-sends_to_all = False
-"""Whether every task goes to every worker, so that their answers race."""
-runs_of_a_task = 1
-"""How often a worker runs each task before it answers."""
 before_pairs: Callable[[], object] = bool
 """Called on a worker when it is set up for a pass over pairs."""
 before_tile: Callable[[], object] = bool

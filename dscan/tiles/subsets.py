@@ -12,7 +12,8 @@ _DISTANCES = (0, 1, 2, 5, 17, 2**62)
 
 
 def partition(tiles: Rectangle, most: int) -> list[Rectangle]:
-    """At most `most` rectangles of similar size that share few blocks, in the order of tiles."""
+    """Cut `tiles` into at most `most` similar rectangles that share few blocks, in tile order."""
+    # The largest rectangle is at the top of the heap, and is halved unless it is a single tile.
     heap = [(-len(tiles), tiles.first_number, tiles)]
     while len(heap) < most and heap[0][0] < -1:
         for half in heapq.heappop(heap)[2].halves():
@@ -21,13 +22,13 @@ def partition(tiles: Rectangle, most: int) -> list[Rectangle]:
 
 
 def strata(tiles: Rectangle) -> list[Rectangle]:
-    """The tiles by the distance between their blocks, nearest first."""
-    found = (tiles.at_distance(least, stop) for least, stop in pairwise(_DISTANCES))
-    return [stratum for stratum in found if stratum]
+    """Group the tiles by the distance between their two blocks, nearest first."""
+    groups = (tiles.at_distance(least, stop) for least, stop in pairwise(_DISTANCES))
+    return [group for group in groups if group]
 
 
 def sample(tiles: Rectangle, count: int, rng: "np.random.Generator") -> Rectangle:
-    """One tile at random from each of `count` equal stretches, or all if there are no more."""
+    """Draw one tile from each of `count` equal stretches, or all tiles if there are no more."""
     count = min(count, len(tiles))
-    edges = np.array([len(tiles) * place // count for place in range(count + 1)])
-    return tiles.at_places(rng.integers(edges[:-1], edges[1:]))
+    edges = np.array([len(tiles) * stretch // count for stretch in range(count + 1)])
+    return tiles.at_offsets(rng.integers(edges[:-1], edges[1:]))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import dscan
+from dscan.cluster.feeder import Feeder
 from tests.helpers import run, wait_until
 from tests.rig import assert_no_row_twice, pairs_done
 
@@ -67,7 +68,11 @@ def test_every_task_runs_twice(rig, long_study, out):
 
 
 def test_both_answers_to_a_task_arrive_and_one_counts(rig, long_study, out, monkeypatch):
-    monkeypatch.setattr("dscan.machine.seams.sends_to_all", True)
+    def send_to_all(feeder, _, task, send=Feeder.send):
+        for worker in feeder.roster.ready.values():
+            send(feeder, worker, task)
+
+    monkeypatch.setattr(Feeder, "send", send_to_all)
     rig.scheduler()
     workers = rig.workers(2)
     progress = rig.hold_until(lambda _: all(map(rig.is_busy, workers)), *workers)

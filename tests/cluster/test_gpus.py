@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dscan
-from dscan.cluster.node import share_threads
+from dscan.cluster.layout import share_threads
 from dscan.kernels.contract import SCREEN_SHAPES
 from tests.helpers import run
 from tests.rig import devices, tiles_of

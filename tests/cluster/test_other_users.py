@@ -17,10 +17,10 @@ from tests.studies import make_study
 # A scan that tells the test its key, and then waits until its input is closed.
 HELD_SCAN = """
 import json, sys, dscan
-from dscan.cluster import connect, keys
+from dscan.cluster import dask_cluster, keys
 
 key = keys.new_key()
-connect.new_key = lambda: key
+dask_cluster.new_key = lambda: key
 
 def hold(progress):
     if progress.stage == "scan" and not sys.stdin.closed:
@@ -128,7 +128,7 @@ def test_no_module_is_looked_for_in_a_folder_that_others_can_write(store, tmp_pa
         # Dask takes its folder off the path only if it is still the first.
         sys.path.insert(0, "mine")
 
-    dscan.ld(store, tmp_path / "out", progress=note_path)
+    dscan.ld(store, tmp_path / "out", progress=note_path, threads=2, workers=2)
     assert added
     assert not [entry for entry in added if entry.startswith(str(shared / "dask-scratch-space"))]
     assert set(sys.path) == {*before, "mine"}

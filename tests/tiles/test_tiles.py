@@ -1,7 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from dscan.tiles import Backlog, Grid, Ranges
+from dscan.tiles import Backlog, Grid, OrderedBacklog, Ranges
 from dscan.tiles.subsets import partition, sample, strata
 
 
@@ -12,8 +14,9 @@ def test_ranges_merge_and_refuse_overlap():
         Ranges.union([done, Ranges([[8, 10]])])
 
 
+@pytest.mark.parametrize("kind", [Backlog, OrderedBacklog])
 @pytest.mark.parametrize("seed", range(40))
-def test_every_tile_is_handed_out_once_whatever_workers_do(seed):
+def test_every_tile_is_handed_out_once_whatever_workers_do(seed, kind):
     rng = np.random.default_rng(seed)
     rows = [
         (pair, block, *np.sort(rng.integers(0, 15, 2))) for pair in range(2) for block in range(9)
@@ -22,14 +25,21 @@ def test_every_tile_is_handed_out_once_whatever_workers_do(seed):
     grid = Grid(rows)
     already = np.flatnonzero(rng.random(len(tiles)) < rng.choice([0, 0.3]))
     done = Ranges(np.column_stack([already, already + 1]))
-    backlog, seen = Backlog(grid.without(done)), [tiles[i] for i in already]
+    backlog = kind(grid.without(done))
+    seen = [tiles[i] for i in already]
     while backlog.remaining:
-        worker, size = str(rng.integers(4)), int(rng.integers(1, 12))
+        worker = str(rng.integers(4))
+        size = int(rng.integers(1, 12))
         task = backlog.take(worker, size, height=int(worker) + 1)
         assert 1 <= len(task) <= size
         assert sorted(task) == sorted(
             tiles[i] for span in task.numbers.to_list() for i in range(*span)
         )
+        assert [partner for *_, partner in task] == sorted(partner for *_, partner in task)
+        if kind is OrderedBacklog:
+            lowest = int(np.flatnonzero(~done.contains(np.arange(len(grid))))[0])
+            assert task.numbers.to_list() == [[lowest, lowest + len(task)]]
+            assert backlog.number_at(len(seen) - len(already)) == lowest
         if rng.random() < 0.1:
             backlog.release(worker)
             backlog.give_back(task)
@@ -49,6 +59,27 @@ def test_a_worker_reads_each_partner_once_for_its_whole_panel():
     assert 1 + np.count_nonzero(np.diff(partners)) == 64 + 48 + 32 + 16
 
 
+def test_a_task_takes_more_rows_than_are_cached_only_along_a_band():
+    along_a_band = Grid([(0, block, block, block + 3) for block in range(100)])
+    same_partners = Grid([(0, block, 200, 203) for block in range(100)])
+    assert Backlog(along_a_band.all()).take("only", 60, height=4).height == 20
+    assert Backlog(same_partners.all()).take("only", 60, height=4).height == 4
+
+
+@pytest.mark.parametrize("kind", [Backlog, OrderedBacklog])
+def test_cutting_a_task_makes_no_array_as_long_as_the_grid(kind):
+    blocks = np.arange(300_000)
+    backlog = kind(Grid(np.column_stack([0 * blocks, blocks, blocks, blocks + 3])).all())
+    tracemalloc.start()
+    try:
+        for worker in range(64):
+            assert len(backlog.take(str(worker), 90, height=16)) == 90
+        _, most_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert most_bytes < len(blocks)
+
+
 def test_a_grid_of_billions_of_tiles_is_never_listed():
     blocks = np.arange(100_000)
     grid = Grid(np.column_stack([0 * blocks, blocks, blocks, 0 * blocks + len(blocks)]))
@@ -61,7 +92,8 @@ def test_a_grid_of_billions_of_tiles_is_never_listed():
 def test_partitions_and_strata_cover_each_tile_once(seed):
     rng = np.random.default_rng(seed)
     rows = [(0, block, *np.sort(rng.integers(0, 40, 2))) for block in range(30)]
-    tiles, most = Grid(rows).without(Ranges()), int(rng.choice([1, 7, 64, 1000]))
+    tiles = Grid(rows).all()
+    most = int(rng.choice([1, 7, 64, 1000]))
     parts = partition(tiles, most)
     assert len(parts) == min(most, len(tiles))
     for groups in (parts, strata(tiles)):
