@@ -24,7 +24,7 @@ PLANES = (
 
 @dataclass(frozen=True, kw_only=True)
 class Variants:
-    """Consecutive variants of an input."""
+    """A batch of consecutive variants of an input, with their calls."""
 
     contig: Sequence[str]
     position: Ints
@@ -32,7 +32,7 @@ class Variants:
     ref: Sequence[str]
     alt: Sequence[str]
     planes: Mapping[str, Bits]
-    """A row for each variant. A plane that is left out has no bit set."""
+    """The calls, as [variant, sample] bits. A plane that is left out has no bit set."""
     cm: Floats | None = None
     """The genetic position, in centimorgans; 0 if it is unknown."""
     has_phase_set: Flags | None = None
@@ -42,24 +42,27 @@ class Variants:
     """Whether FILTER names a filter that the record failed."""
     is_no_allele: Flags | None = None
     """Whether its ALT only stands for an unknown allele, so that it is no variant."""
-    noted: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
-    """How often each awkward case was met in each record, kept with its first variant."""
+    note_counts: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
+    """The count for each of the import's notes in each record, kept with its first variant."""
 
-    def only(self, keep: Flags) -> "Variants":
+    def subset(self, keep: Flags) -> "Variants":
+        """Return a batch of the variants for which `keep` is true."""
         if keep.all():
             return self
 
-        def kept(field: Any) -> Any:
-            if isinstance(field, Mapping):
-                return {name: column[keep] for name, column in field.items()}
-            return field[keep] if isinstance(field, np.ndarray) else [*compress(field, keep)]
+        def select(values: Any) -> Any:
+            """Return the kept items of an array, a sequence, or each array of a mapping."""
+            if isinstance(values, Mapping):
+                return {name: column[keep] for name, column in values.items()}
+            return values[keep] if isinstance(values, np.ndarray) else [*compress(values, keep)]
 
-        return Variants(**{name: kept(own) for name, own in vars(self).items() if own is not None})
+        fields = {name: select(values) for name, values in vars(self).items() if values is not None}
+        return Variants(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Genotypes:
-    """An input that is being read."""
+    """An open input: its samples, and a stream of batches of its variants."""
 
     format: str
     samples: Sequence[str]
@@ -70,15 +73,19 @@ class Genotypes:
     phenotypes: Sequence[str] | None = None
     """As the input spells them."""
     phenotype_column: str | None = None
-    """Where they came from, unless it is one of PLINK's files, in which 0 means missing."""
+    """The origin of `phenotypes`, in words. None for PLINK's files, in which 0 means missing."""
     notes: Counter[str] = field(default_factory=Counter)
-    """How often each awkward case was met; complete once `variants` is exhausted."""
+    """Counts of unusual cases, by their description. Complete once `variants` is exhausted."""
 
 
 def bare_contig(name: str) -> str:
-    """Reduce a contig's name to what stays the same in all files, dscan's own tables included."""
+    """Normalise a contig's name for comparison: lower case, without `chr`.
+
+    It also undoes the differences that the escaping of dscan's text tables makes.
+    """
     return replace_white_space(name.lstrip("'")).casefold().removeprefix("chr")
 
 
-def same_contig(one: str, other: str) -> bool:
-    return bare_contig(one) == bare_contig(other)
+def same_contig(first: str, second: str) -> bool:
+    """Tell whether two names mean the same contig, such as chr1 and 1."""
+    return bare_contig(first) == bare_contig(second)

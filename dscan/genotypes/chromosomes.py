@@ -10,7 +10,8 @@ _PREFIX = re.compile(r"(chromosome|chrom|chr|ch|lg|super)[_.-]?")
 _SPECIES = re.compile(
     r"(oar|bta|bbu|chi|ssc|eca|cfa|fca|ocu|mmu|rno|gga|mga|tgu|dre|ssa|omy)[_.-]?(\d+|[xyzw]|mt?)"
 )
-_NUMBERED, _LETTERED = re.compile(r"(.+\D)\d+"), re.compile(r"(.+?)([xyzw]|mt)")
+_NUMBERED = re.compile(r"(.+\D)\d+")
+_LETTERED = re.compile(r"(.+?)([xyzw]|mt)")
 # With a number, as in the platypus; with an arm; or with the name of an unplaced piece.
 _SEX = re.compile(r"([xyzw])(\d|[lr]|het|_(?!par).+)?")
 _ORGANELLES = {
@@ -35,65 +36,87 @@ _ACCESSIONS = {
     "NC_001284 NC_037304 NC_011033 NC_007982",
     "plastid": "NC_000932 NC_001320 NC_001666",
 }
-_BY_ACCESSION = {one.lower(): kind for kind, all in _ACCESSIONS.items() for one in all.split()}
+_BY_ACCESSION = {
+    name.lower(): kind for kind, names in _ACCESSIONS.items() for name in names.split()
+}
 _ACCESSION = re.compile(r"\b([a-z]{1,2}_?\d{5,6})\b")
 
 
 def non_autosomes(names: Sequence[str], autosomes: int | None = None) -> dict[str, str]:
-    """What each contig that is no autosome is taken for: X, Y, Z, W, MT, plastid or the like."""
-    bare = {name: _bare(name) for name in names}
-    found = {name: kind for name, own in bare.items() if (kind := _kind(own))}
-    others = set(bare.values())
-    # Any other prefix is known by the numbered contigs that share it.
-    prefixes = {start[1] for name in others if (start := _NUMBERED.fullmatch(name))}
-    for name in names:
-        if (end := _LETTERED.fullmatch(bare[name])) and end[1] in prefixes:
-            found[name] = end[2].upper()
-    # Where chromosomes have Roman numerals X is the tenth, unless they end at V, as in the worm.
-    has_tenth = (autosomes or 0) >= 10 and not others.isdisjoint(("i", "ii", "iii", "iv", "v"))
-    if has_tenth or any(map(_ROMAN_FROM_6.fullmatch, others)):
-        found = {name: kind for name, kind in found.items() if bare[name] != "x"}
-    if {"a", "b"} <= others:
-        found = {name: kind for name, kind in found.items() if bare[name] not in ("c", "m")}
-    numbers = {name: int(own) for name, own in bare.items() if _is_number(own)}
+    """Map each contig that is no autosome to its kind: X, Y, Z, W, MT, plastid or the like.
+
+    `autosomes` is the species' number of autosomes, if the user gives it.
+    """
+    bare_names = {name: _strip_prefix(name) for name in names}
+    kinds = _kinds_by_name(bare_names, autosomes)
+    numbers = {name: int(bare) for name, bare in bare_names.items() if _is_number(bare)}
     if autosomes:
         codes = dict(enumerate(("X", "Y", "XY", "MT"), autosomes + 1))
-        return found | {name: codes.get(n, "other") for name, n in numbers.items() if n > autosomes}
+        return kinds | {name: codes.get(n, "other") for name, n in numbers.items() if n > autosomes}
     # Sheep and zebrafish have autosomes up to 25 and beyond, beside an X or MT that is so named.
-    if max(numbers.values(), default=0) > 26 or (found and 25 in numbers.values()):
-        return found
+    if max(numbers.values(), default=0) > 26 or (kinds and 25 in numbers.values()):
+        return kinds
     human = {name: n for name, n in numbers.items() if not _SPECIES.fullmatch(name.casefold())}
-    return found | {name: _HUMAN_CODES[n] for name, n in human.items() if n in _HUMAN_CODES}
+    return kinds | {name: _HUMAN_CODES[n] for name, n in human.items() if n in _HUMAN_CODES}
+
+
+def _kinds_by_name(bare_names: dict[str, str], autosomes: int | None) -> dict[str, str]:
+    """Map the contigs whose letters mark them as sex chromosomes or organelles to their kinds.
+
+    `bare_names` maps each contig's name to that name without its prefix.
+    """
+    kinds = {name: kind for name, bare in bare_names.items() if (kind := _kind_of(bare))}
+    present = set(bare_names.values())
+    # Any other prefix is known by the numbered contigs that share it.
+    prefixes = {match[1] for match in map(_NUMBERED.fullmatch, present) if match}
+    for name, bare in bare_names.items():
+        match = _LETTERED.fullmatch(bare)
+        if match and match[1] in prefixes:
+            kinds[name] = match[2].upper()
+    autosome_letters = set()
+    # Where chromosomes have Roman numerals X is the tenth, unless they end at V, as in the worm.
+    has_tenth = (autosomes or 0) >= 10 and not present.isdisjoint(("i", "ii", "iii", "iv", "v"))
+    if has_tenth or any(map(_ROMAN_FROM_6.fullmatch, present)):
+        autosome_letters.add("x")
+    # Where chromosomes are lettered from A, C and M are no organelles.
+    if {"a", "b"} <= present:
+        autosome_letters.update(("c", "m"))
+    return {name: kind for name, kind in kinds.items() if bare_names[name] not in autosome_letters}
 
 
 def doubtful_contig(names: Sequence[str]) -> str | None:
-    """The contig with the highest number, if that may be PLINK's for an animal's X, Y or MT."""
-    numbers = {int(own): name for name in names if _is_number(own := _bare(name))}
-    is_named = not {"X", "Z"}.isdisjoint(non_autosomes(names).values())
-    return (
-        None
-        if is_named or (last := max(numbers, default=0)) not in _ANIMAL_CODES
-        else numbers[last]
-    )
+    """Return the highest-numbered contig, if it may be PLINK's code for an animal's X, Y or MT."""
+    if not {"X", "Z"}.isdisjoint(non_autosomes(names).values()):
+        return None
+    bare_names = {name: _strip_prefix(name) for name in names}
+    by_number = {int(bare): name for name, bare in bare_names.items() if _is_number(bare)}
+    highest = max(by_number, default=0)
+    return by_number[highest] if highest in _ANIMAL_CODES else None
 
 
 def _is_number(name: str) -> bool:
+    """Tell whether a contig's name is a whole number that is short enough to convert."""
     return name.isdecimal() and len(name) <= MAX_DIGITS
 
 
-def _bare(name: str) -> str:
+def _strip_prefix(name: str) -> str:
+    """Return a contig's name in lower case, without a prefix such as chr, LG or OAR."""
     name = name.casefold()
     if species := _SPECIES.fullmatch(name):
         return species[2]
-    return name[prefix.end() :] if (prefix := _PREFIX.match(name)) and "plast" not in name else name
+    prefix = _PREFIX.match(name)
+    # The "ch" of chloroplast is no prefix.
+    return name[prefix.end() :] if prefix and "plast" not in name else name
 
 
-def _kind(bare: str) -> str | None:
+def _kind_of(bare: str) -> str | None:
+    """Return the sex chromosome or organelle that a name without its prefix stands for, if any."""
     if sex := _SEX.fullmatch(bare):
         return sex[1].upper()
     for kind, pattern in _ORGANELLES.items():
         if pattern.search(bare):
             return kind
-    return next(
-        (_BY_ACCESSION[one] for one in _ACCESSION.findall(bare) if one in _BY_ACCESSION), None
-    )
+    for accession in _ACCESSION.findall(bare):
+        if accession in _BY_ACCESSION:
+            return _BY_ACCESSION[accession]
+    return None

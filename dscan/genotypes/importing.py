@@ -1,6 +1,6 @@
-"""Brings a genotype file into a store."""
+"""Imports genotype files, an array or a Dataset into a store."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,13 +27,13 @@ class Input(NamedTuple):
     paths: tuple[Folder, ...]
     options: ReadOptions = ReadOptions()
     is_alone: bool = True
-    """If not, an option for other formats may be meant for another input of the job."""
+    """Whether it is the job's only input. If not, options for other formats are ignored."""
     is_format_1: bool = False
-    """Whether it must give the store that a result of that format was scanned from."""
+    """Whether to read the files as the first release did. first_release.py says why."""
 
 
 def source_at(input: Input, threads: int | None, memory: int | None) -> "Source | None":
-    """The genotype files that an input names; None if it names a store."""
+    """Return the genotype files that an input names, or None if it names a store."""
     files = []
     for path in input.paths:
         if _is_store(path):
@@ -50,30 +50,31 @@ def source_at(input: Input, threads: int | None, memory: int | None) -> "Source 
             )
         files.append(path.root)
     # A scan of a store starts sooner without the readers of files.
+    from dscan.genotypes.first_release import FirstReleaseFiles
     from dscan.genotypes.source import find_source
 
     options = ImportOptions(**asdict(input.options), threads=threads, memory=memory)
     if input.is_format_1:
-        options = replace(options, missing_allele="0", missing_calls="missing", coding="0/1/2")
-        return replace(find_source(files, options, is_alone=False), is_format_1=True)
+        return FirstReleaseFiles.find(files, options)
     return find_source(files, options, input.is_alone)
 
 
 def _is_store(path: Folder) -> bool:
+    """Tell whether `path` is meant as a dscan store, and not as a genotype file or VCF Zarr."""
     try:
         # A VCF Zarr is a Zarr group too, with an array that no store has.
-        calls = (f"call_{key}" for key in ("genotype", *DOSAGE_KEYS))
-        return looks_like_store(path) and not any(map(path.exists, calls))
+        vcz_arrays = (f"call_{key}" for key in ("genotype", *DOSAGE_KEYS))
+        return looks_like_store(path) and not any(map(path.exists, vcz_arrays))
     except OSError as error:
-        kind = DscanError if isinstance(error, ConnectionError | TimeoutError) else InputError
-        raise kind(f"Cannot read {path}: {error}.") from error
+        error_type = DscanError if isinstance(error, ConnectionError | TimeoutError) else InputError
+        raise error_type(f"Cannot read {path}: {error}.") from error
 
 
 def check_options(store: StoreReader, options: ReadOptions) -> None:
     """Refuse options for reading files that the store was not imported with."""
-    had = store.description["source"].get("options", {})
+    imported_with = store.description["source"].get("options", {})
     for name, value in options.choices().items():
-        if had.get(name) != value:
+        if imported_with.get(name) != value:
             raise InputError(
                 f"{flag_of(name)} says how to read a genotype file, but {store.path} is a store "
                 "that was imported otherwise. Leave it out, or give it to `dscan import`."
@@ -88,10 +89,14 @@ def import_source(
     report: Reporter,
     is_reserved: bool = False,
 ) -> bool:
-    """Make `path` a store of `source`, as `ensure_store` does. Returns whether it wrote."""
+    """Import `source` into a store at `path`, unless a sound one with this `digest` is there.
+
+    Returns whether it wrote. `overwrite` and `is_reserved` are as for `ensure_store`.
+    """
     from dscan.genotypes.store.writer import ensure_store, write_store
 
     def write(draft: Path) -> None:
+        """Read the source, and write it as a store in the folder `draft`."""
         with Pool(source.threads) as pool, source.open(report, pool) as genotypes:
             origin = {
                 "files": [str(file) for file in source.files],
@@ -104,6 +109,7 @@ def import_source(
             write_store(draft, genotypes, origin, pool)
 
     def is_wanted(description: dict[str, Any]) -> bool:
+        """Tell whether a store's description has this source's digest."""
         return bool(description["source"]["digest"] == digest)
 
     return ensure_store(path, is_wanted, overwrite, write, is_reserved)
@@ -115,29 +121,30 @@ def stored_phenotype(
     is_quantity: bool = False,
     missing_codes: str | None = None,
 ) -> phenotypes.Phenotype | None:
-    cells, source = store.text("sample_phenotype"), store.description.get("source", {})
-    return (
-        phenotypes.from_input(
-            cells, source.get("phenotype_column"), values, is_quantity, missing_codes
-        )
-        if cells
-        else None
-    )
+    """Parse the phenotype that was imported with the genotypes, if the store has one."""
+    cells = store.text("sample_phenotype")
+    if not cells:
+        return None
+    column = store.description.get("source", {}).get("phenotype_column")
+    return phenotypes.from_input(cells, column, values, is_quantity, missing_codes)
 
 
 def _describe_phenotype(genotypes: Genotypes) -> str | None:
+    """Summarise an input's phenotype in words, such as its numbers of cases and controls."""
     if genotypes.phenotypes is None:
         return None
-    held = set(genotypes.phenotypes)
-    if genotypes.phenotype_column and {"0", "1", "2"} <= held and len(held) < 6:
+    values = set(genotypes.phenotypes)
+    if genotypes.phenotype_column and {"0", "1", "2"} <= values and len(values) < 6:
         return "0, 1 and 2: say what they mean with --case-value and --control-value"
     try:
-        found = phenotypes.from_input(
+        phenotype = phenotypes.from_input(
             genotypes.phenotypes, genotypes.phenotype_column, codes="none"
         )
     except InputError:
         # LD needs no phenotype, and an epistasis scan will say what is wrong with this one.
         return "none that has both cases and controls"
-    if found.quantity is not None:
-        return f"{found.coding}, for {found.is_known.sum():,} samples"
-    return f"{found.case.sum():,} cases, {found.control.sum():,} controls ({found.coding})"
+    if phenotype.quantity is not None:
+        return f"{phenotype.coding}, for {phenotype.is_known.sum():,} samples"
+    return (
+        f"{phenotype.case.sum():,} cases, {phenotype.control.sum():,} controls ({phenotype.coding})"
+    )

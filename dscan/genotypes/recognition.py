@@ -20,7 +20,7 @@ from dscan.genotypes.formats.matrices import (
 )
 from dscan.genotypes.formats.plink import bed, ped, pgen
 from dscan.genotypes.formats.plink import files as plink
-from dscan.genotypes.formats.reading import Reading
+from dscan.genotypes.formats.reading import ReadContext
 from dscan.genotypes.formats.vcf import bcf, text, vcz
 from dscan.messages.errors import InputError
 from dscan.options import ImportOptions, ReadOptions, flag_of
@@ -28,12 +28,13 @@ from dscan.options import ImportOptions, ReadOptions, flag_of
 _Options = TypeVar("_Options", bound=ReadOptions)
 
 
-def _read_table(files: list[Path], reading: Reading) -> AbstractContextManager[Genotypes]:
-    by_variant = layouts.has_variant_rows(files[0], reading.options)
-    return (variant_rows.read_table if by_variant else sample_rows.read_table)(files, reading)
+def _read_table(files: list[Path], context: ReadContext) -> AbstractContextManager[Genotypes]:
+    """Open a table of no fixed format, with the reader for rows of variants or of samples."""
+    by_variant = layouts.has_variant_rows(files[0], context.options)
+    return (variant_rows.read_table if by_variant else sample_rows.read_table)(files, context)
 
 
-READERS: dict[str, Callable[[list[Path], Reading], AbstractContextManager[Genotypes]]] = {
+READERS: dict[str, Callable[[list[Path], ReadContext], AbstractContextManager[Genotypes]]] = {
     "vcf": text.read,
     "bcf": bcf.read,
     "vcz": vcz.read,
@@ -63,68 +64,80 @@ _BY_CONTENT = {
     "fasta": alignments.recognise,
     "phylip": phylip.recognise,
 }
-_NUMBERS = ("table", "gametes", "boost", "chi8", "hapmap")
-# The options that are for some formats only: those in words, and by name.
-_ONLY_FOR = {
+_NUMERIC_TABLES = ("table", "gametes", "boost", "chi8", "hapmap")
+# The options that apply only to some formats, with those formats in words and by name.
+_FORMATS_OF_OPTION = {
     "cases": ("a Chi8 matrix", ("chi8",)),
     "reference": ("an alignment", ("fasta", "phylip")),
     "rows": ("a table of genotypes", ("table",)),
     "ignore_columns": ("a table of genotypes", ("table", "gametes")),
-    "coding": ("a table of genotypes", _NUMBERS),
+    "coding": ("a table of genotypes", _NUMERIC_TABLES),
     "missing_allele": ("a .ped or .tped", ("ped", "tped")),
     "pedigree_columns": ("a .ped, .fam or .tfam", ("ped", "tped", "bed")),
     "hard_call_threshold": (
         "dosages",
-        (*VCF_FORMATS, *_NUMBERS, "pgen", "bgen", "gen", "raw", "traw"),
+        (*VCF_FORMATS, *_NUMERIC_TABLES, "pgen", "bgen", "gen", "raw", "traw"),
     ),
     **dict.fromkeys(("ref_allele", "sample_file"), ("a BGEN or .gen", ("bgen", "gen"))),
     **dict.fromkeys(("missing_calls", "min_dp", "min_gq"), ("a VCF", VCF_FORMATS)),
 }
 
 
-class Input(NamedTuple):
+class Fileset(NamedTuple):
+    """The format and the files of one input, such as a VCF, or a .bed with its .bim and .fam."""
+
     format: str
     files: list[Path]
 
 
-def check_options(inputs: list[Input], options: ImportOptions) -> None:
-    """Refuse an option that would change nothing in any of `inputs`."""
-    for name, (what, formats) in _ONLY_FOR.items():
-        if getattr(options, name) is not None and all(one.format not in formats for one in inputs):
+def check_options(filesets: list[Fileset], options: ImportOptions) -> None:
+    """Refuse an option that applies to the format of none of the `filesets`."""
+    for name, (in_words, formats) in _FORMATS_OF_OPTION.items():
+        if getattr(options, name) is not None and all(
+            fileset.format not in formats for fileset in filesets
+        ):
             raise InputError(
-                f"{flag_of(name)} is for {what}, but the format of {inputs[0].files[0]} is "
-                f"{inputs[0].format}. Leave it out."
+                f"{flag_of(name)} is for {in_words}, but the format of {filesets[0].files[0]} is "
+                f"{filesets[0].format}. Leave it out."
             )
 
 
 def options_for(formats: Collection[str], options: _Options) -> _Options:
-    """Without those that are meant for inputs of other formats."""
-    others = (name for name, (_, own) in _ONLY_FOR.items() if set(own).isdisjoint(formats))
-    unset: dict[str, Any] = dict.fromkeys(others)
+    """Return `options` with those unset that apply to none of these `formats`."""
+    unset: dict[str, Any] = {
+        name: None
+        for name, (_, applies_to) in _FORMATS_OF_OPTION.items()
+        if set(applies_to).isdisjoint(formats)
+    }
     return replace(options, **unset)
 
 
-def recognise(path: Path, options: ImportOptions) -> Input:
-    format, files = _find(path, options)
+def recognise(path: Path, options: ImportOptions) -> Fileset:
+    """Return the format of the input at `path`, and all the files that belong to it."""
+    format, files = _detect_format(path, options)
     if format in ("bgen", "gen"):
-        files += oxford.find_samples(path, options, is_needed=format == "gen")
+        files += oxford.find_sample_file(path, options, is_needed=format == "gen")
     if format == "012":
         files += sample_rows.files_beside_012(path)
-    return Input(format, files)
+    return Fileset(format, files)
 
 
-def _find(path: Path, options: ImportOptions) -> Input:
+def _detect_format(path: Path, options: ImportOptions) -> Fileset:
+    """Tell an input's format by --format, its first bytes, its name or its layout.
+
+    A PLINK fileset comes with all its files.
+    """
     asked = options.format
     if asked in (None, "vcz") and path.is_dir() and vcz.recognise(path):
-        return Input("vcz", [path])
+        return Fileset("vcz", [path])
     # A .pvar begins like a VCF.
     if asked is None and path.is_file() and ".pvar" not in path.suffixes[-2:]:
-        for format, test in _BY_CONTENT.items():
-            if test(path):
-                return Input(format, [path])
+        for format, is_in_format in _BY_CONTENT.items():
+            if is_in_format(path):
+                return Fileset(format, [path])
     filesets = [format for format in plink.FILESET_FORMATS if asked in (None, format)]
     if fileset := plink.find_fileset(path, filesets):
-        return Input(*fileset)
+        return Fileset(*fileset)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a genotype file or a dscan store.")
     if not path.is_file():
@@ -138,8 +151,8 @@ def _find(path: Path, options: ImportOptions) -> Input:
             f"{path} is not named like part of a {asked} fileset, whose files are found by their "
             "suffixes. Rename the files, or leave out --format."
         )
-    if known := asked or _by_layout(path, options):
-        return Input(known, [path])
+    if known := asked or _detect_table_format(path, options):
+        return Fileset(known, [path])
     raise InputError(
         f"{path} is neither a VCF nor in another format that dscan recognises: BCF, VCF Zarr, "
         "PLINK, BGEN, Oxford, HapMap, FASTA, PHYLIP or a table of genotypes. Name its format with "
@@ -147,8 +160,8 @@ def _find(path: Path, options: ImportOptions) -> Input:
     )
 
 
-def _by_layout(path: Path, options: ImportOptions) -> str | None:
-    """The format of a table."""
+def _detect_table_format(path: Path, options: ImportOptions) -> str | None:
+    """Tell the format of a text table from its first rows. Returns None if it is no table."""
     head = text_head_of(path)
     if not head or re.search(rb"[\x01-\x08\x0e-\x1f]", head):
         return None
@@ -156,7 +169,8 @@ def _by_layout(path: Path, options: ImportOptions) -> str | None:
         return "gen"
     starts = long_lines.top_starts(path)
     # Only a Chi8 matrix has rows without separators.
-    if unseparated := [*filter(long_lines.is_one_long_cell, starts)]:
+    unseparated = [start for start in starts if long_lines.is_one_long_cell(start)]
+    if unseparated:
         return unnamed.format_of_row(unseparated[-1], has_cases=True)
     if starts and not any(map(long_lines.could_be_genotypes, starts)):
         return None
@@ -164,5 +178,5 @@ def _by_layout(path: Path, options: ImportOptions) -> str | None:
         return header.format
     if sample_rows.is_012(path):
         return "012"
-    bare = unnamed.recognise(path, options.cases is not None)
-    return bare or ("table" if layouts.find_table(path) else None)
+    unnamed_format = unnamed.recognise(path, options.cases is not None)
+    return unnamed_format or ("table" if layouts.find_table(path) else None)

@@ -21,7 +21,9 @@ _EXPONENTS = {
 _STEEPEST = 80.0
 
 
-class Effect(NamedTuple):
+class DiseaseEffect(NamedTuple):
+    """The parameters of a disease model, and the joint genotypes that it gives."""
+
     alpha: float
     theta: float
     cases: tuple[float, ...]
@@ -30,52 +32,75 @@ class Effect(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def solve(model: int, maf: float, heritability: float, prevalence: float) -> Effect:
-    """The effect that gives a population in Hardy-Weinberg equilibrium these figures."""
+def solve_disease_model(
+    model: int, maf: float, heritability: float, prevalence: float
+) -> DiseaseEffect:
+    """Find the alpha and theta that give this heritability and prevalence.
+
+    The population is in Hardy-Weinberg equilibrium, and both variants have this `maf`.
+    """
     genotypes = ((1 - maf) ** 2, 2 * maf * (1 - maf), maf**2)
     cells = [a * b for a in genotypes for b in genotypes]
 
     def penetrances(base: float, slope: float) -> list[float]:
+        """Return each joint genotype's risk of disease, for log odds of base + slope * exponent."""
         return [1 / (1 + math.exp(-base - slope * exponent)) for exponent in _EXPONENTS[model]]
 
     def base_at(slope: float) -> float:
-        def affected(base: float) -> float:
-            return sum(p * f for p, f in zip(cells, penetrances(base, slope), strict=True))
+        """Find the baseline log odds that give the wanted prevalence at this slope."""
 
-        return _root(affected, prevalence, -5 * _STEEPEST, _STEEPEST)
+        def prevalence_at(base: float) -> float:
+            """Return the population's share of cases at these baseline log odds."""
+            return sum(
+                share * risk for share, risk in zip(cells, penetrances(base, slope), strict=True)
+            )
 
-    def explained(slope: float) -> float:
+        return _bisect(prevalence_at, prevalence, -5 * _STEEPEST, _STEEPEST)
+
+    def heritability_at(slope: float) -> float:
+        """Return the heritability that the pair has at this slope."""
         risks = zip(cells, penetrances(base_at(slope), slope), strict=True)
-        return sum(p * (f - prevalence) ** 2 for p, f in risks) / (prevalence * (1 - prevalence))
+        return sum(share * (risk - prevalence) ** 2 for share, risk in risks) / (
+            prevalence * (1 - prevalence)
+        )
 
-    if heritability >= (limit := explained(_STEEPEST)):
+    limit = heritability_at(_STEEPEST)
+    if heritability >= limit:
         raise InputError(
             f"Model {model} cannot reach a heritability of {heritability:g} at MAF {maf:g} and "
             f"prevalence {prevalence:g}. Give a --heritability below {limit:.3g}, or another "
             "--maf or --prevalence."
         )
-    slope = _root(explained, heritability, 0, _STEEPEST) if heritability else 0.0
+    slope = _bisect(heritability_at, heritability, 0, _STEEPEST) if heritability else 0.0
     base = base_at(slope)
     risks = list(zip(cells, penetrances(base, slope), strict=True))
-    return Effect(
+    return DiseaseEffect(
         alpha=math.exp(base),
         theta=math.expm1(slope),
-        cases=tuple(p * f / prevalence for p, f in risks),
-        controls=tuple(p * (1 - f) / (1 - prevalence) for p, f in risks),
+        cases=tuple(share * risk / prevalence for share, risk in risks),
+        controls=tuple(share * (1 - risk) / (1 - prevalence) for share, risk in risks),
     )
 
 
-def on_a_quantity(model: int, maf: float, heritability: float) -> tuple[Floats, Floats]:
-    """Each cell's share of the population, and its effect. Neither variant has one alone."""
+def quantitative_effects(model: int, maf: float, heritability: float) -> tuple[Floats, Floats]:
+    """Return each joint genotype's share of the population, and its effect on a quantitative trait.
+
+    The effects are centred by row and by column, so that neither variant has an effect alone.
+    """
     genotypes = np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
-    shares, effects = np.outer(genotypes, genotypes), np.reshape(_EXPONENTS[model], (3, 3))
-    for _ in "ab":
+    shares = np.outer(genotypes, genotypes)
+    effects = np.reshape(_EXPONENTS[model], (3, 3))
+    for _ in range(2):
         effects = (effects - (effects * genotypes).sum(axis=1, keepdims=True)).T
     return shares.ravel(), effects.ravel() * math.sqrt(heritability / (shares * effects**2).sum())
 
 
-def _root(rising: Callable[[float], float], target: float, low: float, high: float) -> float:
+def _bisect(rising: Callable[[float], float], target: float, low: float, high: float) -> float:
+    """Find by bisection where a rising function reaches `target`, between `low` and `high`."""
     for _ in range(56):
         middle = (low + high) / 2
-        low, high = (middle, high) if rising(middle) < target else (low, middle)
+        if rising(middle) < target:
+            low = middle
+        else:
+            high = middle
     return (low + high) / 2

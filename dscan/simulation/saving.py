@@ -24,21 +24,26 @@ _OTHER_FILES = (".vcf", ".bcf", ".gz", ".bgz", ".bim", ".fam", ".pgen", ".ped", 
 
 
 def save(study: Generator, output: Folder, overwrite: bool, report: Reporter) -> Simulation:
-    name, record, table = str(output), study.record(), None
+    """Write a study as a .bed, a .vcf.gz or a store, by the suffix of `output`."""
+    name = str(output)
+    record = study.record()
+    phenotype_file = None
 
-    def bed(paths: list[Path]) -> None:
+    def write_bed(paths: list[Path]) -> None:
+        """Write the study to a .bed, a .bim and a .fam."""
         files.write_bed(paths, study.samples, study.phenotypes, study.variants(report))
 
-    def vcf(paths: list[Path]) -> None:
+    def write_vcf(paths: list[Path]) -> None:
+        """Write the study to a VCF and a table of phenotypes."""
         files.write_vcf(paths[0], study.samples, study.contigs, study.variants(report))
         files.write_phenotypes(paths[1], study.samples, study.phenotypes)
 
     if name.endswith(".bed"):
         prefix = name.removesuffix(".bed")
-        _save_files([name, f"{prefix}.bim", f"{prefix}.fam"], bed, record, overwrite)
+        _save_files([name, f"{prefix}.bim", f"{prefix}.fam"], write_bed, record, overwrite)
     elif name.endswith(".vcf.gz"):
-        table = name.removesuffix(".vcf.gz") + ".pheno.tsv"
-        _save_files([name, table], vcf, record, overwrite)
+        phenotype_file = name.removesuffix(".vcf.gz") + ".pheno.tsv"
+        _save_files([name, phenotype_file], write_vcf, record, overwrite)
     elif name.endswith(_OTHER_FILES):
         raise InputError(
             f"A study cannot be written as {name}. End the name in .bed or .vcf.gz, or in .zarr "
@@ -46,12 +51,13 @@ def save(study: Generator, output: Folder, overwrite: bool, report: Reporter) ->
         )
     else:
         _save_store(study, output, record, overwrite, report)
-    return Simulation(name, record, table)
+    return Simulation(name, record, phenotype_file)
 
 
 def _save_store(
     study: Generator, output: Folder, record: dict[str, Any], overwrite: bool, report: Reporter
 ) -> None:
+    """Write a study as a store, unless one with the same options is there."""
     source = {
         "files": ["dscan simulate"],
         "options": record["options"],
@@ -68,7 +74,7 @@ def _save_store(
     )
     ensure_store(
         output,
-        lambda found: _is_same(found["source"].get("simulation"), record),
+        lambda description: _has_same_options(description["source"].get("simulation"), record),
         overwrite,
         lambda path: write_store(path, genotypes, source),
     )
@@ -77,59 +83,69 @@ def _save_store(
 def _save_files(
     names: list[str], write: Callable[[list[Path]], None], record: dict[str, Any], overwrite: bool
 ) -> None:
-    paths, beside = [local_path(name) for name in names], local_path(f"{names[0]}.json")
-    if _is_there(paths, beside, record, overwrite):
+    """Write a study's files with `write`, and its `record` beside them, unless they are there."""
+    paths = [local_path(name) for name in names]
+    record_path = local_path(f"{names[0]}.json")
+    if _is_already_saved(paths, record_path, record, overwrite):
         return
     with scratch_for(paths[0]), ExitStack() as stack:
-        if _is_there(paths, beside, record, overwrite):
+        if _is_already_saved(paths, record_path, record, overwrite):
             return
         drafts = [stack.enter_context(whole_file(path)) for path in paths]
         write(drafts)
         # Entered last, the record is renamed first, so no file is ever there without it.
-        draft = stack.enter_context(whole_file(beside))
-        draft.write_text(json.dumps(record | _checksums(paths, drafts), indent=2) + "\n")
+        draft = stack.enter_context(whole_file(record_path))
+        checksums = {"sha256": _checksums(paths, drafts)}
+        draft.write_text(json.dumps(record | checksums, indent=2) + "\n")
 
 
-def _is_there(paths: list[Path], beside: Path, record: dict[str, Any], overwrite: bool) -> bool:
-    """Whether the study need not be written. If it may not be, an error."""
-    for path in (*paths, beside):
+def _is_already_saved(
+    paths: list[Path], record_path: Path, record: dict[str, Any], overwrite: bool
+) -> bool:
+    """Tell whether all files of this study exist already, and refuse to replace any others."""
+    for path in (*paths, record_path):
         clear_scratch(path)
-    if present := [path for path in (*paths, beside) if os.path.lexists(path)]:
-        earlier = _read_record(beside)
-        if earlier is None or not all(path.is_file() for path in present):
-            raise InputError(
-                f"{present[0]} exists and is not from `dscan simulate`, so dscan will not replace "
-                "it. Choose another path."
-            )
-        if not overwrite:
-            kept = [path for path in present if path != beside]
-            found, recorded = _checksums(kept, kept)["sha256"], earlier.get("sha256", {})
-            if earlier.get("options") != record["options"] or found.items() - recorded.items():
-                raise InputError(
-                    f"{paths[0]} already holds another study. Choose another path, or replace it "
-                    "with --overwrite."
-                )
-            # A run of the same command that was killed leaves only some of the files.
-            return len(kept) == len(paths)
-    return False
+    present = [path for path in (*paths, record_path) if os.path.lexists(path)]
+    if not present:
+        return False
+    earlier = _read_record(record_path)
+    if earlier is None or not all(path.is_file() for path in present):
+        raise InputError(
+            f"{present[0]} exists and is not from `dscan simulate`, so dscan will not replace "
+            "it. Choose another path."
+        )
+    if overwrite:
+        return False
+    kept = [path for path in present if path != record_path]
+    changed = _checksums(kept, kept).items() - earlier.get("sha256", {}).items()
+    if changed or not _has_same_options(earlier, record):
+        raise InputError(
+            f"{paths[0]} already holds another study. Choose another path, or replace it "
+            "with --overwrite."
+        )
+    # A run of the same command that was killed leaves only some of the files.
+    return len(kept) == len(paths)
 
 
-def _is_same(earlier: dict[str, Any] | None, now: dict[str, Any]) -> bool:
-    """Whichever version of dscan made it."""
+def _has_same_options(earlier: dict[str, Any] | None, now: dict[str, Any]) -> bool:
+    """Tell whether two studies' records have the same options, whichever dscan made them."""
     return earlier is not None and earlier.get("options") == now["options"]
 
 
 def _read_record(path: Path) -> dict[str, Any] | None:
+    """Read the JSON record of a simulated study, or return None if `path` holds none."""
     try:
-        found = read_json(path)
+        record = read_json(path)
     except (OSError, ValueError):
         return None
-    return found if isinstance(found, dict) and {"dscan_version", "planted"} <= set(found) else None
+    is_record = isinstance(record, dict) and {"dscan_version", "planted"} <= set(record)
+    return record if is_record else None
 
 
-def _checksums(paths: list[Path], contents: list[Path]) -> dict[str, dict[str, str]]:
-    found = {}
+def _checksums(paths: list[Path], contents: list[Path]) -> dict[str, str]:
+    """Map the name of each of `paths` to the SHA-256 of the matching file in `contents`."""
+    checksums = {}
     for path, content in zip(paths, contents, strict=True):
         with content.open("rb") as file:
-            found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return {"sha256": found}
+            checksums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return checksums

@@ -7,6 +7,7 @@ from dscan.messages.display import Facts, Summarised
 
 
 def describe_samples(options: dict[str, Any]) -> str:
+    """Describe a study's samples in words, such as "100 cases, 100 controls"."""
     if options.get("quantitative"):
         return f"a quantity for {options['samples']:,} samples"
     return f"{options['cases']:,} cases, {options['controls']:,} controls"
@@ -16,14 +17,15 @@ class Simulation(Summarised):
     """A study from `dscan.simulate`. It is taken wherever the path of its genotypes is."""
 
     def __init__(self, path: str, record: dict[str, Any], phenotype_file: str | None) -> None:
-        self._record, self._phenotype_file = record, phenotype_file
+        self._record = record
+        self._phenotype_file = phenotype_file
         self.path = path
         """The store, the .bed or the .vcf.gz."""
         self.planted: list[tuple[int, int]] = [(a, b) for a, b in record["planted"]]
         """The `index_a` and `index_b` of each interacting pair."""
 
     def info(self) -> dict[str, Any]:
-        """The `options`, `planted`, `alpha` and `theta`; and for a VCF, its `phenotype_file`."""
+        """Return the `options`, `planted`, `alpha` and `theta`, and a VCF's `phenotype_file`."""
         paths = {"path": self.path, "phenotype_file": self._phenotype_file}
         return {"type": "simulation", **paths, **deepcopy(self._record)}
 
@@ -31,6 +33,7 @@ class Simulation(Summarised):
         return self.path
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the labelled lines of the study's summary."""
         options = self._record["options"]
         facts = [
             ("Samples", describe_samples(options)),

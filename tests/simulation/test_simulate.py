@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 import dscan
 from dscan.options.simulating import SimulationOptions
 from dscan.simulation import generator
-from dscan.simulation.models import solve
+from dscan.simulation.models import solve_disease_model
 from tests.helpers import run, snapshot, stored_calls, stored_genotypes
 
 EXPONENTS = {1: "000012024", 2: "011100100", 3: "001010100", 4: "010101010"}
@@ -45,7 +45,7 @@ def test_alpha_and_theta_are_the_known_ones(model, alpha, theta):
     ("maf", "heritability", "prevalence"), [(0.1, 0.03, 0.1), (0.5, 0.2, 0.3), (0.3, 0, 0.001)]
 )
 def test_the_effect_gives_the_prevalence_and_heritability(model, maf, heritability, prevalence):
-    effect = solve(model, maf, heritability, prevalence)
+    effect = solve_disease_model(model, maf, heritability, prevalence)
     cells, risk = population(model, maf, effect.alpha, effect.theta)
     assert cells @ risk == pytest.approx(prevalence, rel=1e-9)
     explained = cells @ (risk - prevalence) ** 2 / (prevalence * (1 - prevalence))

@@ -10,13 +10,13 @@ from dscan.arrays import Codes
 from dscan.fs.streams import decode, text_head_of
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import MISSING, Site, from_alleles
-from dscan.genotypes.formats.reading import Reading
+from dscan.genotypes.formats.reading import ReadContext
 from dscan.genotypes.formats.transpose import transposing
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 
 _BASES = "ACGT"
-_UNKNOWN, _GAP, _INVALID = 4, 5, 6
+_UNKNOWN, _GAP, _INVALID = range(4, 7)
 _MEANINGS = {"A": 0, "C": 1, "G": 2, "TU": 3, "NRYSWKMBDHVX?": _UNKNOWN, "-.~": _GAP}
 _CODES = bytes(
     next((code for letters, code in _MEANINGS.items() if letter in letters), _INVALID)
@@ -25,49 +25,58 @@ _CODES = bytes(
 
 
 def recognise(path: Path) -> bool:
+    """Tell whether a file starts like FASTA."""
     head = text_head_of(path)
-    lines = (line for line in head.splitlines() if line.strip())
     # A binary file may begin with any byte.
-    return b"\0" not in head and next(
-        (line for line in lines if line[0] not in b";#"), b""
-    ).startswith(b">")
+    if b"\0" in head:
+        return False
+    lines = (line for line in head.splitlines() if line.strip() and line[0] not in b";#")
+    return next(lines, b"").startswith(b">")
 
 
 @contextmanager
-def read_fasta(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
+def read_fasta(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
+    """Open an alignment in FASTA, with a haploid sample for each sequence."""
     (path,) = files
-    with transposing(path, reading) as turned:
+    with transposing(path, context) as transposer:
         samples: list[str] = []
-        for line, name, codes in _sequences(path, turned.lines()):
-            if not len(codes) or (samples and codes.shape != turned.shape):
-                first = f", but {quoted(samples[0])} has {turned.shape[0]:,}" if samples else ""
+        for line, name, codes in _parse_fasta(path, transposer.lines()):
+            if not len(codes) or (samples and codes.shape != transposer.shape):
+                first = f", but {quoted(samples[0])} has {transposer.shape[0]:,}" if samples else ""
                 raise InputError(
                     f"{path}, line {line}: the sequence {quoted(name)} has {len(codes):,} "
                     f"columns{first}. Align the sequences first or, if the file is truncated, copy "
                     "it again."
                 )
-            turned.append(codes)
+            transposer.append(codes)
             samples.append(name)
         if not samples:
             raise InputError(f"{path} has no sequences. Give an alignment in FASTA.")
-        yield aligned(path, "fasta", samples, (codes for _, codes in turned.batches()), reading)
+        columns = (codes for _, codes in transposer.batches())
+        yield alignment_genotypes(path, "fasta", samples, columns, context)
 
 
-def aligned(
-    path: Path, format: str, samples: list[str], columns: Iterator[Codes], reading: Reading
+def alignment_genotypes(
+    path: Path, format: str, samples: list[str], columns: Iterator[Codes], context: ReadContext
 ) -> Genotypes:
-    """`columns` gives [column, sample] `base_codes`, batch by batch."""
-    variants = _variants(path, columns, _reference(path, samples, reading), reading)
+    """Make genotypes of an alignment's `columns`, which come as [column, sample] `base_codes`."""
+    variants = _varying_columns(path, columns, _find_reference(path, samples, context), context)
     return Genotypes(format=format, samples=samples, variants=variants)
 
 
 def are_bases(letters: bytes) -> bool:
+    """Tell whether every letter is a base, an IUPAC code or a gap."""
     return _INVALID not in letters.translate(_CODES)
 
 
 def base_codes(path: Path, line: int, letters: bytes) -> bytes:
+    """Translate letters into codes: 0 to 3 for ACGT, 4 for unknown and 5 for a gap.
+
+    Any other letter is refused.
+    """
     codes = letters.translate(_CODES)
-    if (wrong := codes.find(_INVALID)) >= 0:
+    wrong = codes.find(_INVALID)
+    if wrong >= 0:
         raise InputError(
             f"{path}, line {line}: {quoted(chr(letters[wrong]))} is not a base, an IUPAC code or a "
             "gap. Give an alignment of DNA or RNA, not of proteins."
@@ -75,7 +84,10 @@ def base_codes(path: Path, line: int, letters: bytes) -> bytes:
     return codes
 
 
-def _sequences(path: Path, lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, str, Codes]]:
+def _parse_fasta(
+    path: Path, lines: Iterator[tuple[int, bytes]]
+) -> Iterator[tuple[int, str, Codes]]:
+    """Yield the line number, name and base codes of each sequence of a FASTA file."""
     header: tuple[int, str] | None = None
     codes = bytearray()
     for number, line in lines:
@@ -83,7 +95,9 @@ def _sequences(path: Path, lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple
         if line.startswith(b">"):
             if header:
                 yield *header, np.frombuffer(codes, np.uint8)
-            header, codes = (number, (decode(line[1:]).split() or ["."])[0]), bytearray()
+            words = decode(line[1:]).split()
+            header = number, words[0] if words else "."
+            codes = bytearray()
         elif not line.startswith((b";", b"#")):
             if header is None:
                 raise InputError(
@@ -95,8 +109,9 @@ def _sequences(path: Path, lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple
         yield *header, np.frombuffer(codes, np.uint8)
 
 
-def _reference(path: Path, samples: list[str], reading: Reading) -> int | None:
-    name = reading.options.reference
+def _find_reference(path: Path, samples: list[str], context: ReadContext) -> int | None:
+    """Return the offset of the sample that --reference names, or None without that option."""
+    name = context.options.reference
     if name is None:
         return None
     if samples.count(name) != 1:
@@ -107,40 +122,49 @@ def _reference(path: Path, samples: list[str], reading: Reading) -> int | None:
     return samples.index(name)
 
 
-def _variants(
-    path: Path, batches: Iterator[Codes], reference: int | None, reading: Reading
+def _varying_columns(
+    path: Path, batches: Iterator[Codes], reference: int | None, context: ReadContext
 ) -> Iterator[Variants]:
-    notes, passed, varying = reading.notes, 0, 0
+    """Yield a record for each column of the alignment that varies.
+
+    REF is the base of the sample `reference`, or else the commonest base. Positions count the
+    columns in which the reference has no gap.
+    """
+    notes = context.notes
+    last_position = varying_columns = 0
     for codes in batches:
         counts = np.stack([np.count_nonzero(codes == base, axis=1) for base in range(4)], axis=1)
         # Of equal counts argmax takes the first, which is the first in the alphabet.
-        ref, varies = counts.argmax(axis=1), np.count_nonzero(counts, axis=1) > 1
+        ref = counts.argmax(axis=1)
+        varies = np.count_nonzero(counts, axis=1) > 1
         notes["columns that do not vary, left out"] += int(np.sum(~varies))
-        varying += int(varies.sum())
-        placed = np.ones(len(codes), np.bool_)
+        varying_columns += int(varies.sum())
+        has_position = np.ones(len(codes), np.bool_)
         if reference is not None:
-            own = codes[:, reference]
-            placed, ref = own != _GAP, np.where(own < _UNKNOWN, own, ref)
+            in_reference = codes[:, reference]
+            has_position = in_reference != _GAP
+            ref = np.where(in_reference < _UNKNOWN, in_reference, ref)
             notes["varying columns where the reference has a gap, left out"] += int(
-                np.sum(varies & ~placed)
+                np.sum(varies & ~has_position)
             )
             notes["columns where the reference has no base, with the commonest as REF"] += int(
-                np.sum(varies & (own == _UNKNOWN))
+                np.sum(varies & (in_reference == _UNKNOWN))
             )
-        positions = passed + np.cumsum(placed)
-        passed = int(positions[-1])
-        columns = np.flatnonzero(varies & placed)
-        alleles, sites = np.empty((len(columns), codes.shape[1], 1), np.int8), []
-        for row, column in enumerate(columns):
+        positions = last_position + np.cumsum(has_position)
+        last_position = int(positions[-1])
+        columns = np.flatnonzero(varies & has_position)
+        alleles = np.empty((len(columns), codes.shape[1], 1), np.int8)
+        sites = []
+        for offset, column in enumerate(columns):
             alts = [base for base in range(4) if counts[column, base] and base != ref[column]]
-            numbers = np.full(_INVALID, MISSING, np.int8)
-            numbers[[ref[column], *alts]] = range(len(alts) + 1)
-            alleles[row, :, 0] = numbers.take(codes[column])
+            allele_of_code = np.full(_INVALID, MISSING, np.int8)
+            allele_of_code[[ref[column], *alts]] = range(len(alts) + 1)
+            alleles[offset, :, 0] = allele_of_code.take(codes[column])
             names = [_BASES[base] for base in alts]
             position = int(positions[column])
-            sites.append(Site(reading.contig, position, ".", _BASES[ref[column]], names))
+            sites.append(Site(context.default_contig, position, ".", _BASES[ref[column]], names))
         if sites:
             notes["gaps, Ns and IUPAC codes, read as missing"] += int(np.sum(alleles == MISSING))
             yield from_alleles(path, sites, alleles, keep_half_calls=False)
-    if not varying:
+    if not varying_columns:
         raise InputError(f"No column of {path} varies. Give an alignment of sequences that differ.")

@@ -11,19 +11,26 @@ from dscan.arrays import Array, Codes, Flags, pack
 from dscan.genotypes.calls import Variants
 from dscan.messages.errors import InputError
 
-MISSING, ABSENT = -1, -2
+MISSING = -1
+ABSENT = -2
 """As in VCF Zarr: an unknown allele, and the padding of a call of lower ploidy."""
 
 HALF_CALLS = {False: "half calls, read as missing", True: "half calls, read as haploid"}
-"""By whether they are kept."""
+"""The note that counts half calls, by whether they are kept."""
 POLYPLOID_CALLS = "calls of more than two alleles, read as missing"
 
 LONG = 128
 """An ASCII character is its own code. Other alleles are numbered from here, in each variant."""
 _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
+_ALLELES_REPLACED = "variants whose listed alleles gave way to those of the calls"
 
 
 class Site(NamedTuple):
+    """The labels of a record, which may have several ALTs.
+
+    The digest of an imported Dataset hashes its repr, so the names here must not change.
+    """
+
     contig: str
     position: int
     id: str
@@ -34,26 +41,28 @@ class Site(NamedTuple):
 
 
 def from_alleles(
-    place: object,
+    origin: object,
     sites: Sequence[Site],
     alleles: NDArray[np.signedinteger[Any]],
     *,
     keep_half_calls: bool,
     phased: Flags | bool = False,
     in_phase_set: Flags | None = None,
-    noted: Sequence[Mapping[str, int]] = (),
+    note_counts: Sequence[Mapping[str, int]] = (),
 ) -> Variants:
-    """One variant for each ALT. `alleles` is [site, sample, copy], with 0 for REF.
+    """Convert [site, sample, copy] allele numbers, with 0 for REF, to a variant for each ALT.
 
-    `noted` has, for each site, how often the caller met each awkward case.
+    `origin` names the input in errors. `note_counts` has the caller's counts for each site.
     """
-    alts = np.array([max(1, len(site.alts)) for site in sites])
-    if (unlisted := alleles.max(axis=(1, 2)) > alts).any():
-        site = sites[int(unlisted.argmax())]
+    alt_counts = np.array([max(1, len(site.alts)) for site in sites])
+    has_unlisted = alleles.max(axis=(1, 2)) > alt_counts
+    if has_unlisted.any():
+        site = sites[int(has_unlisted.argmax())]
         raise InputError(
-            f"{place}: a call at {site.contig}:{site.position} names an allele that ALT does not "
+            f"{origin}: a call at {site.contig}:{site.position} names an allele that ALT does not "
             "list. Correct that variant, or write the input again."
         )
+    # These are [site, sample].
     first = np.ascontiguousarray(alleles[..., 0])
     second = np.full_like(first, ABSENT)
     if alleles.shape[2] > 1:
@@ -66,54 +75,73 @@ def from_alleles(
     haploid = (second == ABSENT) & (first >= 0) | (half & keep_half_calls)
     missing = ((first < 0) | (second < 0) | polyploid) & ~haploid
 
-    site_of = np.repeat(np.arange(len(sites)), alts)
-    number = np.arange(len(site_of)) - (np.cumsum(alts) - alts)[site_of] + 1
-    alt = number[:, None].astype(alleles.dtype)
-    one, two = pack(first[site_of] == alt), pack(second[site_of] == alt)
-    is_missing, is_haploid = pack(missing)[site_of], pack(haploid)[site_of]
-    het = (one ^ two) & ~(is_missing | is_haploid)
+    counts = {}
+    if half.any():
+        counts[HALF_CALLS[keep_half_calls]] = np.count_nonzero(half, axis=1)
+    if alleles.shape[2] > 2:
+        counts[POLYPLOID_CALLS] = polyploid.sum(axis=1)
+    for note in dict.fromkeys(chain(*note_counts)):
+        counts[note] = np.array([of_site.get(note, 0) for of_site in note_counts])
+
+    # From here on, each array has an item for each variant.
+    site_of = np.repeat(np.arange(len(sites)), alt_counts)
+    alt_number = np.arange(len(site_of)) - (np.cumsum(alt_counts) - alt_counts)[site_of] + 1
+    alt = alt_number[:, None].astype(alleles.dtype)
+    first_is_alt = pack(first[site_of] == alt)
+    second_is_alt = pack(second[site_of] == alt)
+    is_missing = pack(missing)[site_of]
+    is_haploid = pack(haploid)[site_of]
+    het = (first_is_alt ^ second_is_alt) & ~(is_missing | is_haploid)
+    hom_alt = first_is_alt & second_is_alt | (first_is_alt | second_is_alt) & is_haploid
     has_phase = het & pack(np.broadcast_to(phased, first.shape))[site_of]
-    counts = {
-        HALF_CALLS[keep_half_calls]: np.count_nonzero(half, axis=1) if half.any() else None,
-        POLYPLOID_CALLS: polyploid.sum(axis=1) if alleles.shape[2] > 2 else None,
-    } | {
-        note: np.array([one.get(note, 0) for one in noted]) for note in dict.fromkeys(chain(*noted))
-    }
-    in_sets = None if in_phase_set is None else pack(in_phase_set)[site_of]
-    rows = [sites[site] for site in site_of.tolist()]
+    has_phase_set = None
+    if in_phase_set is not None:
+        has_phase_set = np.asarray((has_phase & pack(in_phase_set)[site_of]).any(axis=1))
+    repeated_sites = [sites[site] for site in site_of.tolist()]
     return Variants(
-        **_labels(rows, [name for site in sites for name in site.alts or ["."]]),
+        **_labels(repeated_sites, [name for site in sites for name in site.alts or ["."]]),
         planes={
             "het": het,
-            "hom_alt": (one & two | (one | two) & is_haploid) & ~is_missing,
+            "hom_alt": hom_alt & ~is_missing,
             "missing": is_missing,
             "haploid": is_haploid,
             "phased": has_phase,
-            "alt_first": has_phase & one,
+            "alt_first": has_phase & first_is_alt,
         },
-        has_phase_set=None if in_sets is None else np.asarray((has_phase & in_sets).any(axis=1)),
-        alt_number=np.where(alts[site_of] > 1, number, 0),
-        failed=np.array([site.failed for site in rows]),
-        noted={note: n[site_of] * (number == 1) for note, n in counts.items() if n is not None},
+        has_phase_set=has_phase_set,
+        alt_number=np.where(alt_counts[site_of] > 1, alt_number, 0),
+        failed=np.array([site.failed for site in repeated_sites]),
+        note_counts={note: np.where(alt_number == 1, n[site_of], 0) for note, n in counts.items()},
     )
 
 
 def from_genotypes(sites: Sequence[Site], genotypes: Array) -> Variants:
-    """`genotypes` is [site, sample] counts of the only ALT. All but 0, 1 and 2 are missing."""
-    het, hom_alt = genotypes == 1, genotypes == 2
-    flags = {"het": het, "hom_alt": hom_alt, "missing": ~(het | hom_alt | (genotypes == 0))}
-    planes = {name: pack(own) for name, own in flags.items()}
+    """Convert [site, sample] counts of the only ALT to variants. All but 0, 1 and 2 are missing."""
+    het = genotypes == 1
+    hom_alt = genotypes == 2
+    missing = ~(het | hom_alt | (genotypes == 0))
+    planes = {"het": pack(het), "hom_alt": pack(hom_alt), "missing": pack(missing)}
     return Variants(**_labels(sites, [site.alts[0] for site in sites]), planes=planes)
 
 
 def _labels(sites: Sequence[Site], alts: Sequence[str]) -> dict[str, Any]:
-    contig, bases, id, ref, _, _, cm = zip(*sites, strict=True)
-    places = {"contig": contig, "position": np.array(bases, "i8"), "cm": np.array(cm)}
-    return places | {"id": id, "ref": ref, "alt": alts}
+    """Return the contigs, positions, IDs and alleles of a batch, as keyword arguments."""
+    contigs, positions, ids, refs, _, _, cm = zip(*sites, strict=True)
+    return {
+        "contig": contigs,
+        "position": np.array(positions, np.int64),
+        "cm": np.array(cm),
+        "id": ids,
+        "ref": refs,
+        "alt": alts,
+    }
 
 
 def single_characters(text: bytes, separators: bytes) -> Codes | None:
-    """The cells, if each is one ASCII character and one separator lies between them."""
+    """Return the cells of `text` as bytes, if each is one ASCII character; else None.
+
+    Exactly one of the `separators` must lie between each two.
+    """
     cells = text[::2]
     if (
         len(text) % 2
@@ -133,15 +161,18 @@ def from_letters(
     keep_half_calls: bool,
     doubtful: bytes = b"",
 ) -> Variants:
-    """For calls that spell their alleles out, as [site, sample, copy] `codes`.
+    """Convert calls that spell their alleles out, as [site, sample, copy] `codes`, to variants.
 
-    A site's alleles are those it has and those that occur. REF is its own, or else the first in the
-    alphabet. The letters `unknown` are missing. But one that is also `doubtful` is an allele if the
-    site has it, or if it occurs in a heterozygote with the only other one.
+    A site's alleles are those that it lists and those that occur. REF is the listed one, or else
+    the first in the alphabet. The letters `unknown` are missing. But one that is also `doubtful` is
+    an allele if the site lists it, or if it occurs in a heterozygote with the only other allele.
     """
-    alleles, named, noted = np.empty(codes.shape, np.int16), [], []
-    for row, (site, long) in enumerate(zip(sites, long_alleles, strict=True)):
-        seen = np.flatnonzero(np.bincount(codes[row].ravel())).tolist()
+    alleles = np.empty(codes.shape, np.int16)
+    named_sites = []
+    note_counts = []
+    for offset, (site, long) in enumerate(zip(sites, long_alleles, strict=True)):
+        calls = codes[offset]
+        seen = np.flatnonzero(np.bincount(calls.ravel())).tolist()
         spelt = {
             code: chr(code) if code < LONG else long[code - LONG]
             for code in seen
@@ -149,27 +180,32 @@ def from_letters(
         }
         for code in doubtful:
             is_second = code in seen and code not in spelt and len(spelt) == 1
-            if is_second and (np.sort(codes[row]) == sorted([code, *spelt])).all(axis=1).any():
+            if is_second and (np.sort(calls) == sorted([code, *spelt])).all(axis=1).any():
                 spelt[code] = chr(code)
-        own = _fitted(site, {*spelt.values()})
-        noted.append({"variants whose listed alleles gave way to those of the calls": own != site})
-        names = sorted(
-            {*spelt.values(), own.ref, *own.alts} - {"."}, key=lambda n: (n != own.ref, n)
-        ) or ["."]
-        numbers = np.full(256, MISSING, np.int16)
+        fitted = _fit_alleles_to_calls(site, {*spelt.values()})
+        note_counts.append({_ALLELES_REPLACED: fitted != site})
+        known = {*spelt.values(), fitted.ref, *fitted.alts} - {"."}
+        names = sorted(known, key=lambda name: (name != fitted.ref, name)) or ["."]
+        allele_of_code = np.full(256, MISSING, np.int16)
         for code, name in spelt.items():
-            numbers[code] = names.index(name)
-        alleles[row] = numbers.take(codes[row])
-        named.append(site._replace(ref=names[0], alts=names[1:]))
-    return from_alleles("", named, alleles, keep_half_calls=keep_half_calls, noted=noted)
+            allele_of_code[code] = names.index(name)
+        alleles[offset] = allele_of_code.take(calls)
+        named_sites.append(site._replace(ref=names[0], alts=names[1:]))
+    return from_alleles(
+        "", named_sites, alleles, keep_half_calls=keep_half_calls, note_counts=note_counts
+    )
 
 
-def _fitted(site: Site, called: set[str]) -> Site:
-    """Without listed alleles that are not those of its calls, and would only add variants."""
+def _fit_alleles_to_calls(site: Site, called: set[str]) -> Site:
+    """Return `site` with listed alleles that agree with the `called` ones.
+
+    Alleles that disagree would only add variants. They are moved to the other strand if that fits,
+    and otherwise dropped.
+    """
     listed = {site.ref, *site.alts} - {"."}
     if called <= listed or listed <= called or len(called | listed) < 3:
         return site
-    ref, *alts = (one.translate(_OTHER_STRAND) for one in (site.ref, *site.alts))
+    ref, *alts = (allele.translate(_OTHER_STRAND) for allele in (site.ref, *site.alts))
     if called <= {ref, *alts}:
         return site._replace(ref=ref, alts=alts)
     return site._replace(ref=site.ref if site.ref in called else ".", alts=())

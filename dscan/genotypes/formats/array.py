@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dscan.arrays import Array
 from dscan.genotypes.calls import Genotypes, Variants
-from dscan.genotypes.filters import filtered
+from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles, from_genotypes
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.machine.threads import Pool
@@ -51,9 +51,12 @@ class ArraySource:
         self._phased = bool(phased)
         self.choices: dict[str, object] = {}
 
-        def texts(name: str, count: int, of: str, default: ArrayLike) -> list[str]:
-            values = _column(name, default if labels[name] is None else labels[name], count, of)
-            return [_text(value) for value in values.tolist()]
+        def texts(name: str, count: int, per: str, default: ArrayLike) -> list[str]:
+            """Return the argument `name`, or its default, as a text for each sample or variant."""
+            values = _label_column(
+                name, default if labels[name] is None else labels[name], count, per
+            )
+            return [_label_text(value) for value in values.tolist()]
 
         self._samples = texts("samples", samples, "sample", np.arange(1, samples + 1))
         self._phenotypes = None
@@ -61,18 +64,22 @@ class ArraySource:
             self._phenotypes = texts("phenotype", samples, "sample", "")
         self._contigs = texts("contigs", variants, "variant", "1")
         self._names = [texts(name, variants, "variant", ".") for name in ("ids", "ref", "alt")]
-        self._positions = _positions(labels["positions"], variants)
+        self._positions = _checked_positions(labels["positions"], variants)
 
     def digest(self) -> str:
+        """Hash the calls and their labels."""
         labels = [self._samples, self._phenotypes, self._contigs, self._names, self._positions]
         total = hashlib.sha256(json.dumps([self._calls.shape, self._phased, labels]).encode())
         for rows in self._batches():
-            total.update(self._checked(rows).tobytes())
+            total.update(self._checked_calls(rows).tobytes())
         return total.hexdigest()
 
     @contextmanager
     def open(self, report: Reporter, pool: Pool) -> Iterator[Genotypes]:
+        """Open the array as a stream of variants."""
+
         def variants() -> Iterator[Variants]:
+            """Yield the array's variants in batches, and report the progress."""
             done = 0
             for batch in pool.map(self._decode, self._batches()):
                 done += len(batch.position) * self._calls[0].nbytes
@@ -85,15 +92,17 @@ class ArraySource:
             samples=self._samples,
             phenotypes=self._phenotypes,
             phenotype_column="the phenotype array",
-            variants=filtered(variants(), _NAME, len(self._samples), ImportOptions(), notes),
+            variants=apply_filters(variants(), _NAME, len(self._samples), ImportOptions(), notes),
             notes=notes,
         )
 
     def _batches(self) -> Iterator[slice]:
+        """Yield the slices of the array's rows that are converted at once."""
         step = batch_rows(len(self._samples))
         return (slice(start, start + step) for start in range(0, len(self._calls), step))
 
-    def _checked(self, rows: slice) -> NDArray[np.int8]:
+    def _checked_calls(self, rows: slice) -> NDArray[np.int8]:
+        """Return some rows as int8, with -1 for a missing call, and refuse any other value."""
         values = np.ma.filled(self._calls[rows].astype(np.float64), np.nan)
         values[np.isnan(values)] = MISSING
         is_counts = values.ndim == 2
@@ -112,43 +121,50 @@ class ArraySource:
         return values.astype(np.int8)
 
     def _decode(self, rows: slice) -> Variants:
+        """Convert a slice of the array's rows to a batch of variants."""
         columns: tuple[list[Any], ...] = (self._contigs, self._positions, *self._names)
+        labels = zip(*(column[rows] for column in columns), strict=True)
         sites = [
-            Site(contig, position, name, ref, [alt])
-            for contig, position, name, ref, alt in zip(*(c[rows] for c in columns), strict=True)
+            Site(contig, position, name, ref, [alt]) for contig, position, name, ref, alt in labels
         ]
-        calls = self._checked(rows)
+        calls = self._checked_calls(rows)
         if calls.ndim == 2:
             return from_genotypes(sites, calls)
         return from_alleles(_NAME, sites, calls, keep_half_calls=False, phased=self._phased)
 
 
-def _column(name: str, given: Any, count: int, of: str) -> Array:
+def _label_column(name: str, given: Any, count: int, per: str) -> Array:
+    """Return the argument `name` as an array of `count` values, or refuse its shape.
+
+    `per` is "sample" or "variant". A single contig, ID or allele stands for all.
+    """
     try:
         values = np.asanyarray(given, object)
     except ValueError as error:
-        raise InputError(f"{name} is ragged. Give one value for each {of}.") from error
+        raise InputError(f"{name} is ragged. Give one value for each {per}.") from error
     if values.ndim == 0 and name in ("contigs", "ids", "ref", "alt"):
         return np.broadcast_to(values, count)
     if values.shape != (count,):
         raise InputError(
-            f"{name} needs one value for each {of}, of which genotypes has {count:,}, but its "
+            f"{name} needs one value for each {per}, of which genotypes has {count:,}, but its "
             f"shape is {values.shape}. The variants are the rows of genotypes: transpose it if "
             "its rows are samples."
         )
     return values
 
 
-def _text(value: object) -> str:
+def _label_text(value: object) -> str:
+    """Convert a label to text, with a full stop for None."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "." if value is None else str(value)
 
 
-def _positions(given: ArrayLike | None, variants: int) -> list[int]:
+def _checked_positions(given: ArrayLike | None, variants: int) -> list[int]:
+    """Return the given positions as checked whole numbers, or by default 1, 2, 3 and so on."""
     if given is None:
         return list(range(1, variants + 1))
-    values = _column("positions", given, variants, "variant").tolist()
+    values = _label_column("positions", given, variants, "variant").tolist()
     for value in values:
         is_number = isinstance(value, int | float | np.integer | np.floating)
         if not (is_number and 0 <= value <= MAX_POSITION and value == int(value)):

@@ -11,7 +11,7 @@ from dask.system import CPU_COUNT
 
 from dscan.arrays import Array
 from dscan.genotypes.calls import Genotypes, Variants
-from dscan.genotypes.filters import filtered
+from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf.vcz import as_texts
@@ -26,6 +26,8 @@ _NEEDED = ("call_genotype", "variant_contig", "variant_position", "variant_allel
 
 
 class DatasetSource:
+    """An xarray Dataset of genotypes, checked and ready to import."""
+
     files = names = (_NAME,)
     threads: int = CPU_COUNT
 
@@ -41,11 +43,9 @@ class DatasetSource:
             )
         if not dataset["variant_contig"].size:
             raise InputError("The Dataset has no variant. Give one that has some.")
-        self._dataset, self._options, self.choices = (
-            dataset.transpose("variants", ...),
-            options,
-            options.choices(),
-        )
+        self._dataset = dataset.transpose("variants", ...)
+        self._options = options
+        self.choices = options.choices()
         self._samples = as_texts(dataset["sample_id"].values)
         check_sample_count("The Dataset", len(self._samples))
         contigs = (
@@ -58,72 +58,59 @@ class DatasetSource:
             raise InputError("The Dataset does not name its contigs. Give it a variable contig_id.")
 
     def _batches(self) -> Iterator[tuple[list[Site], Array, Array]]:
-        """Sites, alleles and phase. Each of Dask's chunks is computed once."""
-        dataset, step = self._dataset, batch_rows(2 * len(self._samples))
-        names = [
-            name
-            for name in (*_NEEDED[:-1], "variant_id", "call_genotype_phased")
-            if name in dataset.variables
-        ]
-        chunk = max(step, *dataset["call_genotype"].chunksizes.get("variants", (1,)))
-        for first in range(0, dataset.sizes["variants"], chunk):
-            part = {name: dataset[name][first : first + chunk].values for name in names}
-            ids = (
-                as_texts(part["variant_id"])
-                if "variant_id" in part
-                else ["."] * len(part["variant_position"])
-            )
-            labels = zip(
-                part["variant_contig"].tolist(),
-                part["variant_position"].tolist(),
-                ids,
-                map(as_texts, part["variant_allele"]),
-                strict=True,
-            )
-            sites = [
-                Site(
-                    self._contigs[contig], position, name or ".", ref, [alt for alt in alts if alt]
-                )
-                for contig, position, name, (ref, *alts) in labels
-            ]
-            calls = np.nan_to_num(part["call_genotype"], nan=-1).astype(np.int16)
-            phased = part.get("call_genotype_phased", np.zeros(calls.shape[:2])).astype(np.bool_)
+        """Yield the sites, alleles and phase of each batch, computing each Dask chunk once."""
+        dataset = self._dataset
+        step = batch_rows(2 * len(self._samples))
+        wanted = (*_NEEDED[:-1], "variant_id", "call_genotype_phased")
+        names = [name for name in wanted if name in dataset.variables]
+        chunk_rows = max(step, *dataset["call_genotype"].chunksizes.get("variants", (1,)))
+        for first in range(0, dataset.sizes["variants"], chunk_rows):
+            chunk = {name: dataset[name][first : first + chunk_rows].values for name in names}
+            sites = self._sites(chunk)
+            calls = np.nan_to_num(chunk["call_genotype"], nan=-1).astype(np.int16)
+            phased = chunk.get("call_genotype_phased", np.zeros(calls.shape[:2])).astype(np.bool_)
             for start in range(0, len(sites), step):
-                yield (
-                    sites[start : start + step],
-                    calls[start : start + step],
-                    phased[start : start + step],
-                )
+                part = slice(start, start + step)
+                yield sites[part], calls[part], phased[part]
+
+    def _sites(self, chunk: dict[str, Array]) -> list[Site]:
+        """Return the labels of the records in a chunk of the Dataset's variables."""
+        positions = chunk["variant_position"].tolist()
+        ids = as_texts(chunk["variant_id"]) if "variant_id" in chunk else ["."] * len(positions)
+        alleles = map(as_texts, chunk["variant_allele"])
+        labels = zip(chunk["variant_contig"].tolist(), positions, ids, alleles, strict=True)
+        return [
+            Site(self._contigs[contig], position, name or ".", ref, [alt for alt in alts if alt])
+            for contig, position, name, (ref, *alts) in labels
+        ]
 
     def digest(self) -> str:
+        """Hash the samples, options, sites, calls and phase, however they are chunked."""
         totals = [hashlib.sha256(repr((self._samples, self.choices)).encode()) for _ in range(3)]
         for sites, calls, phased in self._batches():
-            for total, part in zip(
-                totals,
-                ("".join(map(repr, sites)).encode(), calls.tobytes(), phased.tobytes()),
-                strict=True,
-            ):
+            parts = "".join(map(repr, sites)).encode(), calls.tobytes(), phased.tobytes()
+            for total, part in zip(totals, parts, strict=True):
                 total.update(part)
         return hashlib.sha256(b"".join(total.digest() for total in totals)).hexdigest()
 
     @contextmanager
     def open(self, report: Reporter, pool: Pool) -> Iterator[Genotypes]:
+        """Open the Dataset as a stream of variants."""
+
         def variants() -> Iterator[Variants]:
-            done, keeps = 0, self._options.half_calls == "haploid"
+            """Yield the Dataset's variants in batches, and report the progress."""
+            keep_half = self._options.half_calls == "haploid"
+            total = self._dataset["call_genotype"].size
+            done = 0
             for sites, calls, phased in self._batches():
-                yield from_alleles(_NAME, sites, calls, keep_half_calls=keeps, phased=phased)
-                report(
-                    Progress(
-                        stage="import",
-                        done=(done := done + calls.size),
-                        total=self._dataset["call_genotype"].size,
-                    )
-                )
+                yield from_alleles(_NAME, sites, calls, keep_half_calls=keep_half, phased=phased)
+                done += calls.size
+                report(Progress(stage="import", done=done, total=total))
 
         notes: Counter[str] = Counter()
         yield Genotypes(
             format="dataset",
             samples=self._samples,
-            variants=filtered(variants(), _NAME, len(self._samples), self._options, notes),
+            variants=apply_filters(variants(), _NAME, len(self._samples), self._options, notes),
             notes=notes,
         )

@@ -1,4 +1,4 @@
-"""What the headings of a table say of its columns, and what names say of their bearers."""
+"""Patterns that tell a column's role from its heading, and variants' names from samples'."""
 
 import re
 
@@ -37,5 +37,6 @@ SAMPLE_NAME = re.compile(
 
 
 def role_of(heading: str) -> str | None:
-    found = _ROLE.fullmatch(plain_name(heading))
-    return found and found.lastgroup
+    """Return the role that a heading gives its column, such as "sample" or "position", if any."""
+    match = _ROLE.fullmatch(plain_name(heading))
+    return match and match.lastgroup

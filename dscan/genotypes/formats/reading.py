@@ -17,53 +17,62 @@ BATCH_CALLS = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadContext:
+    """The options and resources of an import, and where a reader reports to."""
+
     options: ImportOptions
     pool: Pool
     memory: int
     notes: Counter[str]
-    """How often each awkward case was met. Not for the pool's threads."""
+    """Counts of unusual cases, by their description. The pool's threads must not touch it."""
     advance: Callable[[float], None]
     """Takes the share of this input that has been read."""
-    contig: str
-    """For formats that name none: the input's number, from 1."""
-    contigs_passed: dict[str, None]
-    """Contigs that an index let the reader pass over, to list if the region finds nothing."""
-    is_format_1: bool = False
-    """Whether a .pgen's stored calls count, as they did for results of that format."""
+    default_contig: str
+    """The contig for formats that name none: the input's number, from 1."""
+    skipped_contigs: dict[str, None]
+    """The contigs that the reader passed over, to list if a region finds nothing."""
 
     def lines(self, path: Path, share: float = 1) -> Iterator[tuple[int, bytes]]:
-        """Those that are not blank, numbered from 1. Reading them is `share` of the work."""
-        size, told = path.stat().st_size, 0
+        """Yield a file's lines that are not blank, numbered from 1, and report the progress.
+
+        Reading them all counts as `share` of the work on this input.
+        """
+        size = path.stat().st_size
+        reported = 0
         with decompressed(path) as (stream, file):
             for numbered in raw_lines(stream):
                 yield numbered
-                if file.tell() != told:
-                    self.advance(share * (told := file.tell()) / size)
+                if file.tell() != reported:
+                    reported = file.tell()
+                    self.advance(share * reported / size)
 
     @property
     def regions(self) -> list[Region]:
+        """Return the regions that --region asks for."""
         return [Region.parse(text) for text in as_list(self.options.region)]
 
     @property
     def keeps_half_calls(self) -> bool:
+        """Tell whether a call with one known allele is read as haploid, and not as missing."""
         return self.options.half_calls == "haploid"
 
 
 def batch_rows(samples: int) -> int:
-    """How many variants to decode at once, where each call takes a few bytes."""
+    """Return how many variants to decode at once, where each call takes a few bytes."""
     return max(1, min(BATCH_CALLS // samples, 8192))
 
 
-def check_sample_count(place: object, count: int) -> None:
+def check_sample_count(origin: object, count: int) -> None:
+    """Refuse an input, named `origin` in the error, that has more samples than dscan takes."""
     if count > MAX_SAMPLES:
         raise InputError(
-            f"{place} has more than {MAX_SAMPLES:,} samples, which is dscan's limit. "
+            f"{origin} has more than {MAX_SAMPLES:,} samples, which is dscan's limit. "
             "Give a file with fewer."
         )
 
 
-def require(module: str, extra: str, path: Path) -> Any:
+def import_extra(module: str, extra: str, path: Path) -> Any:
+    """Import an optional module, or say which of dscan's extras reading `path` needs."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -37,17 +37,21 @@ class Appender:
         *,
         optional: bool = False,
     ) -> None:
-        self._dimensions, self._optional = dimensions, optional
+        self._dimensions = dimensions
+        self._optional = optional
         self._is_text = dtype is str
         self._buffer = np.zeros(chunk, np.dtypes.StringDType() if self._is_text else dtype)
         self._buffered = self._written = 0
         assert isinstance(group.store, LocalStore)
-        self._folder, self._exists = group.store.root / group.path / name, False
-        self._hash, self._chunk_sums = hashlib.sha256(), bytearray()
+        self._folder = group.store.root / group.path / name
+        self._exists = False
+        self._hash = hashlib.sha256()
+        self._chunk_sums = bytearray()
         self._pool = pool or Pool()
-        self._wait: Callable[[], object] = lambda: None
+        self._wait_for_write: Callable[[], object] = lambda: None
 
     def append(self, rows: Array) -> None:
+        """Add rows to the end of the array, and write each chunk that they fill."""
         while len(rows):
             taken = min(len(rows), len(self._buffer) - self._buffered)
             self._buffer[self._buffered : self._buffered + taken] = rows[:taken]
@@ -57,20 +61,23 @@ class Appender:
                 self._flush()
 
     def append_zeros(self, count: int) -> None:
+        """Add `count` rows of zeros to the end of the array."""
         row = np.zeros(self._buffer.shape[1:], self._buffer.dtype)
         self.append(np.broadcast_to(row, (count, *row.shape)))
 
     def close(self) -> str | None:
         """Finish the array and return its digest, or None if it does not exist."""
         self._flush()
-        self._wait()
+        self._wait_for_write()
         if not self._exists:
             return None
         (self._folder / "zarr.json").write_text(json.dumps(self._metadata(), indent=2))
         return self._hash.hexdigest()
 
     def _metadata(self) -> dict[str, Any]:
-        chunk, dtype = self._buffer.shape, self._buffer.dtype
+        """Return the content of the array's zarr.json."""
+        chunk = self._buffer.shape
+        dtype = self._buffer.dtype
         encoding: dict[str, Any] = {"name": "bytes"}
         if self._is_text:
             encoding = {"name": "vlen-utf8", "configuration": {}}
@@ -92,26 +99,37 @@ class Appender:
         }
 
     def _flush(self) -> None:
-        chunk, rows, number = self._buffer, self._buffered, self._written // len(self._buffer)
-        self._written, self._buffered = self._written + rows, 0
+        """Start writing the buffered rows as the next chunk, and begin a new buffer.
+
+        An optional array's chunks of zeros are held back until a chunk holds something else.
+        """
+        chunk = self._buffer
+        rows = self._buffered
+        number = self._written // len(chunk)
+        self._written += rows
+        self._buffered = 0
         if not rows or (not self._exists and self._optional and not chunk.any()):
             return
-        self._wait()
+        self._wait_for_write()
         # With every chunk present, the reader can tell when one has been lost.
         skipped = range(0 if self._exists else number)
-        self._exists, self._buffer = True, np.zeros_like(chunk)
+        self._exists = True
+        self._buffer = np.zeros_like(chunk)
 
         def write() -> None:
+            """Write this chunk, after any chunks of zeros that were held back."""
             self._folder.mkdir(exist_ok=True)
             for earlier in skipped:
-                self._write(earlier, np.zeros_like(chunk), len(chunk))
-            self._write(number, chunk, rows)
+                self._write_chunk(earlier, np.zeros_like(chunk), len(chunk))
+            self._write_chunk(number, chunk, rows)
 
-        self._wait = self._pool.start(write)
+        self._wait_for_write = self._pool.start(write)
 
-    def _write(self, number: int, chunk: Array, rows: int) -> None:
+    def _write_chunk(self, number: int, chunk: Array, rows: int) -> None:
+        """Compress a chunk into its file, and add its first `rows` rows to the digest."""
         self._hash.update(hashed_form(chunk[:rows]))
         content = VLenUTF8().encode(chunk.astype(object)) if self._is_text else chunk
         name = f"c.{number}" + ".0" * (chunk.ndim - 1)
-        (self._folder / name).write_bytes(encoded := _ZSTD.encode(content))
+        encoded = _ZSTD.encode(content)
+        (self._folder / name).write_bytes(encoded)
         self._chunk_sums += encoded[-CHUNK_SUM_BYTES:]

@@ -8,10 +8,10 @@ from dscan.messages.errors import InputError
 
 
 def find_contig(wanted: str, names: Sequence[str]) -> int:
-    """The place of `wanted`, which may gain or lose a `chr` where that is unambiguous."""
+    """Return the offset of `wanted` in `names`, allowing for a `chr` that one of them lacks."""
     if wanted in names:
         return names.index(wanted)
-    alike = [place for place, name in enumerate(names) if same_contig(name, wanted)]
+    alike = [offset for offset, name in enumerate(names) if same_contig(name, wanted)]
     if len(alike) == 1:
         return alike[0]
     form = " A region is CHR or CHR:START-END." if ":" in wanted else ""

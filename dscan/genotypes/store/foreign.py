@@ -25,22 +25,27 @@ _BAD_METADATA = (ArithmeticError, AttributeError, LookupError, TypeError)
 
 @contextmanager
 def open_arrays(path: Path, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Those that are there, of the group in a folder or a zip file, of Zarr format 2 or 3."""
-    with _damage_reported(path, _DAMAGE):
-        inner = "" if path.is_dir() else _group_in_zip(path)
-        _check_metadata(path, [PurePosixPath(inner, name) for name in ("", *names)])
+    """Open the named arrays of a Zarr group, leaving out those that it lacks.
+
+    The group is a folder or a zip file, of Zarr format 2 or 3.
+    """
+    with _reporting_damage(path, _DAMAGE):
+        group_path = "" if path.is_dir() else _group_in_zip(path)
+        _check_metadata(path, [PurePosixPath(group_path, name) for name in ("", *names)])
         store = LocalStore(path, read_only=True) if path.is_dir() else ZipStore(path, mode="r")
         with closing(store):
-            with _damage_reported(path, _BAD_METADATA):
-                group = zarr.open_group(store, path=inner, mode="r", use_consolidated=False)
-                arrays = {name: array for name in names if (array := group.get(name)) is not None}
+            with _reporting_damage(path, _BAD_METADATA):
+                group = zarr.open_group(store, path=group_path, mode="r", use_consolidated=False)
+                members = {name: group.get(name) for name in names}
+                arrays = {name: array for name, array in members.items() if array is not None}
                 for name, array in arrays.items():
                     _check_chunks(path, name, array)
             yield arrays
 
 
 @contextmanager
-def _damage_reported(path: Path, errors: tuple[type[Exception], ...]) -> Iterator[None]:
+def _reporting_damage(path: Path, errors: tuple[type[Exception], ...]) -> Iterator[None]:
+    """Turn these `errors` into an InputError that calls the Zarr group damaged."""
     try:
         yield
     except InputError:
@@ -67,6 +72,7 @@ def _check_metadata(path: Path, nodes: list[PurePosixPath]) -> None:
 
 
 def _check_chunks(path: Path, name: str, array: Any) -> None:
+    """Refuse an array whose chunks are empty or too large to decode."""
     chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
     has_values = all(array.shape)
     if not array.shape or (has_values and not 0 < chunk_bytes <= MAX_CHUNK_BYTES):
@@ -78,7 +84,10 @@ def _check_chunks(path: Path, name: str, array: Any) -> None:
 
 
 def _group_in_zip(path: Path) -> str:
-    """Zipping a folder puts the group one level down."""
+    """Return the path within a zip file of its outermost Zarr group.
+
+    Zipping a folder puts the group one level down.
+    """
     with zipfile.ZipFile(path) as archive:
         names = [PurePosixPath(name) for name in archive.namelist()]
     groups = [name.parent.parts for name in names if name.name in (".zgroup", "zarr.json")]

@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 ATTRIBUTE = "dscan"
 """The group's attribute that describes the store. It is written last."""
 MATRIX_ATTRIBUTE = "dscan_ld_matrix"
-"""That of an LD matrix is another, so that neither is ever taken for the other."""
+"""The attribute that describes an LD matrix. It differs, so that none is taken for a store."""
 
 VARIANT_ARRAYS = (
     "variant_contig",
@@ -40,46 +40,49 @@ ALL_ARRAYS = (
 )
 
 DRAFT = ".importing-"
-"""How the name of the folder begins in which an import writes."""
+"""The prefix of the temporary folder in which an import writes."""
 
 LABEL_CHUNK = 8192
 
-CHUNK_SUMS, CHUNK_SUM_BYTES = "chunk_checksums", 4
+CHUNK_SUM_BYTES = 4
+CHUNK_SUMS = "chunk_checksums"
 """An array's attribute, with the last bytes of each chunk: Zstandard's checksum of its content."""
 
 REMEDY = "Run the same import again, which repairs it, or copy it again."
 
 
 def plane_chunk(samples: int) -> int:
-    """Variants in a chunk of a plane: a power of two that keeps the chunk within 4 MiB."""
+    """Return the number of variants in a chunk of a plane: a power of two, within 4 MiB."""
     fitting = max(1, min(1024, (4 << 20) // row_bytes(samples)))
     return 1 << (fitting.bit_length() - 1)
 
 
 def hashed_form(rows: Array) -> bytes | memoryview:
-    """Of some rows of an array, for its digest."""
+    """Return the bytes that stand for some rows of an array in its digest."""
     if rows.dtype.kind == "T":
         return "\t".join([*rows.ravel().tolist(), ""]).encode()
     return np.ascontiguousarray(rows).data
 
 
 def fingerprint_of(digests: Mapping[str, object]) -> str:
-    """A genetic map is no part of what makes two stores the same genotypes."""
-    own = {name: digests[name] for name in sorted(digests) if name != "variant_cm"}
-    return hashlib.sha256(json.dumps(own).encode()).hexdigest()
+    """Combine the digests of a store's arrays into its fingerprint.
+
+    The genetic map is left out, since it is no part of what makes two stores the same genotypes.
+    """
+    counted = {name: digests[name] for name in sorted(digests) if name != "variant_cm"}
+    return hashlib.sha256(json.dumps(counted).encode()).hexdigest()
 
 
 def description_at(folder: Folder, attribute: str = ATTRIBUTE) -> dict[str, Any] | None:
-    """The description of the finished store in `folder`, if there is one and it is sound."""
+    """Return the description of the finished store in `folder`; None if absent or damaged."""
     try:
         group = parse_json(folder.read("zarr.json"), folder)
-        found = group["attributes"][attribute]
+        description = group["attributes"][attribute]
         # A store from before there were checksums has neither key.
-        if (group["node_type"], group["zarr_format"]) != ("group", 3) or (
-            ("checksums" in found) != (checksums.KEY in found)
-        ):
+        has_both_or_neither = ("checksums" in description) == (checksums.KEY in description)
+        if (group["node_type"], group["zarr_format"]) != ("group", 3) or not has_both_or_neither:
             return None
-        return checksums.checked(found)
+        return checksums.checked(description)
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     except OSError as error:
@@ -87,26 +90,28 @@ def description_at(folder: Folder, attribute: str = ATTRIBUTE) -> dict[str, Any]
 
 
 def holds_store_arrays(folder: Folder) -> bool:
-    """By their names, whatever their content. No other program's Zarr group has them."""
+    """Tell whether `folder` has arrays with names that only a dscan store uses."""
     return {"contig_is_autosome", "variant_id"} <= set(folder.list())
 
 
 def has_lost_its_description(folder: Folder) -> bool:
-    """Whether it holds a store's arrays, with a description that is not theirs, or none."""
+    """Tell whether `folder` holds a store's arrays with no description, or with another store's."""
     if (description := description_at(folder)) is None:
         return holds_store_arrays(folder)
-    planes = {n: own for n, own in description.get("checksums", {}).items() if n.startswith("call")}
-    for name, own in planes.items():
+    expected = description.get("checksums", {})
+    planes = [name for name in expected if name.startswith("call")]
+    for name in planes:
         with suppress(FileNotFoundError):
-            if checksums.checksum(folder.read(f"{name}/zarr.json")) == own:
+            if checksums.checksum(folder.read(f"{name}/zarr.json")) == expected[name]:
                 return False
     return bool(planes)
 
 
 def drafts(folder: Folder) -> list[str]:
+    """List the temporary folders and markers of unfinished imports in `folder`."""
     return [name for name in folder.list() if name.startswith(DRAFT)]
 
 
 def looks_like_store(folder: Folder) -> bool:
-    """Whether `folder` is meant as a store, though it may be unfinished or another program's."""
+    """Tell whether `folder` is meant as a store, even an unfinished or another program's one."""
     return folder.exists("zarr.json") or bool(drafts(folder)) or holds_store_arrays(folder)

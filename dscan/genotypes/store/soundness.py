@@ -13,20 +13,24 @@ _THREADS = 4
 
 
 def faults_of_store(folder: Folder) -> Iterator[str]:
-    """A sentence on each damaged array, which names its first damaged file."""
+    """Read a whole store, and yield a sentence on each damaged array."""
     try:
         store = StoreReader(folder)
     except Damaged as error:
         yield str(error)
         return
     # Where no checksum ties a chunk to its place, the content must give the store's fingerprint.
-    is_unsealed = "checksums" not in store.description
+    lacks_checksums = "checksums" not in store.description
 
-    def read(name: str) -> str | Damaged:
+    def read_array(name: str) -> str | Damaged:
+        """Read all of an array, and return its digest or the error that its damage raised.
+
+        The digest is of the content only where the store has no checksums.
+        """
         total = hashlib.sha256()
         try:
             for rows in store.chunks(name):
-                if is_unsealed:
+                if lacks_checksums:
                     total.update(layout.hashed_form(rows))
         except Damaged as error:
             return error
@@ -34,10 +38,11 @@ def faults_of_store(folder: Folder) -> Iterator[str]:
 
     with ThreadPoolExecutor(_THREADS) as pool:
         names = store.description["arrays"]
-        digests = dict(zip(names, pool.map(read, names), strict=True))
-    if errors := [str(error) for error in digests.values() if isinstance(error, Damaged)]:
+        digests = dict(zip(names, pool.map(read_array, names), strict=True))
+    errors = [str(error) for error in digests.values() if isinstance(error, Damaged)]
+    if errors:
         yield from errors
-    elif is_unsealed and layout.fingerprint_of(digests) != store.fingerprint:
+    elif lacks_checksums and layout.fingerprint_of(digests) != store.fingerprint:
         yield (
             f"The store {folder} is damaged: its arrays are not those that were imported. "
             f"{layout.REMEDY}"

@@ -1,1 +1,1 @@
-"""Tables of genotypes. Each format says how its table is laid out, and `Matrix` reads it."""
+"""Tables of genotypes. Each format says how its table is laid out, and `RowParser` reads it."""

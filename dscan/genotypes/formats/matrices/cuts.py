@@ -23,16 +23,18 @@ def check_last_cell(
 
     Spreadsheets write no last line end, so that alone shows nothing.
     """
-    *before, last = map(_bare, cells)
+    *before, last = map(_unquote, cells)
     is_label = len(before) in labels
     if last and (is_label or (is_missing(last) and last != b"-")):
         return
 
     def peers(row: Iterable[bytes]) -> set[bytes]:
+        """Return a row's cells of the last cell's kind: genotypes, or that column's label."""
         kept = (i == len(before) if is_label else i not in labels for i in range(len(cells)))
-        return {_bare(cell) for cell, is_kept in zip(row, kept, strict=False) if is_kept}
+        return {_unquote(cell) for cell, is_kept in zip(row, kept, strict=False) if is_kept}
 
     def is_like_last(cell: bytes) -> bool:
+        """Tell whether a cell equals the last one or is as short, so that the last may be whole."""
         is_as_short = len(cell) <= len(last) and not is_missing(cell)
         return cell == last or (is_as_short and last != b"-")
 
@@ -40,11 +42,13 @@ def check_last_cell(
     if any(map(is_like_last, seen)) or _has_line_end(path):
         return
     has_minus = has_peers = False
-    for own in chain([seen], map(peers, rows_above())):
-        if any(map(is_like_last, own)):
+    for peer_cells in chain([seen], map(peers, rows_above())):
+        if any(map(is_like_last, peer_cells)):
             return
-        has_minus, has_peers = has_minus or b"-1" in own, has_peers or bool(own)
-    if has_minus if last == b"-" else has_peers:
+        has_minus |= b"-1" in peer_cells
+        has_peers |= bool(peer_cells)
+    looks_cut = has_minus if last == b"-" else has_peers
+    if looks_cut:
         what = (
             f"{quoted(decode(last))}, which is shorter than the others" if last else "an empty cell"
         )
@@ -54,10 +58,12 @@ def check_last_cell(
         )
 
 
-def _bare(cell: bytes) -> bytes:
+def _unquote(cell: bytes) -> bytes:
+    """Strip the white space and quotes from a cell."""
     return cell.strip().strip(b'"')
 
 
 def _has_line_end(path: Path) -> bool:
+    """Tell whether a file's text ends with a line end."""
     with decompressed(path) as (stream, _):
         return deque(whole_lines(stream, GENOTYPE_TEXT), 1)[0].endswith((b"\n", b"\r"))

@@ -7,7 +7,13 @@ from typing import NamedTuple
 from dscan.fs.streams import lines_of
 from dscan.genotypes.formats.headings import role_of
 from dscan.genotypes.formats.matrices.cells import is_letters, is_number
-from dscan.genotypes.formats.matrices.matrix import TOP_ROWS, Dialect, Lines, is_filler, records
+from dscan.genotypes.formats.matrices.matrix import (
+    TOP_ROWS,
+    Dialect,
+    Lines,
+    is_filler,
+    join_quoted_lines,
+)
 from dscan.messages.errors import InputError
 from dscan.tables.reading import plain_name
 
@@ -22,24 +28,30 @@ _HEADERS = {
 }
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
+    """A table's format, separator and headings."""
+
     format: str
     dialect: Dialect
     names: list[str]
     line: int
-    """Its number; 0 if the table has none, and its names are all empty."""
+    """The header's line number; 0 if the table has none, and its names are all empty."""
 
 
-def find_header(path: Path) -> Header | None:
-    """That of a format with fixed headings. It may start with a #, and so may a sample's name."""
+def find_header(path: Path) -> TableHeader | None:
+    """Find the header of a .raw, .traw, HapMap or GAMETES table among a file's first lines.
+
+    It may start with a #, and so may a sample's name.
+    """
     commented = None
     with closing(lines_of(path)) as lines:
         titles = 0
-        for number, line in records(lines):
+        for number, line in join_quoted_lines(lines):
             bare = line.lstrip(b"# ") if line.startswith(b"#") else line
             dialect = Dialect.of(bare)
             names = dialect.names(bare)
-            header = Header(kind, dialect, names, number) if (kind := _format(names)) else None
+            format = _format_of_headings(names)
+            header = TableHeader(format, dialect, names, number) if format else None
             if is_filler(line):
                 commented = header or commented
             elif header:
@@ -47,20 +59,25 @@ def find_header(path: Path) -> Header | None:
             # A remark that holds the word "class" is not as wide as the row below it.
             elif commented and len(commented.dialect.cells(line)) == len(commented.names):
                 return commented
-            elif (titles := titles + 1) == TOP_ROWS:
-                break
+            else:
+                titles += 1
+                if titles == TOP_ROWS:
+                    break
     return None
 
 
-def header_of(path: Path, format: str) -> Header:
-    if (header := find_header(path)) and header.format == format:
+def header_of(path: Path, format: str) -> TableHeader:
+    """Return a file's header, and refuse the file if that is not of this `format`."""
+    header = find_header(path)
+    if header and header.format == format:
         return header
     raise InputError(
         f"{path} has no header with {_HEADERS[format]}. Add it, or leave out --format."
     )
 
 
-def _format(names: list[str]) -> str | None:
+def _format_of_headings(names: list[str]) -> str | None:
+    """Return the format that has these headings, if any."""
     plain = [plain_name(name) for name in names[:6]]
     if plain in (_RAW, _TRAW) and len(names) > 6:
         return "raw" if plain == _RAW else "traw"
@@ -76,14 +93,15 @@ def _format(names: list[str]) -> str | None:
     return "gametes" if is_gametes else None
 
 
-def rows_below(header: Header, lines: Lines) -> Lines:
-    for number, line in records(lines):
+def rows_below(header: TableHeader, lines: Lines) -> Lines:
+    """Yield the numbered lines below the header, without comments and empty rows."""
+    for number, line in join_quoted_lines(lines):
         if number > header.line and (not is_filler(line) or _is_row(header, line)):
             yield number, line
 
 
-def _is_row(header: Header, line: bytes) -> bool:
-    """Whether a line that looks like a remark is the row of a name that starts with a #."""
+def _is_row(header: TableHeader, line: bytes) -> bool:
+    """Tell whether a line that looks like a comment is the row of a name that starts with #."""
     cells = header.dialect.cells(line)
     is_as_wide = line.startswith(b"#") and len(cells) == len(header.names) > 1
     return is_as_wide and (is_number(cells[-2]) or is_letters(cells[-2]))

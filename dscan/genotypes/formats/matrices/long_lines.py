@@ -23,6 +23,7 @@ def top_starts(path: Path) -> list[bytes]:
 
 
 def is_one_long_cell(start: bytes) -> bool:
+    """Tell whether the start of a long line has no separator at all."""
     return len(start.translate(None, _SEPARATORS)) == START_BYTES
 
 

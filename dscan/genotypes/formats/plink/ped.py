@@ -13,8 +13,8 @@ from dscan.fs.streams import check_limits, decode, numbered_lines
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import LONG, Site, single_characters
 from dscan.genotypes.formats.plink import files as plink
-from dscan.genotypes.formats.plink.missing import as_variants, missing_words
-from dscan.genotypes.formats.reading import Reading, batch_rows
+from dscan.genotypes.formats.plink.missing import letters_to_variants, missing_words
+from dscan.genotypes.formats.reading import ReadContext, batch_rows
 from dscan.genotypes.formats.transpose import transposing
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
@@ -22,88 +22,102 @@ from dscan.options.limits import FILESET_VARIANTS
 
 _TOP_ROWS = 10
 _LongAlleles = dict[int, list[str]]
-"""By variant, in the order of their codes."""
+"""Each variant's alleles of several letters, in the order of their codes."""
 
 
 @contextmanager
-def read_ped(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
-    ped, map_ = files
-    check_limits(map_, FILESET_VARIANTS)
-    count = sum(1 for _ in _map_rows(map_))
+def read_ped(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
+    """Open a .ped with its .map. The whole .ped is read and transposed first."""
+    ped, map_file = files
+    check_limits(map_file, FILESET_VARIANTS)
+    count = sum(1 for _ in _map_rows(map_file))
     if not count:
-        raise InputError(f"{map_} has no variants. Restore it, or write the fileset again.")
-    people: list[list[str]] = []
-    long: _LongAlleles = {}
-    words = missing_words(reading.options)
-    with transposing(ped, reading) as turned:
-        lines = (numbered for numbered in turned.lines() if not numbered[1].startswith(b"#"))
-        if not (top := list(islice(lines, _TOP_ROWS))):
+        raise InputError(f"{map_file} has no variants. Restore it, or write the fileset again.")
+    pedigree: list[list[str]] = []
+    long_alleles: _LongAlleles = {}
+    words = missing_words(context.options)
+    with transposing(ped, context) as transposer:
+        lines = (numbered for numbered in transposer.lines() if not numbered[1].startswith(b"#"))
+        top = list(islice(lines, _TOP_ROWS))
+        if not top:
             raise InputError(f"{ped} lists no samples. Restore it, or write the fileset again.")
-        columns = plink.stated_pedigree(reading.options) or _pedigree(files, top, count)
+        columns = plink.stated_pedigree(context.options) or _infer_pedigree(files, top, count)
+        listed = f"variants of {map_file.name}"
         for number, line in chain(top, lines):
-            person, calls = _split(line, len(columns))
-            place, listed = f"{ped}, line {number}", f"variants of {map_.name}"
-            turned.append(_codes(place, calls, count, listed, long, words, by_variant=True))
-            people.append(plink.as_person(columns, person))
+            person, calls = _split_labels(line, len(columns))
+            where = f"{ped}, line {number}"
+            transposer.append(
+                _parse_alleles(where, calls, count, listed, long_alleles, words, by_variant=True)
+            )
+            pedigree.append(plink.as_fam_row(columns, person))
 
         def variants() -> Iterator[Variants]:
-            rows = _map_rows(map_)
-            for start, codes in turned.batches():
-                sites = [_site(map_, *row, reading) for row in islice(rows, len(codes))]
-                names = [long.get(start + row, []) for row in range(len(codes))]
-                yield as_variants(ped, sites, codes, names, reading)
+            """Yield the transposed calls in batches, labelled by the lines of the .map."""
+            rows = _map_rows(map_file)
+            for start, codes in transposer.batches():
+                sites = [_parse_site(map_file, *row, context) for row in islice(rows, len(codes))]
+                names = [long_alleles.get(start + offset, []) for offset in range(len(codes))]
+                yield letters_to_variants(ped, sites, codes, names, context)
 
-        yield plink.of_people("ped", people, variants())
+        yield plink.fam_genotypes("ped", pedigree, variants())
 
 
 @contextmanager
-def read_tped(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
+def read_tped(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
+    """Open a .tped with its .tfam."""
     tped, tfam = files
-    people = plink.read_fam(tfam, reading.options)
-    words = missing_words(reading.options)
+    pedigree = plink.read_fam(tfam, context.options)
+    words = missing_words(context.options)
+    listed = f"samples of {tfam.name}"
 
     def rows() -> Iterator[tuple[Site, Codes, list[str]]]:
-        for number, line in reading.lines(tped):
+        """Yield the site, the letter codes and the long alleles of each line of the .tped."""
+        for number, line in context.lines(tped):
             if not line.startswith(b"#"):
-                labels, calls = _split(line, 4)
-                long: _LongAlleles = {}
-                place, listed = f"{tped}, line {number}", f"samples of {tfam.name}"
-                codes = _codes(place, calls, len(people), listed, long, words, by_variant=False)
-                yield _site(tped, number, labels, reading), codes, long.get(0, [])
+                labels, calls = _split_labels(line, 4)
+                long_alleles: _LongAlleles = {}
+                where = f"{tped}, line {number}"
+                codes = _parse_alleles(
+                    where, calls, len(pedigree), listed, long_alleles, words, by_variant=False
+                )
+                yield _parse_site(tped, number, labels, context), codes, long_alleles.get(0, [])
 
     def variants() -> Iterator[Variants]:
+        """Yield the lines of the .tped as batches of variants."""
         remaining = rows()
-        while batch := list(islice(remaining, batch_rows(len(people)))):
+        while batch := list(islice(remaining, batch_rows(len(pedigree)))):
             sites, codes, names = zip(*batch, strict=True)
-            yield as_variants(tped, sites, np.array(codes), names, reading)
+            yield letters_to_variants(tped, sites, np.array(codes), names, context)
 
-    yield plink.of_people("tped", people, variants())
+    yield plink.fam_genotypes("tped", pedigree, variants())
 
 
-def _pedigree(files: list[Path], top: list[tuple[int, bytes]], variants: int) -> list[str]:
-    """The columns before the calls, from how many cells the first rows have."""
+def _infer_pedigree(files: list[Path], top: list[tuple[int, bytes]], variants: int) -> list[str]:
+    """Infer which pedigree columns come before the calls of a .ped, from its first rows."""
     rows = [line.split() for _, line in top]
+    # In PLINK's compound genotypes, a call is one cell: AC for A C.
     is_compound = len(rows[0]) <= variants + 6 and all(len(c) == 2 for c in rows[0][-variants:])
-    width = len(rows[0]) - variants * (1 if is_compound else 2)
+    call_cells = variants if is_compound else 2 * variants
+    width = len(rows[0]) - call_cells
     if not (0 < width < 6 or width == 7) or any(len(row) != len(rows[0]) for row in rows):
         return plink.PEDIGREE
     # With a .map that is too long, the last of the six columns would pass for calls.
     spare = {decode(cell) for row in rows for cell in row[width:6]} - {"0", "00"}
     are_calls = all(re.fullmatch(r"[ACGTNIDB.?*-]+", cell) for cell in spare)
     labels = [[decode(cell) for cell in row[:2]] for row in rows]
-    if (are_calls or (width == 1 and not is_compound)) and (
-        columns := plink.usual_pedigree(width, labels)
-    ):
+    columns = plink.usual_pedigree(width, labels)
+    if columns and (are_calls or (width == 1 and not is_compound)):
         return columns
     raise InputError(
         f"{files[0]}, line {top[0][0]}: it has {len(rows[0]) - 6:,} alleles, but the {variants:,} "
-        f"variants of {files[1].name} need {variants * (2 - is_compound):,}. If the rows begin "
+        f"variants of {files[1].name} need {call_cells:,}. If the rows begin "
         f"with {counted(width, 'column')} in place of fid,iid,parents,sex,pheno, name those with "
         "--pedigree-columns. Else one of the files is truncated: copy both again."
     )
 
 
 def _map_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the three or four cells of each line of a .map."""
     for number, line in numbered_lines(path):
         if line.startswith("#"):
             continue
@@ -116,28 +130,34 @@ def _map_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         yield number, columns
 
 
-def _site(path: Path, line: int, columns: list[str], reading: Reading) -> Site:
-    position = plink.position_of(path, line, columns[-1], reading)
-    cm = plink.centimorgans(columns[2]) if len(columns) > 3 else 0.0
+def _parse_site(path: Path, line: int, columns: list[str], context: ReadContext) -> Site:
+    """Parse a variant's labels from the cells of a .map or the first four of a .tped."""
+    position = plink.parse_position(path, line, columns[-1], context)
+    cm = plink.parse_centimorgans(columns[2]) if len(columns) > 3 else 0.0
     return Site(columns[0], position, columns[1], ".", (), cm=cm)
 
 
-def _split(line: bytes, labels: int) -> tuple[list[str], bytes]:
+def _split_labels(line: bytes, labels: int) -> tuple[list[str], bytes]:
+    """Split a line into its first `labels` cells and the text of its calls."""
     cells = line.split(None, labels)
     return [decode(cell) for cell in cells[:labels]], b"".join(cells[labels:]).strip()
 
 
-def _codes(
-    place: str,
+def _parse_alleles(
+    where: str,
     text: bytes,
     calls: int,
     listed: str,
-    long: _LongAlleles,
+    long_alleles: _LongAlleles,
     missing: set[bytes],
     *,
     by_variant: bool,
 ) -> Codes:
-    """[call, copy] codes. `by_variant` says that each call is of another variant."""
+    """Parse the alleles of one line into [call, copy] letter codes.
+
+    Alleles of several letters are added to `long_alleles`. `by_variant` says that each call is of
+    another variant. `where` and `listed` are words for errors.
+    """
     codes = single_characters(text, b" \t")
     if codes is not None and len(codes) == 2 * calls:
         return codes.reshape(calls, 2)
@@ -149,7 +169,7 @@ def _codes(
             return np.frombuffer(b"".join(pairs), np.uint8).reshape(calls, 2)
     if len(cells) != 2 * calls:
         raise InputError(
-            f"{place}: it has {len(cells):,} alleles, but the {calls:,} {listed} need "
+            f"{where}: it has {len(cells):,} alleles, but the {calls:,} {listed} need "
             f"{2 * calls:,}. Correct that line or, if a file is truncated, copy it again."
         )
     cells = [b"N" if c.lower() in missing else b"-" if c == b"--" else c for c in cells]
@@ -158,11 +178,12 @@ def _codes(
         if len(cell) == 1 and cell[0] < LONG:
             row[column] = cell[0]
             continue
-        names, name = long.setdefault(column // 2 if by_variant else 0, []), decode(cell)
+        names = long_alleles.setdefault(column // 2 if by_variant else 0, [])
+        name = decode(cell)
         if name not in names:
             if len(names) == 256 - LONG:
                 raise InputError(
-                    f"{place}: a variant has more than {len(names)} alleles that are longer than "
+                    f"{where}: a variant has more than {len(names)} alleles that are longer than "
                     "one letter. Remove it, or give the genotypes as a VCF."
                 )
             names.append(name)

@@ -1,4 +1,4 @@
-"""What a record's depths, qualities and dosages make of its calls, in BCF and VCF Zarr.
+"""Applies a record's depths, qualities and dosages to its calls, in BCF and VCF Zarr.
 
 native/vcf/records.cpp follows the same rules for text.
 """
@@ -19,7 +19,7 @@ DOSAGE_KEYS = ("HDS", "DS", "GP")
 """A record's depths, and its dosages, come from the first of these that it has."""
 
 
-class Notes(NamedTuple):
+class RecordNotes(NamedTuple):
     """The words for what is counted in each record, in the order of `RecordFacts`."""
 
     with_dosages: str
@@ -33,15 +33,16 @@ class Notes(NamedTuple):
 
 
 def keys_to_read(keys: set[str], options: ReadOptions) -> list[str]:
-    """Those of a record's FORMAT keys whose values `amend` needs."""
+    """Return those of a record's FORMAT keys whose values `amend_calls` needs."""
     wanted = [key for key in DEPTH_KEYS if key in keys][:1]
-    wanted += ["GQ"] * bool(options.min_gq and "GQ" in keys)
+    if options.min_gq and "GQ" in keys:
+        wanted.append("GQ")
     if "GT" not in keys or options.hard_call_threshold is not None:
         wanted += [key for key in DOSAGE_KEYS if key in keys][:1]
     return wanted
 
 
-def amend(
+def amend_calls(
     calls: NDArray[np.int16],
     phased: Flags,
     alts: int,
@@ -49,55 +50,62 @@ def amend(
     values: Mapping[str, Array],
     options: ReadOptions,
 ) -> dict[str, int]:
-    """Change a record's [sample, copy] `calls`, of two copies or more, and count the cases.
+    """Apply dosages, --missing-calls, --min-dp and --min-gq to one record's calls, in place.
 
-    `values` are [sample, value] floats, with NaN where there is none.
+    `calls` is [sample, copy], with two copies or more. `values` are [sample, value] floats, with
+    NaN where there is none. Returns the record's counts for the import's notes.
     """
-    notes, counts = Notes(dosages.note(options)), dict[str, int]()
-    fills = options.missing_calls == "ref"
-    is_absent = (calls < 0).all(axis=1) if fills else np.zeros(len(calls), np.bool_)
-    if key := next((key for key in DOSAGE_KEYS if key in values), None):
+    notes = RecordNotes(dosages.dosage_note(options))
+    counts: dict[str, int] = {}
+    missing_is_ref = options.missing_calls == "ref"
+    is_absent = (calls < 0).all(axis=1) if missing_is_ref else np.zeros(len(calls), np.bool_)
+    key = next((key for key in DOSAGE_KEYS if key in values), None)
+    if key:
         haploid = (calls[:, 0] >= 0) & (calls[:, 1] == ABSENT)
-        alleles, uncertain = _from_field(key, values[key], max(alts, 1), haploid, options)
+        alleles, uncertain = _call_from_field(key, values[key], max(alts, 1), haploid, options)
         given = uncertain | (alleles[:, 0] >= 0)
         # Where GT says the same, it also has the phase.
-        other = given & (np.sort(calls[:, :2]) != np.sort(alleles)).any(axis=1)
-        calls[other, 2:], calls[other, :2], phased[other] = ABSENT, alleles[other], False
+        differs = given & (np.sort(calls[:, :2]) != np.sort(alleles)).any(axis=1)
+        calls[differs, :2] = alleles[differs]
+        calls[differs, 2:] = ABSENT
+        phased[differs] = False
         is_absent &= ~given
         counts |= {notes.with_dosages: 1, notes.uncertain: int(uncertain.sum())}
     elif "GT" not in keys:
         return {notes.without_gt: 1}
     elif not keys.isdisjoint(DOSAGE_KEYS):
         counts[notes.dosages_unread] = 1
-    if fills:
-        others = calls[(calls >= 0).any(axis=1), 1]
+    if missing_is_ref:
+        second_copies = calls[(calls >= 0).any(axis=1), 1]
+        ploidy = 1 if len(second_copies) and (second_copies == ABSENT).all() else 2
         calls[is_absent] = ABSENT
-        calls[is_absent, : 1 if len(others) and (others == ABSENT).all() else 2] = 0
+        calls[is_absent, :ploidy] = 0
         counts[notes.filled] = int(is_absent.sum())
-    return counts | _mask(calls, values, notes, options)
+    return counts | _mask_low_quality(calls, values, notes, options)
 
 
-def _from_field(
+def _call_from_field(
     key: str, values: Array, alts: int, haploid: Flags, options: ReadOptions
-) -> dosages.Called:
+) -> dosages.HardCalls:
+    """Call genotypes from the values of one FORMAT field: DS, HDS or GP."""
     width = {"DS": alts, "HDS": 2 * alts, "GP": (alts + 1) * (alts + 2) // 2}[key]
-    values = np.pad(
-        values[:, :width], ((0, 0), (0, max(0, width - values.shape[1]))), constant_values=np.nan
-    )
+    lacking = max(0, width - values.shape[1])
+    values = np.pad(values[:, :width], ((0, 0), (0, lacking)), constant_values=np.nan)
     if key == "GP":
         return dosages.from_probabilities(values, alts, np.isnan(values[:, -1]), options)
     if key == "HDS":
-        first, second = values[:, :alts], values[:, alts:]
+        first = values[:, :alts]
+        second = values[:, alts:]
         return dosages.from_dosages(first + np.nan_to_num(second), np.isnan(second[:, 0]), options)
     # Some programs count a haploid call's dosage up to 2.
-    return dosages.from_dosages(
-        np.where(haploid[:, None] & (values > 1.5), values / 2, values), haploid, options
-    )
+    values = np.where(haploid[:, None] & (values > 1.5), values / 2, values)
+    return dosages.from_dosages(values, haploid, options)
 
 
-def _mask(
-    calls: NDArray[np.int16], values: Mapping[str, Array], notes: Notes, options: ReadOptions
+def _mask_low_quality(
+    calls: NDArray[np.int16], values: Mapping[str, Array], notes: RecordNotes, options: ReadOptions
 ) -> dict[str, int]:
+    """Set the calls below --min-dp or --min-gq to missing, and return counts for the notes."""
     if not (values or options.min_dp or options.min_gq):
         return {}
     depth = quality = np.full(len(calls), np.nan)

@@ -18,72 +18,92 @@ _BASES = frozenset("ACGTacgt")
 _FEWEST_MISSING = 10
 
 
-def without_unknown_alleles(variants: Variants, samples: int) -> Variants:
-    """Calls of an allele that is a gap or an IUPAC code become missing in all their record.
+def mask_unknown_alleles(variants: Variants, samples: int) -> Variants:
+    """Set the calls of a gap or an IUPAC code to missing, in all variants of their record.
 
-    If it is REF, the commonest ALT takes its place.
+    Such an ALT is flagged as no allele. If it is REF, the commonest ALT takes its place.
     """
     if _SUSPECT.isdisjoint(chain(variants.ref, variants.alt)) or variants.alt_number is None:
         return variants
-    numbers, het, hom_alt = variants.alt_number, variants.planes["het"], variants.planes["hom_alt"]
-    starts, record = np.flatnonzero(numbers < 2), np.cumsum(numbers < 2) - 1
-    unknown, lacks_ref = _unknown(variants, numbers, starts, record)
+    het = variants.planes["het"]
+    hom_alt = variants.planes["hom_alt"]
+    starts_record = variants.alt_number < 2
+    starts = np.flatnonzero(starts_record)
+    site_of = np.cumsum(starts_record) - 1
+    unknown, lacks_ref = _flag_unknown(variants, variants.alt_number, starts, site_of)
     lost = np.bitwise_or.reduceat((het | hom_alt) * unknown[:, None], starts)
     if lacks_ref.any():
         # A call of two different ALTs is a heterozygote for each, and holds no REF.
         with_ref = ~np.bitwise_or.reduceat(het | hom_alt | variants.planes["missing"], starts)
         with_ref |= np.bitwise_xor.reduceat(het, starts)
         lost |= (with_ref & pack(np.ones((1, samples), np.bool_))) * lacks_ref[:, None]
-    lost = lost[record]
+    lost = lost[site_of]
     planes = {name: bits & ~lost for name, bits in variants.planes.items()}
     planes["missing"] |= lost
-    refs, ends = list(variants.ref), [*starts[1:], len(numbers)]
-    for own in np.flatnonzero(lacks_ref):
-        rows = slice(starts[own], ends[own])
-        copies = count(planes["het"][rows]) + 2 * count(planes["hom_alt"][rows])
-        known = np.flatnonzero(~unknown[rows]) + rows.start
-        _, base, row = min((-int(copies[i - rows.start]), variants.alt[i], i) for i in known)
-        refs[rows], unknown[row] = [base] * len(copies), True
-    so_far = np.cumsum(~unknown)
-    is_multiallelic = np.add.reduceat(~unknown, starts, dtype=np.int32)[record] > 1
+    refs = list(variants.ref)
+    ends = [*starts[1:], len(refs)]
+    for site in np.flatnonzero(lacks_ref):
+        part = slice(starts[site], ends[site])
+        copies = count(planes["het"][part]) + 2 * count(planes["hom_alt"][part])
+        known = np.flatnonzero(~unknown[part]) + part.start
+        _, base, commonest = min((-int(copies[i - part.start]), variants.alt[i], i) for i in known)
+        refs[part] = [base] * len(copies)
+        unknown[commonest] = True
+    # The ALTs that are left are numbered anew within each record.
+    known_so_far = np.cumsum(~unknown)
+    known_before_record: Ints = (known_so_far - ~unknown)[starts][site_of]
+    is_multiallelic = np.add.reduceat(~unknown, starts, dtype=np.int32)[site_of] > 1
     note = "calls of a gap, N or an IUPAC code, read as missing"
     return replace(
         variants,
         ref=refs,
         planes=planes,
-        alt_number=(so_far - (so_far - ~unknown)[starts][record]) * is_multiallelic,
+        alt_number=np.where(is_multiallelic, known_so_far - known_before_record, 0),
         is_no_allele=unknown,
-        noted={**variants.noted, note: count(lost) * (numbers < 2)},
+        note_counts={**variants.note_counts, note: np.where(starts_record, count(lost), 0)},
     )
 
 
-def _unknown(variants: Variants, numbers: Array, starts: Ints, record: Ints) -> tuple[Flags, Flags]:
-    """Whether each variant's ALT is no allele, and whether each record's REF is none."""
+def _flag_unknown(
+    variants: Variants, alt_numbers: Array, starts: Ints, site_of: Ints
+) -> tuple[Flags, Flags]:
+    """Flag the variants whose ALT is a gap or IUPAC code, and the records whose REF is one.
+
+    `starts` has the offset of each record's first variant, and `site_of` each variant's record.
+    """
 
     def among(names: Sequence[str], letters: Set[str]) -> Flags:
+        """Flag the allele names that are one of these `letters`."""
         return np.array([name in letters for name in names])
 
-    refs, alts = variants.ref, variants.alt
-    has_base = np.logical_or.reduceat(among(alts, _BASES), starts)[record]
+    refs = variants.ref
+    alts = variants.alt
+    has_base = np.logical_or.reduceat(among(alts, _BASES), starts)[site_of]
     # Genotyping arrays name their alleles A and B, or I and D, and a deletion by a dash.
-    is_array = (numbers == 0) & among(refs, {"A", "B"}) & among(alts, {"A", "B"})
-    is_allele = (numbers == 0) & variants.planes["het"].any(axis=1)
+    is_array = (alt_numbers == 0) & among(refs, {"A", "B"}) & among(alts, {"A", "B"})
+    is_allele = (alt_numbers == 0) & variants.planes["het"].any(axis=1)
     is_code = among(alts, _AMBIGUOUS) & (among(refs, _BASES) | has_base) & ~is_array
     unknown = among(alts, _GAPS) | is_code | (among(alts, {"-"}) & ~is_allele)
     return unknown, (among(refs, _SUSPECT) & has_base & ~is_array & ~is_allele)[starts]
 
 
-def refusing_merged(batches: Iterable[Variants], path: Path, samples: int) -> Iterator[Variants]:
-    """Stop at the end if next to no call is REF, though many are missing."""
+def refuse_ref_as_missing(
+    batches: Iterable[Variants], path: Path, samples: int
+) -> Iterator[Variants]:
+    """Pass the batches on, and refuse at the end a VCF that seems to write REF as missing.
+
+    That is one in which next to no call is REF, though many are missing.
+    """
     reference = carriers = missing = 0
     for variants in batches:
         # Among several ALTs, each counts the others as REF.
-        plain = slice(None) if variants.alt_number is None else variants.alt_number == 0
+        biallelic = slice(None) if variants.alt_number is None else variants.alt_number == 0
         het, hom_alt, absent = (
-            count(variants.planes[n])[plain] for n in ("het", "hom_alt", "missing")
+            count(variants.planes[plane])[biallelic] for plane in ("het", "hom_alt", "missing")
         )
         reference += int((samples - het - hom_alt - absent).sum())
-        carriers, missing = carriers + int((het + hom_alt).sum()), missing + int(absent.sum())
+        carriers += int((het + hom_alt).sum())
+        missing += int(absent.sum())
         yield variants
     if samples > 1 and missing >= _FEWEST_MISSING and 100 * reference < min(missing, carriers):
         raise InputError(

@@ -13,7 +13,7 @@ from dscan.fs.streams import decode, open_file
 from dscan.fs.text_limits import binary_size
 from dscan.genotypes.calls import Genotypes, Variants
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
-from dscan.genotypes.formats.reading import Reading, batch_rows, check_sample_count
+from dscan.genotypes.formats.reading import ReadContext, batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf import fields
 from dscan.genotypes.formats.vcf.index import span_on
 from dscan.messages.errors import InputError
@@ -28,15 +28,23 @@ from dscan.options.limits import (
 )
 
 _NEEDED = ("sample_id", "contig_id", "variant_contig", "variant_position", "variant_allele")
-_READ = (*_NEEDED, "call_genotype", "variant_id", "variant_filter", "filter_id")
-_ALL = (*_READ, "call_genotype_phased", "call_PS")
-_FIELDS = tuple(f"call_{key}" for key in (*fields.DEPTH_KEYS, "GQ", *fields.DOSAGE_KEYS))
+_ALWAYS_READ = (
+    *_NEEDED,
+    "call_genotype",
+    "variant_id",
+    "variant_filter",
+    "filter_id",
+    "call_genotype_phased",
+    "call_PS",
+)
+_FORMAT_ARRAYS = tuple(f"call_{key}" for key in (*fields.DEPTH_KEYS, "GQ", *fields.DOSAGE_KEYS))
 _MOST_ROWS = {"sample_id": MAX_SAMPLES, "contig_id": MAX_CONTIGS, "filter_id": MAX_ALLELES}
 _MOST_VARIANTS_AT_ONCE = 1 << 17
 _Batch = tuple[list[Site], Columns]
 
 
 def recognise(path: Path) -> bool:
+    """Tell whether `path` is a Zarr folder or a zip file, and so may be a VCF Zarr."""
     if path.is_dir():
         return any((path / name).exists() for name in (".zgroup", "zarr.json", "call_genotype"))
     with open_file(path) as file:
@@ -44,87 +52,98 @@ def recognise(path: Path) -> bool:
 
 
 def used_files(path: Path, options: ReadOptions) -> list[Path]:
-    """The files of a folder that decide what an import stores. Other fields can be far larger."""
-    keys = fields.keys_to_read(_keys(one.name for one in path.iterdir()), options)
+    """List the files of a VCF Zarr folder that decide what an import stores.
+
+    Its other fields can be far larger.
+    """
+    keys = fields.keys_to_read(_format_keys(child.name for child in path.iterdir()), options)
     names = [
-        *_ALL,
+        *_ALWAYS_READ,
         *(f"call_{key}" for key in keys if options.min_dp or key not in fields.DEPTH_KEYS),
     ]
     return [file for name in names for file in sorted((path / name).rglob("*")) if file.is_file()]
 
 
-def _keys(arrays: Iterable[str]) -> set[str]:
-    """The FORMAT keys that those arrays stand for."""
+def _format_keys(arrays: Iterable[str]) -> set[str]:
+    """Return the FORMAT keys that arrays of these names stand for."""
     return {name.removeprefix("call_").replace("genotype", "GT") for name in arrays}
 
 
 @contextmanager
-def read(files: list[Path], reading: Reading) -> Iterator[Genotypes]:
+def read(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
+    """Open a VCF Zarr in a folder or a zip file."""
     # Zarr is slow to import, and a scan of a store has no use for it.
     from dscan.genotypes.store.foreign import open_arrays
 
     (path,) = files
-    with open_arrays(path, (*_ALL, *_FIELDS)) as arrays:
-        keys = _keys(arrays)
-        needed = fields.keys_to_read(keys, reading.options)
-        chief = next(
-            (f"call_{key}" for key in ("genotype", *fields.DOSAGE_KEYS) if f"call_{key}" in arrays),
-            None,
+    with open_arrays(path, (*_ALWAYS_READ, *_FORMAT_ARRAYS)) as arrays:
+        keys = _format_keys(arrays)
+        needed = fields.keys_to_read(keys, context.options)
+        calls_name = _check_arrays(path, arrays)
+        wanted = [calls_name, "call_genotype_phased", "call_PS", *(f"call_{key}" for key in needed)]
+        names = [name for name in dict.fromkeys(wanted) if name in arrays]
+        samples = as_texts(arrays["sample_id"][:])
+        variants = context.pool.map(
+            lambda batch: _decode(path, batch, len(samples), keys, context),
+            _batches(path, arrays, names, context),
         )
-        if not chief:
+        yield Genotypes(format="vcz", samples=samples, variants=variants)
+
+
+def _check_arrays(path: Path, arrays: Mapping[str, Any]) -> str:
+    """Check that the arrays fit together, and return the name of the one with the genotypes."""
+    candidates = (f"call_{key}" for key in ("genotype", *fields.DOSAGE_KEYS))
+    calls_name = next((name for name in candidates if name in arrays), None)
+    if not calls_name:
+        raise InputError(
+            f"{path} has no genotypes: it lacks the array call_genotype. Give a VCF Zarr with "
+            "samples and GT. A dscan store needs no import: give it to a scan."
+        )
+    for name, array in arrays.items():
+        _check_size(path, name, array)
+    shape = arrays[calls_name].shape
+    lacks_copies = calls_name == "call_genotype" and len(shape) != 3
+    for name in _NEEDED:
+        length = {"sample": shape[1:2], "variant": shape[:1]}.get(name.partition("_")[0])
+        if lacks_copies or name not in arrays or length not in (None, arrays[name].shape[:1]):
             raise InputError(
-                f"{path} has no genotypes: it lacks the array call_genotype. Give a VCF Zarr with "
-                "samples and GT. A dscan store needs no import: give it to a scan."
+                f"{path} is incomplete: {name} is absent or does not fit call_genotype. "
+                "Copy it again, or write it again with vcf2zarr."
             )
-        shape = arrays[chief].shape
-        for name, array in arrays.items():
-            _check_size(path, name, array)
-        for name in _NEEDED:
-            rows = {"sample": shape[1:2], "variant": shape[:1]}.get(name.partition("_")[0])
-            if (
-                ("GT" in keys and len(shape) != 3)
-                or name not in arrays
-                or rows not in (None, arrays[name].shape[:1])
-            ):
-                raise InputError(
-                    f"{path} is incomplete: {name} is absent or does not fit call_genotype. "
-                    "Copy it again, or write it again with vcf2zarr."
-                )
-        if not all(shape[1:]):
-            raise InputError(f"{path} has no samples. Give a VCF Zarr with genotypes.")
+    if not all(shape[1:]):
+        raise InputError(f"{path} has no samples. Give a VCF Zarr with genotypes.")
+    return calls_name
 
-        def decode_batch(batch: _Batch) -> Variants:
-            sites, calls = batch
-            sets, rows = calls.get("call_PS"), (len(sites), shape[1])
-            alleles = calls.get("call_genotype", np.full((*rows, 1), MISSING, np.int8))
-            phased, noted = calls.get("call_genotype_phased", np.zeros(rows, np.bool_)), []
-            if alleles.shape[2] == 1:
-                alleles = np.concatenate([alleles, np.full_like(alleles, ABSENT)], axis=2)
-            numbers = {key: _numbers(calls[f"call_{key}"]) for key in needed}
-            for row, site in enumerate(sites):
-                values = {key: own[row] for key, own in numbers.items()}
-                noted.append(
-                    fields.amend(
-                        alleles[row], phased[row], len(site.alts), keys, values, reading.options
-                    )
-                )
-            return from_alleles(
-                path,
-                sites,
-                alleles,
-                keep_half_calls=reading.keeps_half_calls,
-                phased=phased,
-                in_phase_set=None if sets is None else _is_set(sets),
-                noted=noted,
+
+def _decode(
+    path: Path, batch: _Batch, samples: int, keys: set[str], context: ReadContext
+) -> Variants:
+    """Convert rows of the call arrays to a batch of variants, after applying depths and dosages."""
+    sites, calls = batch
+    shape = len(sites), samples
+    alleles = calls.get("call_genotype", np.full((*shape, 1), MISSING, np.int8))
+    if alleles.shape[2] == 1:
+        alleles = np.concatenate([alleles, np.full_like(alleles, ABSENT)], axis=2)
+    phased = calls.get("call_genotype_phased", np.zeros(shape, np.bool_))
+    options = context.options
+    floats = {key: _as_floats(calls[f"call_{key}"]) for key in fields.keys_to_read(keys, options)}
+    note_counts = []
+    for offset, site in enumerate(sites):
+        values = {key: field[offset] for key, field in floats.items()}
+        note_counts.append(
+            fields.amend_calls(
+                alleles[offset], phased[offset], len(site.alts), keys, values, options
             )
-
-        names = [chief, "call_genotype_phased", "call_PS", *(f"call_{key}" for key in needed)]
-        batches = _batches(path, arrays, [n for n in dict.fromkeys(names) if n in arrays], reading)
-        yield Genotypes(
-            format="vcz",
-            samples=as_texts(arrays["sample_id"][:]),
-            variants=reading.pool.map(decode_batch, batches),
         )
+    return from_alleles(
+        path,
+        sites,
+        alleles,
+        keep_half_calls=context.keeps_half_calls,
+        phased=phased,
+        in_phase_set=_flag_phase_sets(calls["call_PS"]) if "call_PS" in calls else None,
+        note_counts=note_counts,
+    )
 
 
 def _check_size(path: Path, name: str, array: Any) -> None:
@@ -149,49 +168,60 @@ def _check_size(path: Path, name: str, array: Any) -> None:
 
 
 def as_texts(values: Array) -> list[str]:
+    """Convert an array of strings or bytes to a list of strings."""
     return [decode(value) if isinstance(value, bytes) else str(value) for value in values.tolist()]
 
 
-def _is_set(values: Array) -> Flags:
+def _flag_phase_sets(values: Array) -> Flags:
+    """Flag the [variant, sample] calls whose value of PS is not missing."""
     values = values.reshape(*values.shape[:2], -1)[..., 0]
     return values >= 0 if values.dtype.kind in "if" else (values != ".") & (values != "")
 
 
-def _numbers(values: Array) -> Array:
-    """[variant, sample, value], with NaN for what is missing or padding."""
+def _as_floats(values: Array) -> Array:
+    """Convert a FORMAT field to [variant, sample, value] floats, with NaN for missing values."""
     values = values.reshape(*values.shape[:2], -1)
     with np.errstate(invalid="ignore"):
         return np.where(values >= 0, values, np.nan).astype(np.float32)
 
 
 def _batches(
-    path: Path, arrays: Mapping[str, Any], names: list[str], reading: Reading
+    path: Path, arrays: Mapping[str, Any], names: list[str], context: ReadContext
 ) -> Iterator[_Batch]:
+    """Yield the sites of each batch, with its rows of the call arrays `names`.
+
+    Chunks on contigs outside the regions are not read.
+    """
     variants, samples = arrays[names[0]].shape[:2]
     # A chunk is inflated whole for any part of it, so as much of one is taken as memory allows.
     row_bytes = sum(
-        math.prod(arrays[n].shape[1:]) * max(2, arrays[n].dtype.itemsize) for n in names
+        math.prod(arrays[name].shape[1:]) * max(2, arrays[name].dtype.itemsize) for name in names
     )
-    step = max(
-        1, min(arrays[names[0]].chunks[0], reading.memory // 8 // row_bytes, _MOST_VARIANTS_AT_ONCE)
-    )
-    contigs, regions, size = as_texts(arrays["contig_id"][:]), reading.regions, batch_rows(samples)
+    fitting = context.memory // 8 // row_bytes
+    step = max(1, min(arrays[names[0]].chunks[0], fitting, _MOST_VARIANTS_AT_ONCE))
+    contigs = as_texts(arrays["contig_id"][:])
+    regions = context.regions
+    batch_size = batch_rows(samples)
     for start in range(0, variants, step):
         rows = slice(start, min(start + step, variants))
-        sites = _sites(path, arrays, rows, contigs)
-        reading.advance(rows.stop / variants)
-        if regions and not any(span_on(name, regions) for name in {s.contig for s in sites}):
-            reading.contigs_passed.update(dict.fromkeys(site.contig for site in sites))
+        sites = _read_sites(path, arrays, rows, contigs)
+        context.advance(rows.stop / variants)
+        if regions and not any(span_on(name, regions) for name in {site.contig for site in sites}):
+            context.skipped_contigs.update(dict.fromkeys(site.contig for site in sites))
             continue
         calls = {name: arrays[name][rows] for name in names}
-        for first in range(0, len(sites), size):
-            part = slice(first, first + size)
+        for first in range(0, len(sites), batch_size):
+            part = slice(first, first + batch_size)
             yield sites[part], {name: values[part].copy() for name, values in calls.items()}
         del calls
 
 
-def _sites(path: Path, arrays: Mapping[str, Any], rows: slice, contigs: list[str]) -> list[Site]:
-    codes, positions = arrays["variant_contig"][rows], arrays["variant_position"][rows]
+def _read_sites(
+    path: Path, arrays: Mapping[str, Any], rows: slice, contigs: list[str]
+) -> list[Site]:
+    """Read and check the labels of the records in `rows`."""
+    codes = arrays["variant_contig"][rows]
+    positions = arrays["variant_position"][rows]
     wrong = (codes < 0) | (codes >= len(contigs)) | (positions < 0) | (positions > MAX_POSITION)
     if wrong.any():
         raise InputError(
