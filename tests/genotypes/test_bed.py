@@ -15,9 +15,11 @@ def test_both_layouts_decode_in_batches(tmp_path, monkeypatch, samples, by_sampl
     study = make_study(samples, 23, samples, missing=0.2)
     path = study.write_bed(tmp_path / "in.bed")
     if by_sample:
-        turned = make_study(0, samples, 23)
-        turned.alleles = study.alleles.transpose(1, 0, 2)
-        path.write_bytes(b"\x6c\x1b\x00" + turned.write_bed(tmp_path / "t.bed").read_bytes()[3:])
+        transposed = make_study(0, samples, 23)
+        transposed.alleles = study.alleles.transpose(1, 0, 2)
+        path.write_bytes(
+            b"\x6c\x1b\x00" + transposed.write_bed(tmp_path / "t.bed").read_bytes()[3:]
+        )
     store = dscan.import_genotypes(path, tmp_path / "store")
     np.testing.assert_array_equal(stored_genotypes(store), study.genotypes)
 

@@ -19,8 +19,8 @@ TYPES = {"GT": "1 String", "DP": "1 Integer", "GQ": "1 Integer", "AD": "R Intege
 TYPES |= {"DS": "A Float", "HDS": ". Float", "GP": "G Float"}
 
 
-def vcf(*records):
-    """Each record is its ALT, its FORMAT and its calls, between spaces."""
+def vcf_text(*records):
+    """Return the text of a VCF. Each record is its ALT, FORMAT and calls, between spaces."""
     lines = ["##fileformat=VCFv4.2", "##contig=<ID=1>"]
     for key, kind in TYPES.items():
         lines.append('##FORMAT=<ID={},Number={},Type={},Description="">'.format(key, *kind.split()))
@@ -33,8 +33,12 @@ def vcf(*records):
 
 @pytest.fixture
 def as_text_and_bcf(load, tmp_path, program):
-    def both(text, **options):
-        bcf, store = tmp_path / "in.bcf", load(text, **options)
+    """Return a function that imports a VCF's text, and checks that its BCF gives the same store."""
+
+    def import_both(text, **options):
+        """Import the text and its BCF, compare the stores, and return the first."""
+        bcf = tmp_path / "in.bcf"
+        store = load(text, **options)
         command = [program("bcftools"), "view", "-Ob", "-o", bcf]
         subprocess.run(command, input=text.encode(), check=True)
         other = load(bcf, **options)
@@ -42,18 +46,19 @@ def as_text_and_bcf(load, tmp_path, program):
         assert other.info()["notes"] == store.info()["notes"]
         return store
 
-    return both
+    return import_both
 
 
 @pytest.fixture(scope="module")
-def chances():
-    """[variant, sample, genotype], with most of each on one genotype or two neighbours."""
+def probabilities():
+    """Return [variant, sample, genotype] probabilities, each on one genotype or two neighbours."""
     rng = np.random.default_rng(0)
     dosage = np.clip(rng.integers(3, size=(30, 50)) + rng.normal(0, 0.1, (30, 50)), 0, 2).round(2)
     return np.maximum(0, 1 - np.abs(dosage[..., None] - np.arange(3))).round(2)
 
 
 def plink_calls(program, name, folder, *arguments):
+    """Return the [variant, sample] hard calls that the PLINK of this `name` makes of its input."""
     command = [program(name), *map(str, arguments), "--make-bed", "--memory", "640"]
     subprocess.run([*command, "--out", folder / "peer"], check=True, capture_output=True)
     return np.nan_to_num(open_bed(folder / "peer.bed").read().T, nan=-1)
@@ -62,17 +67,18 @@ def plink_calls(program, name, folder, *arguments):
 @pytest.mark.parametrize("threshold", [None, 0.02, 0.3])
 @pytest.mark.parametrize("format", ["DS", "HDS", "GP", "pgen", "bgen", "traw", "raw"])
 def test_hard_calls_are_plink_2s(
-    chances, tmp_path, program, load, as_text_and_bcf, format, threshold
+    probabilities, tmp_path, program, load, as_text_and_bcf, format, threshold
 ):
-    dosage = chances @ [0, 1, 2]
+    dosage = probabilities @ [0, 1, 2]
     key = format if format.isupper() else "DS"
-    values = {"DS": dosage[..., None], "HDS": np.stack([dosage / 2] * 2, 2), "GP": chances}[key]
+    values = {"DS": dosage[..., None], "HDS": np.stack([dosage / 2] * 2, 2), "GP": probabilities}[
+        key
+    ]
     calls = [" ".join(",".join(f"{x:g}" for x in call) for call in row) for row in values]
-    (path := tmp_path / "in.vcf").write_text(vcf(*(f"C {key} {row}" for row in calls)))
-    read, options = (
-        ["--vcf", path, f"dosage={key.replace('GP', 'GP-force')}"],
-        {"hard_call_threshold": threshold},
-    )
+    path = tmp_path / "in.vcf"
+    path.write_text(vcf_text(*(f"C {key} {row}" for row in calls)))
+    read = ["--vcf", path, f"dosage={key.replace('GP', 'GP-force')}"]
+    options = {"hard_call_threshold": threshold}
     if format.isupper():
         store = as_text_and_bcf(path.read_text(), **options)
     else:
@@ -85,26 +91,29 @@ def test_hard_calls_are_plink_2s(
     expected = plink_calls(
         program, "plink2", tmp_path, *read, "--hard-call-threshold", threshold or 0.1
     )
-    found = stored_genotypes(store)
+    stored = stored_genotypes(store)
     # PLINK 2's tables count REF.
-    found = np.where(found < 0, -1, 2 - found) if format in ("traw", "raw") else found
+    stored = np.where(stored < 0, -1, 2 - stored) if format in ("traw", "raw") else stored
     # A dosage at the threshold itself may fall on either side once a format has rounded it.
     is_clear = ~np.isclose(np.abs(dosage - dosage.round()), threshold or 0.1)
-    assert np.array_equal(found[is_clear], expected[is_clear])
-    assert store.info()["notes"][UNCERTAIN] == np.sum(found < 0) > 0
+    assert np.array_equal(stored[is_clear], expected[is_clear])
+    assert store.info()["notes"][UNCERTAIN] == np.sum(stored < 0) > 0
     assert f"within {threshold or 0.1} of a whole number" in str(store)
 
 
-def test_a_gen_gives_the_calls_of_plink_1(chances, tmp_path, program, load):
+def test_a_gen_gives_the_calls_of_plink_1(probabilities, tmp_path, program, load):
     path = writers.gen(make_study(1, 30, 50), tmp_path / "in")
     writers.lines(
         path,
-        [[1, f"v{v}", v + 1, "C", "A", *row[:, ::-1].ravel()] for v, row in enumerate(chances)],
+        [
+            [1, f"v{v}", v + 1, "C", "A", *row[:, ::-1].ravel()]
+            for v, row in enumerate(probabilities)
+        ],
     )
     expected = plink_calls(
         program, "plink1.9", tmp_path, "--data", tmp_path / "in", "--keep-allele-order"
     )
-    is_clear = chances.max(axis=2) != 0.9
+    is_clear = probabilities.max(axis=2) != 0.9
     assert np.array_equal(stored_genotypes(load(path))[is_clear], expected[is_clear])
 
 
@@ -141,13 +150,13 @@ def test_a_gen_gives_the_calls_of_plink_1(chances, tmp_path, program, load):
     ],
 )
 def test_fields_decide_calls(as_text_and_bcf, record, options, expected, uncertain):
-    store = as_text_and_bcf(vcf(record), **options)
+    store = as_text_and_bcf(vcf_text(record), **options)
     assert stored_genotypes(store).tolist() == expected
     assert store.info()["notes"].get(UNCERTAIN, 0) == uncertain
 
 
 def test_phase_and_ploidy_outlast_the_fields(as_text_and_bcf):
-    text = vcf("C GT:DS 1|0:0.95 0|0:1 ./.:.", "C GT 1 0 ./.")
+    text = vcf_text("C GT:DS 1|0:0.95 0|0:1 ./.:.", "C GT 1 0 ./.")
     calls = stored_calls(as_text_and_bcf(text, hard_call_threshold=0.1, missing_calls="ref"))
     assert calls["alt_first"][0].tolist() == calls["phased"][0].tolist() == [True, False, False]
     assert calls["haploid"].tolist() == [[False] * 3, [True] * 3]
@@ -156,7 +165,7 @@ def test_phase_and_ploidy_outlast_the_fields(as_text_and_bcf):
 @pytest.mark.parametrize("call", ["DS x", "DS 3", "DS 1,1", "GP 0,10,200", "GP 1"])
 def test_what_is_no_dosage_is_refused(load, call):
     with pytest.raises(InputError, match=r"line 11: '.*' in column 10 is not a dosage"):
-        load(vcf(f"C {call}"))
+        load(vcf_text(f"C {call}"))
 
 
 def test_depths_mask_as_in_vcftools(tmp_path, program, as_text_and_bcf, load):
@@ -169,7 +178,8 @@ def test_depths_mask_as_in_vcftools(tmp_path, program, as_text_and_bcf, load):
         + ":"
         + quality.astype(str)
     )
-    (tmp_path / "in.vcf").write_text(text := vcf(*(f"C GT:DP:GQ {' '.join(row)}" for row in calls)))
+    text = vcf_text(*(f"C GT:DP:GQ {' '.join(row)}" for row in calls))
+    (tmp_path / "in.vcf").write_text(text)
     command = [program("vcftools"), "--vcf", "in.vcf", "--minDP", "3", "--minGQ", "10", "--012"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     expected = stored_genotypes(load(tmp_path / "out.012"))
@@ -179,7 +189,9 @@ def test_depths_mask_as_in_vcftools(tmp_path, program, as_text_and_bcf, load):
 
 def test_a_vcf_zarr_has_depths_and_dosages_too(tmp_path, load):
     study = make_study(2, 30, 20, missing=0)
-    group, low = zarr.open_group(path := writers.vcz(study, tmp_path / "vcz")), np.eye(30, 20) > 0
+    path = writers.vcz(study, tmp_path / "vcz")
+    group = zarr.open_group(path)
+    low = np.eye(30, 20) > 0
     group.create_array("call_DP", data=np.where(low, 0, 9))
     assert "--min-dp is given: 20" in str(load(path))
     assert np.array_equal(
@@ -191,11 +203,12 @@ def test_a_vcf_zarr_has_depths_and_dosages_too(tmp_path, load):
 
 
 @pytest.mark.parametrize(("layout", "compression"), [(1, "zlib"), (2, None), (2, "zstd")])
-def test_a_bgen_gives_its_librarys_dosages(chances, tmp_path, load, layout, compression):
-    path, names = tmp_path / "in.bgen", [f"n{n}" for n in range(50)] * (layout == 2)
+def test_a_bgen_gives_its_librarys_dosages(probabilities, tmp_path, load, layout, compression):
+    path = tmp_path / "in.bgen"
+    names = [f"n{n}" for n in range(50)] if layout == 2 else []
     with BgenWriter(path, 50, names, compression, layout) as file:
-        for v, own in enumerate(chances):
-            file.add_variant(f"2:{v + 1}_A_C", ".", "01" if v < 9 else "NA", v + 1, ["A", "C"], own)
+        for v, row in enumerate(probabilities):
+            file.add_variant(f"2:{v + 1}_A_C", ".", "01" if v < 9 else "NA", v + 1, ["A", "C"], row)
     with BgenReader(path) as file:
         dosage = np.array([variant.alt_dosage for variant in file])
     store = load(path, ref_allele="first")
@@ -207,7 +220,8 @@ def test_a_bgen_gives_its_librarys_dosages(chances, tmp_path, load, layout, comp
 
 
 def test_a_bgen_keeps_phase_ploidy_and_third_alleles(tmp_path, load):
-    path, nan = tmp_path / "in.bgen", np.nan
+    path = tmp_path / "in.bgen"
+    nan = np.nan
     with BgenWriter(path, 3, list("abc")) as file:
         haplotypes = np.array([[0, 1, 1, 0], [0.5, 0.5, 0.5, 0.5], [0, 1, nan, nan]])
         ploidy = np.array([2, 2, 1], np.uint8)

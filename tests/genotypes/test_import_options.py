@@ -37,6 +37,7 @@ MIXED = f"""##fileformat=VCFv4.2
 
 
 def part(study, variants, samples=slice(None)):
+    """Return a study with only these variants and samples."""
     alleles = study.alleles[variants][:, samples]
     return dataclasses.replace(
         study, alleles=alleles, contig=study.contig[variants], position=study.position[variants]
@@ -70,17 +71,16 @@ def part(study, variants, samples=slice(None)):
 def test_filters_are_counted_and_alike_in_vcf_and_bcf(
     load, tmp_path, program, options, positions, note
 ):
-    store, bcf = load(MIXED, **options), tmp_path / "in.bcf"
+    store = load(MIXED, **options)
+    bcf = tmp_path / "in.bcf"
     assert [position for _, position, _, _ in labels(store)] == positions
     assert note in store.info()["notes"].items()
     subprocess.run(
         [program("bcftools"), "view", "-Ob", "-o", bcf], input=MIXED.encode(), check=True
     )
     other = load(bcf, **options)
-    assert (fingerprint(other), other.info()["notes"]) == (
-        fingerprint(store),
-        store.info()["notes"],
-    )
+    assert fingerprint(other) == fingerprint(store)
+    assert other.info()["notes"] == store.info()["notes"]
 
 
 def test_a_kept_half_call_is_haploid(load):
@@ -117,7 +117,8 @@ def test_each_format_that_can_be_asked_for_has_a_reader():
 
 
 def test_only_options_that_change_the_content_make_it_another_store(tmp_path):
-    (path := tmp_path / "in.vcf").write_text(MIXED)
+    path = tmp_path / "in.vcf"
+    path.write_text(MIXED)
     dscan.import_genotypes(path, tmp_path / "store")
     seen = []
     dscan.import_genotypes(
@@ -130,7 +131,7 @@ def test_only_options_that_change_the_content_make_it_another_store(tmp_path):
 
 @pytest.fixture(scope="module")
 def indexed(tmp_path_factory, program):
-    """A study of many blocks, as a VCF with each kind of index and as a BCF."""
+    """Return a study of many blocks, and a folder with its indexed VCFs and BCF."""
     folder = tmp_path_factory.mktemp("indexed")
     study = make_study(8, 3000, 200, contigs=("chr1", "chr2", "chr3"))
     study.position = [30 * position for position in study.position]
@@ -146,7 +147,8 @@ def indexed(tmp_path_factory, program):
 @pytest.mark.parametrize("kind", ["tbi", "csi", "bcf"])
 def test_an_index_spares_reading_the_rest_of_the_file(indexed, load, tmp_path, kind):
     study, folder = indexed
-    path, raw = tmp_path / "in", bytearray((folder / kind).read_bytes())
+    path = tmp_path / "in"
+    raw = bytearray((folder / kind).read_bytes())
     middle = len(raw) // 6
     raw[middle : middle + 50] = bytes(50)
     path.write_bytes(raw)
@@ -154,9 +156,11 @@ def test_an_index_spares_reading_the_rest_of_the_file(indexed, load, tmp_path, k
     os.symlink(folder / f"{kind}.{suffix}", f"{path}.{suffix}")
     with pytest.raises(InputError, match="damaged"):
         load(path)
-    position, contig = np.array(study.position), np.array(study.contig)
+    position = np.array(study.position)
+    contig = np.array(study.contig)
     for first, last in [(1000, 1999), (1400, 1400), (1234, 1800), (2990, 2999)]:
-        low, high = position[first], position[last]
+        low = position[first]
+        high = position[last]
         store = load(path, region=f"{contig[first][3:]}:{low}-{high}")
         wanted = (contig == contig[first]) & (position >= low) & (position <= high)
         assert np.array_equal(stored_genotypes(store), study.genotypes[wanted])
@@ -169,7 +173,8 @@ def test_an_index_spares_reading_the_rest_of_the_file(indexed, load, tmp_path, k
 
 def test_a_stale_index_is_not_believed(indexed, load, tmp_path, program):
     study = make_study(9, 90, 200, contigs=("chr1", "chr2"))
-    vcf, path = study.write_vcf(tmp_path / "in.vcf"), tmp_path / "in.gz"
+    vcf = study.write_vcf(tmp_path / "in.vcf")
+    path = tmp_path / "in.gz"
     path.write_bytes(subprocess.check_output([program("bgzip"), "-c", vcf]))
     os.symlink(indexed[1] / "tbi.tbi", f"{path}.tbi")
     store = load(path, region="chr2")
@@ -179,9 +184,10 @@ def test_a_stale_index_is_not_believed(indexed, load, tmp_path, program):
 
 def test_threads_change_nothing_and_progress_reaches_the_end(indexed, load, monkeypatch):
     monkeypatch.setattr(streams, "PIECE_BYTES", 50_000)
-    path, seen = indexed[1] / "tbi", []
-    one, four = load(path, threads=1), load(path, threads=4, progress=seen.append)
-    assert fingerprint(one) == fingerprint(four)
+    path = indexed[1] / "tbi"
+    seen = []
+    on_four_threads = load(path, threads=4, progress=seen.append)
+    assert fingerprint(load(path, threads=1)) == fingerprint(on_four_threads)
     done = [progress.done for progress in seen]
     assert done == sorted(done)
     assert done[0] < done[-1] == seen[-1].total == path.stat().st_size
@@ -296,8 +302,10 @@ def test_a_short_record_cannot_fill_memory_with_its_alts(load):
 )
 def test_an_indexed_bcf_keeps_a_record_at_position_0(tmp_path, program, region, expected):
     study = make_study(1, 4)
-    study.contig, study.position = [*"1112"], [0, 1, 9, 5]
-    text = study.write_vcf(vcf := tmp_path / "in.vcf").read_text()
+    study.contig = [*"1112"]
+    study.position = [0, 1, 9, 5]
+    vcf = study.write_vcf(tmp_path / "in.vcf")
+    text = vcf.read_text()
     vcf.write_text(text.replace("#CHROM", "##contig=<ID=1>\n##contig=<ID=2>\n#CHROM"))
     for words in (["view", "-Ob", "-o", "in.bcf", "in.vcf"], ["index", "in.bcf"]):
         subprocess.run([program("bcftools"), *words], cwd=tmp_path, check=True)

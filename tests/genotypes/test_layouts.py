@@ -133,9 +133,10 @@ def test_a_pedigree_may_lack_columns(study, load, tmp_path, suffix, kept, column
         if suffix == ".ped"
         else study.write_bed(tmp_path / "in.bed")
     )
-    whole, file = load(path), path.with_suffix(suffix)
+    whole = load(path)
+    file = path.with_suffix(suffix)
     rows = [line.split() for line in file.read_text().splitlines()]
-    writers.lines(file, [[row[place] for place in kept] + row[6:] for row in rows])
+    writers.lines(file, [[row[column] for column in kept] + row[6:] for row in rows])
     if columns:
         with pytest.raises(InputError, match="--pedigree-columns"):
             load(path)
@@ -179,11 +180,9 @@ def test_a_bim_of_five_or_seven_columns_is_read_as_plink_does(
 @pytest.mark.parametrize(("suffix", "compress"), [(".gz", gzip.compress), (".xz", lzma.compress)])
 def test_a_bed_may_be_compressed(study, load, tmp_path, suffix, compress):
     bed = study.write_bed(tmp_path / "in.bed")
-    expected, content, packed = (
-        fingerprint(load(bed)),
-        bed.read_bytes(),
-        tmp_path / f"in.bed{suffix}",
-    )
+    expected = fingerprint(load(bed))
+    content = bed.read_bytes()
+    packed = tmp_path / f"in.bed{suffix}"
     bed.unlink()
     codes = np.array([1, 3, 2, 0], np.uint8)[study.genotypes.T + 1].reshape(30, -1, 4)
     by_sample = b"\x6c\x1b\0" + (codes << np.uint8([0, 2, 4, 6])).sum(2, np.uint8).tobytes()
@@ -238,7 +237,8 @@ def test_a_cut_or_ragged_file_is_refused_with_its_line(study, load, tmp_path, fo
 def test_a_lost_last_line_is_found_where_a_count_shows_it(
     study, load, tmp_path, format, suffix, message
 ):
-    path, file = getattr(writers, format)(study, tmp_path / "in"), tmp_path / f"in{suffix}"
+    path = getattr(writers, format)(study, tmp_path / "in")
+    file = tmp_path / f"in{suffix}"
     file.write_text("".join(file.read_text().splitlines(True)[:-1]))
     with pytest.raises(InputError, match=message):
         load(path)

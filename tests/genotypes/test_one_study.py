@@ -13,8 +13,8 @@ from tests.helpers import stored_calls
 from tests.studies import make_study
 
 
-def written(format, study, folder, program):
-    """A path or a store."""
+def write_in_format(format, study, folder, program):
+    """Write a study in this format, and return its path, or its store if a path is not enough."""
     path = folder / format
     if format in ("vcf", "bed"):
         return getattr(study, f"write_{format}")(path.with_suffix(f".{format}"))
@@ -44,7 +44,10 @@ def written(format, study, folder, program):
 
 @pytest.fixture(scope="module")
 def unphased(tmp_path_factory):
-    """What even a bare matrix holds: cases first, and positions that count from 1."""
+    """Return a study that even a bare matrix can hold, and its table of hits.
+
+    Its cases come first, and its positions count from 1.
+    """
     study = make_study(5, 40, 70, phased=False)
     study = dataclasses.replace(
         study, position=list(range(1, 41)), status=np.sort(study.status)[::-1]
@@ -78,17 +81,18 @@ def epistasis(input, folder, **options):
 def test_genotypes_give_one_epistasis_table(unphased, tmp_path, program, format, lacks):
     study, expected = unphased
     options = {"pheno": study.write_phenotypes(tmp_path / "status")} if "phenotype" in lacks else {}
-    found = epistasis(written(format, study, tmp_path, program), tmp_path, **options)
-    held = [name for name in expected.column_names if name[:-2] not in lacks.split()]
+    hits = epistasis(write_in_format(format, study, tmp_path, program), tmp_path, **options)
+    compared = [name for name in expected.column_names if name[:-2] not in lacks.split()]
     assert expected.num_rows > 50
-    assert found.select(held).equals(expected.select(held))
+    assert hits.select(compared).equals(expected.select(compared))
 
 
 @pytest.mark.parametrize("format", ["bcf", "pgen", "vcz", "array"])
 def test_phase_and_ploidy_give_one_ld_table(tmp_path, program, format):
     # A .pgen has no haploid calls.
-    study = make_study(6, contigs=("2", "1"), haploid=0.1 * (format != "pgen"))
-    vcf, other = study.write_vcf(tmp_path / "in.vcf"), written(format, study, tmp_path, program)
+    study = make_study(6, contigs=("2", "1"), haploid=0 if format == "pgen" else 0.1)
+    vcf = study.write_vcf(tmp_path / "in.vcf")
+    other = write_in_format(format, study, tmp_path, program)
     expected = dscan.ld(vcf, tmp_path / "vcf.ld", method="haplotype").to_arrow()
     assert expected.num_rows > 10
     assert dscan.ld(other, tmp_path / "other.ld", method="haplotype").to_arrow().equals(expected)
@@ -107,12 +111,13 @@ def test_phase_and_ploidy_give_one_ld_table(tmp_path, program, format):
 )
 def test_an_alignment_gives_the_ld_of_its_haploid_vcf(tmp_path, load, write):
     study = make_study(7, haploid=1)
-    study.alleles[:, 0, 0], study.position = 0, list(range(1, 61))
+    study.alleles[:, 0, 0] = 0
+    study.position = list(range(1, 61))
     store = load(write(study, tmp_path / "in.fa"), reference="s0")
-    found = dscan.ld(store, tmp_path / "fasta.ld").to_arrow()
+    hits = dscan.ld(store, tmp_path / "fasta.ld").to_arrow()
     expected = dscan.ld(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "vcf.ld").to_arrow()
-    held = [name for name in expected.column_names if name[:-2] not in ("index", "id")]
+    compared = [name for name in expected.column_names if name[:-2] not in ("index", "id")]
     assert expected.num_rows > 10
-    assert found.select(held).equals(expected.select(held))
+    assert hits.select(compared).equals(expected.select(compared))
     calls = stored_calls(store)
     assert (calls["haploid"] != calls["missing"]).all()

@@ -25,18 +25,20 @@ TABLES += ["hapmap", "hapmap_iupac", "traw", "gen", "table", "tassel", "table_by
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
+    """Make the readers' pieces and batches so small that a small file has several."""
     monkeypatch.setattr(streams, "PIECE_BYTES", 97)
     monkeypatch.setattr(reading, "BATCH_CALLS", 200)
     monkeypatch.setattr(transpose, "SLAB_BYTES", 1500)
 
 
 def parsed(path, **options):
-    """[plane, variant, sample] flags, in the order of the input."""
+    """Read a file without a store, into [plane, variant, sample] flags in the file's order."""
     with find_source([path], ImportOptions(**options)).open(ignore, Pool()) as genotypes:
-        samples, batches = len(genotypes.samples), [np.zeros((6, 0, len(genotypes.samples)), bool)]
+        samples = len(genotypes.samples)
+        batches = [np.zeros((len(PLANES), 0, samples), bool)]
         for batch in genotypes.variants:
-            none = np.zeros_like(batch.planes["het"])
-            bits = np.array([batch.planes.get(name, none) for name in PLANES])
+            zeros = np.zeros_like(batch.planes["het"])
+            bits = np.array([batch.planes.get(name, zeros) for name in PLANES])
             flags = np.unpackbits(bits, axis=2, bitorder="little").astype(bool)
             assert not flags[..., samples:].any()
             batches.append(flags[..., :samples])
@@ -44,6 +46,7 @@ def parsed(path, **options):
 
 
 def write(format, study, path):
+    """Write a study in this format, and return its path and the options to read it with."""
     if format == "vcf":
         return study.write_vcf(path), {}
     return getattr(writers, format)(study, path), {"cases": 1} if "chi8" in format else {}
@@ -52,14 +55,16 @@ def write(format, study, path):
 @pytest.mark.parametrize("seed", range(30))
 def test_any_calls_in_a_vcf_decode_as_they_were_written(tmp_path, seed):
     rng = np.random.default_rng(seed)
-    samples, records = int(rng.integers(1, 80)), []
+    samples = int(rng.integers(1, 80))
+    records = []
     rows = [[VCF_HEADER, *range(samples)]]
     for position in range(12):
-        alts, odd = rng.choice([1, 1, 1, 2, 11]), rng.choice([0, 0.03, 0.2])
+        alts = rng.choice([1, 1, 1, 2, 11])
+        odd_share = rng.choice([0, 0.03, 0.2])
         calls = rng.integers(0, alts + 1, (samples, 3))
-        calls[rng.random((samples, 3)) < odd] = -1
-        calls[rng.random(samples) >= odd / 2, 2] = -2
-        calls[rng.random(samples) < odd, 1:] = -2
+        calls[rng.random((samples, 3)) < odd_share] = -1
+        calls[rng.random(samples) >= odd_share / 2, 2] = -2
+        calls[rng.random(samples) < odd_share, 1:] = -2
         phased = rng.random(samples) < rng.choice([0, 0.5, 1])
         format = rng.choice(["GT", "GT", "GT:DP", "DP:GT"])
         cells = [
@@ -70,8 +75,8 @@ def test_any_calls_in_a_vcf_decode_as_they_were_written(tmp_path, seed):
         ]
         rows.append([1, position, ".", "A", ",".join("C" * alts), ".", ".", ".", format, *cells])
         records.append(("1", position, "C" * alts, calls, phased))
-    found = parsed(writers.lines(tmp_path / "in", rows, "\t"))
-    assert np.array_equal(np.packbits(found, axis=2, bitorder="little"), expected_planes(records))
+    flags = parsed(writers.lines(tmp_path / "in", rows, "\t"))
+    assert np.array_equal(np.packbits(flags, axis=2, bitorder="little"), expected_planes(records))
 
 
 @pytest.mark.parametrize("format", ["ped", "tped", *TABLES])
@@ -90,9 +95,11 @@ def test_studies_of_any_shape_are_read_back(tmp_path, format):
     "format", ["vcf", "ped", "tped", "fasta", "phylip", "vcftools_012", *TABLES]
 )
 def test_damaged_text_is_refused_or_gives_valid_calls(tmp_path, format):
-    rng, refused = np.random.default_rng(2), 0
+    rng = np.random.default_rng(2)
+    refused = 0
     path, options = write(format, make_study(3, 6, 9), tmp_path / "in")
-    whole, rounds = path.read_bytes(), EFFORT * 100
+    whole = path.read_bytes()
+    rounds = EFFORT * 100
     for _ in range(rounds):
         text = bytearray(whole)
         for _ in range(rng.integers(1, 4)):

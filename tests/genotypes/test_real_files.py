@@ -45,10 +45,9 @@ def test_every_vcf_and_bcf_decodes_as_in_cyvcf2_or_is_refused_for_its_reason(
                 mended.write_bytes(b"##fileformat=VCFv4.2\n" + gzip.decompress(path.read_bytes()))
                 assert_equals_cyvcf2(load(path), mended)
             elif path.name in LARGE:
+                part = tmp_path / "part.vcf"
                 with gzip.open(path) as file:
-                    (part := tmp_path / "part.vcf").write_bytes(
-                        b"".join(islice(file, 1500 * EFFORT))
-                    )
+                    part.write_bytes(b"".join(islice(file, 1500 * EFFORT)))
                 assert_equals_cyvcf2(load(part), part)
             else:
                 assert_equals_cyvcf2(load(path), path)
@@ -70,11 +69,13 @@ def test_every_bed_decodes_as_in_bed_reader(data, load):
 @pytest.mark.parametrize("name", ["simple", "simple-multiallelic"])
 def test_pgen_decodes_as_in_pgenlib_and_as_its_vcf(data, load, name):
     prefix = data / "pgen_haptools" / name
-    store, records = load(prefix), []
+    store = load(prefix)
+    records = []
     pvar = pgenlib.PvarReader(bytes(prefix.with_suffix(".pvar")))
     with pgenlib.PgenReader(bytes(prefix.with_suffix(".pgen")), pvar=pvar) as reader:
         for v in range(reader.get_variant_ct()):
-            alleles, phased = np.empty(10, np.int32), np.empty(5, bool)
+            alleles = np.empty(10, np.int32)
+            phased = np.empty(5, bool)
             reader.read_alleles_and_phasepresent(v, alleles, phased)
             calls = np.maximum(alleles, -1).reshape(5, 2)
             records.append(("1", v, "C" * (pvar.get_allele_ct(v) - 1), calls, phased))
@@ -130,7 +131,8 @@ def test_one_real_study_is_the_same_as_a_table_a_tped_and_a_bed(data, load):
 
 def test_half_calls_of_males_can_be_kept_as_haploid(data, load):
     path = data / "1kg_uwgac/1KG_phase3_subset_chrX.vcf.gz"
-    lost, kept = load(path), load(path, half_calls="haploid")
+    lost = load(path)
+    kept = load(path, half_calls="haploid")
     assert lost.info()["notes"]["half calls, read as missing"] == 571_387
     assert kept.info()["notes"]["half calls, read as haploid"] == 571_387
     assert (stored_genotypes(kept) >= 0).all()

@@ -20,6 +20,7 @@ from tests.studies import make_study
 
 @pytest.fixture
 def small_chunks(monkeypatch):
+    """Make a store's chunks so small that a small study has several."""
     monkeypatch.setattr(layout, "plane_chunk", lambda samples: 8)
     monkeypatch.setattr(layout, "LABEL_CHUNK", 16)
 
@@ -50,10 +51,8 @@ def test_records_are_sorted_by_contig_as_first_seen_then_position_then_input(
     lines = vcf.read_text().splitlines()
     order = np.random.default_rng(0).permutation(60).tolist()
     vcf.write_text("\n".join(lines[:3] + [lines[3 + v] for v in order]))
-    store, study = (
-        dscan.import_genotypes(vcf, tmp_path / "store"),
-        make_study(1, contigs=("2", "1")),
-    )
+    store = dscan.import_genotypes(vcf, tmp_path / "store")
+    study = make_study(1, contigs=("2", "1"))
     expected = sorted(
         order, key=lambda v: (study.contig[v] != study.contig[order[0]], study.position[v])
     )
@@ -66,10 +65,10 @@ def test_the_fingerprint_follows_the_content_and_not_the_chunks(tmp_path, reques
     study = make_study(1, missing=0)
     study.alleles[40, 3] = -1
 
-    def fingerprint(name, of):
-        return dscan.import_genotypes(of.write_vcf(tmp_path / "in.vcf"), tmp_path / name).info()[
-            "fingerprint"
-        ]
+    def fingerprint(name, study):
+        """Import a study's VCF into the store `name`, and return its fingerprint."""
+        store = dscan.import_genotypes(study.write_vcf(tmp_path / "in.vcf"), tmp_path / name)
+        return store.info()["fingerprint"]
 
     first = fingerprint("a", study)
     request.getfixturevalue("small_chunks")
@@ -96,9 +95,11 @@ def test_a_store_is_kept_refused_or_replaced_as_asked(tmp_path, vcf):
 
 
 def test_an_unfinished_import_never_opens_and_can_be_run_again(tmp_path, vcf):
-    path, seen = tmp_path / "store", {}
+    path = tmp_path / "store"
+    seen = {}
 
     def stop(progress):
+        """Check that the store does not open yet, keep its files, and interrupt the import."""
         with pytest.raises(InputError, match="did not finish"):
             dscan.open_store(path)
         seen.update(snapshot(path))
@@ -109,7 +110,10 @@ def test_an_unfinished_import_never_opens_and_can_be_run_again(tmp_path, vcf):
     assert not path.exists()
     # What a killed import would have left.
     for name, content in sorted(seen.items()):
-        name.write_bytes(content) if content else name.mkdir(parents=True)
+        if content:
+            name.write_bytes(content)
+        else:
+            name.mkdir(parents=True)
     assert dscan.import_genotypes(vcf, path).n_variants == 60
     assert not list(path.glob(".importing*"))
 
@@ -118,7 +122,10 @@ def test_an_unfinished_import_never_opens_and_can_be_run_again(tmp_path, vcf):
 def test_a_lost_or_damaged_chunk_is_an_error_not_zeros(tmp_path, vcf, small_chunks, damage):
     store = dscan.import_genotypes(vcf, tmp_path / "store")
     chunk = tmp_path / "store" / "call_het_bits" / "c.2.0"
-    chunk.unlink() if damage is None else chunk.write_bytes(damage)
+    if damage is None:
+        chunk.unlink()
+    else:
+        chunk.write_bytes(damage)
     with pytest.raises(InputError, match="damaged or incomplete"):
         dscan.ld(store, tmp_path / "ld")
     assert not (tmp_path / "ld").exists()
@@ -137,7 +144,8 @@ def test_an_array_that_dscan_did_not_write_is_an_error(tmp_path, vcf, change):
 
 def test_the_reader_finds_the_rows_that_zarr_finds(tmp_path, vcf, small_chunks):
     dscan.import_genotypes(vcf, tmp_path / "store")
-    reader, rng = StoreReader(LocalFolder(tmp_path / "store")), np.random.default_rng(0)
+    reader = StoreReader(LocalFolder(tmp_path / "store"))
+    rng = np.random.default_rng(0)
     for name, array in zarr.open_group(tmp_path / "store", mode="r").arrays():
         whole = array[:]
         for wanted in (slice(None), slice(0), slice(7, 33), slice(50, 999)):

@@ -15,7 +15,7 @@ from tests.studies import VCF_HEADER, make_study
 
 
 def imported(tmp_path, *records, samples="a b c"):
-    """A store of records like "1 5 . A C GT 0/1 ...", which lack QUAL, FILTER and INFO."""
+    """Import records like "1 5 . A C GT 0/1 ...", which lack QUAL, FILTER and INFO."""
     lines = ["\t".join([VCF_HEADER, *samples.split()])]
     for record in records:
         fields = record.split(" ")

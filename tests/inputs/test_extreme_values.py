@@ -28,6 +28,7 @@ DEEP = "[" * 100_000
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
+    """Return the path of the study's store."""
     folder = tmp_path_factory.mktemp("study")
     STUDY.write_bed(folder / "in.bed")
     return dscan.import_genotypes(folder / "in.bed", folder / "in.zarr").path
@@ -46,14 +47,16 @@ def store(tmp_path_factory):
 def test_a_side_files_position_out_of_range_is_refused_with_its_line(
     store, tmp_path, command, option, text, position
 ):
-    (file := tmp_path / "side.txt").write_text(text.format(position))
+    file = tmp_path / "side.txt"
+    file.write_text(text.format(position))
     with pytest.raises(InputError, match=r"side\.txt, line 3") as caught:
         command(store, tmp_path / "out.tsv", **{option: file})
     assert len(str(caught.value)) < 500
 
 
 def test_a_position_that_would_pass_for_another_contigs_is_refused(store, tmp_path):
-    (file := tmp_path / "stats.txt").write_text(f"CHR BP P\n1 {2**40 + STUDY.position[-1]} 1e-9\n")
+    file = tmp_path / "stats.txt"
+    file.write_text(f"CHR BP P\n1 {2**40 + STUDY.position[-1]} 1e-9\n")
     with pytest.raises(InputError, match=r"line 2: BP is .* no whole number from 0 to 2\^40"):
         dscan.clump(store, tmp_path / "out.tsv", stats=file)
 
@@ -81,14 +84,16 @@ def test_a_position_that_would_pass_for_another_contigs_is_refused(store, tmp_pa
 def test_another_number_out_of_range_is_refused(
     store, tmp_path, command, option, others, text, message
 ):
-    (file := tmp_path / "side.txt").write_text(text)
+    file = tmp_path / "side.txt"
+    file.write_text(text)
     with pytest.raises(InputError, match=message):
         command(store, tmp_path / "out.tsv", **{option: file}, **others)
 
 
 @pytest.mark.parametrize(("heading", "p"), [("LOG10P", "1.7e308"), ("P", "1e-" + "9" * 17)])
 def test_a_p_below_the_limit_counts_as_zero_and_is_drawn(store, tmp_path, heading, p):
-    (file := tmp_path / "stats.txt").write_text(f"SNP {heading}\nv1 {p}\nv3 0.5\n")
+    file = tmp_path / "stats.txt"
+    file.write_text(f"SNP {heading}\nv1 {p}\nv3 0.5\n")
     assert read_statistics(file, "neglog10_p")["neglog10_p"][0] == math.inf
     dscan.open_store(store).plot(region="1", stats=file).savefig(tmp_path / "region.png")
     assert len(dscan.clump(store, tmp_path / "clumps", stats=file, plot=tmp_path / "c.png")) == 1
@@ -109,7 +114,8 @@ def test_a_trait_beyond_the_limit_is_refused_in_a_fam():
 
 
 def test_a_range_may_end_beyond_the_last_position(store, tmp_path):
-    (file := tmp_path / "ranges.txt").write_text(f"1 1 {10**15}\n")
+    file = tmp_path / "ranges.txt"
+    file.write_text(f"1 1 {10**15}\n")
     whole = dscan.ld(store, tmp_path / "whole", region="1").info()["pairs_tested"]
     for number, options in enumerate([{"variants": file}, {"region": f"1:1-{10**15}"}]):
         result = dscan.ld(store, tmp_path / f"ld{number}", **options)
@@ -121,7 +127,8 @@ def test_a_range_may_end_beyond_the_last_position(store, tmp_path):
     ["1\t5\t1e30", "1\t.\tgene\t5\t1e15\t.\t+\t.\tID=a", "1 5 90 a 0 + 5 90 0 1 {} 0"],
 )
 def test_a_gene_out_of_range_is_refused(tmp_path, line):
-    (file := tmp_path / "genes.txt").write_text(line.format(LONG_NUMBER))
+    file = tmp_path / "genes.txt"
+    file.write_text(line.format(LONG_NUMBER))
     with pytest.raises(InputError, match=r"genes\.txt, line 1: .* 2\^40"):
         read_genes(file, "1", 1, 100)
 
@@ -150,6 +157,7 @@ def test_phylips_sizes_are_not_believed_beyond_the_limits(load, sizes):
 
 
 def nested(depth):
+    """Return an empty list inside `depth` lists."""
     value = []
     for _ in range(depth):
         value = [value]
@@ -199,7 +207,8 @@ def test_a_path_that_no_file_can_have_is_refused(store, tmp_path, path):
 
 
 def test_deep_json_is_refused_wherever_users_give_it(store, tmp_path):
-    (scheduler := tmp_path / "scheduler.json").write_text(DEEP)
+    scheduler = tmp_path / "scheduler.json"
+    scheduler.write_text(DEEP)
     with pytest.raises(InputError, match=r"scheduler\.json, line 1: .* more than 100 deep"):
         dscan.ld(store, tmp_path / "ld", scheduler_file=scheduler)
 
@@ -281,7 +290,8 @@ def test_an_index_with_impossible_numbers_is_ignored(load, tmp_path, program, da
     index = tmp_path / "in.bcf.csi"
     content = bytearray(gzip.decompress(index.read_bytes()))
     # The highest bytes of the first bin's number and offset, and of the number of contigs.
-    if offset := {"bin": 27, "span": 47, "contigs": 19}.get(damage):
+    offset = {"bin": 27, "span": 47, "contigs": 19}.get(damage)
+    if offset:
         content[offset] = 0xFF
     padding = gzip.compress(bytes(1 << 20)) * 4000 if damage == "bomb" else b""
     index.write_bytes(gzip.compress(content) + padding)

@@ -34,6 +34,7 @@ def repeated(path, unit, times, head=b""):
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
+    """Return the path of the study's store."""
     folder = tmp_path_factory.mktemp("study")
     STUDY.write_bed(folder / "in.bed")
     return dscan.import_genotypes(folder / "in.bed", folder / "in.zarr").path
@@ -189,7 +190,8 @@ SMALL = replace(
 )
 def test_a_limit_is_met_exactly(tmp_path, monkeypatch, piece_bytes, within, beyond, message):
     monkeypatch.setattr(streams, "PIECE_BYTES", piece_bytes)
-    (path := tmp_path / "table").write_bytes(within.encode())
+    path = tmp_path / "table"
+    path.write_bytes(within.encode())
     streams.check_limits(path, SMALL)
     path.write_bytes(beyond.encode())
     with pytest.raises(InputError, match=message):
@@ -198,7 +200,8 @@ def test_a_limit_is_met_exactly(tmp_path, monkeypatch, piece_bytes, within, beyo
 
 @pytest.mark.parametrize("row", ["1\t2\t3\n", "1   2   3\n", "a\t1,2,3\n"])
 def test_the_limit_on_cells_is_met_exactly(tmp_path, row):
-    (path := tmp_path / "table").write_text(row * 10)
+    path = tmp_path / "table"
+    path.write_text(row * 10)
     streams.check_limits(path, replace(SMALL, cells=30))
     with pytest.raises(InputError, match="more than 29 cells"):
         streams.check_limits(path, replace(SMALL, cells=29))
@@ -211,8 +214,10 @@ def test_a_list_of_a_whole_study_is_never_too_long(store, tmp_path, monkeypatch,
     )
     for module in (lists, sample_table):
         monkeypatch.setattr(module, "SAMPLE_LIST", replace(SMALL, columns=None, total_bytes=None))
-    (variants := tmp_path / "variants").write_text(separator.join(f"v{n}" for n in range(60)))
-    (samples := tmp_path / "samples").write_text(separator.join(STUDY.samples))
+    variants = tmp_path / "variants"
+    variants.write_text(separator.join(f"v{n}" for n in range(60)))
+    samples = tmp_path / "samples"
+    samples.write_text(separator.join(STUDY.samples))
     listed = dscan.ld(store, tmp_path / "listed", variants=variants, samples=samples)
     assert listed.info()["pairs_tested"] == dscan.ld(store, tmp_path / "all").info()["pairs_tested"]
     variants.write_text("v1\n" * 121)
@@ -250,7 +255,8 @@ def test_a_long_line_that_holds_no_genotypes_is_never_split(
 def test_long_rows_of_genotypes_are_recognised(tmp_path, monkeypatch, header, row, cases, format):
     monkeypatch.setattr(long_lines, "START_BYTES", 50)
     monkeypatch.setattr(streams, "PIECE_BYTES", 16)
-    (path := tmp_path / "long.txt").write_text(f"{header}\n{row}\n{row}\n")
+    path = tmp_path / "long.txt"
+    path.write_text(f"{header}\n{row}\n{row}\n")
     assert recognise(path, ImportOptions(cases=cases)).format == format
 
 
@@ -271,8 +277,9 @@ def test_one_column_of_a_biobanks_table_is_read_but_not_all_as_covariates(store,
 
 def test_rows_that_end_in_cr_are_not_taken_for_one_wide_line(store, tmp_path):
     others = "".join(f"other{n},1,a,b\r" for n in range(30_000))
-    own = "".join(f"{name},{number % 2},a,b\r" for number, name in enumerate(STUDY.samples))
-    (table := tmp_path / "mac.csv").write_bytes(f'IID,ill,"two\nlines",x\r{own}{others}'.encode())
+    studied = "".join(f"{name},{number % 2},a,b\r" for number, name in enumerate(STUDY.samples))
+    table = tmp_path / "mac.csv"
+    table.write_bytes(f'IID,ill,"two\nlines",x\r{studied}{others}'.encode())
     hits = dscan.epistasis(store, tmp_path / "hits", pheno=table, pheno_name="ill", top=1)
     assert hits.info()["samples"]["cases"] == len(STUDY.samples) // 2
 
@@ -288,7 +295,8 @@ def test_rows_that_end_in_cr_are_not_taken_for_one_wide_line(store, tmp_path):
     ],
 )
 def test_an_error_quotes_only_an_excerpt(store, tmp_path, command, option, text):
-    (file := tmp_path / "side.txt").write_text(text.format(long="1" * 100_000 + "x"))
+    file = tmp_path / "side.txt"
+    file.write_text(text.format(long="1" * 100_000 + "x"))
     with pytest.raises(InputError) as caught:
         command(store, tmp_path / "out.tsv", **{option: file})
     assert "111...111" in str(caught.value)

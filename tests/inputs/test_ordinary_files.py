@@ -15,15 +15,18 @@ from tests.helpers import run
 
 FILES = Path(__file__).with_name("files")
 # Variants, pairs, and the first pair's r2 and n: of a whole study, and with three calls missing.
-WHOLE, GAPPED = (6, 15, 0.546314, 12), (6, 15, 0.451760, 10)
-FIRST_THREE, ALIGNMENT = (3, 3, 0.546314, 12), (4, 6, 0.64, 9)
+WHOLE = (6, 15, 0.546314, 12)
+GAPPED = (6, 15, 0.451760, 10)
+FIRST_THREE = (3, 3, 0.546314, 12)
+ALIGNMENT = (4, 6, 0.64, 9)
 
 
 @pytest.fixture
 def scan(tmp_path, monkeypatch):
-    """Runs a scan of every pair, from within the file's folder."""
+    """Return a function that scans every pair of a file, from within the file's folder."""
 
     def scan(kind, file, **options):
+        """Run the scan `kind`, "ld" or "epistasis", and keep every pair."""
         monkeypatch.chdir((FILES / file).parent)
         options |= {"min_r2": 0} if kind == "ld" else {"max_p": 1, "ld_width": 0}
         return getattr(dscan, kind)(FILES / file, tmp_path / "out", overwrite=True, **options)
@@ -32,6 +35,7 @@ def scan(tmp_path, monkeypatch):
 
 
 def sizes(result):
+    """Return a result's numbers of variants used and pairs tested."""
     return result.info()["variants"]["used"], result.info()["pairs_tested"]
 
 
@@ -40,7 +44,7 @@ def first_pair(result):
 
 
 @pytest.mark.parametrize(
-    ("file", "options", "expected", "said"),
+    ("file", "options", "expected", "in_summary"),
     [
         ("gap-allele/aln.vcf", {}, ALIGNMENT, "N or an IUPAC code, read as missing: 5"),
         ("gap-allele/aln.fasta", {}, ALIGNMENT, ""),
@@ -69,11 +73,11 @@ def first_pair(result):
         ("range-list/calls.vcf", {"variants": "genes.bed"}, FIRST_THREE, ""),
     ],
 )
-def test_ld(scan, file, options, expected, said):
+def test_each_file_gives_its_known_ld(scan, file, options, expected, in_summary):
     result = scan("ld", file, **options)
     pair = first_pair(result)
     assert (*sizes(result), round(pair.r2, 6), pair.n) == expected
-    assert said in str(result)
+    assert in_summary in str(result)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,7 @@ def test_ld(scan, file, options, expected, said):
         ("gemma-phenotypes/study.bed", {"pheno": "pheno.txt", "pheno_in_order": True}),
     ],
 )
-def test_epistasis(scan, file, options):
+def test_each_phenotype_file_gives_the_known_statistic(scan, file, options):
     result = scan("epistasis", file, **options)
     pair = first_pair(result)
     assert (*sizes(result), pair.n_case, pair.n_control) == (6, 15, 6, 6)
@@ -98,7 +102,7 @@ def test_epistasis(scan, file, options):
 
 
 @pytest.mark.parametrize(
-    ("file", "options", "kept", "said"),
+    ("file", "options", "kept", "in_summary"),
     [
         ("x-by-number/human.vcf", {"pheno": "status.tsv"}, 4, r"23 \(X\)\..*--autosomes N"),
         ("x-by-number/dog.bed", {"autosomes": 38}, 4, r"left out: 39 \(X\)\n"),
@@ -113,10 +117,10 @@ def test_epistasis(scan, file, options):
         ),
     ],
 )
-def test_epistasis_is_of_autosomes(scan, file, options, kept, said):
+def test_epistasis_is_of_autosomes(scan, file, options, kept, in_summary):
     result = scan("epistasis", file, **options)
     assert sizes(result) == (kept, kept * (kept - 1) // 2)
-    assert re.search(said, str(result))
+    assert re.search(in_summary, str(result))
 
 
 @pytest.mark.parametrize(
@@ -162,6 +166,7 @@ def test_names_and_positions_are_kept(tmp_path, scan, file):
 
 def test_a_list_of_positions_keeps_them_or_the_others(scan):
     def used(**options):
+        """Return the positions of the variants that a scan with these options uses."""
         variants = scan("ld", "chrom-pos-list/calls.vcf", **options).variants()
         return [f"{v.chrom}:{v.pos}" for v in variants.itertuples() if v.status == "used"]
 
@@ -184,7 +189,8 @@ def test_a_bgen_that_begins_like_fasta_is_a_bgen(scan, monkeypatch):
 
 
 def test_a_region_that_is_given_twice_adds_up(tmp_path):
-    vcf, regions = FILES / "repeated-region/calls.vcf", ["--region", 1, "--region", 2]
+    vcf = FILES / "repeated-region/calls.vcf"
+    regions = ["--region", 1, "--region", 2]
     assert "6 of 6 used" in run("ld", vcf, *regions, "-o", tmp_path / "hits").stdout
     assert run("import", vcf, *regions, "-o", tmp_path / "store").returncode == 0
     assert dscan.open_store(tmp_path / "store").n_variants == 6
@@ -200,7 +206,8 @@ def test_covariates_in_two_encodings_lose_no_sample(scan, tmp_path):
     ("codes", "expected"), [([-1, -3], (0.561105, 108)), ("none", (0.790955, 120))]
 )
 def test_negative_answer_codes_are_what_the_user_says(scan, tmp_path, codes, expected):
-    hits, out = scan("epistasis", "negative-answer-codes/study.bed"), tmp_path / "refined"
+    hits = scan("epistasis", "negative-answer-codes/study.bed")
+    out = tmp_path / "refined"
     with pytest.raises(InputError, match=r"line 2: smoking is '-3'.*--missing-codes=-1,-3;"):
         dscan.refine(hits, out, covar="covar.csv")
     refined = dscan.refine(hits, out, covar="covar.csv", missing_codes=codes)

@@ -20,7 +20,10 @@ COLUMNS = {
 
 @pytest.fixture
 def gen(tmp_path):
+    """Return a function that writes a .gen of four samples, and its .sample."""
+
     def gen(starts=("1 a 5", "1 b 9"), columns=()):
+        """Write a .gen whose lines have these `starts`, and a .sample with these `columns`."""
         cells = [["ID_1", "0", *"abcd"], *([name, *COLUMNS[name].split()] for name in columns)]
         rows = (" ".join(row) + "\n" for row in zip(*cells, strict=True))
         (tmp_path / "in.sample").write_text("".join(rows))
@@ -63,13 +66,14 @@ def test_a_first_column_that_may_hold_contigs_is_asked_about(load, gen):
     ],
 )
 def test_a_binary_column_is_the_phenotype_only_without_a_rival(load, gen, columns, is_kept):
-    said = str(load(gen(columns=columns)))
-    assert ("2 cases, 2 controls" in said) == is_kept
-    assert (f"({', '.join(columns)}), none kept: give the .sample to --pheno" in said) != is_kept
+    summary = str(load(gen(columns=columns)))
+    assert ("2 cases, 2 controls" in summary) == is_kept
+    assert (f"({', '.join(columns)}), none kept: give the .sample to --pheno" in summary) != is_kept
 
 
 def test_a_sample_file_with_rivals_serves_as_the_phenotype_file(gen, tmp_path):
-    path, out = gen(columns=["smoker", "diagnosis"]), tmp_path / "out"
+    path = gen(columns=["smoker", "diagnosis"])
+    out = tmp_path / "out"
     with pytest.raises(InputError, match="Give --pheno"):
         dscan.epistasis(path, out, ld_width=0)
     status = {"case_value": "AD", "control_value": "CN"}

@@ -18,11 +18,13 @@ HAPMAP = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panel
 
 
 def table(text):
+    """Return a table's text, from rows that are separated by spaces."""
     return text.replace(" ", "\n") + "\n"
 
 
 def hapmap(alleles="A/G", calls=("AA GG AG", "AG AG AA"), header=HAPMAP):
-    rows = [f"rs{n} {alleles} 1 {n} + {'NA ' * 6}{own}" for n, own in enumerate(calls, 1)]
+    """Return the text of a HapMap table of three samples."""
+    rows = [f"rs{n} {alleles} 1 {n} + {'NA ' * 6}{row}" for n, row in enumerate(calls, 1)]
     return "\n".join([f"{header} S1 S2 S3", *rows, ""]).replace(" ", "\t")
 
 
@@ -30,7 +32,7 @@ def ids(store):
     return zarr.open_group(store.path, mode="r")["variant_id"][:].tolist()
 
 
-def read(store):
+def samples_and_calls(store):
     return store.samples, stored_genotypes(store).tolist()
 
 
@@ -46,7 +48,10 @@ def read(store):
 @pytest.mark.parametrize("status", ["status", "Class"])
 def test_row_numbers_do_not_name_samples_that_have_names(load, index, heading, names, status):
     rows = "1,{},0,1,1 2,{},2,1,0 3,{},1,0,1".format(*names)
-    assert read(load(table(f"{index},{heading},rs1,rs2,{status} {rows}"))) == (names, CALLS)
+    assert samples_and_calls(load(table(f"{index},{heading},rs1,rs2,{status} {rows}"))) == (
+        names,
+        CALLS,
+    )
 
 
 def test_row_numbers_beside_other_numbers_are_asked_about(load):
@@ -82,7 +87,7 @@ def test_row_numbers_do_not_name_variants(load):
 )
 def test_other_columns_are_left_out_by_name(load, text, left_out):
     store = load(table(text))
-    assert read(store) == (["S1", "S2", "S3"], CALLS)
+    assert samples_and_calls(store) == (["S1", "S2", "S3"], CALLS)
     assert f"hold no genotypes ({left_out}), left out" in str(store)
 
 
@@ -98,21 +103,27 @@ def test_other_columns_are_left_out_by_name(load, text, left_out):
 def test_a_column_that_may_hold_genotypes_is_asked_about(load, text, column):
     with pytest.raises(InputError, match=f"--ignore-columns {column};.*--ignore-columns none"):
         load(table(text))
-    assert read(load(table(text), ignore_columns=column)) == (["S1", "S2", "S3"], CALLS)
+    assert samples_and_calls(load(table(text), ignore_columns=column)) == (
+        ["S1", "S2", "S3"],
+        CALLS,
+    )
     assert stored_genotypes(load(table(text), ignore_columns="none")).size > 6
 
 
 @pytest.mark.parametrize("names", ["PC1,PC2,N1", "A1,A2,A3", "A1,A2,B1"])
 @pytest.mark.parametrize("rows", ["a,0,2,1 b,1,1,0", "a,A,G,R b,R,R,A"])
 def test_samples_may_be_named_like_other_columns(load, names, rows):
-    assert read(load(table(f"marker,{names} {rows}"))) == (names.split(","), CALLS)
+    assert samples_and_calls(load(table(f"marker,{names} {rows}"))) == (names.split(","), CALLS)
 
 
 @pytest.mark.parametrize(
     ("old", "new"), [("alleles", "allele"), ("chrom pos", "chromosome position")]
 )
 def test_a_hapmaps_headings_may_vary(load, old, new):
-    assert read(load(hapmap(header=HAPMAP.replace(old, new)))) == (["S1", "S2", "S3"], CALLS)
+    assert samples_and_calls(load(hapmap(header=HAPMAP.replace(old, new)))) == (
+        ["S1", "S2", "S3"],
+        CALLS,
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +143,7 @@ def test_listed_alleles_add_no_variants(load, alleles, letters):
 )
 def test_a_variant_may_have_a_column_for_each_allele(load, header):
     store = load(table(f"IID,{header} S1,A,A,C,T S2,G,G,T,C S3,A,G,C,C"))
-    assert read(store) == (["S1", "S2", "S3"], CALLS)
+    assert samples_and_calls(store) == (["S1", "S2", "S3"], CALLS)
     assert ids(store) == ["rs1", "rs2"]
     with pytest.raises(InputError, match=r"two columns for each variant.*Join each pair"):
         load(table(f"IID,{header} S1,1,1,1,2 S2,2,2,0,0 S3,1,2,1,1"))

@@ -8,13 +8,16 @@ from tests.genotypes.oracles import labels
 from tests.helpers import stored_genotypes
 
 
-def read(store):
+def alleles_and_calls(store):
     return [ref + alt for *_, ref, alt in labels(store)], stored_genotypes(store).tolist()
 
 
 @pytest.fixture
 def ped(tmp_path):
+    """Return a function that writes a .ped of one variant, and its .map."""
+
     def ped(calls):
+        """Write a .ped with a sample for each of the `calls`, which commas separate."""
         writers.lines(tmp_path / "in.map", [[1, "a", 0, 5]])
         rows = [["f", f"s{n}", 0, 0, 1, 1, call] for n, call in enumerate(calls.split(","))]
         return writers.lines(tmp_path / "in.ped", rows)
@@ -23,6 +26,7 @@ def ped(tmp_path):
 
 
 def vcf(ref, alts, calls):
+    """Return the text of a VCF of one record."""
     names = [f"s{n}" for n in range(len(calls.split()))]
     header = ["#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT", *names]
     lines = ["##fileformat=VCFv4.2", " ".join(header), f"1 5 . {ref} {alts} . . . GT {calls}", ""]
@@ -30,10 +34,10 @@ def vcf(ref, alts, calls):
 
 
 @pytest.mark.parametrize("code", ["--", "-1", "9", "nan", "NULL"])
-@pytest.mark.parametrize(("one", "two"), ["AG", "12"])
-def test_a_peds_usual_missing_codes_are_no_alleles(load, ped, code, one, two):
-    store = load(ped(f"{one} {one},{code} {code},{one} {two},{two} {two}"))
-    assert read(store) == ([one + two], [[0, -1, 1, 2]])
+@pytest.mark.parametrize(("ref", "alt"), ["AG", "12"])
+def test_a_peds_usual_missing_codes_are_no_alleles(load, ped, code, ref, alt):
+    store = load(ped(f"{ref} {ref},{code} {code},{ref} {alt},{alt} {alt}"))
+    assert alleles_and_calls(store) == ([ref + alt], [[0, -1, 1, 2]])
 
 
 @pytest.mark.parametrize(
@@ -47,12 +51,15 @@ def test_a_peds_usual_missing_codes_are_no_alleles(load, ped, code, one, two):
 def test_a_peds_other_missing_codes_are_asked_for(load, ped, calls, code, alleles):
     with pytest.raises(InputError, match=f"--missing-allele[ =]{code};"):
         load(ped(calls))
-    assert read(load(ped(calls), missing_allele=code)) == ([alleles], [[0, -1, 1, 2]])
+    assert alleles_and_calls(load(ped(calls), missing_allele=code)) == ([alleles], [[0, -1, 1, 2]])
 
 
 def test_0_stays_missing_beside_bases_and_9_an_allele_beside_repeats(load, ped):
-    assert read(load(ped("A A,0 0,A G,-1 -1"), missing_allele="-1")) == (["AG"], [[0, -1, 1, -1]])
-    assert read(load(ped("9 9,0 0,9 12,12 12"))) == (["129"], [[2, -1, 1, 0]])
+    assert alleles_and_calls(load(ped("A A,0 0,A G,-1 -1"), missing_allele="-1")) == (
+        ["AG"],
+        [[0, -1, 1, -1]],
+    )
+    assert alleles_and_calls(load(ped("9 9,0 0,9 12,12 12"))) == (["129"], [[2, -1, 1, 0]])
 
 
 @pytest.mark.parametrize(
@@ -69,4 +76,4 @@ def test_0_stays_missing_beside_bases_and_9_an_allele_beside_repeats(load, ped):
     ],
 )
 def test_a_vcfs_gaps_and_iupac_codes_are_no_alleles(load, ref, alts, calls, alleles, expected):
-    assert read(load(vcf(ref, alts, calls))) == (alleles, expected)
+    assert alleles_and_calls(load(vcf(ref, alts, calls))) == (alleles, expected)

@@ -20,12 +20,13 @@ OUTPUTS = ["study.zarr", "study.bed", "study.vcf.gz"]
 
 
 def drawn(**options):
+    """Return the generator of a study with these options, and all its alleles."""
     study = generator.Generator(SimulationOptions(**options))
     return study, np.concatenate([alleles for _, alleles in study.alleles()])
 
 
 def population(model, maf, alpha, theta):
-    """Each cell's frequency and penetrance."""
+    """Return each joint genotype's frequency and penetrance."""
     genotypes = np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
     odds = alpha * (1 + theta) ** np.array([int(e) for e in EXPONENTS[model]])
     return np.outer(genotypes, genotypes).ravel(), odds / (1 + odds)
@@ -58,10 +59,10 @@ def test_planted_pairs_follow_the_model_independently(model):
     study, alleles = drawn(model=model, maf=0.3, heritability=0.05, seed=model, **sizes)
     cells, risk = population(model, 0.3, study.record()["alpha"], study.record()["theta"])
     genotypes = alleles.sum(axis=1)
-    one, other = (3 * genotypes[a] + genotypes[b] for a, b in study.planted)
+    first_pair, second_pair = (3 * genotypes[a] + genotypes[b] for a, b in study.planted)
     seen = []
     for members, shares in ((study.is_case, cells * risk), (~study.is_case, cells * (1 - risk))):
-        joint = np.bincount((9 * one + other)[members], minlength=81)
+        joint = np.bincount((9 * first_pair + second_pair)[members], minlength=81)
         expected = np.outer(shares, shares).ravel() / shares.sum() ** 2 * members.sum()
         assert chisquare(joint, expected).pvalue > 1e-3
         seen.append(joint.reshape(9, 9).sum(axis=1) / members.sum())
@@ -86,7 +87,7 @@ def test_ld_fades_along_a_block_and_ends_with_it_or_its_contig():
         planted_pairs=0, variants=14, contigs=2, ld_block=5, cases=4000, controls=4000
     )
     r = np.corrcoef(alleles.reshape(14, -1))
-    assert (np.diag(r, 1) > 0.5).tolist() == [bool(rank % 7 % 5) for rank in range(1, 14)]
+    assert (np.diag(r, 1) > 0.5).tolist() == [bool(index % 7 % 5) for index in range(1, 14)]
     assert r[0, 1] > r[0, 2] > r[0, 4] > 0.3
     assert np.abs(r[:5, 5:]).max() < 0.05
 
@@ -105,7 +106,8 @@ def test_a_seed_keeps_its_study_from_version_to_version(tmp_path):
 
 def test_the_store_holds_the_phased_alleles_and_the_record(tmp_path):
     study = dscan.simulate(tmp_path / "study.zarr", **AWKWARD)
-    store, alleles = dscan.open_store(study), drawn(**AWKWARD)[1]
+    store = dscan.open_store(study)
+    _, alleles = drawn(**AWKWARD)
     np.testing.assert_array_equal(stored_genotypes(store), alleles.sum(axis=1).clip(-1))
     calls = stored_calls(store)
     np.testing.assert_array_equal(calls["alt_first"], alleles[:, 0] > alleles[:, 1])
