@@ -1,4 +1,4 @@
-"""Tests of interaction that are adjusted for covariates."""
+"""Logistic tests of interaction that are adjusted for covariates."""
 
 from collections.abc import Callable
 
@@ -8,199 +8,230 @@ from numpy.typing import NDArray
 from dscan.arrays import Array, Codes, Columns, Flags, Floats, Ints, Places
 from dscan.stats.least_squares import ADDITIVE, FACTORS
 from dscan.stats.linkage import from_genotypes
-from dscan.stats.logistic import CELLS, Fit, Samples, Tables, fit, independent_terms
+from dscan.stats.logistic import (
+    CELLS,
+    LogisticFit,
+    LogisticSamples,
+    PairCells,
+    fit,
+    independent_terms,
+)
 from dscan.stats.tails import upper_tail, upper_tails
 
 FLAGS = ("ok", "separation", "not_converged", "not_estimable")
 _OK, _SEPARATION, _NOT_CONVERGED, _NOT_ESTIMABLE = range(len(FLAGS))
 
-_ALL_CELLS = np.eye(CELLS)[:, 1:]
-
 _Z_95 = 1.959963984540054
-# A fit that ends in separation leaves the samples concerned with log odds beyond 20. A coefficient
-# that rests on those samples alone has next to no information.
-_CERTAIN_LOG_ODDS, _NO_INFORMATION = 16.0, 1e-4
+# A fit that ends in separation leaves the samples concerned with log odds beyond 20.
+_SEPARATED_LOG_ODDS = 16.0
+# A coefficient that rests on separated samples alone has less information than this.
+_NO_INFORMATION = 1e-4
 
 
 def fit_covariates(covariates: Floats, is_case: Flags) -> tuple[Floats, Flags]:
-    """The coefficients of the covariates alone, and the samples whose status they separate."""
-    samples = Samples(covariates, is_case)
+    """Fit case status on the covariates alone.
+
+    Returns their coefficients, and the samples whose status they predict perfectly.
+    """
     start = np.zeros(len(covariates))
     start[0] = np.log(is_case.sum() / (~is_case).sum())
-    tables = Tables(samples, np.zeros((1, len(is_case)), np.uint8))
+    cells = PairCells(LogisticSamples(covariates, is_case), np.zeros((1, len(is_case)), np.uint8))
     kept = np.ones((1, CELLS), np.bool_)
-    sums = tables.at_start(np.arange(1), start, kept)
-    found = fit(tables, np.empty((CELLS, 0)), kept, start, sums, precise=True)
-    is_certain = found.coefficients[0] @ covariates * (2 * is_case - 1) > _CERTAIN_LOG_ODDS
-    return found.coefficients[0], is_certain & (found.separated[0] or not found.converged[0])
+    sums = cells.sums_at_start(np.arange(1), start, kept)
+    fitted = fit(cells, np.empty((CELLS, 0)), kept, start, sums, precise=True)
+    coefficients = fitted.coefficients[0]
+    is_certain = coefficients @ covariates * (2 * is_case - 1) > _SEPARATED_LOG_ODDS
+    return coefficients, is_certain & (fitted.separated[0] or not fitted.converged[0])
 
 
 class AdjustedTests:
-    """`covariates` and `start` are what `fit_covariates` takes and gives."""
+    """The logistic tests of pairs. `start` has the coefficients from `fit_covariates`."""
 
     def __init__(self, covariates: Floats, is_case: Flags, start: Floats) -> None:
-        self.start, self._is_case = start, is_case
-        self._kind: Places | None = None
-        # Samples that are alike in all but their cells are fitted once, with their number.
-        most = len(is_case) // (2 * CELLS)
-        if len(np.unique(covariates[-1])) <= most:
-            kinds, kind = np.unique(np.vstack([is_case, covariates]), axis=1, return_inverse=True)
-            if kinds.shape[1] <= most:
-                self._kind, kinds = kind.ravel(), kinds.repeat(CELLS, axis=1)
-                is_case, covariates = kinds[0] > 0, kinds[1:]
-        self._samples = Samples(covariates, is_case)
-        self._models = [
-            *map(
-                _Separation,
-                (np.empty((CELLS, 0)), FACTORS[:, :4], _ALL_CELLS, ADDITIVE[:, :2], ADDITIVE),
-            )
-        ]
+        self.start = start
+        self._is_case = is_case
+        self._profile: Places | None = None
+        # Samples with the same status and covariates have one profile. If profiles are few, each
+        # is fitted once for each cell, weighted by its number of samples there.
+        most_profiles = len(is_case) // (2 * CELLS)
+        if len(np.unique(covariates[-1])) <= most_profiles:
+            by_sample = np.vstack([is_case, covariates])
+            profiles, profile = np.unique(by_sample, axis=1, return_inverse=True)
+            if profiles.shape[1] <= most_profiles:
+                self._profile = profile.ravel()
+                profiles = profiles.repeat(CELLS, axis=1)
+                is_case = profiles[0] > 0
+                covariates = profiles[1:]
+        self._samples = LogisticSamples(covariates, is_case)
+        self._no_effects = _CellModel(np.empty((CELLS, 0)))
+        self._genotype_effects = _CellModel(FACTORS[:, :4])
+        self._all_cells = _CellModel(np.eye(CELLS)[:, 1:])
+        self._allele_effects = _CellModel(ADDITIVE[:, :2])
+        self._allele_product = _CellModel(ADDITIVE)
 
     def figures(
         self, cells: Codes, checkpoint: Callable[[], None] = lambda: None, is_additive: bool = False
     ) -> Columns:
-        """For `refine`, from [pair, sample] cells. The flags are places in `FLAGS`.
+        """Compute the columns of `refine` from [pair, sample] cells. Flags are offsets in `FLAGS`.
 
-        If it `is_additive`, the test is of the product of the allele counts alone.
+        With `is_additive`, the likelihood ratio tests only the product of the allele counts.
         """
-        fits, (main, full, alleles, additive) = _Fits(self, cells, checkpoint), self._models[1:]
+        fits = _PairFits(self, cells, checkpoint)
+        if is_additive:
+            ratio = fits.likelihood_ratio(self._allele_effects, self._allele_product)
+        else:
+            ratio = fits.likelihood_ratio(self._genotype_effects, self._all_cells)
         return {
-            **fits.likelihood_ratio(*((alleles, additive) if is_additive else (main, full))),
-            **fits.odds_ratio(additive),
+            **ratio,
+            **fits.odds_ratio(self._allele_product),
             "n_used": fits.counts.sum(axis=(1, 2)),
             "r2_control": from_genotypes(fits.counts[:, 0].reshape(-1, 3, 3))["r2"],
         }
 
     def test(self, name: str, cells: Codes, checkpoint: Callable[[], None]) -> Columns:
-        """The `statistic` and `df` of one of a scan's tests, with what else its fits give."""
-        fits, (none, main, full, _, additive) = _Fits(self, cells, checkpoint), self._models
+        """Compute `statistic` and `df` of a scan's test, with `beta` and `se` for `additive`."""
+        fits = _PairFits(self, cells, checkpoint)
         if name == "additive":
-            found = fits.odds_ratio(additive)
-            beta, se = np.log(found["odds_ratio"]), found["odds_ratio_log_se"]
-            return {
-                "statistic": (beta / se) ** 2,
-                "df": np.ones(len(se), np.int64),
-                "beta": beta,
-                "se": se,
-            }
-        found = fits.likelihood_ratio(none if name == "joint" else main, full)
-        return {"statistic": found["lrt_statistic"], "df": found["lrt_df"]}
+            figures = fits.odds_ratio(self._allele_product)
+            beta = np.log(figures["odds_ratio"])
+            se = figures["odds_ratio_log_se"]
+            df = np.ones(len(se), np.int64)
+            return {"statistic": (beta / se) ** 2, "df": df, "beta": beta, "se": se}
+        null = self._no_effects if name == "joint" else self._genotype_effects
+        figures = fits.likelihood_ratio(null, self._all_cells)
+        return {"statistic": figures["lrt_statistic"], "df": figures["lrt_df"]}
 
-    def tables(self, cells: Codes) -> tuple[Tables, Ints]:
-        """What fits take, and the [pair, control or case, cell] counts."""
-        counts = _count(cells, self._is_case, 2)
-        if self._kind is None:
-            return Tables(self._samples, cells), counts
-        times = _count(cells, self._kind, len(self._samples.is_case) // CELLS)
-        return _counted_tables(self._samples, times), counts
+    def tabulate(self, cells: Codes) -> tuple[PairCells, Ints]:
+        """Return the cells in the form that fits take, and [pair, control or case, cell] counts."""
+        counts = _count_cells(cells, self._is_case, 2)
+        if self._profile is None:
+            return PairCells(self._samples, cells), counts
+        by_profile = _count_cells(cells, self._profile, len(self._samples.is_case) // CELLS)
+        return _weighted_cells(self._samples, by_profile), counts
 
 
-class _Fits:
-    """Of any models, to the same pairs."""
+class _CellModel:
+    """A design of the cells' effects, which also knows the cells that it separates.
 
-    def __init__(self, tests: AdjustedTests, cells: Codes, checkpoint: Callable[[], None]) -> None:
-        self._start, self._checkpoint = tests.start, checkpoint
-        self._tables, self.counts = tests.tables(cells)
-        self._occupied, self._has_both = (
-            self.counts.sum(axis=1) > 0,
-            self.counts.sum(axis=2).min(axis=1) > 0,
-        )
-        self._at_start = self._tables.at_start(np.arange(len(cells)), self._start, self._occupied)
-
-    def likelihood_ratio(self, small: "_Separation", large: "_Separation") -> Columns:
-        few, many = (
-            independent_terms(self._at_start, m.design).sum(axis=1) for m in (small, large)
-        )
-        df = (many - few).clip(0) * self._has_both
-        return _likelihood_ratio(self._fit(small), self._fit(large), df)
-
-    def odds_ratio(self, model: "_Separation") -> Columns:
-        estimable = independent_terms(self._at_start, model.design)[:, -1] & self._has_both
-        return _odds_ratio(self._fit(model, precise=True), estimable)
-
-    def _fit(self, model: "_Separation", precise: bool = False) -> Fit:
-        # Newton's method would take some 25 steps to send these cells' effects towards infinity,
-        # where their samples count for nothing.
-        lost = model.cells(self.counts)
-        kept, changed = self._occupied & ~lost, np.flatnonzero(lost.any(axis=1))
-        sums = self._at_start.of(np.arange(len(kept)))
-        anew = self._tables.at_start(changed, self._start, kept[changed])
-        for figure, new in zip(sums, anew, strict=True):
-            figure[changed] = new
-        found = fit(self._tables, model.design, kept, self._start, sums, self._checkpoint, precise)
-        found.separated[changed] = True
-        return found
-
-
-def without_samples(pairs: int) -> Columns:
-    """The figures of `AdjustedTests`, where no sample is left."""
-    none, numbers = np.zeros(pairs, np.bool_), np.full(pairs, np.nan)
-    failed = Fit(numbers, numbers[:, None], numbers, none, none)
-    return {
-        **_likelihood_ratio(failed, failed, np.zeros(pairs, np.int64)),
-        **_odds_ratio(failed, none),
-        "n_used": np.zeros(pairs, np.int64),
-        "r2_control": numbers,
-    }
-
-
-def _count(cells: Codes, kind: Array, kinds: int) -> Ints:
-    """[pair, kind of sample, cell]."""
-    first = (CELLS + 1) * kind.astype(np.intp)
-    counts = np.array([np.bincount(first + own, minlength=(CELLS + 1) * kinds) for own in cells])
-    return counts.reshape(len(cells), kinds, -1)[..., :CELLS]
-
-
-def _counted_tables(samples: Samples, times: Array) -> Tables:
-    """`samples` has each kind nine times in a row, once for each cell."""
-    cells = np.broadcast_to(np.arange(CELLS, dtype=np.uint8), times.shape).reshape(len(times), -1)
-    return Tables(samples, cells, times.reshape(cells.shape).astype(np.float64))
-
-
-class _Separation:
-    """The cells that a design can fit exactly, whatever the covariates, at no cost to the others.
-
-    That depends only on which cells hold cases and which hold controls, and such patterns recur.
-    Threads may share this, since any two would write the same.
+    A cell of only cases or only controls is separated if the design can fit it exactly at no cost
+    to the others. That depends only on which cells hold cases and which hold controls, and such
+    patterns recur. Threads may share the cache, since any two would write the same.
     """
 
     def __init__(self, design: Floats) -> None:
         self.design = design
-        self._known = np.full(1 << 2 * CELLS, -1, np.int16)
-        """For each pattern, a bit for each such cell."""
+        # For each pattern, a bit for each separated cell; -1 until it has been worked out.
+        self._cache = np.full(1 << 2 * CELLS, -1, np.int16)
 
-    def cells(self, counts: Ints) -> Flags:
+    def separated_cells(self, counts: Ints) -> Flags:
+        """Return [pair, cell] flags of separation, for [pair, control or case, cell] counts."""
         bits = 1 << np.arange(2 * CELLS)
         patterns = (counts > 0).reshape(len(counts), -1) @ bits
-        if len(new := np.unique(patterns[self._known[patterns] < 0])):
-            holds = (new[:, None] & bits > 0).reshape(-1, 2, CELLS)
-            self._known[new] = self._find(holds) @ bits[:CELLS]
-        lost: Flags = self._known[patterns, None] & bits[:CELLS] > 0
-        return lost
+        unknown = np.unique(patterns[self._cache[patterns] < 0])
+        if len(unknown):
+            is_occupied = (unknown[:, None] & bits > 0).reshape(-1, 2, CELLS)
+            self._cache[unknown] = self._find_separated(is_occupied) @ bits[:CELLS]
+        separated: Flags = self._cache[patterns, None] & bits[:CELLS] > 0
+        return separated
 
-    def _find(self, holds: Flags) -> Flags:
-        samples = Samples(np.ones((1, 2 * CELLS)), np.arange(2 * CELLS) >= CELLS)
-        tables, start = _counted_tables(samples, holds), np.zeros(1)
-        kept = holds[:, 0] | holds[:, 1]
-        sums = tables.at_start(np.arange(len(kept)), start, kept)
-        coefficients = fit(tables, self.design, kept, start, sums).coefficients
+    def _find_separated(self, is_occupied: Flags) -> Flags:
+        """Fit one sample for each occupied status and cell, and flag cells whose odds diverge."""
+        samples = LogisticSamples(np.ones((1, 2 * CELLS)), np.arange(2 * CELLS) >= CELLS)
+        cells = _weighted_cells(samples, is_occupied)
+        start = np.zeros(1)
+        kept = is_occupied[:, 0] | is_occupied[:, 1]
+        sums = cells.sums_at_start(np.arange(len(kept)), start, kept)
+        coefficients = fit(cells, self.design, kept, start, sums).coefficients
         log_odds = coefficients[:, :1] + coefficients[:, 1:] @ self.design.T
-        lost: Flags = (holds[:, 0] != holds[:, 1]) & (np.abs(log_odds) > _CERTAIN_LOG_ODDS)
-        return lost
+        has_one_status = is_occupied[:, 0] != is_occupied[:, 1]
+        separated: Flags = has_one_status & (np.abs(log_odds) > _SEPARATED_LOG_ODDS)
+        return separated
 
 
-def _flags(estimable: Flags, *fits: Fit) -> NDArray[np.int8]:
-    converged = np.all([one.converged for one in fits], axis=0)
-    separated = np.any([one.separated for one in fits], axis=0)
+class _PairFits:
+    """Fits of several models to the same pairs, which share their first pass over the samples."""
+
+    def __init__(self, tests: AdjustedTests, cells: Codes, checkpoint: Callable[[], None]) -> None:
+        self._start = tests.start
+        self._checkpoint = checkpoint
+        self._cells, self.counts = tests.tabulate(cells)
+        self._is_occupied = self.counts.sum(axis=1) > 0
+        self._has_both_statuses = self.counts.sum(axis=2).min(axis=1) > 0
+        pairs = np.arange(len(cells))
+        self._at_start = self._cells.sums_at_start(pairs, self._start, self._is_occupied)
+
+    def likelihood_ratio(self, null: _CellModel, full: _CellModel) -> Columns:
+        """Fit two nested models, and return the columns of their likelihood-ratio test."""
+        null_rank = independent_terms(self._at_start, null.design).sum(axis=1)
+        full_rank = independent_terms(self._at_start, full.design).sum(axis=1)
+        df = (full_rank - null_rank).clip(0) * self._has_both_statuses
+        return _likelihood_ratio_columns(self._fit(null), self._fit(full), df)
+
+    def odds_ratio(self, model: _CellModel) -> Columns:
+        """Fit a model, and return the columns of the odds ratio of its last term."""
+        estimable = independent_terms(self._at_start, model.design)[:, -1] & self._has_both_statuses
+        return _odds_ratio_columns(self._fit(model, precise=True), estimable)
+
+    def _fit(self, model: _CellModel, precise: bool = False) -> LogisticFit:
+        """Fit a model to every pair, leaving out the cells that it separates."""
+        # Newton's method would take some 25 steps to send those cells' effects towards infinity,
+        # where their samples count for nothing.
+        separated = model.separated_cells(self.counts)
+        kept = self._is_occupied & ~separated
+        changed = np.flatnonzero(separated.any(axis=1))
+        sums = self._at_start.select(np.arange(len(kept)))
+        recomputed = self._cells.sums_at_start(changed, self._start, kept[changed])
+        for array, new in zip(sums, recomputed, strict=True):
+            array[changed] = new
+        fitted = fit(self._cells, model.design, kept, self._start, sums, self._checkpoint, precise)
+        fitted.separated[changed] = True
+        return fitted
+
+
+def without_samples(pairs: int) -> Columns:
+    """Return the columns of `AdjustedTests.figures` for pairs that have no sample left."""
+    false = np.zeros(pairs, np.bool_)
+    nan = np.full(pairs, np.nan)
+    failed = LogisticFit(nan, nan[:, None], nan, false, false)
+    return {
+        **_likelihood_ratio_columns(failed, failed, np.zeros(pairs, np.int64)),
+        **_odds_ratio_columns(failed, false),
+        "n_used": np.zeros(pairs, np.int64),
+        "r2_control": nan,
+    }
+
+
+def _count_cells(cells: Codes, group: Array, groups: int) -> Ints:
+    """Count samples by [pair, group, cell], given each sample's `group`."""
+    first_bin = (CELLS + 1) * group.astype(np.intp)
+    bins = (CELLS + 1) * groups
+    counts = np.array([np.bincount(first_bin + of_pair, minlength=bins) for of_pair in cells])
+    return counts.reshape(len(cells), groups, -1)[..., :CELLS]
+
+
+def _weighted_cells(samples: LogisticSamples, counts: Array) -> PairCells:
+    """Turn [pair, profile, cell] counts into weighted samples, one for each profile and cell.
+
+    `samples` has each profile nine times in a row.
+    """
+    cells = np.broadcast_to(np.arange(CELLS, dtype=np.uint8), counts.shape).reshape(len(counts), -1)
+    return PairCells(samples, cells, counts.reshape(cells.shape).astype(np.float64))
+
+
+def _flags(estimable: Flags, *fits: LogisticFit) -> NDArray[np.int8]:
+    """Return the offset in `FLAGS` of each pair's worst outcome among the fits."""
+    converged = np.all([fitted.converged for fitted in fits], axis=0)
+    separated = np.any([fitted.separated for fitted in fits], axis=0)
     causes = [~estimable, ~converged, separated]
     return np.select(causes, [_NOT_ESTIMABLE, _NOT_CONVERGED, _SEPARATION], _OK).astype(np.int8)
 
 
-def _likelihood_ratio(main: Fit, full: Fit, df: Ints) -> Columns:
-    flag = _flags(df > 0, main, full)
+def _likelihood_ratio_columns(null: LogisticFit, full: LogisticFit, df: Ints) -> Columns:
+    """Return the `lrt_` columns from the fits of two nested models."""
+    flag = _flags(df > 0, null, full)
     exists = flag <= _SEPARATION
     # Pairs in perfect LD should tie, whatever the rounding errors of their fits.
-    statistic = np.where(exists, np.maximum(main.deviance - full.deviance, 0).round(9), np.nan)
+    statistic = np.where(exists, np.maximum(null.deviance - full.deviance, 0).round(9), np.nan)
     p, neglog10_p = upper_tails(statistic, df)
     return {
         "lrt_statistic": statistic,
@@ -211,12 +242,14 @@ def _likelihood_ratio(main: Fit, full: Fit, df: Ints) -> Columns:
     }
 
 
-def _odds_ratio(additive: Fit, estimable: Flags) -> Columns:
-    flag, is_known = _flags(estimable, additive), additive.last_information > _NO_INFORMATION
-    flag[(flag == _OK) & ~is_known] = _NOT_ESTIMABLE
-    exists = (flag <= _SEPARATION) & is_known
-    log_ratio = np.where(exists, additive.coefficients[:, -1], np.nan)
-    error = np.where(exists, additive.last_information, np.nan) ** -0.5
+def _odds_ratio_columns(fitted: LogisticFit, estimable: Flags) -> Columns:
+    """Return the `odds_ratio` columns of a fit's last term, with Wald's interval and p."""
+    flag = _flags(estimable, fitted)
+    is_informed = fitted.last_information > _NO_INFORMATION
+    flag[(flag == _OK) & ~is_informed] = _NOT_ESTIMABLE
+    exists = (flag <= _SEPARATION) & is_informed
+    log_ratio = np.where(exists, fitted.coefficients[:, -1], np.nan)
+    error = np.where(exists, fitted.last_information, np.nan) ** -0.5
     p = np.full(len(flag), np.nan)
     p[exists] = upper_tail((log_ratio / error)[exists] ** 2, 1)[0]
     return {

@@ -9,11 +9,12 @@ import numpy as np
 
 from dscan.arrays import Array, Floats
 from dscan.stats import calibration
-from dscan.stats.interaction import cells_of, deviance, total_of
+from dscan.stats.interaction import deviance, table_total, tables_by_status
 
 _LEVELS = np.arange(3)
 CODINGS = [(a <= _LEVELS, b <= _LEVELS) for a, b in product((1, 2), repeat=2)]
-"""The carriers of each variant. Counting the other allele would give the same tables."""
+"""The genotypes that count as carriers at each variant: dominant or recessive for ALT. Counting
+the other allele would give the same tables."""
 _RULES = list(product(_LEVELS.tolist(), (True, False), repeat=2))
 RULES = np.array(
     [
@@ -21,75 +22,94 @@ RULES = np.array(
         for i, is_a, j, is_b in _RULES
     ]
 )
-_MEETS = [np.outer((i == _LEVELS) == is_a, (j == _LEVELS) == is_b) for i, is_a, j, is_b in _RULES]
+_CELLS_OF_RULES = [
+    np.outer((i == _LEVELS) == is_a, (j == _LEVELS) == is_b) for i, is_a, j, is_b in _RULES
+]
 
 
-def _carriers(counts: Array) -> Array:
-    """[coding, pair, case or control, 3, 3], in which level 1 is a carrier and level 2 empty."""
+def _carrier_tables(counts: Array) -> Array:
+    """Recode counts as [coding, pair, status, 3, 3], with carriers at level 1 and level 2 empty."""
     coded = np.zeros((len(CODINGS), *counts.shape), np.int64)
-    for (place, (a, b)), i, j in product(enumerate(CODINGS), _LEVELS, _LEVELS):
-        coded[place, ..., int(a[i]), int(b[j])] += counts[..., i, j]
+    for coding, (a, b) in enumerate(CODINGS):
+        for i, j in product(_LEVELS, _LEVELS):
+            coded[coding, ..., int(a[i]), int(b[j])] += counts[..., i, j]
     return coded
+
+
+def _carrier_d(table: Floats) -> Floats:
+    """Compute the disequilibrium coefficient D of tables of carriers."""
+    d: Floats = (table[0, 0] * table[1, 1] - table[0, 1] * table[1, 0]) / table_total(table) ** 2
+    return d
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _contrast(coded: Array) -> Floats:
-    groups = cells_of(coded)
-    pooled, sizes = groups[0] + groups[1], [total_of(table) for table in groups]
-    d = [(t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0]) / total_of(t) ** 2 for t in (*groups, pooled)]
-    a, b = ((one + pooled[1, 1]) / total_of(pooled) for one in (pooled[1, 0], pooled[0, 1]))
-    apart = (_LEVELS[:, None, None] - a) * (_LEVELS[:, None] - b) - d[2]
-    variance = total_of(pooled * apart * apart) / (sizes[0] * sizes[1])
-    return np.where(variance > 0, (d[0] - d[1]) ** 2 / variance, np.nan)
+    """Compute (D of cases - D of controls)^2 / its variance, for one coding of carriers."""
+    cases, controls = tables_by_status(coded)
+    pooled = cases + controls
+    freq_a = (pooled[1, 0] + pooled[1, 1]) / table_total(pooled)
+    freq_b = (pooled[0, 1] + pooled[1, 1]) / table_total(pooled)
+    deviation = (_LEVELS[:, None, None] - freq_a) * (_LEVELS[:, None] - freq_b) - _carrier_d(pooled)
+    squares = table_total(pooled * deviation * deviation)
+    variance = squares / (table_total(cases) * table_total(controls))
+    difference = _carrier_d(cases) - _carrier_d(controls)
+    return np.where(variance > 0, difference**2 / variance, np.nan)
 
 
 def ld_contrast(counts: Array) -> Floats:
-    best: Floats = np.fmax.reduce([*map(_contrast, _carriers(counts))])
+    """Compute the highest contrast of D between cases and controls over the four codings."""
+    best: Floats = np.fmax.reduce([_contrast(coded) for coded in _carrier_tables(counts)])
     return best
 
 
 def for_ld_contrast(counts: Array) -> Floats:
-    """A second opinion, as in calibration.py: the highest of the codings', each capped by its own
-    statistic."""
+    """Compute the sparse-table statistic for the LD contrast.
+
+    It is the highest over the codings of min(contrast, saddlepoint statistic).
+    """
     best = np.zeros(len(counts))
-    for coded in _carriers(counts):
-        own = _contrast(coded)
-        some = own > best
-        best[some] = np.fmax(best[some], np.fmin(own[some], calibration.for_carriers(coded[some])))
+    for coded in _carrier_tables(counts):
+        contrast = _contrast(coded)
+        may_win = contrast > best
+        capped = np.fmin(contrast[may_win], calibration.for_carriers(coded[may_win]))
+        best[may_win] = np.fmax(best[may_win], capped)
     return best
 
 
 def _rule_tables(counts: Array) -> tuple[Floats, Floats, Floats, Floats]:
-    """[rule, pair] cases and controls that meet it, and the numbers of all."""
-    cases, controls = cells_of(counts)
+    """Count the cases and the controls that meet each rule, as [rule, pair], and then all."""
+    cases, controls = tables_by_status(counts)
     x, y = (
-        np.array([total_of(table * meets[..., None]) for meets in _MEETS])
+        np.array([table_total(table * cells[..., None]) for cells in _CELLS_OF_RULES])
         for table in (cases, controls)
     )
-    return x, y, total_of(cases), total_of(controls)
+    return x, y, table_total(cases), table_total(controls)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _of_each_rule(x: Floats, y: Floats, m: Floats, n: Floats) -> Floats:
+def _pearson_2x2(x: Floats, y: Floats, m: Floats, n: Floats) -> Floats:
+    """Compute Pearson's chi-square where x of m cases and y of n controls meet a rule."""
     return (m + n) * (x * n - y * m) ** 2 / (m * n * (x + y) * (m + n - x - y))
 
 
 def rule(counts: Array) -> Floats:
-    best: Floats = np.fmax.reduce(_of_each_rule(*_rule_tables(counts)))
+    """Compute the highest chi-square of the 36 rules on two genotypes."""
+    best: Floats = np.fmax.reduce(_pearson_2x2(*_rule_tables(counts)))
     return best
 
 
 def best_rule(counts: Array) -> Array:
-    """In words, with genotypes as counts of ALT. Of equals, the first."""
-    words: Array = RULES[np.nan_to_num(_of_each_rule(*_rule_tables(counts))).argmax(axis=0)]
-    return words
+    """Return each pair's best rule as text, with genotypes as ALT counts. Ties go to the first."""
+    texts: Array = RULES[np.nan_to_num(_pearson_2x2(*_rule_tables(counts))).argmax(axis=0)]
+    return texts
 
 
 def for_rule(counts: Array) -> Floats:
-    """A second opinion: the highest G2 of the rules, each capped by its Pearson's statistic."""
-    x, y, m, n = tables = _rule_tables(counts)
+    """Compute the sparse-table statistic for rules: the highest min(G2, Pearson's chi-square)."""
+    x, y, m, n = _rule_tables(counts)
     cases, controls = np.zeros((2, 3, 3, *x.shape))
-    cases[0, :2], controls[0, :2] = (x, m - x), (y, n - y)
+    cases[0, :2] = x, m - x
+    controls[0, :2] = y, n - y
     g2 = deviance(cases, controls, m / (m + n), n / (m + n))
-    best: Floats = np.fmax.reduce(np.minimum(g2, _of_each_rule(*tables)))
+    best: Floats = np.fmax.reduce(np.minimum(g2, _pearson_2x2(x, y, m, n)))
     return best

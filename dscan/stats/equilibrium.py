@@ -7,7 +7,7 @@ from dscan.native import native
 
 
 def hardy_weinberg_p(genotypes: Array) -> Floats:
-    """Of [3, variant] diploid counts: the chance of a table no likelier. NaN without a call."""
+    """Compute the exact test's p from [3, variant] diploid counts, or NaN without a call."""
     p = np.empty(genotypes.shape[1])
     native.hardy_weinberg_p(np.ascontiguousarray(genotypes, np.int64), p)
     return p

@@ -12,7 +12,7 @@ _TIE = 1e-7
 
 
 def p_fwer(strength: Floats, null: Floats) -> Floats:
-    """The share of the permutations, and of the study itself, whose best pair is as strong.
+    """Return the share of permutations, counting the study as one, with a pair at least as strong.
 
     `null` has each permutation's best strength, in ascending order.
     """
@@ -22,6 +22,9 @@ def p_fwer(strength: Floats, null: Floats) -> Floats:
 
 
 def strength_to_beat(null: Floats, alpha: float) -> float:
-    """Only what is stronger has a `p_fwer` of at most `alpha`, which one permutation must allow."""
+    """Return the strength that a pair must exceed to have a `p_fwer` of at most `alpha`.
+
+    There must be enough permutations: 1 / (len(null) + 1) <= alpha.
+    """
     allowed = np.count_nonzero(np.arange(1, len(null) + 2) / (len(null) + 1) <= alpha)
     return float(null[-allowed]) if allowed <= len(null) else 0.0

@@ -6,7 +6,14 @@ import numpy as np
 
 from dscan.arrays import Codes, Columns, Flags, Floats, Ints
 from dscan.stats.adjusted import FLAGS
-from dscan.stats.least_squares import ADDITIVE, FACTORS, LeastSquares, PairCalls, Steps, Sums
+from dscan.stats.least_squares import (
+    ADDITIVE,
+    FACTORS,
+    CellSums,
+    LeastSquares,
+    PairCalls,
+    SequentialFit,
+)
 from dscan.stats.linkage import from_genotypes
 from dscan.stats.logistic import CELLS
 from dscan.stats.tails import f_tails
@@ -17,43 +24,52 @@ TERMS = {
     "joint": (FACTORS, slice(0, 8)),
 }
 """Each test's design, and which of its terms it tests."""
-# A smaller share of the trait's squares is rounding errors.
-_NOTHING = 1e-11
+# A smaller share of the trait's sum of squares is only rounding errors.
+_NEGLIGIBLE_SHARE = 1e-11
 
 
 def normal_scores(values: Floats) -> Floats:
-    """Ties share the score of their mean rank."""
+    """Apply the rank-based inverse normal transform. Ties get the score of their mean rank."""
     from scipy.special import ndtri
 
-    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
-    scores: Floats = ndtri((np.cumsum(ties) - ties / 2) / len(values))[places]
+    _, offsets, ties = np.unique(values, return_inverse=True, return_counts=True)
+    scores: Floats = ndtri((np.cumsum(ties) - ties / 2) / len(values))[offsets]
     return scores
 
 
 def residuals(covariates: Floats, values: Floats) -> Floats:
-    """`covariates` are uncorrelated, and each has a mean square of 1."""
-    left = values
-    for own in [*covariates] * 2:
-        left = left - (own * left).mean() * own
-    return left
+    """Regress `values` on covariates that are uncorrelated and have mean squares of 1.
+
+    Returns the residuals. A second round removes what rounding left of the first.
+    """
+    for _ in range(2):
+        for covariate in covariates:
+            values = values - (covariate * values).mean() * covariate
+    return values
 
 
 class LinearTests:
-    """`covariates` is as for `residuals`. Both arrays cover the `used` samples, or else all."""
+    """The F tests of pairs against a quantitative trait.
+
+    `covariates` is as for `residuals`. It and `trait` cover the `used` samples, or else all.
+    """
 
     def __init__(self, covariates: Floats, trait: Floats, used: Flags | None = None) -> None:
-        self.residuals, self._mean = residuals(covariates, trait), trait.mean()
-        self._least = _NOTHING * float((self.residuals**2).sum())
+        self.residuals = residuals(covariates, trait)
+        self._mean = trait.mean()
+        self._negligible = _NEGLIGIBLE_SHARE * float((self.residuals**2).sum())
         used = np.ones(len(trait), np.bool_) if used is None else used
         self.squares = LeastSquares(used, covariates, self.residuals, np.ones(len(trait)))
 
-    def f_test(self, sums: Sums, steps: Steps, terms: slice) -> Columns:
-        """Of some `terms`, against what is left once they are in the model."""
-        explained, df = steps.of(terms)
-        later, later_df = steps.of(slice(terms.stop, None))
-        left, residual_df = steps.left + later, sums.counts.sum(axis=1) - steps.rank + later_df
-        exists = (df > 0) & (residual_df > 0) & (left + explained > self._least)
-        variance = np.maximum(left, 1e-3 * self._least) / np.where(exists, residual_df, np.nan)
+    def f_test(self, sums: CellSums, fitted: SequentialFit, terms: slice) -> Columns:
+        """Compute the F test of `terms`, in the model that ends with them."""
+        explained, df = fitted.explained(terms)
+        later, later_df = fitted.explained(slice(terms.stop, None))
+        unexplained = fitted.residual_squares + later
+        residual_df = sums.counts.sum(axis=1) - fitted.rank + later_df
+        exists = (df > 0) & (residual_df > 0) & (unexplained + explained > self._negligible)
+        unexplained = np.maximum(unexplained, 1e-3 * self._negligible)
+        variance = unexplained / np.where(exists, residual_df, np.nan)
         statistic = explained / np.maximum(df, 1) / variance
         p, neglog10_p = f_tails(statistic, df, residual_df)
         return {
@@ -65,17 +81,19 @@ class LinearTests:
             "residual_df": residual_df,
         }
 
-    def test(self, name: str, sums: Sums) -> Columns:
+    def test(self, name: str, sums: CellSums) -> Columns:
+        """Compute one of the tests in `TERMS`, with `beta` and `se` for `additive`."""
         design, terms = TERMS[name]
-        found = self.f_test(sums, steps := sums.steps(design), terms)
+        fitted = sums.fit_terms(design)
+        figures = self.f_test(sums, fitted, terms)
         if name == "additive":
-            found["se"] = np.sqrt(
-                found["variance"] / np.where(found["df"], steps.information[-1], np.nan)
-            )
-            found["beta"] = steps.last_coefficient + 0 * found["se"]
-        return found
+            information = np.where(figures["df"], fitted.information[-1], np.nan)
+            figures["se"] = np.sqrt(figures["variance"] / information)
+            # This makes beta NaN wherever its standard error is.
+            figures["beta"] = fitted.last_coefficient + 0 * figures["se"]
+        return figures
 
-    def means(self, sums: Sums) -> Floats:
+    def means(self, sums: CellSums) -> Floats:
         """Return the trait's [pair, cell] means, less the covariates' effects.
 
         A cell of fewer than two samples has NaN, since the mean of one is that sample's trait.
@@ -87,20 +105,20 @@ class LinearTests:
     def figures(
         self, cells: Codes, checkpoint: Callable[[], None] = lambda: None, is_additive: bool = False
     ) -> Columns:
-        """As those of `AdjustedTests`, with an effect for the odds ratio."""
+        """Compute the columns of `refine` as `AdjustedTests` does, with effects for odds ratios."""
         from scipy.special import stdtrit
 
-        sums = self.squares.sums(PairCalls.of_cells(cells))
+        sums = self.squares.sums(PairCalls.from_cells(cells))
         additive = self.test("additive", sums)
-        factors = additive if is_additive else self.test("interaction", sums)
-        reach = stdtrit(additive["residual_df"], 0.975) * additive["se"]
+        tested = additive if is_additive else self.test("interaction", sums)
+        half_width = stdtrit(additive["residual_df"], 0.975) * additive["se"]
         return {
-            **{f"lrt_{name}": factors[name] for name in ("statistic", "df", "p", "neglog10_p")},
-            "lrt_flag": _flags(factors["p"]),
+            **{f"lrt_{name}": tested[name] for name in ("statistic", "df", "p", "neglog10_p")},
+            "lrt_flag": _flags(tested["p"]),
             "effect": additive["beta"],
             "effect_se": additive["se"],
-            "effect_low": additive["beta"] - reach,
-            "effect_high": additive["beta"] + reach,
+            "effect_low": additive["beta"] - half_width,
+            "effect_high": additive["beta"] + half_width,
             "effect_flag": _flags(additive["p"]),
             "effect_p": additive["p"],
             "n_used": sums.counts.sum(axis=1),
@@ -108,17 +126,25 @@ class LinearTests:
         }
 
     def scores(self, levels: Codes) -> Floats:
+        """Return the gain of adding each variant, which least squares give without iterating."""
         return self.gains(levels)[0]
 
     def gains(self, levels: Codes) -> tuple[Floats, Floats]:
-        """As those of added_factor.py, with the sum of squares for the fall in deviance."""
-        gains, p = [], []
-        for pairs in PairCalls.of_cells(levels).pieces(self.squares.at_once):
-            steps = (sums := self.squares.sums(pairs)).steps(np.eye(CELLS)[:, 1:4])
-            gains.append(steps.of(slice(0, 3))[0] / self.residuals.var())
-            p.append(self.f_test(sums, steps, slice(0, 3))["p"])
+        """Add each variant as a factor, and return the squares that it explains and their p.
+
+        The squares are in units of the residual variance, like added_factor.py's deviances.
+        """
+        terms = slice(0, 3)
+        gains = []
+        p = []
+        for pairs in PairCalls.from_cells(levels).pieces(self.squares.at_once):
+            sums = self.squares.sums(pairs)
+            fitted = sums.fit_terms(np.eye(CELLS)[:, 1:4])
+            gains.append(fitted.explained(terms)[0] / self.residuals.var())
+            p.append(self.f_test(sums, fitted, terms)["p"])
         return np.concatenate(gains).round(6), np.nan_to_num(np.concatenate(p), nan=1.0)
 
 
 def _flags(p: Floats) -> Ints:
-    return np.where(np.isnan(p), FLAGS.index("not_estimable"), 0).astype(np.int8)
+    """Return offsets in `FLAGS`: not estimable where p is NaN, and otherwise ok."""
+    return np.where(np.isnan(p), FLAGS.index("not_estimable"), FLAGS.index("ok")).astype(np.int8)

@@ -1,7 +1,7 @@
-"""Logistic regressions of many pairs at once, on the same covariates and each pair's own cells.
+"""Logistic regressions of many pairs at once, on shared covariates and each pair's genotype cells.
 
 The log odds of a sample are its covariates' effects plus the effect of its cell, `3 * g_a + g_b`.
-A model is a `design`: [cell, term], which makes the nine cells' effects of its coefficients.
+A model is a `design`: [cell, term], which turns its coefficients into the nine cells' effects.
 """
 
 import os
@@ -19,15 +19,16 @@ NO_CELL = CELLS
 
 _LANES = 4
 MOST_STEPS = 200
-# Shares of a term's information, below which the earlier terms are taken to explain it: in the
-# design, and once separation has worn the weights down to rounding errors.
-_ALIASED, _WORN_OUT = 1e-10, 1e-13
+# Earlier terms explain a term if they leave less than this share of its information.
+_ALIASED = 1e-10
+# The same during a fit, once separation has shrunk the weights to rounding errors.
+_VANISHED = 1e-13
 # With this weight at least, every sample counts towards the rank.
 _LEAST_FIRST_WEIGHT = 1e-3
 
 
-class Sums(NamedTuple):
-    """All that Newton's method needs to know of the samples. The first axis is the pair."""
+class NewtonSums(NamedTuple):
+    """The sums over the samples that one Newton step needs. The first axis is the pair."""
 
     deviance: Floats
     score: Floats
@@ -39,42 +40,52 @@ class Sums(NamedTuple):
     cell_information: Floats
     """[pair, cell, covariate]"""
 
-    def of(self, pairs: Places | Flags) -> "Sums":
-        return Sums(*(figure[pairs] for figure in self))
+    def select(self, pairs: Places | Flags) -> "NewtonSums":
+        """Return a copy of some pairs' sums."""
+        return NewtonSums(*(array[pairs] for array in self))
 
 
-class Samples:
-    """`covariates` is [covariate, sample]. The first is all ones, and the rest of a like size."""
+class LogisticSamples:
+    """The samples' status and covariates, laid out as logistic_sums.h describes.
+
+    `covariates` is [covariate, sample]. The first is all ones, and the rest are of a like size.
+    """
 
     def __init__(self, covariates: Floats, is_case: Flags) -> None:
-        self.is_case, self.extent = is_case, np.abs(covariates).max(axis=1)
-        against = covariates * np.where(is_case, -1.0, 1.0)
-        # As logistic_sums.h describes them.
-        self.by_covariate = _in_vectors(against)
-        self.by_sample = _in_vectors(against.T)
+        self.is_case = is_case
+        self.largest_covariates = np.abs(covariates).max(axis=1)
+        signed = covariates * np.where(is_case, -1.0, 1.0)
+        self.by_covariate = _pad_and_align(signed)
+        self.by_sample = _pad_and_align(signed.T)
 
 
-def _in_vectors(rows: Floats) -> Floats:
-    """Padded to whole vectors. If those straddle cache lines, a pass takes a fifth longer."""
-    height, width = len(rows), -(-rows.shape[1] // _LANES) * _LANES
-    room = np.zeros(height * width + _LANES)
-    padded = room[-room.ctypes.data // 8 % _LANES :][: height * width].reshape(height, width)
+def _pad_and_align(rows: Floats) -> Floats:
+    """Copy rows into whole, aligned SIMD vectors. Unaligned, a pass takes a fifth longer."""
+    height = len(rows)
+    width = -(-rows.shape[1] // _LANES) * _LANES
+    memory = np.zeros(height * width + _LANES)
+    start = -memory.ctypes.data // 8 % _LANES
+    padded = memory[start : start + height * width].reshape(height, width)
     padded[:, : rows.shape[1]] = rows
     return padded
 
 
-class Tables:
-    """[pair, sample]: the samples' `cells`, and the `times` that each counts, if not once."""
+class PairCells:
+    """Each sample's cell for some pairs, and optionally its weight. Both are [pair, sample]."""
 
-    def __init__(self, samples: Samples, cells: Codes, times: Floats | None = None) -> None:
-        self.samples, self._cells, self._times = samples, np.ascontiguousarray(cells), times
+    def __init__(
+        self, samples: LogisticSamples, cells: Codes, weights: Floats | None = None
+    ) -> None:
+        self.samples = samples
+        self._cells = np.ascontiguousarray(cells)
+        self._weights = weights
         self._portable = os.environ.get("DSCAN_ISA", "").strip().lower() == "portable"
 
     def __len__(self) -> int:
         return len(self._cells)
 
-    def at_start(self, pairs: Places, start: Floats, kept: Flags) -> Sums:
-        """With the covariates' coefficients `start` and no effect of any cell."""
+    def sums_at_start(self, pairs: Places, start: Floats, kept: Flags) -> NewtonSums:
+        """Compute the sums with the covariates' coefficients at `start` and no cell effects."""
         coefficients = np.tile(start, (len(pairs), 1))
         return self.sums(pairs, coefficients, np.zeros(kept.shape), kept, _LEAST_FIRST_WEIGHT)
 
@@ -85,16 +96,16 @@ class Tables:
         effects: Floats,
         kept: Flags,
         least_weight: float = 0.0,
-    ) -> Sums:
-        """Over the samples of the `kept` cells."""
-        samples, (count, width) = self.samples, coefficients.shape
+    ) -> NewtonSums:
+        """Compute the deviance, score and information over the samples of the `kept` cells."""
+        count, width = coefficients.shape
         ends = np.cumsum([1, width, CELLS, width * width, CELLS * width])
         out = np.empty((count, ends[-1]))
         native.logistic_sums(
-            samples.by_covariate,
-            samples.by_sample,
+            self.samples.by_covariate,
+            self.samples.by_sample,
             self._cells,
-            self._times,
+            self._weights,
             pairs,
             coefficients,
             effects,
@@ -105,12 +116,14 @@ class Tables:
         )
         deviance, score, cell_score, information, crossed = np.split(out, ends[:-1], axis=1)
         information = information.reshape(count, width, width)
-        return Sums(
+        return NewtonSums(
             deviance[:, 0], score, cell_score, information, crossed.reshape(count, CELLS, width)
         )
 
 
-class Fit(NamedTuple):
+class LogisticFit(NamedTuple):
+    """The fits of one model to some pairs."""
+
     deviance: Floats
     """Its limit, under separation."""
     coefficients: Floats
@@ -122,100 +135,121 @@ class Fit(NamedTuple):
     converged: Flags
 
 
-def independent_terms(sums: Sums, design: Floats) -> Flags:
-    """[pair, covariate or term]: those that the earlier ones do not explain."""
-    information, score = _equations(sums, design)
+def independent_terms(sums: NewtonSums, design: Floats) -> Flags:
+    """Flag, as [pair, covariate or term], those that the earlier ones do not explain."""
+    information, score = _newton_equations(sums, design)
     scale = np.einsum("iip->ip", information).copy()
     # A covariate may be nothing but rounding errors among a pair's samples.
     scale[: sums.score.shape[1]] = scale[0]
-    independent: Flags = _solve(information, score, _ALIASED * scale)[1].T > 0
+    _, pivots = _solve(information, score, _ALIASED * scale)
+    independent: Flags = pivots.T > 0
     return independent
 
 
 def fit(
-    tables: Tables,
+    cells: PairCells,
     design: Floats,
     kept: Flags,
     start: Floats,
-    sums: Sums,
+    sums: NewtonSums,
     checkpoint: Callable[[], None] = lambda: None,
     precise: bool = False,
-) -> Fit:
-    """Newton's method on the samples of the `kept` cells, from the `sums` of `tables.at_start`.
+) -> LogisticFit:
+    """Fit a design to the samples of each pair's `kept` cells, by Newton's method.
 
-    The deviance is good to about 1e-8. With `precise`, the information is good to 7 digits.
+    `sums` come from `cells.sums_at_start`. The deviance is good to about 1e-8. With `precise`, the
+    information is good to 7 digits.
     """
-    count, width = len(tables), len(start)
-    free, occupied = independent_terms(sums, design), sums.cell_information[..., 0] > 0
-    at = np.tile(np.append(start, np.zeros(design.shape[1])), (count, 1))
-    step, lowest = np.zeros_like(at), np.full(count, np.inf)
-    found = Fit(np.full(count, np.nan), at, np.zeros(count), *np.zeros((2, count), np.bool_))
+    count = len(cells)
+    width = len(start)
+    is_free = independent_terms(sums, design)
+    is_occupied = sums.cell_information[..., 0] > 0
+    coefficients = np.tile(np.append(start, np.zeros(design.shape[1])), (count, 1))
+    step = np.zeros_like(coefficients)
+    lowest_deviance = np.full(count, np.inf)
+    result = LogisticFit(
+        np.full(count, np.nan), coefficients, np.zeros(count), *np.zeros((2, count), np.bool_)
+    )
     active = np.arange(count)
-    for number in range(MOST_STEPS):
+    for iteration in range(MOST_STEPS):
         checkpoint()
-        is_better = sums.deviance <= lowest[active] * (1 + 1e-12) + 1e-12
-        overshot, here, sums = active[~is_better], active[is_better], sums.of(is_better)
+        # A pair whose deviance has risen takes back half of its last step.
+        is_better = sums.deviance <= lowest_deviance[active] * (1 + 1e-12) + 1e-12
+        overshot = active[~is_better]
         step[overshot] /= 2
-        at[overshot] -= step[overshot]
+        coefficients[overshot] -= step[overshot]
 
-        information, score = _equations(sums, design)
-        least = np.where(free[here].T, _WORN_OUT * np.einsum("iip->ip", information), np.inf)
-        change, pivots = (figure.T for figure in _solve(information, score, least))
-        # What the step should take off the deviance, and the most that it adds to any log odds.
-        gain = np.einsum("pi,ip->p", change, score)
-        on_cells = np.abs(change[:, width:] @ design.T * occupied[here]).max(axis=1)
-        reach = on_cells + np.abs(change[:, :width]) @ tables.samples.extent
+        improved = active[is_better]
+        sums = sums.select(is_better)
+        change, pivots, gain = _newton_step(sums, design, is_free[improved])
+        # The most that the step adds to a cell's effect, and to any sample's log odds.
+        cell_change = np.abs(change[:, width:] @ design.T * is_occupied[improved]).max(axis=1)
+        length = cell_change + np.abs(change[:, :width]) @ cells.samples.largest_covariates
         # A longer step could land where the weights vanish, and no step leads back.
-        allowed = np.maximum(3.0, np.abs(at[here]).max(axis=1))
-        step[here] = change * (allowed / np.maximum(on_cells, allowed))[:, None]
-        at[here] += step[here]
-        lowest[here] = sums.deviance
+        allowed = np.maximum(3.0, np.abs(coefficients[improved]).max(axis=1))
+        step[improved] = change * (allowed / np.maximum(cell_change, allowed))[:, None]
+        coefficients[improved] += step[improved]
+        lowest_deviance[improved] = sums.deviance
 
         # Near a maximum the steps shrink with the gain. Under separation they stay near 1.
-        separated = (gain < 1e-10) & (reach > 0.05)
-        is_near = reach < 5e-7 if precise else (reach < 0.02) & (gain * reach < 2e-8)
-        # The first weights were not the model's own.
-        done = (separated | is_near | (gain < 1e-16)) & (number > 0)
-        separated |= (free[here] & (pivots == 0)).any(axis=1)
-        ended = here[done]
-        found.deviance[ended] = (sums.deviance - gain)[done]
-        found.last_information[ended] = pivots[done, -1]
-        found.separated[ended], found.converged[ended] = separated[done], True
+        separated = (gain < 1e-10) & (length > 0.05)
+        is_near = length < 5e-7 if precise else (length < 0.02) & (gain * length < 2e-8)
+        # The first iteration cannot end a fit, since its weights had a floor.
+        is_done = (separated | is_near | (gain < 1e-16)) & (iteration > 0)
+        separated |= (is_free[improved] & (pivots == 0)).any(axis=1)
+        done = improved[is_done]
+        result.deviance[done] = (sums.deviance - gain)[is_done]
+        result.last_information[done] = pivots[is_done, -1]
+        result.separated[done] = separated[is_done]
+        result.converged[done] = True
 
-        active = np.append(overshot, here[~done])
+        active = np.append(overshot, improved[~is_done])
         if not len(active):
             break
-        effects = at[active, width:] @ design.T
-        sums = tables.sums(active, at[active, :width], effects, kept[active])
-    return found
+        effects = coefficients[active, width:] @ design.T
+        sums = cells.sums(active, coefficients[active, :width], effects, kept[active])
+    return result
 
 
-def _equations(sums: Sums, design: Floats) -> tuple[Floats, Floats]:
-    """The information, [term, term, pair], and the score, [term, pair]. Covariates come first."""
+def _newton_step(sums: NewtonSums, design: Floats, is_free: Flags) -> tuple[Floats, Floats, Floats]:
+    """Solve for the change in the free coefficients.
+
+    Returns it and the pivots, both [pair, term], and what it should take off the deviance.
+    """
+    information, score = _newton_equations(sums, design)
+    least_pivot = np.where(is_free.T, _VANISHED * np.einsum("iip->ip", information), np.inf)
+    change, pivots = _solve(information, score, least_pivot)
+    return change.T, pivots.T, np.einsum("pi,ip->p", change.T, score)
+
+
+def _newton_equations(sums: NewtonSums, design: Floats) -> tuple[Floats, Floats]:
+    """Return the information, [term, term, pair], and the score, [term, pair], covariates first."""
     crossed = design.T @ sums.cell_information
-    own = (design.T * sums.cell_information[:, None, :, 0]) @ design
-    information = np.block([[sums.information, crossed.transpose(0, 2, 1)], [crossed, own]])
+    among_terms = (design.T * sums.cell_information[:, None, :, 0]) @ design
+    information = np.block([[sums.information, crossed.transpose(0, 2, 1)], [crossed, among_terms]])
     score = np.hstack([sums.score, sums.cell_score @ design])
     return np.ascontiguousarray(information.transpose(1, 2, 0)), np.ascontiguousarray(score.T)
 
 
-def _solve(information: Floats, score: Floats, least: Floats) -> tuple[Floats, Floats]:
-    """The solution and the pivots of Gaussian elimination, which uses up `information`.
+def _solve(information: Floats, score: Floats, least_pivot: Floats) -> tuple[Floats, Floats]:
+    """Solve each pair's equations by Gaussian elimination, which overwrites `information`.
 
-    A term whose pivot is not above `least` is passed over, and gets 0 for both. LAPACK would refuse
-    the whole stack for it.
+    Returns the solution and the pivots. A term whose pivot is not above `least_pivot` is skipped,
+    and gets 0 for both. LAPACK would refuse the whole stack for it.
     """
-    solution, pivots = score.copy(), np.zeros_like(score)
+    solution = score.copy()
+    pivots = np.zeros_like(score)
     for term in range(len(score)):
-        rest, pivot = slice(term + 1, None), information[term, term]
-        usable = pivot > least[term]
+        later = slice(term + 1, None)
+        pivot = information[term, term]
+        usable = pivot > least_pivot[term]
         pivots[term] = np.where(usable, pivot, 0.0)
         inverse = np.divide(1.0, pivot, out=np.zeros_like(pivot), where=usable)
-        row = information[term, rest] * inverse
+        row = information[term, later] * inverse
         solution[term] *= inverse
-        solution[rest] -= information[rest, term] * solution[term]
-        information[rest, rest] -= information[rest, term][:, None] * row
-        information[term, rest] = row
+        solution[later] -= information[later, term] * solution[term]
+        information[later, later] -= information[later, term][:, None] * row
+        information[term, later] = row
     for term in reversed(range(len(score))):
         solution[:term] -= information[:term, term] * solution[term]
     return solution, pivots

@@ -1,7 +1,7 @@
 """Upper tails of the chi-square and F distributions.
 
-The exp and log of NumPy and libm round differently from one processor to the next. Those for
-chi-square use only operations that IEEE 754 fixes, so that every worker gives the same bits.
+The exp and log of NumPy and libm round differently from one processor to the next. The
+chi-square tails use only operations that IEEE 754 fixes, so that every worker gives the same bits.
 """
 
 import math
@@ -12,14 +12,15 @@ import numpy as np
 
 from dscan.arrays import Flags, Floats, Ints
 
-_LN2, _LN10 = 0.6931471805599453, 2.302585092994046
+_LN2 = 0.6931471805599453
+_LN10 = 2.302585092994046
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = round(_LN2 * 2**32) / 2**32
 _LN2_LOW = -4.2009150726810846e-11
 
 
 def times_exp(factor: Floats | float, x: Floats) -> Floats:
-    """factor * exp(x) for x <= 0, which underflows only if the product does."""
+    """Compute factor * exp(x) for x <= 0, which underflows only if the product does."""
     x = np.maximum(x, -2000.0)
     exponent = np.rint(x / _LN2)
     rest = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
@@ -31,6 +32,7 @@ def times_exp(factor: Floats | float, x: Floats) -> Floats:
 
 
 def log(x: Floats) -> Floats:
+    """Compute the natural logarithm, with the same bits on every processor."""
     exponent = np.frexp(x * math.sqrt(0.5))[1]
     mantissa = np.ldexp(x, -exponent)
     z = (mantissa - 1) / (mantissa + 1)
@@ -42,7 +44,7 @@ def log(x: Floats) -> Floats:
 
 
 def upper_tail(statistic: Floats, df: int) -> tuple[Floats, Floats]:
-    """p and -log10(p). The second stays accurate where the first underflows."""
+    """Compute a chi-square's p and -log10(p). The second stays accurate where p underflows."""
     half = statistic / 2
     # What multiplies exp(-half).
     factor = np.ones_like(half)
@@ -55,24 +57,27 @@ def upper_tail(statistic: Floats, df: int) -> tuple[Floats, Floats]:
 
 
 def upper_tails(statistic: Floats, df: Ints) -> tuple[Floats, Floats]:
-    """As `upper_tail`, with a `df` for each. They are NaN where that is 0, or the statistic NaN."""
+    """Compute chi-square p and -log10(p) with a `df` for each statistic; NaN where it is 0."""
     p, neglog10_p = np.full((2, len(df)), np.nan)
     exists = (df > 0) & (statistic >= 0)
-    for some in np.unique(df[exists]).tolist():
-        rows = exists & (df == some)
-        p[rows], neglog10_p[rows] = upper_tail(statistic[rows], some)
+    for value in np.unique(df[exists]).tolist():
+        rows = exists & (df == value)
+        p[rows], neglog10_p[rows] = upper_tail(statistic[rows], value)
     return p, neglog10_p
 
 
 def f_tails(statistic: Floats, df: Ints, residual_df: Ints) -> tuple[Floats, Floats]:
-    """As `upper_tails`, for F."""
+    """Compute p and -log10(p) of F statistics. The second stays accurate where p underflows."""
     from scipy import special
 
     p: Floats = special.fdtrc(df, residual_df, statistic)
     neglog10_p = np.abs(np.log10(np.maximum(p, 1e-300)))
-    if (far := p < 1e-280).any():
+    far = p < 1e-280
+    if far.any():
         # The incomplete beta function, by a series that is exact to a few terms so far out.
-        a, b, odds = residual_df[far] / 2, df[far] / 2, (df * statistic / residual_df)[far]
+        a = residual_df[far] / 2
+        b = df[far] / 2
+        odds = (df * statistic / residual_df)[far]
         series = np.ones_like(odds)
         for k in range(8, 0, -1):
             series = 1 - series * (k - b) / (a + k) / odds
@@ -82,14 +87,17 @@ def f_tails(statistic: Floats, df: Ints, residual_df: Ints) -> tuple[Floats, Flo
 
 
 def _scaled_erfc(square: Floats) -> Floats:
-    """exp(z^2) erfc(z), from z^2: by the series of erf below 2, and a continued fraction above."""
-    scaled, is_near = np.empty_like(square), square < 4
-    if len(near := square[is_near]):
+    """Compute exp(z^2) erfc(z) from z^2: by a series for z < 2, and else a continued fraction."""
+    scaled = np.empty_like(square)
+    is_near = square < 4
+    near = square[is_near]
+    far = np.sqrt(square[~is_near])
+    if len(near):
         series = np.ones_like(near)
         for k in range(61, 1, -2):
             series = 1 + series * 2 * near / k
         scaled[is_near] = 1 / times_exp(1.0, -near) - 2 * np.sqrt(near / math.pi) * series
-    if len(far := np.sqrt(square[~is_near])):
+    if len(far):
         fraction = far
         for k in range(60, 0, -1):
             fraction = far + k / 2 / fraction
@@ -99,23 +107,25 @@ def _scaled_erfc(square: Floats) -> Floats:
 
 @lru_cache(maxsize=64)
 def critical_value(p: float, df: int) -> float:
-    """The greatest statistic known to have a tail above `p`, or 0."""
-    return _last_short_of(lambda statistic: upper_tail(statistic, df)[0] <= p, 2000.0)
+    """Return a chi-square just below the one whose upper tail is `p`, or 0."""
+    return _last_below(lambda statistic: upper_tail(statistic, df)[0] <= p, 2000.0)
 
 
 @lru_cache(maxsize=256)
 def statistic_short_of(neglog10_p: float, df: int) -> float:
-    """One that, with all below it, has a lower -log10(p) however that is rounded; or 0."""
+    """Return a chi-square just below any that reaches `neglog10_p`, whatever the rounding."""
     aim = neglog10_p * (1 - 1e-9) - 1e-9
-    return _last_short_of(lambda statistic: upper_tail(statistic, df)[1] >= aim, 8 * aim + 100)
+    return _last_below(lambda statistic: upper_tail(statistic, df)[1] >= aim, 8 * aim + 100)
 
 
-def _last_short_of(reaches: Callable[[Floats], Flags], high: float) -> float:
+def _last_below(reaches: Callable[[Floats], Flags], high: float) -> float:
+    """Search [0, high] for the last statistic before `reaches` turns true."""
     low = 0.0
     for _ in range(8):
         steps = np.linspace(low, high, 129)
-        first_in = int(np.argmax(reaches(steps)))
-        if first_in == 0:
+        first_reaching = int(np.argmax(reaches(steps)))
+        if first_reaching == 0:
             break
-        low, high = float(steps[first_in - 1]), float(steps[first_in])
+        low = float(steps[first_reaching - 1])
+        high = float(steps[first_reaching])
     return low

@@ -21,7 +21,7 @@ POOLED = [
 
 @cache
 def shuffles(number):
-    """Every table with those margins, and its chance."""
+    """Return every table with the margins of one of POOLED, and its chance."""
     pooled, cases = np.array(POOLED[number][0]), POOLED[number][1]
     rest = np.array(list(itertools.product(*(range(min(n, cases) + 1) for n in pooled[1:]))), "i2")
     own = np.column_stack([cases - rest.sum(axis=1), rest])
@@ -34,9 +34,11 @@ def shuffles(number):
     return np.stack([own, pooled - own], axis=1).reshape(-1, 2, 3, 3).astype(np.int32), chance
 
 
-def level(number, alpha, is_format_1=False, **options):
+def false_positive_rate(number, alpha, is_calibrated=True, **options):
+    """Return the exact chance that a shuffle of the labels reaches `alpha`."""
     tables, chance = shuffles(number)
-    measure = Association(chosen_test(EpistasisOptions(**options), is_format_1), alpha)
+    test = chosen_test(EpistasisOptions(**options))
+    measure = Association(test if is_calibrated else test._replace(second_opinion=None), alpha)
     alone = {"p_single": np.ones(len(tables))}
     return chance[measure.finish(tables, alone, alone, 0.0)[0]].sum()
 
@@ -54,12 +56,12 @@ def level(number, alpha, is_format_1=False, **options):
     ],
 )
 def test_p_holds_on_sparse_tables(options, number):
-    assert level(number, 1e-7, **options) < 2e-7
+    assert false_positive_rate(number, 1e-7, **options) < 2e-7
 
 
 @pytest.mark.parametrize("options", [{"test": "correlation"}, {"pseudocount": "proportional"}])
 def test_those_tables_defeat_the_chi_square_distribution(options):
-    assert level(0, 1e-7, True, **options) > 1e-6
+    assert false_positive_rate(0, 1e-7, is_calibrated=False, **options) > 1e-6
 
 
 @pytest.mark.parametrize("test", ["correlation", "odds-ratio"])
@@ -67,7 +69,7 @@ def test_a_well_filled_table_keeps_its_p_and_its_power(test):
     rng, shares = np.random.default_rng(0), np.outer(*[[0.36, 0.48, 0.16]] * 2)
     linked = shares + 0.012 * np.outer([-1, 0, 1], [-1, 0, 1])
     tables = np.stack([rng.multinomial(4000, s.ravel(), 200) for s in (linked, shares)], axis=1)
-    measure = Association(chosen_test(EpistasisOptions(test=test), False))
+    measure = Association(chosen_test(EpistasisOptions(test=test)))
     alone = {"p_single": np.ones(200)}
     figures = measure.finish(tables.reshape(-1, 2, 3, 3), alone, alone, 0.0)[1]
     assert np.median(figures["statistic"]) > 15
