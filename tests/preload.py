@@ -8,7 +8,8 @@ import dscan
 from dscan.cluster.slot import WorkSlot
 from dscan.machine import seams
 
-RIG, FAULT = Path(os.environ["RIG"]), os.environ.get("RIG_FAULT")
+RIG = Path(os.environ["RIG"])
+FAULT = os.environ.get("RIG_FAULT")
 
 
 def is_held(tile):

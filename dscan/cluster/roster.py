@@ -17,7 +17,7 @@ from dscan.messages.errors import DscanError, UnusableGpu
 logger = logging.getLogger(__name__)
 
 RECHECK_SECONDS = 60.0
-_PATIENCE_SECONDS = 5.0
+PATIENCE_SECONDS = 5.0
 _MOST_DEATHS_WHILE_OPENING = 3
 
 
@@ -90,7 +90,7 @@ class Roster:
             self._without_workers_since = now
         elif self._is_hopeless():
             raise next(reversed(self.refused.values())).error
-        elif since is not None and now - since > _PATIENCE_SECONDS:
+        elif since is not None and now - since > PATIENCE_SECONDS:
             logger.info("Waiting for workers. The scan goes on as soon as one is ready.")
             self._without_workers_since = None
 

@@ -1,11 +1,11 @@
 """Whatever fails, the result ends with exactly the rows of a run on one thread."""
 
-import multiprocessing
 import random
 import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -83,32 +83,32 @@ def test_both_answers_to_a_task_arrive_and_one_counts(rig, long_study, out, monk
 
 
 def test_the_submitter_is_killed_at_random_moments(rig, long_study, tmp_path):
-    from tests.cluster.eager import main
-
-    # Forked from a process that has imported everything, so that kills land in the work.
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["tests.cluster.eager"])
     rig.scheduler()
     rig.workers(2)
     rig.set_pace(0.03)
-    rng, kills, midway, results = random.Random(0), 0, 0, 0
+    rng = random.Random(0)
+    kills = midway = results = 0
     while kills < 30 or midway < 15:
         results += 1
-        out, patience = tmp_path / f"out{results}", 0.3
+        out = tmp_path / f"out{results}"
+        patience = 0.3
         # From a file, so that the import is killed too.
         command = ["ld", long_study.bed, *long_study.command(out)[2:], "--scheduler", rig.address]
         while True:
-            before, submitter = pairs_done(out), processes.Process(target=main, args=[command])
-            submitter.start()
-            submitter.join(rng.uniform(0, patience))
+            before = pairs_done(out)
+            # It is forked with its imports done, so that kills land in the work.
+            submitter = rig.fork("eager dscan", *command, "--quiet")
+            with suppress(subprocess.TimeoutExpired):
+                submitter.wait(rng.uniform(0, patience))
             submitter.kill()
-            submitter.join()
-            if submitter.exitcode == 0:
+            if submitter.wait() == 0:
                 break
-            assert submitter.exitcode == -signal.SIGKILL
+            assert submitter.poll() == -signal.SIGKILL, submitter.log.read_text()
             assert_no_row_twice(out)
             assert pairs_done(out) >= before
-            kills, midway = kills + 1, midway + (before > 0)
+            kills += 1
+            if before:
+                midway += 1
             patience *= 1.15 if pairs_done(out) == before else 0.9
         long_study.assert_in(out)
 
@@ -148,7 +148,7 @@ def test_ctrl_c_and_sigterm_save_the_work_and_say_how_to_continue(rig, long_stud
 
 @pytest.fixture
 def small_disk(rig, tmp_path):
-    """A real file system of 16 MB; None where this user may not mount one."""
+    """Mount a real file system of 16 MB. Return None where this user may not mount one."""
     (tmp_path / "disk").mkdir()
     script = 'mount -t tmpfs -o size=16m none "$0" && echo mounted && exec sleep 600'
     try:
