@@ -164,7 +164,7 @@ class Rig(ExitStack):
         return wait_until(read_address)
 
     def workers(self, count, fault="", env=None, preload=True, more=()):
-        """Start workers of one thread, and wait until they join. tests/preload.py has the faults."""
+        """Start workers of one thread, and wait until they join. preload.py has the faults."""
         arguments = ["worker", self.address, "--nthreads", 1, "--no-nanny", *_LOOPBACK]
         arguments += [*self.tls, *more]
         if preload:

@@ -26,9 +26,12 @@ def _cgroup_folders() -> list[Path]:
     with suppress(OSError):
         for line in _MEMBERSHIPS.read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                for level in (Path(group), *Path(group).parents):
-                    folders.append(_CGROUPS / controllers / level.relative_to("/"))
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            # Version 1 of cgroups mounts the controller under a name that differs among systems.
+            mounts = ["cpu", "cpu,cpuacct", "cpuacct,cpu"] if controllers else [""]
+            for level in (Path(group), *Path(group).parents):
+                folders += [_CGROUPS / mount / level.relative_to("/") for mount in mounts]
     return folders
 
 

@@ -43,6 +43,7 @@ def context_with(key):
 
 
 def assert_only_the_key_opens(sockets, key):
+    """Assert that each socket is on loopback, and answers only TLS clients that show `key`."""
     for host, port in sockets:
         assert host == "127.0.0.1"
         with pytest.raises(OSError):  # noqa: PT011

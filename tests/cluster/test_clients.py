@@ -24,7 +24,8 @@ def vcf(tmp_path):
 
 def test_a_scan_on_threads_opens_no_port_and_leaves_no_client(tmp_path, vcf):
     process = [psutil.Process()]
-    before, during = listening(process), []
+    before = listening(process)
+    during = []
     dscan.ld(vcf, tmp_path / "out", progress=lambda _: during.append(listening(process)))
     assert during
     assert all(ports == before for ports in during)

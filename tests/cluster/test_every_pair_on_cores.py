@@ -35,8 +35,9 @@ SCREENED = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """It holds a store, and the side files that the commands above name."""
-    made, study = tmp_path_factory.mktemp("study"), make_study(7, 60, 120)
+    """Return a folder with a store, and the side files that the commands above name."""
+    made = tmp_path_factory.mktemp("study")
+    study = make_study(7, 60, 120)
     dscan.import_genotypes(study.write_bed(made / "in.bed"), made / "store")
     ages = "".join(f"{name}\t{20 + number % 37}\n" for number, name in enumerate(study.samples))
     (made / "covariates.tsv").write_text(f"IID\tage\n{ages}")
@@ -46,7 +47,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def card(folder, emulator, monkeypatch):
-    """The stand-in for CuPy, and a list that grows whenever a command looks for cards."""
+    """Return the stand-in for CuPy, and a list that grows whenever a command looks for cards."""
     searches = []
     monkeypatch.chdir(folder)
     monkeypatch.setattr("dscan.cluster.connect.choose_gpus", lambda _: searches.append(1) or [])
@@ -55,7 +56,8 @@ def card(folder, emulator, monkeypatch):
 
 @pytest.mark.parametrize("name", EVERY_PAIR)
 def test_a_command_that_keeps_every_pair_takes_gpus_and_uses_none(card, name):
-    (kind, options), (cupy, searches) = EVERY_PAIR[name], card
+    kind, options = EVERY_PAIR[name]
+    cupy, searches = card
     dscan.api.run(kind, "store", None, options | {"gpus": "0,1"})
     assert (searches, cupy.usage.peak) == ([], 0)
 
@@ -84,7 +86,7 @@ def test_a_scan_that_turns_out_to_keep_most_pairs_runs_on_the_cores(card, scan, 
 @pytest.mark.cuda
 @pytest.mark.parametrize("cards", [1, 2])
 def test_a_cards_threads_scan_every_pair_on_their_cores(folder, emulator, tmp_path, cards):
-    """There are no threads but the cards', and another scan of the job file needs those."""
+    # There are no threads but the cards', and another scan of the job file needs those.
     if cards > 1:
         pytest.importorskip("dask_cuda", reason="dask-cuda is not installed; run `make test-cuda`")
     lines = ["[cluster]", f"gpus = {list(range(cards))}", f"threads = {2 * cards}"]
@@ -96,7 +98,8 @@ def test_a_cards_threads_scan_every_pair_on_their_cores(folder, emulator, tmp_pa
     assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
     every_pair = dscan.open_result(tmp_path / "all")
     workers = every_pair.info()["workers"]
-    assert {(one["device"], one["threads"]) for one in workers} == {(CpuKernel().device, 2)}
+    used = {(worker["device"], worker["threads"]) for worker in workers}
+    assert used == {(CpuKernel().device, 2)}
     assert every_pair.to_arrow().equals(dscan.ld(folder / "store", min_r2=0).to_arrow())
     assert devices(dscan.open_result(tmp_path / "screened").info()) == {"Emulated GPU"}
 
@@ -106,7 +109,8 @@ def test_a_cluster_of_gpu_workers_alone_scans_every_pair_on_its_cores(
     folder, rig, emulator, tmp_path
 ):
     rig.scheduler()
-    rig.workers(1, fault="gpu", env=emulator.environment(log=str(log := tmp_path / "log")))
+    log = tmp_path / "log"
+    rig.workers(1, fault="gpu", env=emulator.environment(log=str(log)))
     store = folder / "store"
     matrix = dscan.ld_matrix(store, scheduler=rig.address)
     assert matrix.r.tobytes() == dscan.ld_matrix(store).r.tobytes()

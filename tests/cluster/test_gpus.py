@@ -25,6 +25,7 @@ SCANS = [
 
 
 def import_with_heights(study, folder):
+    """Import `study`, and write pheno.tsv with its status and a random quantitative trait."""
     heights = np.random.default_rng(0).normal(size=len(study.samples))
     table = pd.DataFrame({"IID": study.samples, "status": study.status, "height": heights})
     table.to_csv(folder / "pheno.tsv", sep="\t", index=False)
@@ -39,7 +40,7 @@ def store(tmp_path):
 
 
 def rows(table):
-    """With every digit, and so that NaN equals NaN."""
+    """Return a table's rows as text with every digit, in which NaN equals NaN."""
     return repr(table.to_pylist())
 
 
@@ -57,7 +58,8 @@ def test_a_mixed_cluster_gives_exactly_the_cpus_rows(
     (gpu,) = rig.workers(1, fault="gpu", env=emulator.environment())
     (cpu,) = rig.workers(1)
     for number, (kind, options) in enumerate(SCANS):
-        scan, options = getattr(dscan, kind), with_phenotype(kind, options, tmp_path)
+        scan = getattr(dscan, kind)
+        options = with_phenotype(kind, options, tmp_path)
         alone = scan(store, tmp_path / f"cpu{number}", **options)
         expected = alone.to_arrow()
         # The GPU has the first task to end, and cannot have the last.
@@ -90,7 +92,7 @@ def test_cpu_workers_get_the_cores_that_gpus_leave():
 
 
 def submit_all(folder, cluster, env=None):
-    """Runs every scan through `dscan submit`, and checks it against one CPU thread."""
+    """Submit every scan, check it against one CPU thread, and return the messages and infos."""
     lines = ["[cluster]", *cluster]
     for number, (kind, options) in enumerate(SCANS):
         table = {"kind": kind, "input": "store", "output": f"out{number}"}

@@ -76,7 +76,8 @@ def check_held_scan(store, folder, options, ports, env):
         secret = key.splitlines()[1]
         for process in family:
             assert secret not in repr([process.cmdline(), process.environ()])
-        assert {path.stat().st_mode & 0o777 for path in scratch.iterdir()} == {0o700}
+        modes = {path.stat().st_mode & 0o777 for path in scratch.iterdir()}
+        assert modes == ({0o700} if ports else set())
         _, said = scan.communicate()
     assert scan.returncode == 0, said
     assert not list(scratch.iterdir())
@@ -121,7 +122,8 @@ def test_no_module_is_looked_for_in_a_folder_that_others_can_write(store, tmp_pa
     (shared / "dask-scratch-space").mkdir(parents=True)
     monkeypatch.setattr("tempfile.tempdir", str(shared))
     monkeypatch.setattr("sys.path", list(sys.path))
-    before, added = list(sys.path), set()
+    before = list(sys.path)
+    added = set()
 
     def note_path(_):
         added.update(set(sys.path) - {*before, "mine"})

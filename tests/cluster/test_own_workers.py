@@ -12,7 +12,7 @@ import pytest
 
 import dscan
 from dscan import DscanError
-from dscan.cluster.slurm import Slurm as Pools
+from dscan.cluster.slurm import Slurm
 from dscan.options.cluster import SlurmOptions
 from tests.cluster.ports import assert_only_the_key_opens, listening, with_descendants
 from tests.helpers import DSCAN, run, wait_until
@@ -21,13 +21,15 @@ pytestmark = pytest.mark.faults
 
 
 def is_gone(process):
+    """Tell whether a process has ended, even if its parent has not yet collected it."""
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
 
 
 def test_worker_processes_are_replaced(long_study, tmp_path):
-    before, seen = set(psutil.Process().children()), set()
+    before = set(psutil.Process().children())
+    seen = set()
 
     def kill_all_once(progress):
         workers = set(psutil.Process().children()) - before
@@ -93,11 +95,14 @@ min_r2 = {study.MIN_R2}
 """
 
 
-class Slurm:
+class FakeSlurm:
     """Stands in for Slurm's commands, and runs each script here. A job's id is its process's."""
 
     def __init__(self, folder, study):
-        self.queue, self.folder, self._study = folder / "queue", folder / "it's 100% $mine", study
+        """Write sbatch, squeue and scancel as scripts into a new folder, `queue`."""
+        self.queue = folder / "queue"
+        self.folder = folder / "it's 100% $mine"
+        self._study = study
         self.queue.mkdir()
         self.folder.mkdir()
         commands = {
@@ -117,6 +122,7 @@ class Slurm:
             (self.queue / name).chmod(0o755)
 
     def job_file(self, prologue="true", more=""):
+        """Write a job file with two Slurm jobs and one scan, and return its path."""
         path = self.folder / "job.toml"
         path.write_text(JOB.format(study=self._study, prologue=prologue, more=more))
         return path
@@ -126,18 +132,19 @@ class Slurm:
         return [int(path.name[4:]) for path in self.queue.glob("job-*")]
 
     def running(self):
-        found = []
+        """Return the processes of the jobs that have not ended."""
+        processes = []
         for job in self.jobs:
             with suppress(psutil.NoSuchProcess):
-                found.append(psutil.Process(job))
-        return [process for process in found if not is_gone(process)]
+                processes.append(psutil.Process(job))
+        return [process for process in processes if not is_gone(process)]
 
 
 @pytest.fixture
 def slurm(tmp_path, long_study, monkeypatch):
     if sys.platform != "linux":
         pytest.skip("the stand-in for Slurm needs Linux")
-    fake = Slurm(tmp_path, long_study)
+    fake = FakeSlurm(tmp_path, long_study)
     monkeypatch.setenv("PATH", f"{fake.queue}:{os.environ['PATH']}")
     monkeypatch.setattr("dscan.cluster.slurm.POLL_SECONDS", 0.2)
     yield fake
@@ -146,7 +153,7 @@ def slurm(tmp_path, long_study, monkeypatch):
 
 
 def check_ports(slurm, count, before):
-    """Only the run's key opens the `count` ports of the scheduler and the jobs."""
+    """Assert that only the run's key opens the `count` ports of the scheduler and the jobs."""
 
     def ports():
         jobs = [process for job in slurm.running() for process in with_descendants(job)]
@@ -160,7 +167,8 @@ def check_ports(slurm, count, before):
 
 
 def test_slurm_jobs_use_mutual_tls_are_replaced_and_are_cancelled(slurm, long_study):
-    preempted, on_ctrl_c = [], signal.getsignal(signal.SIGINT)
+    preempted = []
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     before = listening([psutil.Process()])
 
     def preempt_all_once(progress):
@@ -214,7 +222,8 @@ def test_a_job_with_gpus_runs_dask_cuda_workers_over_tls(slurm, emulator, monkey
     job = slurm.job_file()
     text = job.read_text().replace("jobs = 2", "gpus = 1")
     job.write_text(f'{text}region = "1:1-1000"\n')
-    before, checked = listening([psutil.Process()]), []
+    before = listening([psutil.Process()])
+    checked = []
 
     def check_once(progress):
         if progress.stage == "scan" and not checked:
@@ -239,7 +248,7 @@ def test_a_job_with_gpus_runs_dask_cuda_workers_over_tls(slurm, emulator, monkey
 )
 def test_a_job_asks_for_its_gpus_once_whatever_else_it_asks_for(tmp_path, directives, expected):
     pool = SlurmOptions(cores=4, memory="8GB", gpus=2, directives=directives)
-    (script,) = Pools((pool,), "lo", tmp_path).scripts()
+    (script,) = Slurm((pool,), "lo", tmp_path).scripts()
     assert (
         re.findall(r"#SBATCH (.*(?:gres|gpus|-G).*)", script.replace(str(tmp_path), "")) == expected
     )

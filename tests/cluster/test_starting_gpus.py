@@ -24,14 +24,18 @@ def note(event, arguments):
             log.write(f"{os.getpid()} start {arguments[1][arguments[1].index('-m') + 1]}\\n")
 sys.addaudithook(note)
 """
-CHECK, WORKER = "start dscan.kernels.cuda.check", "start dscan.cluster.worker"
+CHECK = "start dscan.kernels.cuda.check"
+WORKER = "start dscan.cluster.worker"
 
 
 class Machine:
-    """It has one folder for what dscan keeps, and its cards may change from scan to scan."""
+    """An emulated machine with one cache folder, whose cards may change from scan to scan."""
 
     def __init__(self, emulator, folder):
-        self._emulator, self.folder, self.kept = emulator, folder, folder / "kept"
+        """Write a small study into `folder`, and a module that logs each process that starts."""
+        self._emulator = emulator
+        self.folder = folder
+        self.kept = folder / "kept"
         (folder / "spy").mkdir()
         (folder / "spy/sitecustomize.py").write_text(SPY)
         self.bed = make_study(1).write_bed(folder / "in.bed")
@@ -39,21 +43,25 @@ class Machine:
         self.store = dscan.import_genotypes(self.bed, folder / "store").path
 
     def environment(self, env=None, **settings):
+        """Return the environment of a process on this machine, with the emulator's `settings`."""
         log = str(self.folder / "log")
-        own = self._emulator.environment(log=log, **settings)
-        own["PYTHONPATH"] += f":{self.folder / 'spy'}"
-        return own | {"LOG": log, "DSCAN_CACHE_DIR": str(self.kept)} | (env or {})
+        emulated = self._emulator.environment(log=log, **settings)
+        emulated["PYTHONPATH"] += f":{self.folder / 'spy'}"
+        return emulated | {"LOG": log, "DSCAN_CACHE_DIR": str(self.kept)} | (env or {})
 
     def scan(self, *flags, kind="ld", threads=2, status=0, env=None, **settings):
-        """Afterwards `said`, `devices` and `events` tell what happened. The rows are the CPU's."""
-        log, out = self.folder / "log", self.folder / "out"
+        """Run a scan, check its rows against the CPU's, and set `said`, `devices` and `events`."""
+        log = self.folder / "log"
+        out = self.folder / "out"
         log.write_text("")
         shutil.rmtree(out, ignore_errors=True)
-        command = [kind, self.store, *(["--top", 50, "--ld-width", 0] * (kind != "ld")), *flags]
+        command = [kind, self.store, *flags]
+        if kind != "ld":
+            command += ["--top", 50, "--ld-width", 0]
         done = run(*command, "-o", out, "--threads", threads, env=self.environment(env, **settings))
         assert done.returncode == status, done.stderr
-        self.said, self.lines = done.stderr, [s.split(" ", 1) for s in log.read_text().splitlines()]
-        self.events = Counter(event for _, event in self.lines)
+        self.said = done.stderr
+        self.events = Counter(line.partition(" ")[2] for line in log.read_text().splitlines())
         if not status:
             result = dscan.open_result(out)
             self.devices = {worker["device"] for worker in result.info()["workers"]}
@@ -116,6 +124,7 @@ def test_the_card_starts_while_the_input_is_opened(machine):
 
 
 def python(code, env, *arguments):
+    """Run `code` in a new Python, and return what it has printed."""
     command = [sys.executable, "-c", code, *arguments]
     return subprocess.check_output(command, env=os.environ | env, cwd=ROOT, text=True)
 
@@ -290,7 +299,7 @@ FIND = """if True:
     ],
 )
 def test_nvml_finds_the_cards_that_cuda_would_show(emulator, settings, visible, expected):
-    """A star marks those that the submitting process can drive itself."""
-    own = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
-    found = python(FIND, emulator.environment(**{"gpus": 3} | settings), json.dumps(own))
-    assert json.loads(found) == expected.split()
+    # A star marks those that the submitting process can drive itself.
+    variables = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+    printed = python(FIND, emulator.environment(**{"gpus": 3} | settings), json.dumps(variables))
+    assert json.loads(printed) == expected.split()

@@ -22,7 +22,7 @@ def scan(rig, study, out, store=None, **more):
 
 @pytest.fixture
 def without_dscan(tmp_path):
-    """An environment in which dscan cannot be imported."""
+    """Return an environment in which dscan cannot be imported."""
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("import sys; sys.modules['dscan'] = None")
     return {"PYTHONPATH": str(tmp_path / "site")}
