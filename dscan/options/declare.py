@@ -32,8 +32,8 @@ def flag_of(name: str) -> str:
 class _DataclassOnFirstUse:
     """A stand-in for a class's `__dataclass_fields__`, which makes it a dataclass when read.
 
-    To compile the methods of every options class would add a third to `dscan --help`, and one
-    command uses only a few of them.
+    To compile the methods of every options class would add 50% to the time of `dscan --help`, and
+    a command uses only a few of them.
     """
 
     def __get__(self, instance: object, cls: type) -> Any:

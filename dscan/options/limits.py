@@ -7,7 +7,8 @@ rows and cells.
 
 from dataclasses import dataclass, replace
 
-MIB, GIB = 1 << 20, 1 << 30
+MIB = 1 << 20
+GIB = 1 << 30
 
 MAX_SAMPLES = 10_000_000
 MAX_CONTIGS = 20_000_000

@@ -9,7 +9,7 @@ from dscan.arrays import Array, Ints
 
 
 def from_numpy(values: Array) -> pa.Array:
-    """An array of numbers or, from two dimensions, of lists of them."""
+    """Convert NumPy numbers to an Arrow array. Each row of a 2D array becomes a list."""
     flat = np.ascontiguousarray(values).ravel()
     numbers = pa.Array.from_buffers(
         pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(flat)]
@@ -23,6 +23,7 @@ def from_numpy(values: Array) -> pa.Array:
 
 
 def from_text(values: Sequence[str]) -> pa.Array:
+    """Convert Python strings to an Arrow array."""
     joined = "".join(values)
     lengths = map(len, values if joined.isascii() else map(str.encode, values))
     offsets = np.zeros(len(values) + 1, np.int32)
@@ -39,18 +40,21 @@ def text_bytes(texts: pa.Array) -> tuple[Array, Array]:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """The numbers of an array that has no nulls."""
+    """Return a NumPy view of an Arrow array of numbers, which must have no nulls."""
     return np.from_dlpack(array)
 
 
 def decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The batch with plain arrays in place of dictionary arrays."""
-    arrays = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in batch.columns]
+    """Return the batch with plain arrays in place of dictionary arrays."""
+    arrays = [
+        array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        for array in batch.columns
+    ]
     return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
 
-def numbers_at(array: pa.Array, rows: Ints) -> Array:
-    """Some numbers of an array, which may be a dictionary array."""
+def numbers_at(array: pa.Array, offsets: Ints) -> Array:
+    """Return the numbers at `offsets` of an Arrow array, which may be a dictionary array."""
     if pa.types.is_dictionary(array.type):
-        array, rows = array.dictionary, to_numpy(array.indices)[rows]
-    return to_numpy(array)[rows]
+        return to_numpy(array.dictionary)[to_numpy(array.indices)[offsets]]
+    return to_numpy(array)[offsets]

@@ -22,66 +22,84 @@ _CODED = pa.dictionary(pa.int32(), pa.string())
 
 @dataclass(frozen=True)
 class Rows:
+    """A reader of a result's hits, as they were at one state of its commit log."""
+
     folder: Folder
     manifest: Manifest
     state: State
     table: HitTable
     region_pair: int | None = None
-    """If given, the only one whose hits are read."""
+    """If given, only the hits of this region pair are read."""
     flag: str | None = None
     """If given, only the hits for which this column is true are read."""
     filters: tuple[Filter, ...] = ()
 
     def read(self, columns: Sequence[str], coded: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Batches, none of them empty. The `coded` text comes as dictionaries, which is quicker."""
+        """Yield `columns` of the hits that pass the filters, in batches that are never empty.
+
+        The text columns in `coded` come as dictionary arrays, which are quicker to read.
+        """
         for part in self.state.table:
             yield from self.read_part(part, columns, coded)
 
     def read_part(
         self, part: str, columns: Sequence[str], coded: Sequence[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        """They also have the columns that choose the rows."""
-        choosing = ["region_pair"] * (self.region_pair is not None) + [self.flag or ""]
-        choosing += [name for one in self.filters for name in one.columns]
-        names = dict.fromkeys([*columns, *coded, *filter(None, choosing)])
+        """Yield one Parquet part's hits as `read` does, along with the filters' columns."""
+        names = dict.fromkeys([*columns, *coded, *self._filter_columns()])
         field = self.table.schema.field
         schema = pa.schema([(name, _CODED) if name in coded else field(name) for name in names])
-        for batch in parse_part(self.folder, part, self.content(part), schema):
+        for batch in parse_part(self.folder, part, self._read_part_file(part), schema):
             if self.region_pair is not None:
                 wanted = to_numpy(batch["region_pair"]) == self.region_pair
                 batch = batch.take(from_numpy(np.flatnonzero(wanted)))
             if self.flag:
                 batch = batch.filter(batch[self.flag])
-            for one in self.filters:
-                batch = one.of(batch)
+            for hit_filter in self.filters:
+                batch = hit_filter.apply(batch)
             if len(batch):
                 yield batch
 
-    def content(self, part: str) -> bytes:
-        """A running scan may have replaced the part, by one with its rows and more."""
+    def _filter_columns(self) -> list[str]:
+        """Name the columns that decide which hits are read."""
+        names = [] if self.region_pair is None else ["region_pair"]
+        if self.flag:
+            names.append(self.flag)
+        return names + [name for hit_filter in self.filters for name in hit_filter.columns]
+
+    def _read_part_file(self, part: str) -> bytes:
+        """Return a part's verified bytes, even if a running scan has since added rows to it."""
         state = self.state
         while True:
             try:
                 return read_file(self.folder, part, state.files[part], state.draft_of(part))
             except Damaged:
-                before, state = state, read_state(self.folder, self.manifest)
+                before = state
+                state = read_state(self.folder, self.manifest)
                 if before.complete or state.number == before.number or part not in state.files:
                     raise
-                # A repair that begins again uses the part's name for one with fewer rows.
+                # A repair that begins again uses the part's name for a part with fewer rows.
                 if state.files[part].get("rows", inf) < before.files[part].get("rows", 0):
                     raise
 
     def checked(self) -> "Rows":
-        """A log of format 1 says nothing of each part, so they are counted, and then held to it."""
-        state, files = self.state, dict(self.state.files)
-        if all("checksum" in files[part] for part in state.table):
+        """Return a reader that knows each part's checksum and number of rows.
+
+        The log of a format 1 result has neither, so its parts are read and counted here, and their
+        total is checked against the log's.
+        """
+        state = self.state
+        if all("checksum" in state.files[part] for part in state.table):
             return self
         column = pa.schema([self.table.schema.field("index_a")])
+        files = dict(state.files)
         for part in state.table:
-            batches = parse_part(self.folder, part, content := self.content(part), column)
+            content = self._read_part_file(part)
+            batches = parse_part(self.folder, part, content, column)
             files[part] = entry_of(content) | {"rows": sum(map(len, batches))}
         rows = sum(files[part]["rows"] for part in state.table)
-        if rows != state.hits if state.complete else rows < state.hits - state.waiting_hits:
-            how = f"has {rows:,} rows in its parts, and {state.hits:,} in its log"
-            raise damaged(self.folder, "", how)
+        agrees = rows == state.hits if state.complete else rows >= state.hits - state.waiting_hits
+        if not agrees:
+            fault = f"has {rows:,} rows in its parts, and {state.hits:,} in its log"
+            raise damaged(self.folder, "", fault)
         return replace(self, state=replace(state, files=files))

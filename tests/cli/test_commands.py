@@ -34,7 +34,8 @@ def test_import_scan_info_and_export(tmp_path):
     assert output_of("info hits") == summary
     assert output_of("ld in.vcf -o ld --region 1 --region-b 2:1-1,000,000 --quiet") == ""
     output_of("export ld -o ld.tsv")
-    hits, info = pd.read_csv(tmp_path / "ld.tsv", sep="\t"), json.loads(output_of("info ld --json"))
+    hits = pd.read_csv(tmp_path / "ld.tsv", sep="\t")
+    info = json.loads(output_of("info ld --json"))
     assert set(zip(hits.chrom_a, hits.chrom_b, strict=True)) == {("chr1", "chr2")}
     assert (info["complete"], info["hits"], info["pairs_done"]) == (
         True,
@@ -58,7 +59,8 @@ def test_the_demo_finds_its_planted_pair_and_can_run_again(tmp_path):
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    folder, study = tmp_path_factory.mktemp("bad"), make_study(1)
+    folder = tmp_path_factory.mktemp("bad")
+    study = make_study(1)
     vcf = study.write_vcf(folder / "in.vcf")
     (folder / "cut.vcf.gz").write_bytes(gzip.compress(vcf.read_bytes())[:-40])
     study.status[:] = 1

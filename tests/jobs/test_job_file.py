@@ -34,7 +34,8 @@ min_r2 = 0.1
 
 @pytest.fixture
 def job(tmp_path):
-    study, data = make_study(1, contigs=("1", "2")), tmp_path / "project" / "data"
+    study = make_study(1, contigs=("1", "2"))
+    data = tmp_path / "project" / "data"
     data.mkdir(parents=True)
     study.write_vcf(data / "in.vcf")
     study.write_phenotypes(data / "pheno.tsv")
@@ -46,7 +47,8 @@ def test_a_job_file_gives_the_rows_of_its_scans_and_is_run_once(job, tmp_path):
     done = run("submit", "project/job.toml", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("(complete)") == 2
-    vcf, pheno = job.parent / "data/in.vcf", job.parent / "data/pheno.tsv"
+    vcf = job.parent / "data/in.vcf"
+    pheno = job.parent / "data/pheno.tsv"
     expected = [
         dscan.epistasis(vcf, tmp_path / "hits", pheno=pheno, max_p=0.5, ld_width=2),
         dscan.ld(vcf, tmp_path / "ld", region="1", min_r2=0.1),

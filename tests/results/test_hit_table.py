@@ -17,7 +17,7 @@ BOTH = [f"{name}_{side}" for side in "ab" for name in VARIANT]
 
 
 def read_by_all(path):
-    """The pairs, and the columns, as each of four programs reads the folder."""
+    """Return the pairs and the columns that each of four programs reads from a result."""
     frames = [
         pd.read_parquet(path),
         pq.read_table(path).to_pandas(),
@@ -34,7 +34,7 @@ def bed(tmp_path):
 
 @pytest.fixture
 def many_parts(monkeypatch, block_size):
-    """Makes some tasks write their own files and others return their rows."""
+    """Make some tasks write files, and others return their rows."""
     block_size(16)
     monkeypatch.setattr("dscan.results.parts.ROW_GROUP", 200)
 

@@ -12,24 +12,24 @@ from dscan.results.parts import write_part
 from dscan.results.parts.parquet import ParquetWriter
 
 
-def coded(values, places):
-    return pa.DictionaryArray.from_arrays(pa.array(places), pa.array(values))
+def coded(values, codes):
+    return pa.DictionaryArray.from_arrays(pa.array(codes), pa.array(values))
 
 
 def make_batch(rng, rows, distinct):
-    """Dictionaries hold repeats, and values that no row uses."""
+    """Make a batch of all column types, whose dictionaries hold repeats and unused values."""
     numbers = rng.integers(-distinct, distinct, 2 * distinct)
     words = [f"é{number}" * (number % 3) for number in numbers.tolist()]
-    places = rng.integers(0, len(numbers), rows)
+    codes = rng.integers(0, len(numbers), rows)
     lengths = rng.integers(1, 10, rows)
     columns = {
-        "index": coded(numbers, places),
-        "id": coded(words, places),
-        "chrom": coded(["1", "1"], places % 2),
+        "index": coded(numbers, codes),
+        "id": coded(words, codes),
+        "chrom": coded(["1", "1"], codes % 2),
         "blank": pa.array([""] * rows),
-        "ref": pa.array(words).take(places),
+        "ref": pa.array(words).take(codes),
         "n": pa.array(np.full(rows, 5008)),
-        "near": pa.array(numbers[places]),
+        "near": pa.array(numbers[codes]),
         "far": pa.array(rng.integers(-(2**63), 2**63, rows)),
         "r2": pa.array(rng.normal(size=rows)),
         "freq": pa.array(rng.integers(0, 3, rows) / 7),
@@ -41,6 +41,7 @@ def make_batch(rng, rows, distinct):
 
 
 def write(path, schema, groups):
+    """Write each list of batches in `groups` as a row group."""
     with open(path, "wb") as file:
         writer = ParquetWriter(file, schema)
         for batches in groups:
@@ -49,7 +50,7 @@ def write(path, schema, groups):
 
 
 def bounds(path):
-    """Of each chunk of numbers, as text so that the sign of a zero counts."""
+    """Return each numeric chunk's minimum and maximum, as text so that a zero's sign counts."""
     metadata = pq.read_metadata(path)
     chunks = [
         metadata.row_group(group).column(column)
@@ -68,10 +69,13 @@ def bounds(path):
     [(1, 1, 0), (1, 1, 1), (7, 3, 16), (8, 100, 2), (1001, 300, 2), (30_001, 50_000, 1)],
 )
 def test_readers_find_what_pyarrow_would_have_written(tmp_path, rows, distinct, groups):
-    rng, ours, theirs = np.random.default_rng(rows), tmp_path / "ours", tmp_path / "theirs"
+    rng = np.random.default_rng(rows)
+    ours = tmp_path / "ours"
+    theirs = tmp_path / "theirs"
     first, second = (make_batch(rng, rows, distinct) for _ in range(2))
     choices = [[first, first.slice(rows // 2), second, decoded(first).slice(rows // 3)], [second]]
-    content, schema = [choices[group % 2] for group in range(groups)], decoded(first).schema
+    content = [choices[group % 2] for group in range(groups)]
+    schema = decoded(first).schema
     write(ours, schema, content)
     with pq.ParquetWriter(theirs, schema) as writer:
         for batches in content:
@@ -92,7 +96,8 @@ def test_readers_find_what_pyarrow_would_have_written(tmp_path, rows, distinct, 
 
 def test_floats_keep_their_bits_and_bounds_hide_no_row(tmp_path):
     groups = [[0.0, 1.0], [-1.0, -0.0], [np.nan, 2.0], [-np.inf, 5e-324, np.inf], [3.0, 4.0]]
-    path, batches = tmp_path / "part", [pa.record_batch({"p": values}) for values in groups]
+    path = tmp_path / "part"
+    batches = [pa.record_batch({"p": values}) for values in groups]
     write(path, batches[0].schema, [[batch] for batch in batches])
     assert pq.read_table(path)["p"].to_numpy().tobytes() == np.concatenate(groups).tobytes()
     metadata = pq.read_metadata(path)
@@ -105,7 +110,7 @@ def test_floats_keep_their_bits_and_bounds_hide_no_row(tmp_path):
 def test_readers_skip_row_groups_by_their_bounds(tmp_path):
     import pyarrow.dataset as ds
 
-    batches = [pa.record_batch({"pos": coded([30, 10, 20], [place])}) for place in range(3)]
+    batches = [pa.record_batch({"pos": coded([30, 10, 20], [code])}) for code in range(3)]
     write(tmp_path / "part", decoded(batches[0]).schema, [[batch] for batch in batches])
     (part,) = ds.dataset(tmp_path / "part").get_fragments()
     assert [group.id for group in part.subset(ds.field("pos") == 20).row_groups] == [2]
@@ -124,12 +129,13 @@ def test_codes_of_every_width_are_read_back(tmp_path, engine, distinct):
 
 @pytest.mark.parametrize("distinct", [1, 2, 100, 700, 9000])
 def test_figures_that_share_their_codes(tmp_path, distinct):
-    rng, batches = np.random.default_rng(distinct), []
+    rng = np.random.default_rng(distinct)
+    batches = []
     for rows in (1003, 5, 8 * distinct):
-        places = pa.array(rng.integers(0, distinct, rows, np.int32))
+        codes = pa.array(rng.integers(0, distinct, rows, np.int32))
         values = {name: rng.normal(size=distinct) for name in ("r", "r2", "freq_a")}
         values["d"] = rng.choice([0.0, -0.0, np.nan, 1.5], distinct)
-        columns = {n: pa.DictionaryArray.from_arrays(places, own) for n, own in values.items()}
+        columns = {n: pa.DictionaryArray.from_arrays(codes, column) for n, column in values.items()}
         batches.append(pa.record_batch(columns))
     batches.insert(1, decoded(batches[0]))
     expected = pa.Table.from_batches(map(decoded, batches * 2)).to_pandas()

@@ -19,6 +19,8 @@ def read(path):
 
 @pytest.fixture
 def plink(program, tmp_path):
+    """Give a function that runs PLINK 1.9 on the fileset `in`."""
+
     def report(words):
         command = [program("plink1.9"), "--bfile", "in", "--allow-no-sex", *words.split()]
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -54,7 +56,8 @@ def test_an_epistasis_report_has_plink_s_columns_and_pairs(tmp_path, plink):
     plink("--fast-epistasis boost --epi1 1")
     result = dscan.epistasis(bed, tmp_path / "out", ld_width=0, max_p=1)
     result.export(tmp_path / "ours.epi.cc", format="plink")
-    ours, theirs = read(tmp_path / "ours.epi.cc"), read(tmp_path / "plink.epi.cc")
+    ours = read(tmp_path / "ours.epi.cc")
+    theirs = read(tmp_path / "plink.epi.cc")
     assert ours.dtypes.to_dict() == theirs.dtypes.to_dict()
     assert list(ours) == list(theirs)
     assert len(theirs.merge(ours, on=["CHR1", "SNP1", "CHR2", "SNP2"])) == len(theirs) > 50
@@ -102,7 +105,8 @@ def test_each_region_pair_gets_its_own_sorted_report(
 
 def test_overwriting_a_folder_replaces_only_reports(tmp_path):
     hit = ld_hit(("1", 1), ("1", 2), 0.5, region_pair=0)
-    result, folder = make_result(tmp_path / "out", [hit], region_pairs=PAIRS[:1]), tmp_path / "r.gz"
+    result = make_result(tmp_path / "out", [hit], region_pairs=PAIRS[:1])
+    folder = tmp_path / "r.gz"
     folder.mkdir()
     for name in ("pair-0.ld.png", "pair-7.tsv"):
         (folder / name).write_text("earlier")

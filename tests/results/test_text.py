@@ -22,17 +22,20 @@ NAMES = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "'=1+1", " =lead", '"open', '"=1+1"
 NAMES += ["v1,v2", "v1|v2", "v1;v2", "v1%2Cv2", "x(1)", "a,=b|@c", "two words", "no\xa0break"]
 NAMES += ["a\rb", "-", "-7", "#hash", "v1", "v2", "müller", "in case", "in_case"]
 IDS = [*NAMES, "."]
-CONTIG, REF, ALT = '=c "1",x', "+T", "-"
+CONTIG = '=c "1",x'
+REF = "+T"
+ALT = "-"
 GROUPS = ["=SUM(A1)", '"north, far']
 ANNOTATIONS = ["=cost", '"in exon']
 # Most positions have two variants, so that only their names tell them apart.
-POSITIONS = [100 * ((place + 3) // 2) for place in range(len(NAMES))] + [5000]
+POSITIONS = [100 * ((offset + 3) // 2) for offset in range(len(NAMES))] + [5000]
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Run every command on variants and samples that have the names above, all in strong LD."""
-    folder, rng = tmp_path_factory.mktemp("hostile"), np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("hostile")
+    rng = np.random.default_rng(0)
     samples = [*NAMES, *(f"s{number}" for number in range(174))]
     calls = np.tile(rng.binomial(2, 0.4, len(samples)), (len(IDS), 1))
     calls[np.arange(len(IDS)), np.arange(len(IDS))] = -1
@@ -44,7 +47,7 @@ def study(tmp_path_factory):
         ids=IDS,
         contigs=CONTIG,
         positions=POSITIONS,
-        ref=[REF if name == "." else "A" + "C" * place for place, name in enumerate(IDS)],
+        ref=[REF if name == "." else "A" + "C" * offset for offset, name in enumerate(IDS)],
         alt=ALT,
     )
     hits = dscan.ld(store, folder / "ld", min_r2=0)
@@ -89,12 +92,12 @@ def as_words(names):
 
 
 def in_lists():
-    """Name the variants as the tools do: by place, if the ID is none or is written like another."""
+    """Name the variants as the tools do: by position, if the ID is missing or not unique."""
     names = list(IDS)
     for name in ("in case", "in_case", "."):
-        place = IDS.index(name)
-        ref = REF if name == "." else "A" + "C" * place
-        names[place] = f"{CONTIG}:{POSITIONS[place]}:{ref}:{ALT}"
+        offset = IDS.index(name)
+        ref = REF if name == "." else "A" + "C" * offset
+        names[offset] = f"{CONTIG}:{POSITIONS[offset]}:{ref}:{ALT}"
     return as_words(names)
 
 
@@ -155,11 +158,11 @@ def test_a_table_is_read_back_as_a_list_of_its_variants(study, name):
     assert matrix.variants.id.tolist() == (NAMES if name == "m.variants.tsv" else IDS)
 
 
-@pytest.mark.parametrize("place", range(len(IDS)))
-def test_each_line_of_a_pruned_list_is_its_own_variant(study, tmp_path, place):
-    line = (study.folder / "all.prune.in").read_text().splitlines()[place]
+@pytest.mark.parametrize("offset", range(len(IDS)))
+def test_each_line_of_a_pruned_list_is_its_own_variant(study, tmp_path, offset):
+    line = (study.folder / "all.prune.in").read_text().splitlines()[offset]
     (tmp_path / "one").write_text(f"{line}\n")
-    assert study.store.variants(variants=tmp_path / "one").id.tolist() == [IDS[place]]
+    assert study.store.variants(variants=tmp_path / "one").id.tolist() == [IDS[offset]]
 
 
 def test_a_list_that_is_not_escaped_means_its_names_as_they_are(study):
@@ -184,7 +187,7 @@ def test_clumps_are_read_back_as_statistics(study):
 
 def test_blocks_are_read_back_by_a_picture(study):
     figure = dscan.plot(study.folder / "m.npy", blocks=str(study.folder / "x.blocks.det"))
-    (lines,) = (one for one in figure.axes[0].collections if one.get_label() == "blocks")
+    (lines,) = (drawn for drawn in figure.axes[0].collections if drawn.get_label() == "blocks")
     assert len(lines.get_segments()) == 1
 
 

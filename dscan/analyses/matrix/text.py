@@ -17,16 +17,17 @@ from dscan.tables.escaping import remove_apostrophe
 SUFFIXES = (".ld", ".txt", ".tsv")
 REMEDY = "Copy the matrix again with all its files, or make it again with `dscan ld-matrix`."
 
-_NAMES = ("chrom", "id", "ref", "alt")
-_NUMBERS = {"pos": pa.int64(), "frequency": pa.float64()}
+_TEXT_COLUMNS = ("chrom", "id", "ref", "alt")
+_NUMBER_COLUMNS = {"pos": pa.int64(), "frequency": pa.float64()}
 
 
 def suffix_of(path: Path) -> str:
+    """Return a path's suffix in lower case, ignoring any .gz after it."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def write_text(path: Path, bands: Iterable[Array]) -> None:
-    """Write r without labels, between tabs in a .tsv and else between spaces."""
+    """Write bands of rows of r without labels, between tabs in a .tsv and else between spaces."""
     # Adding zero turns -0 into 0.
     rounded = (from_numpy(band.astype(np.float64).round(8) + 0.0) for band in bands)
     write_numbers(path, rounded, "\t" if suffix_of(path) == ".tsv" else " ")
@@ -44,7 +45,7 @@ def write_variants(path: Path, columns: Columns) -> None:
 
 
 def read_text(path: Path, dtype: str) -> Array:
-    """Read the r that `write_text` wrote."""
+    """Read the matrix of r that `write_text` wrote."""
     # An empty file gets an error from the check of its shape, and needs no warning from NumPy.
     with decompressed(path) as (stream, _), warnings.catch_warnings(action="ignore"):
         try:
@@ -58,7 +59,7 @@ def read_variants(path: Path) -> Columns:
     """Read the columns that a picture needs from a table that `write_variants` wrote."""
     from pyarrow import csv
 
-    types = dict.fromkeys(_NAMES, pa.string()) | _NUMBERS
+    types = dict.fromkeys(_TEXT_COLUMNS, pa.string()) | _NUMBER_COLUMNS
     try:
         table = csv.read_csv(
             path,
@@ -69,6 +70,6 @@ def read_variants(path: Path) -> Columns:
         )
     except pa.ArrowException as error:
         raise Damaged(f"{path} is truncated or damaged ({error!s:.200}). {REMEDY}") from error
-    names = {name: [*map(remove_apostrophe, table[name].to_pylist())] for name in _NAMES}
-    numbers = {name: table[name].to_pylist() for name in _NUMBERS}
+    names = {name: [*map(remove_apostrophe, table[name].to_pylist())] for name in _TEXT_COLUMNS}
+    numbers = {name: table[name].to_pylist() for name in _NUMBER_COLUMNS}
     return {name: np.array(values) for name, values in (names | numbers).items()}

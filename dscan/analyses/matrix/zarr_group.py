@@ -24,7 +24,7 @@ from dscan.messages.errors import Damaged, DscanError, InputError
 
 FORMAT_VERSION = 1
 
-_RENAMED = {
+_ARRAY_OF_COLUMN = {
     "index": "variant_index",
     "pos": "variant_position",
     "id": "variant_id",
@@ -32,40 +32,46 @@ _RENAMED = {
     "frequency": "variant_frequency",
     "missing_rate": "variant_missing_rate",
 }
-_RENAMED |= {name: f"variant_{name}" for name in ("stats_line", "allele_match", "z")}
-_OF_VARIANTS = (*_RENAMED.values(), "variant_contig", "variant_allele")
-_NAMES = {"zarr.json", "r", "contig_id", "sample_id"}
-_NAMES |= {name + suffix for name in _OF_VARIANTS for suffix in ("", "_b")}
+_ARRAY_OF_COLUMN |= {name: f"variant_{name}" for name in ("stats_line", "allele_match", "z")}
+_VARIANT_ARRAYS = (*_ARRAY_OF_COLUMN.values(), "variant_contig", "variant_allele")
+_GROUP_ENTRIES = {"zarr.json", "r", "contig_id", "sample_id"}
+_GROUP_ENTRIES |= {name + suffix for name in _VARIANT_ARRAYS for suffix in ("", "_b")}
 
 
 @dataclass
-class _Cells:
-    """Zarr goes on with a write that is interrupted. Closing the pool waits for its end."""
+class _ZarrCells:
+    """The cells of a Zarr array, which are read and written by slices.
+
+    Zarr goes on with a write that is interrupted. So writes run on a pool, whose closing waits for
+    them to end.
+    """
 
     r: "zarr.Array[Any]"
     pool: ThreadPoolExecutor
 
     def __getitem__(self, where: tuple[slice, slice]) -> Any:
+        """Read a rectangle of cells."""
         return self.r[where]
 
     def __setitem__(self, where: tuple[slice, slice], values: Array) -> None:
+        """Write a rectangle of cells."""
         self.pool.submit(self.r.__setitem__, where, values).result()
 
 
 def check_group(path: Path, inputs: InputPaths, overwrite: bool) -> None:
-    """Refuse a path that holds anything else."""
+    """Refuse an output path unless it is vacant, or holds only a matrix that may be replaced."""
     folder = LocalFolder(path)
     if not folder.is_vacant() and description_at(folder, MATRIX_ATTRIBUTE) is None:
         raise InputError(
             f"{path} holds something that is not an LD matrix, which dscan will not replace. "
             "Choose another path."
         )
-    check_place(folder, inputs, _NAMES)
+    check_place(folder, inputs, _GROUP_ENTRIES)
     if folder.is_vacant():
         return
     if not overwrite:
         raise InputError(f"{path} exists. Choose another path, or replace it with --overwrite.")
-    if foreign := sorted(set(os.listdir(path)) - _NAMES):
+    if foreign := sorted(set(os.listdir(path)) - _GROUP_ENTRIES):
         raise InputError(
             f"{path} also holds {listing(foreign, 3)}, which dscan did not write. Move that "
             "away, or choose another path."
@@ -75,11 +81,15 @@ def check_group(path: Path, inputs: InputPaths, overwrite: bool) -> None:
 @contextmanager
 def draft_cells(
     draft: Path, summary: dict[str, Any], samples: Array, chunk: int
-) -> Iterator[_Cells]:
-    """Give `r` to fill. Those of an earlier run's chunks that can be read stay."""
-    info, chunks = summary["info"], draft.with_name("chunks")
+) -> Iterator[_ZarrCells]:
+    """Create a draft Zarr group with the variants' labels, and yield the cells of r to fill.
+
+    The chunks of r that an earlier run has written are kept, if they can be read.
+    """
+    info = summary["info"]
+    earlier_chunks = draft.with_name("chunks")
     with suppress(OSError):
-        (draft / "r/c").rename(chunks)
+        (draft / "r/c").rename(earlier_chunks)
     shutil.rmtree(draft, ignore_errors=True)
     description = {"format_version": FORMAT_VERSION, "id": summary["id"], **info}
     group = zarr.create_group(draft, zarr_format=3, attributes={MATRIX_ATTRIBUTE: description})
@@ -95,16 +105,23 @@ def draft_cells(
         dimension_names=("variants", "variants_b"),
         config={"write_empty_chunks": True},
     )
-    for file in chunks.rename(draft / "r/c").glob("*/*") if chunks.exists() else ():
+    if earlier_chunks.exists():
+        _delete_unreadable_chunks(r, earlier_chunks.rename(draft / "r/c"))
+    with ThreadPoolExecutor(1) as pool:
+        yield _ZarrCells(r, pool)
+
+
+def _delete_unreadable_chunks(array: "zarr.Array[Any]", chunk_folder: Path) -> None:
+    """Delete each file among an array's chunks that is damaged, or is not one of its chunks."""
+    for file in chunk_folder.glob("*/*"):
         try:
-            r.blocks[int(file.parent.name), int(file.name)]
+            array.blocks[int(file.parent.name), int(file.name)]
         except (ValueError, RuntimeError, IndexError):
             file.unlink()
-    with ThreadPoolExecutor(1) as pool:
-        yield _Cells(r, pool)
 
 
 def read_matrix(path: Path, id: str) -> Array:
+    """Read all of r from a Zarr group, which must still hold the matrix with that `id`."""
     with reading(path):
         description = description_at(LocalFolder(path), MATRIX_ATTRIBUTE) or {}
         if description.get("id") != id:
@@ -117,13 +134,13 @@ def read_matrix(path: Path, id: str) -> Array:
 
 
 def read_variants(path: Path, description: Mapping[str, Any]) -> list[Columns]:
-    """Read the rows' variants, and then the columns' if those are others."""
+    """Read the table of the rows' variants, and that of the columns' if it differs."""
     tables = []
     with _reporting_damage(path):
         contigs = _read_array(path / "contig_id")
         for suffix, count in zip(("", "_b"), description["shape"], strict=True):
             table = {
-                name: _read_array(path / f"{_RENAMED[name]}{suffix}", count)
+                name: _read_array(path / f"{_ARRAY_OF_COLUMN[name]}{suffix}", count)
                 for name in ("pos", "id", "frequency")
             }
             table["chrom"] = contigs[_read_array(path / f"variant_contig{suffix}", count)]
@@ -138,7 +155,7 @@ def _read_array(path: Path, *shape: int) -> Array:
     array = zarr.open_array(path, mode="r")
     if shape and array.shape != shape:
         raise ValueError(f"{path.name} has the shape {array.shape}, and not {shape}")
-    # Zarr would read it as the fill value.
+    # Zarr would read a lost chunk as the fill value.
     if array.nchunks_initialized < array.nchunks:
         raise ValueError(f"{path.name} lacks a chunk")
     return np.asarray(array[:])
@@ -156,7 +173,10 @@ def _reporting_damage(path: Path) -> Iterator[None]:
 def _write_labels(
     group: zarr.Group, variants: Sequence[Mapping[str, Array]], samples: Array
 ) -> None:
-    def write(name: str, values: Array, *dimensions: str) -> None:
+    """Write the arrays that describe the rows' and columns' variants, and the samples."""
+
+    def write_array(name: str, values: Array, *dimensions: str) -> None:
+        """Write one array of labels into the group."""
         chunk = min(len(values), LABEL_CHUNK), *values.shape[1:]
         dtype = str if values.dtype.kind == "T" else values.dtype
         array = Appender(group, name, dtype, chunk, dimensions)
@@ -165,13 +185,13 @@ def _write_labels(
 
     contigs: dict[str, int] = {}
     for suffix, table in (("", variants[0]), ("_b", variants[-1])):
-        along = f"variants{suffix}"
-        for column, name in _RENAMED.items():
+        dimension = f"variants{suffix}"
+        for column, name in _ARRAY_OF_COLUMN.items():
             if column in table:
-                write(name + suffix, table[column], along)
+                write_array(name + suffix, table[column], dimension)
         codes = [contigs.setdefault(name, len(contigs)) for name in table["chrom"].tolist()]
-        write(f"variant_contig{suffix}", np.array(codes, np.int32), along)
+        write_array(f"variant_contig{suffix}", np.array(codes, np.int32), dimension)
         alleles = np.stack([table["ref"], table["alt"]], axis=1)
-        write(f"variant_allele{suffix}", alleles, along, "alleles")
-    write("contig_id", np.array(list(contigs), "T"), "contigs")
-    write("sample_id", samples, "samples")
+        write_array(f"variant_allele{suffix}", alleles, dimension, "alleles")
+    write_array("contig_id", np.array(list(contigs), "T"), "contigs")
+    write_array("sample_id", samples, "samples")

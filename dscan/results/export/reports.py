@@ -12,7 +12,9 @@ from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.text import Column, Format, Layout, plink_layout, tsv_layout
 
 
-class Report(NamedTuple):
+class ExportFormat(NamedTuple):
+    """A format of exported hits: its files' suffix, and the layout of its columns."""
+
     suffix: str
     layout: Layout
 
@@ -23,6 +25,7 @@ class Report(NamedTuple):
 
 
 def chosen_columns(asked: str | None, columns: list[str]) -> list[str]:
+    """Return the columns that --columns asks for, by default all, and refuse an unknown name."""
     names = [name.strip() for name in asked.split(",") if name.strip()] if asked else columns
     if unknown := [name for name in names if name not in columns]:
         raise InputError(
@@ -31,21 +34,25 @@ def chosen_columns(asked: str | None, columns: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def tsv(columns: list[str]) -> Report:
-    return Report(".tsv", tsv_layout(columns))
+def tsv(columns: list[str]) -> ExportFormat:
+    """Make the format of a tab-separated table of `columns`."""
+    return ExportFormat(".tsv", tsv_layout(columns))
 
 
-def plink(suffix: str, known: Mapping[str, tuple[Any, ...]], columns: list[str]) -> Report:
-    """Make a PLINK report. `known` has the fields of a `Column` for each that it can hold."""
+def plink(suffix: str, known: Mapping[str, tuple[Any, ...]], columns: list[str]) -> ExportFormat:
+    """Make the format of a PLINK report, with those of its `known` columns that the hits have.
+
+    `known` has the fields of a `Column` for each, and `columns` names those of the hit table.
+    """
     layout = {}
     for name, fields in known.items():
         if name in columns:
             column = Column(*fields)
-            layout[name] = column._replace(format=partial(_six_digits, column.format))
-    return Report(suffix, plink_layout(layout))
+            layout[name] = column._replace(format=partial(_round_to_six_digits, column.format))
+    return ExportFormat(suffix, plink_layout(layout))
 
 
-def _six_digits(convert: Format | None, column: pa.Array) -> pa.Array:
+def _round_to_six_digits(convert: Format | None, column: pa.Array) -> pa.Array:
     """Round a column of floats to six significant digits, after any conversion."""
     if convert:
         column = convert(column)
@@ -53,8 +60,8 @@ def _six_digits(convert: Format | None, column: pa.Array) -> pa.Array:
         return column
     values = to_numpy(column)
     # Within this range the power of ten is exact, so the quotient prints without stray digits.
-    usual = (np.abs(values) >= 1e-16) & (np.abs(values) < 1e6)
-    scale = 10.0 ** (5 - np.floor(np.log10(np.where(usual, np.abs(values), 1))))
+    in_range = (np.abs(values) >= 1e-16) & (np.abs(values) < 1e6)
+    scale = 10.0 ** (5 - np.floor(np.log10(np.where(in_range, np.abs(values), 1))))
     rounded = np.rint(values * scale) / scale
-    rounded[~usual] = [float(f"{value:.6g}") for value in values[~usual]]
+    rounded[~in_range] = [float(f"{value:.6g}") for value in values[~in_range]]
     return from_numpy(rounded)

@@ -1,4 +1,4 @@
-"""Parquet parts of hits, and packing the few that do not fill one."""
+"""Writing and reading the Parquet parts of a hit table, and packing hits too few to fill one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +13,11 @@ from dscan.results.files import damaged
 from dscan.results.parts.parquet import ParquetWriter
 
 PART_ROWS = 2_000_000
-"""The rows with which a part is full."""
+"""The number of rows at which a part is full."""
 ROW_GROUP = 131_072
-"""The fewest rows of a row group, but for a part's last."""
+"""The fewest rows in a row group, except in a part's last."""
 
-# Each group has a cost of its own, so rows that take little memory make longer ones.
+# Each row group has a fixed cost, so rows that take little memory go into longer groups.
 _GROUP_BYTES = 200 * ROW_GROUP
 
 
@@ -30,6 +30,7 @@ class PartWriter:
         self._rows = self._bytes = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
+        """Add a batch of hits, and write a row group once enough of them have gathered."""
         self._batches.append(batch)
         self._rows += batch.num_rows
         self._bytes += batch.get_total_buffer_size()
@@ -37,13 +38,16 @@ class PartWriter:
             self.flush()
 
     def flush(self) -> None:
+        """Write the hits that have gathered as one row group."""
         if self._rows:
             self._writer.write_group([batch for batch in self._batches if len(batch)])
-        self._batches, self._rows, self._bytes = [], 0, 0
+        self._batches = []
+        self._rows = self._bytes = 0
 
 
 @contextmanager
 def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
+    """Yield a writer of one Parquet part, and finish the file when the block ends."""
     writer = ParquetWriter(file, schema)
     part = PartWriter(writer)
     yield part
@@ -54,7 +58,7 @@ def write_part(file: BinaryIO, schema: pa.Schema) -> Iterator[PartWriter]:
 def parse_part(
     folder: Folder, name: str, content: bytes, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """The columns that `schema` names, as its types."""
+    """Yield batches from the bytes of a Parquet part, with the columns and types of `schema`."""
     coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     try:
         part = pq.ParquetFile(pa.BufferReader(content), read_dictionary=coded)
@@ -65,7 +69,7 @@ def parse_part(
 
 
 def pack_rows(batches: list[pa.RecordBatch]) -> bytes:
-    """Hits as a compressed Arrow stream. Several of these may be joined end to end."""
+    """Serialise hits as a compressed Arrow stream. Such streams may be joined end to end."""
     table = pa.Table.from_batches(map(decoded, batches)).combine_chunks()
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -75,6 +79,7 @@ def pack_rows(batches: list[pa.RecordBatch]) -> bytes:
 
 
 def unpack_rows(packed: bytes) -> Iterator[pa.RecordBatch]:
+    """Yield the batches of one or more joined streams from `pack_rows`."""
     source = pa.BufferReader(packed)
     while source.tell() < len(packed):
         yield from pa.ipc.open_stream(source)

@@ -15,6 +15,7 @@ _TYPES: dict[type, int] = {int: 5, Long: 6, str: 8, bytes: 8, list: 9, dict: 12}
 
 
 def varint(number: int) -> bytes:
+    """Encode a number that is not negative in groups of seven bits, the lowest first."""
     encoded = bytearray()
     while number >= 128:
         encoded.append(number & 127 | 128)
@@ -24,7 +25,10 @@ def varint(number: int) -> bytes:
 
 
 def encode(value: Value) -> bytes:
-    """Numbers must not be negative. An empty list is one of structs."""
+    """Serialise a value in Thrift's compact protocol.
+
+    Numbers must not be negative. An empty list is written as a list of structs.
+    """
     if isinstance(value, int):
         return varint(2 * value)
     if isinstance(value, str):
@@ -32,10 +36,12 @@ def encode(value: Value) -> bytes:
     if isinstance(value, bytes):
         return varint(len(value)) + value
     if isinstance(value, list):
-        kind, size = _TYPES[type(value[0]) if value else dict], len(value)
+        kind = _TYPES[type(value[0]) if value else dict]
+        size = len(value)
         head = bytes([size << 4 | kind]) if size < 15 else bytes([0xF0 | kind]) + varint(size)
         return head + b"".join(map(encode, value))
-    fields, last = bytearray(), 0
+    fields = bytearray()
+    last = 0
     for number, field in value.items():
         fields.append((number - last) << 4 | _TYPES[type(field)])
         fields += encode(field)
