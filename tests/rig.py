@@ -100,7 +100,7 @@ class Rig(ExitStack):
         self.set_pace(0)
 
     def set_pace(self, seconds):
-        """Have the workers sleep for `seconds` before each tile."""
+        """Make the workers sleep for `seconds` before each tile."""
         self._write_setting("pace", seconds)
 
     def _write_setting(self, name, value):

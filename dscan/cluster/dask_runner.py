@@ -55,6 +55,7 @@ class DaskRunner(FeedingRunner):
         self._with_same_version: set[str] = set()
 
     def connect(self, work: Work) -> "DaskTransport":
+        """Return a transport that carries `work` through the scheduler."""
         return DaskTransport(self.client, work, self._limits, self._with_same_version)
 
 
@@ -90,10 +91,11 @@ class DaskTransport(Transport):
         self._silent_seconds = 0.0
 
     def watch_workers(self, handle: WorkersHandler) -> None:
+        """Begin to poll the scheduler for its workers' addresses, and give them to `handle`."""
         self._ask_for_workers(handle, delay=0)
 
     def open_work(self, address: str, handle: AnswerHandler) -> None:
-        """Have a worker open the work, once it has shown the same version of dscan."""
+        """Ask a worker to open the work, once it has shown the same version of dscan."""
         if address not in self._with_same_version:
             # This call needs nothing of dscan on the worker but its name.
             compare = partial(self._open_if_same_version, address, handle)
@@ -104,6 +106,7 @@ class DaskTransport(Transport):
             self.call(address, handle, remote.open_work, self._work_id, self._work, self._limits)
 
     def run_task(self, address: str, tiles: Rectangle, floor: float, handle: AnswerHandler) -> None:
+        """Submit a task that only the worker at `address` may run."""
         self.call(address, handle, remote.run_task, self._work_id, tiles, floor)
 
     def call(
@@ -187,6 +190,7 @@ class DaskTransport(Transport):
             """Give the addresses to `handle`, unless the scheduler has failed to answer."""
             if addresses.cancelled() or addresses.exception():
                 raise DscanError(_SCHEDULER_LOST)
+            self._with_same_version &= addresses.result()
             handle(addresses.result())
             self._ask_for_workers(handle, delay=TICK_SECONDS)
 

@@ -54,7 +54,7 @@ class FeedingRunner(ABC):
 
     @contextmanager
     def _with_a_ready_worker(self, work: Work) -> Iterator[tuple[Roster, Transport]]:
-        """Have the workers open `work`, wait until tasks could begin, and close it afterwards."""
+        """Open `work` on the workers, wait until tasks could begin, and close it afterwards."""
         with closing(self.connect(work)) as transport:
             roster = Roster(transport, self.staffing)
             while not (roster.ready and roster.is_assembled):

@@ -23,6 +23,7 @@ class NodeLayout(NamedTuple):
 
     @property
     def worker_count(self) -> int:
+        """Return the number of CPU and GPU workers together."""
         return len(self.cpu_threads) + len(self.gpus_with_processes) + bool(self.gpu_driven_here)
 
     @property

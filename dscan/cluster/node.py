@@ -118,10 +118,12 @@ class Node:
         self.processes = [*self._gpus, *map(self._start_cpu_worker, threads)]
 
     def _start_gpu_worker(self, gpu: Gpu) -> _WorkerProcess:
+        """Start a worker process that sees only `gpu`."""
         settings = self._shared_settings | {"threads": THREADS_PER_GPU, "card": gpu}
         return _WorkerProcess(settings, gpu.environment)
 
     def _start_cpu_worker(self, threads: int) -> _WorkerProcess:
+        """Start a worker process that sees no GPU."""
         settings = self._shared_settings | {"threads": threads, "card": None}
         return _WorkerProcess(settings, {"CUDA_VISIBLE_DEVICES": ""})
 

@@ -59,6 +59,7 @@ class PacedWorker:
 
     @property
     def threads(self) -> int:
+        """Return the threads that it has offered."""
         return self.offer.threads
 
     @property
@@ -90,6 +91,7 @@ class PacedWorker:
         return max(now, sorted(attempt.due for attempt in self.attempts)[-self.threads])
 
     def has_idle_thread(self) -> bool:
+        """Tell whether it has fewer tasks than threads."""
         return len(self.attempts) < self.threads
 
     def has_room(self) -> bool:

@@ -52,6 +52,7 @@ class ThreadRunner(FeedingRunner):
         return self._limits.needs_gpu
 
     def connect(self, work: Work) -> Transport:
+        """Return a transport that gives `work` to this runner's threads."""
         return _ThreadTransport(self._workers, work, self._limits)
 
     def close(self) -> None:
@@ -76,6 +77,7 @@ class _ThreadTransport(Transport):
         self._is_closed = False
 
     def watch_workers(self, handle: WorkersHandler) -> None:
+        """Keep `handle`, to give it the workers' addresses at each wait."""
         self._handle_workers = handle
 
     def wait(self, seconds: float) -> None:
@@ -84,9 +86,11 @@ class _ThreadTransport(Transport):
         super().wait(seconds)
 
     def open_work(self, address: str, handle: AnswerHandler) -> None:
+        """Open the work on one of a worker's threads."""
         self._submit(address, handle, self._open_slot, address)
 
     def run_task(self, address: str, tiles: Rectangle, floor: float, handle: AnswerHandler) -> None:
+        """Queue a task for a worker's threads."""
         self._submit(address, handle, self._slots[address].run, tiles, floor)
 
     def close(self) -> None:

@@ -43,11 +43,11 @@ class Transport(ABC):
 
     @abstractmethod
     def open_work(self, address: str, handle: AnswerHandler) -> None:
-        """Have a worker open the work. It answers with a `WorkerReport`."""
+        """Ask a worker to open the work. It answers with a `WorkerReport`."""
 
     @abstractmethod
     def run_task(self, address: str, tiles: Rectangle, floor: float, handle: AnswerHandler) -> None:
-        """Have a worker run a task. It answers with a `TimedResult`, or None if it lacks work."""
+        """Send a worker a task. It answers with a `TimedResult`, or None if it lacks the work."""
 
     @abstractmethod
     def close(self) -> None:

@@ -40,7 +40,7 @@ def worker_arguments(network: Network, threads: int, memory: int = 0) -> dict[st
 
 
 def dask_setup(worker: Worker) -> None:
-    """Have a worker scan on the first GPU that it sees, and start that GPU.
+    """Make a worker scan on the first GPU that it sees, and start that GPU.
 
     Dask calls this in a worker that preloads this module, as dscan's dask-cuda workers and the
     GPU pods of deploy/ do.

@@ -18,7 +18,7 @@ class SimulatedWorkers(Transport):
     """Workers of one thread each, which run their tasks in turn."""
 
     def __init__(self, speeds, height=16, jitter=0.0, feeding_seconds=0.0, first_hangs_at=math.inf):
-        """`speeds` are in tiles a second. A task's time varies by the fraction `jitter`.
+        """Make workers with `speeds` in tiles a second, which vary by the fraction `jitter`.
 
         Each task takes the submitting process `feeding_seconds`, and as long to reach its worker.
         """
@@ -44,6 +44,7 @@ class SimulatedWorkers(Transport):
         self._answer_at(self._time, address, handle, WorkerReport(self._offer, 1, ""))
 
     def run_task(self, address, tiles, floor, handle):
+        """Work out when the task would end, and answer then, unless its worker hangs."""
         self._time += self._feeding_seconds
         seconds = len(tiles) / self._speeds[address]
         seconds *= 1 + self._random.uniform(-self._jitter, self._jitter)
@@ -58,6 +59,7 @@ class SimulatedWorkers(Transport):
         heapq.heappush(self._events, (time, next(self._event_numbers), answer, value))
 
     def wait(self, seconds):
+        """Advance the time to the next answer, or by `seconds`, and handle all that are due."""
         next_event = self._events[0][0] if self._events else math.inf
         self._time = max(self._time, min(self._time + seconds, next_event))
         assert self._time < 1000, "the run does not end"
