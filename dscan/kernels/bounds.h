@@ -13,8 +13,8 @@ namespace dscan {
 // or allele here, be it REF or ALT, since r2 does not depend on that. With two levels, the third
 // count is 0. Runs of variants with like frequencies give the tightest bounds.
 struct Run {
-  float least[3], most[3];  // of the samples at each level
-  float missing;            // the most
+  float least[3], most[3];  // the range of the number of samples at each level
+  float missing;            // the most missing calls of any variant
 };
 
 namespace bounds {

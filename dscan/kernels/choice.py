@@ -13,6 +13,8 @@ from dscan.messages.errors import DscanError, UnusableGpu
 
 
 class Choice(NamedTuple):
+    """A worker's kernel, its memory budget, and what the user should know of that choice."""
+
     kernel: Kernel
     budget: Budget
     warnings: tuple[str, ...]
@@ -29,7 +31,8 @@ def choose_kernel(
     """
     if seams.choose_kernel:
         return Choice(*seams.choose_kernel(screens, work, resources, cached))
-    threads, memory = resources.threads, resources.memory
+    threads = resources.threads
+    memory = resources.memory
     warnings: tuple[str, ...] = ()
     if resources.gpu and screens:
         from dscan.kernels.cuda.cards import best_kernel
@@ -46,7 +49,7 @@ def choose_kernel(
 
 
 def start_kernels(gpu: Gpu | bool) -> None:
-    """Begin what `choose_kernel` would wait for, given the `gpu` of a worker's `Resources`."""
+    """Start a worker's GPU in the background, if it has one, so `choose_kernel` waits less."""
     if gpu:
         from dscan.kernels.cuda.cards import start_card
 

@@ -24,12 +24,12 @@ SCREEN_SHAPES = {
     "r2_genotype": (1, 3),
     "r2_ml": (1, 3),
 }
-"""The groups of samples and the levels that each screen of screens.h takes."""
+"""For each screen of screens.h: the tables that a pair has, and the levels of a call."""
 TRAIT_SCREENS = tuple(name for name in SCREEN_SHAPES if name.startswith("trait_"))
-"""These take a packing with a trait. Their second group is the sum of that over the first."""
+"""These take a packing with a trait. Their second table sums the trait over the first's cells."""
 
 BATCH = 32_768
-"""The most candidates that a kernel yields at once, but see `largest_batch`."""
+"""The most candidates that a kernel yields at once, unless `largest_batch` allows more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,15 +47,17 @@ class Workload:
     fill: float = 1.0
     """The share of its tiles' pairs that are tested."""
     base: int
+    """The memory that the caller takes whatever the threads and the cache."""
     thread: int
+    """The caller's memory for each thread."""
     loading: int = 0
+    """The caller's extra memory while it loads a block."""
     variant: int
-    """What the caller itself takes: in all, for each thread, while it loads a block, and for each
-    variant of a cached block."""
+    """The caller's memory for each variant of a cached block."""
 
     @property
     def calls(self) -> int:
-        """Of a block, as the store has them."""
+        """Return the bytes of one block's calls, as the store has them."""
         return len(self.packing.planes) * self.block_size * row_bytes(self.store_samples)
 
 
@@ -77,22 +79,22 @@ class Screen:
 
 
 def largest_batch(table_shape: tuple[int, ...]) -> int:
-    """Small tables come in larger batches, since each batch has to wait for Python's lock."""
+    """Return the most candidates in a batch: more for small tables, as each waits for the GIL."""
     return BATCH * max(1, 16 // math.prod(table_shape))
 
 
-class Candidates(NamedTuple):
+class CandidateBatch(NamedTuple):
     """Pairs that may be hits, in no particular order."""
 
     a: Counts
     b: Counts
-    """Places among the variants of the two operands."""
+    """Offsets among the variants of the two operands."""
     counts: Counts
     """[pair, group, level of a, level of b], over the samples called at both variants."""
 
 
 class Calls(Protocol):
-    """Some variants' planes of the store, in a kernel's own memory."""
+    """Some variants' planes of the store, in a kernel's memory."""
 
     @property
     def nbytes(self) -> int: ...
@@ -115,43 +117,46 @@ class Pairing(NamedTuple):
     """A row (start, skip_start, skip_stop, stop) for each variant of `a`, which is paired with
     those of `b` in [start, stop) but not in [skip_start, skip_stop). None stands for all pairs."""
     tag: Any = None
-    """The caller's own."""
+    """Whatever the caller needs to recognise the tile. Kernels ignore it."""
 
 
 class Kernel(Protocol):
-    """Its methods may be called from several threads at once."""
+    """Counts and screens pairs on one device. Several threads may use it at once."""
 
     @property
     def device(self) -> str:
-        """What the kernel runs on, for people to read."""
+        """Return the name of what the kernel runs on, for people to read."""
 
     @property
     def speed(self) -> float:
-        """Pairs x samples a second over all threads, if that has been measured; else 0."""
+        """Return the measured pairs x samples a second over all threads, or 0 if unknown."""
 
     def fit(
         self, work: Workload, threads: int, memory: int, cached: int
     ) -> "tuple[Kernel, Budget]":
-        """The kernel as it can run within `memory` bytes of the host's, and its budget.
+        """Return a kernel that runs within `memory` bytes of the host's, and its budget.
 
         `cached` is the size of its operands that the caller holds now, and can drop.
         """
 
     def empty(self, shape: tuple[int, ...]) -> Bits:
-        """An array to read a plane into, from which `load` is quickest."""
+        """Allocate an array to read a plane into, from which `load` is quickest."""
 
     def load(self, planes: Mapping[str, Bits], variants: int) -> Calls:
-        """`planes` are those of genotypes/calls.py. One without a set bit may be left out."""
+        """Take a block's bit planes into the kernel's memory.
+
+        `planes` are those of genotypes/calls.py. One without a set bit may be left out.
+        """
 
     def count(self, calls: Any, packing: GenotypePacking) -> Counts:
-        """[group, genotype, variant] of `calls`, which come from `load`."""
+        """Count the samples of `calls`, which come from `load`, by [group, genotype, variant]."""
 
     def prepare(self, calls: Any, packing: Packing, variants: Places | None = None) -> Operand:
         """Pack `calls`, which come from `load`: all their variants, or these in this order."""
 
     def scan(
         self, tiles: Iterable[Pairing], screen: Screen
-    ) -> Iterator[tuple[Pairing, Candidates]]:
+    ) -> Iterator[tuple[Pairing, CandidateBatch]]:
         """Yield, in batches, the masked pairs that may be hits. It may take tiles well ahead.
 
         A pair whose statistic reaches the threshold is yielded exactly once, with exact counts.
@@ -160,4 +165,4 @@ class Kernel(Protocol):
         """
 
     def release(self) -> None:
-        """Give working memory, and that of operands that are gone, back to its other users."""
+        """Free working memory, and that of dropped operands, for other users of the device."""

@@ -15,7 +15,7 @@
 
 namespace dscan {
 
-// Of a float, or of each lane of a vector of them.
+// The square root of a float, or of each lane of a vector of them.
 template <class F>
 DSCAN_INLINE F root_of(F x) {
 #if defined(__CUDACC__)

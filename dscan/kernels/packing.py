@@ -14,7 +14,7 @@ from dscan.native import native
 
 
 @dataclass(frozen=True)
-class Block:
+class PackedBlock:
     """Calls that are packed in the host's memory, for one or two groups of samples.
 
     A call has a level: 0 or 1 for a haplotype, 0 to 2 for a genotype. Each group is an array of
@@ -26,11 +26,11 @@ class Block:
     groups: tuple[Bits, ...]
     sizes: tuple[int, ...]
     weights: Counts | None = None
-    """With a trait: the facts of it, and then the whole number of each word's samples."""
+    """With a trait: its `RoundedTrait.facts`, and then the rounded value of each word's samples."""
 
 
-class Part(IntEnum):
-    """What is counted of a sample. pack.cu has the same numbers."""
+class CallPart(IntEnum):
+    """Which part of a sample's call is counted. pack.cu has the same numbers."""
 
     GENOTYPE = 0
     FIRST_HAPLOTYPE = 1
@@ -38,39 +38,42 @@ class Part(IntEnum):
     ONLY_HAPLOTYPE = 3
 
 
-Parts = tuple[tuple[tuple[Part, Bits], ...], ...]
-"""For each group: what it takes, and from which of the store's samples."""
+GroupParts = tuple[tuple[tuple[CallPart, Bits], ...], ...]
+"""For each group: the parts of calls that it counts, each with a mask of the store's samples."""
 
 
 class Packing(Protocol):
+    """A choice of samples, their groups, and the levels at which their calls are counted."""
+
     planes: ClassVar[tuple[str, ...]]
-    """Those of the store that it needs."""
+    """The store's planes that it needs."""
     levels: ClassVar[int]
 
     @property
     def trait(self) -> RoundedTrait | None:
-        """If set, kernels also add it up over each cell's samples."""
+        """Return the trait that kernels also add up over each cell's samples, if any."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The genotypes or haplotypes in each group."""
+        """Return the number of genotypes or haplotypes in each group."""
 
     @property
-    def parts(self) -> Parts: ...
+    def parts(self) -> GroupParts:
+        """Describe the packing for a kernel that packs calls itself."""
 
-    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
-        """`calls` may lack planes that have no bit set."""
+    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+        """Pack a block's planes on the host. `calls` may lack planes that have no bit set."""
 
 
 def count_among(bits: Bits, samples: Bits) -> Counts:
-    """The number of `samples` that are set in each row."""
+    """Count the set bits of each row among those of the mask `samples`."""
     counts = np.empty(len(bits), np.int32)
     native.count_among(np.ascontiguousarray(bits), samples, counts)
     return counts
 
 
 def select(bits: Bits, samples: Bits) -> Bits:
-    """Only the bits of `samples`, closed up. The rows are padded to whole bytes, not words."""
+    """Keep only the bits of the mask `samples`, without gaps. Rows are padded to whole bytes."""
     width = (int(count(samples)) + 7) // 8
     out = np.empty((len(bits), width), np.uint8)
     native.select_bits(np.ascontiguousarray(bits), samples, out)
@@ -83,7 +86,7 @@ class GenotypePacking:
 
     groups: tuple[Bits, ...]
     trait: RoundedTrait | None = None
-    """Of the samples of the only group."""
+    """If set, there is only one group."""
     planes: ClassVar[tuple[str, ...]] = ("het", "hom_alt", "missing")
     levels: ClassVar[int] = 3
 
@@ -92,31 +95,37 @@ class GenotypePacking:
         return tuple(int(count(samples)) for samples in self.groups)
 
     @property
-    def parts(self) -> Parts:
-        return tuple(((Part.GENOTYPE, samples),) for samples in self.groups)
+    def parts(self) -> GroupParts:
+        return tuple(((CallPart.GENOTYPE, samples),) for samples in self.groups)
 
-    @cached_property
-    def _by_trait(self) -> tuple[Counts, Counts]:
-        assert self.trait
-        order, weights = self.trait.laid_out(WORD)
-        return order, np.append(self.trait.facts, weights)
-
-    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
+    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+        """Pack each group's samples, or with a trait all samples in order of its value."""
         if self.trait:
-            order, weights = self._by_trait
-            group = np.zeros((self.levels, variants, len(order) // 8), np.uint8)
-            for place, plane in enumerate(self.planes):
-                if plane in calls:
-                    native.permute_bits(np.ascontiguousarray(calls[plane]), order, group[place])
-            return Block((group,), self.sizes, weights)
+            return self._block_by_trait(calls, variants)
         groups = []
         for samples, size in zip(self.groups, self.sizes, strict=True):
             group = np.zeros((self.levels, variants, (size + 7) // 8), np.uint8)
-            for place, plane in enumerate(self.planes):
+            for plane, out in zip(self.planes, group, strict=True):
                 if plane in calls:
-                    native.select_bits(np.ascontiguousarray(calls[plane]), samples, group[place])
+                    native.select_bits(np.ascontiguousarray(calls[plane]), samples, out)
             groups.append(group)
-        return Block(tuple(groups), self.sizes)
+        return PackedBlock(tuple(groups), self.sizes)
+
+    def _block_by_trait(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+        """Pack the samples so that those of one word have the same rounded trait."""
+        order, weights = self._trait_layout
+        group = np.zeros((self.levels, variants, len(order) // 8), np.uint8)
+        for plane, out in zip(self.planes, group, strict=True):
+            if plane in calls:
+                native.permute_bits(np.ascontiguousarray(calls[plane]), order, out)
+        return PackedBlock((group,), self.sizes, weights)
+
+    @cached_property
+    def _trait_layout(self) -> tuple[Counts, Counts]:
+        """Return the sample at each packed bit, and the `weights` of a `PackedBlock`."""
+        assert self.trait
+        order, weights = self.trait.layout(WORD)
+        return order, np.append(self.trait.facts, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,24 +147,29 @@ class HaplotypePacking:
         return (2 * int(count(self.diploid)) + int(count(self.haploid)),)
 
     @property
-    def parts(self) -> Parts:
-        both = (Part.FIRST_HAPLOTYPE, self.diploid), (Part.SECOND_HAPLOTYPE, self.diploid)
-        return ((*both, (Part.ONLY_HAPLOTYPE, self.haploid)),)
+    def parts(self) -> GroupParts:
+        """Describe the one group: first haplotypes, second haplotypes, then haploid calls."""
+        first = CallPart.FIRST_HAPLOTYPE, self.diploid
+        second = CallPart.SECOND_HAPLOTYPE, self.diploid
+        return ((first, second, (CallPart.ONLY_HAPLOTYPE, self.haploid)),)
 
-    def block(self, calls: Mapping[str, Bits], variants: int) -> Block:
-        none = np.zeros((variants, len(self.diploid)), np.uint8)
-        het, hom_alt, missing, haploid, first = (calls.get(name, none) for name in self.planes)
-        both, not_diploid = hom_alt, missing
+    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+        """Split the calls into haplotypes, and pack a plane of ALT and one of missing calls."""
+        zeros = np.zeros((variants, len(self.diploid)), np.uint8)
+        het, hom_alt, missing, haploid, first = (calls.get(name, zeros) for name in self.planes)
+        both = hom_alt
+        not_diploid = missing
         if "haploid" in calls:
-            both, not_diploid = hom_alt & ~haploid, missing | haploid
+            both = hom_alt & ~haploid
+            not_diploid = missing | haploid
         alt = [select(both | first, self.diploid), select(both | (het ^ first), self.diploid)]
         if self.haploid.any():
             alt.append(select(hom_alt & haploid, self.haploid))
         group = np.zeros((2, variants, sum(piece.shape[1] for piece in alt)), np.uint8)
         np.concatenate(alt, axis=1, out=group[0])
-        if not_diploid is not none or self.haploid.any():
-            gone = [select(not_diploid, self.diploid)] * 2
+        if not_diploid is not zeros or self.haploid.any():
+            uncalled = [select(not_diploid, self.diploid)] * 2
             if self.haploid.any():
-                gone.append(select(~haploid, self.haploid))
-            np.concatenate(gone, axis=1, out=group[1])
-        return Block((group,), self.sizes)
+                uncalled.append(select(~haploid, self.haploid))
+            np.concatenate(uncalled, axis=1, out=group[1])
+        return PackedBlock((group,), self.sizes)

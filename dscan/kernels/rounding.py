@@ -21,57 +21,65 @@ _SHARES = (0, 0.005, 0.03, 0.15, 0.5)
 
 @dataclass(frozen=True, eq=False)
 class RoundedTrait:
+    """A trait that kernels can add up, with what their screens need to allow for its rounding."""
+
     samples: Ints
-    """Places in the store."""
+    """The samples' offsets in the store."""
     values: Floats
-    """For each of them, with a mean of 0 and a variance of about 1."""
+    """The trait of each, with a mean of 0 and a variance of about 1."""
     errors: float = 2.0
     """About what the squared rounding errors may add up to. Fewer runs are quicker to count."""
     terms: int = 1
-    """Of the covariates that the values are residuals of, with the intercept."""
+    """The number of covariates that the values are residuals of, with the intercept."""
     margin: float | None = None
     """By how much a screen lowers the root of its threshold. By default, enough to lose no hit."""
     variance: float | None = None
-    """Of the values, if a screen is to take that as known and not from each pair's residuals."""
+    """The values' variance, if a screen is to take it as known rather than from each pair."""
 
     @cached_property
     def _order(self) -> Ints:
+        """Return the order that sorts the values."""
         return np.argsort(self.values, kind="stable")
 
     @cached_property
     def _runs(self) -> tuple[Ints, Ints, float]:
-        """Each one's length and whole number, and what one is worth."""
+        """Return each run's length and rounded value, and the unit of those values."""
         values = self.values[self._order]
-        lengths = _cut(values, self.errors)
+        lengths = _run_lengths(values, self.errors)
         means = np.add.reduceat(values, np.cumsum(lengths) - lengths) / lengths
         unit = max(float(np.abs(values).sum()), 1.0) / _MOST_TOTAL
         return lengths, np.rint(means / unit).astype(np.int64), unit
 
     @property
-    def whole(self) -> Ints:
-        """For each of `samples`: the number that kernels add up."""
+    def integers(self) -> Ints:
+        """Return each sample's rounded value: the whole number that kernels add up."""
         lengths, numbers, _ = self._runs
         whole = np.empty(len(self.samples), np.int64)
         whole[self._order] = numbers.repeat(lengths)
         return whole
 
-    def laid_out(self, bits: int) -> tuple[Counts, Counts]:
-        """With each run padded to pieces of so many `bits`: the sample at each bit, or -1, and
-        the number of each piece."""
-        lengths, numbers, _ = self._runs
-        pieces = -(-lengths // bits)
-        shifts = bits * (np.cumsum(pieces) - pieces) - (np.cumsum(lengths) - lengths)
-        order = np.full(bits * pieces.sum(), -1, np.int32)
-        order[np.arange(len(self.samples)) + shifts.repeat(lengths)] = self.samples[self._order]
-        return order, numbers.repeat(pieces).astype(np.int32)
+    def layout(self, bits: int) -> tuple[Counts, Counts]:
+        """Lay the sorted samples out in words of so many `bits`, padding each run to whole words.
 
-    def pieces(self, bits: int) -> int:
+        Returns the sample at each bit, or -1 for padding, and the rounded value of each word.
+        """
+        lengths, numbers, _ = self._runs
+        words = -(-lengths // bits)
+        shifts = bits * (np.cumsum(words) - words) - (np.cumsum(lengths) - lengths)
+        order = np.full(bits * words.sum(), -1, np.int32)
+        order[np.arange(len(self.samples)) + shifts.repeat(lengths)] = self.samples[self._order]
+        return order, numbers.repeat(words).astype(np.int32)
+
+    def padded_length(self, bits: int) -> int:
+        """Return the number of words of so many `bits` in the `layout`."""
         return int(np.sum(-(-self._runs[0] // bits)))
 
     @cached_property
     def facts(self) -> Counts:
-        """The words of `TraitFacts` in trait_screens.h."""
-        whole, unit, squares = self.whole, self._runs[2], np.sort(self.values**2)[::-1]
+        """Encode `TraitFacts` of trait_screens.h as 32-bit words."""
+        whole = self.integers
+        _, _, unit = self._runs
+        squares = np.sort(self.values**2)[::-1]
         margin = self.margin or float(np.linalg.norm(self.values - unit * whole))
         slopes = squares[(np.array(_SHARES) * (len(squares) - 1)).astype(np.intp)]
         rests = np.array([np.maximum(squares - slope, 0).sum() for slope in slopes])
@@ -82,29 +90,35 @@ class RoundedTrait:
         return np.append(np.int32(whole.sum()), np.array(figures, np.float32).view(np.int32))
 
 
-def _cut(values: Floats, errors: float) -> Ints:
-    """The lengths of runs of ascending `values`. It takes fewest if all have like errors."""
+def _run_lengths(values: Floats, errors: float) -> Ints:
+    """Cut ascending `values` into runs whose squared errors add up to about `errors`.
+
+    Returns their lengths. The runs are fewest if each has about the same error.
+    """
     sums, squares = (np.cumulative_sum(x, include_initial=True) for x in (values, values * values))
 
-    def error(start: int, stop: int) -> float:
+    def squared_errors(start: int, stop: int) -> float:
+        """Return the squared errors of replacing values[start:stop] by their mean."""
         total = sums.item(stop) - sums.item(start)
         return float(squares.item(stop) - squares.item(start) - total * total / (stop - start))
 
     # For a normal trait, k runs leave errors of 2.7 n / k^2.
-    each = 1.5 * errors / math.sqrt(2.7 * len(values) / errors)
+    per_run = 1.5 * errors / math.sqrt(2.7 * len(values) / errors)
     for _ in range(4):
-        lengths, start, total = [], 0, 0.0
+        lengths = []
+        start = 0
+        total = 0.0
         while start < len(values):
             stops = range(start + 1, len(values) + 1)
-            length = max(1, bisect_right(stops, each, key=partial(error, start)))
+            length = max(1, bisect_right(stops, per_run, key=partial(squared_errors, start)))
             # Whole words need no padding. A run of ties is better left whole.
             ties = int(values.searchsorted(values[start], "right")) - start
             if WORD < length < len(stops):
                 length = max(length // WORD * WORD, ties)
-            total += error(start, start + length)
+            total += squared_errors(start, start + length)
             lengths.append(length)
             start += length
         if total <= 1.1 * errors:
             break
-        each *= (errors / total) ** 1.5
+        per_run *= (errors / total) ** 1.5
     return np.array(lengths)

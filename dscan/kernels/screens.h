@@ -31,7 +31,7 @@ using r2_genotype = GenotypeR2Screen;
 using r2_ml = LikeliestR2Screen;
 }  // namespace screens
 
-// Whether its second table is not of other samples, but adds up the first one's by their weights.
+// Whether a screen's second table sums the weights of the first one's samples.
 template <class Screen>
 constexpr bool kIsWeighted = false;
 template <Tested kTested>
@@ -69,7 +69,7 @@ DSCAN_INLINE void for_each_screen(Visit&& visit) {
   visit("r2_ml", Tag<screens::r2_ml>{});
 }
 
-// Calls visit(Tag<Screen>) for the screen at that place in for_each_screen.
+// Calls visit(Tag<Screen>) for the screen at that offset in for_each_screen.
 template <class Visit>
 DSCAN_INLINE void with_screen(int wanted, Visit&& visit) {
   int place = 0;

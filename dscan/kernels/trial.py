@@ -1,4 +1,4 @@
-"""Made-up calls, and timing a kernel on them."""
+"""Synthetic calls, and timing a kernel on them."""
 
 import time
 from collections.abc import Callable
@@ -8,23 +8,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Bits, pack, unpack
-from dscan.kernels.contract import SCREEN_SHAPES, TRAIT_SCREENS, Candidates, Kernel, Pairing, Screen
+from dscan.kernels.contract import (
+    SCREEN_SHAPES,
+    TRAIT_SCREENS,
+    CandidateBatch,
+    Kernel,
+    Pairing,
+    Screen,
+)
 from dscan.kernels.packing import GenotypePacking, HaplotypePacking, Packing
 from dscan.kernels.rounding import RoundedTrait
 
-VARIANTS, SIZES = 1024, (1963, 2938)
+VARIANTS = 1024
+SIZES = (1963, 2938)
 COPIES_ON_A_CARD = 4
-"""Of those variants in a block. With smaller tiles, the host's speed would be measured."""
+"""A card's block repeats the variants so often. A smaller tile would measure the host."""
 SECONDS = 0.1
 MISSING = 0.005
 # An r2 that unlinked variants do not reach, and yet that the bounds allow at these frequencies.
 _BELOW_BOUNDS = 0.02
 
-Found = list[tuple[Pairing, Candidates]]
+ScanResults = list[tuple[Pairing, CandidateBatch]]
 
 
 class Made(NamedTuple):
-    """Calls as a store has them, with their packing."""
+    """A synthetic block: calls as a store has them, with their packing."""
 
     planes: dict[str, Bits]
     variants: int
@@ -39,7 +47,7 @@ class Made(NamedTuple):
 def random_calls(
     rng: np.random.Generator, variants: int, samples: int, levels: int, missing: float
 ) -> NDArray[np.int8]:
-    """Levels of unlinked variants, with a MAF from 0.05 to 0.5. A missing call is -1."""
+    """Draw [variant, sample] levels of unlinked variants, with MAF 0.05 to 0.5. Missing is -1."""
     maf = rng.uniform(0.05, 0.5, (variants, 1)).astype(np.float32)
     calls = np.zeros((variants, samples), np.int8)
     for _ in range(levels - 1):
@@ -49,12 +57,12 @@ def random_calls(
 
 
 def sizes_for(screen: str, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    """Those of two groups, or their sum if the screen takes one."""
+    """Return the sizes of two groups, or their sum if the screen takes one group."""
     return sizes if SCREEN_SHAPES[screen][0] == 2 and screen not in TRAIT_SCREENS else (sum(sizes),)
 
 
 def with_trait(made: Made, screen: str) -> Made:
-    """With a normal trait, if the screen takes one. The same samples get the same."""
+    """Add a random normal trait if the screen takes one. The same samples get the same trait."""
     if screen not in TRAIT_SCREENS:
         return made
     (((_, used),),) = made.packing.parts
@@ -63,16 +71,17 @@ def with_trait(made: Made, screen: str) -> Made:
     return made._replace(packing=GenotypePacking((used,), trait))
 
 
-def made_of(calls: Array, sizes: tuple[int, ...], levels: int, places: Array | None = None) -> Made:
-    """Of [variant, sample] levels, with one group after the other. Two levels are haploid calls.
+def made_of(calls: Array, sizes: tuple[int, ...], levels: int, order: Array | None = None) -> Made:
+    """Pack [variant, sample] levels, one group after the other, into a synthetic block.
 
-    `places` scatter the samples in the store. Those beyond the groups' are of unused samples.
+    With two `levels` the calls are haploid. `order` is a permutation that scatters the samples in
+    the store. If it is longer than the groups, unused samples fill the rest.
     """
     group = np.repeat(np.arange(len(sizes)), sizes)
-    if places is not None:
-        unused = len(places) - len(group)
-        calls = np.pad(calls, ((0, 0), (0, unused)), "wrap").take(places, axis=1)
-        group = np.pad(group, (0, unused), constant_values=-1).take(places)
+    if order is not None:
+        unused = len(order) - len(group)
+        calls = np.pad(calls, ((0, 0), (0, unused)), "wrap").take(order, axis=1)
+        group = np.pad(group, (0, unused), constant_values=-1).take(order)
     groups = tuple(pack(group == number) for number in range(len(sizes)))
     planes = {"hom_alt": pack(calls == levels - 1), "missing": pack(calls < 0)}
     if levels == 3:
@@ -95,19 +104,19 @@ def time_tile(
     a: Any,
     b: Any,
     screen: Screen,
-    check: Callable[[int, Found], None] = lambda tiles, found: None,
+    check: Callable[[int, ScanResults], None] = lambda tiles, batches: None,
 ) -> float:
     """Return the tiles a second of a kernel that scans two operands again and again.
 
     After each round, `check` gets the number of its tiles, which are tagged from 0, and all that
-    the kernel found in them.
+    the kernel batches in them.
     """
     tiles = 1
     while True:
         started = time.perf_counter()
-        found = list(kernel.scan([Pairing(a, b, None, tag) for tag in range(tiles)], screen))
+        batches = list(kernel.scan([Pairing(a, b, None, tag) for tag in range(tiles)], screen))
         seconds = time.perf_counter() - started
-        check(tiles, found)
+        check(tiles, batches)
         # The first round may have spent its time loading code.
         if seconds >= SECONDS and tiles > 1:
             return tiles / seconds

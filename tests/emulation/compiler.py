@@ -38,7 +38,7 @@ class CompileError(Exception):
 
 
 def build(source: str, architecture: str, cache: Path, sanitize: bool = False) -> Path:
-    """A shared library with the kernels of `source`, compiled once for all processes."""
+    """Return a shared library with the kernels of `source`, compiled once for all processes."""
     if not re.fullmatch(r"\d+a?", architecture):
         raise CompileError(f"sm_{architecture} is not an architecture")
     macros = ["-D__CUDACC__", f"-D__CUDA_ARCH__={architecture.rstrip('a')}0"]
@@ -54,11 +54,16 @@ def build(source: str, architecture: str, cache: Path, sanitize: bool = False) -
         translated = target.with_suffix(".cpp")
         translated.write_text(_translate(_compile(*macros, "-E", "-P", "-xc++", "-", text=source)))
         # Accumulators are known by their place in the stack, so each keeps its own.
-        flags = ["-shared", "-Wl,-Bsymbolic", "-fstack-reuse=none", *(_SANITIZE * sanitize)]
-        runtime = _cached(cache, ".o", [], make_runtime)
+        flags = [
+            "-shared",
+            "-Wl,-Bsymbolic",
+            "-fstack-reuse=none",
+            *(_SANITIZE if sanitize else []),
+        ]
+        runtime = cached(cache, ".o", [], make_runtime)
         _compile(*macros, *flags, translated, runtime, "-o", target)
 
-    return _cached(cache, ".so", [source, architecture, bool(sanitize)], make_library)
+    return cached(cache, ".so", [source, architecture, bool(sanitize)], make_library)
 
 
 class Kernel:
@@ -80,9 +85,10 @@ class Kernel:
         values: list[np.ndarray],
         faults: int = 0,
     ) -> int:
-        """Returns how many thread blocks went on to a second __syncthreads or issued a wgmma.
+        """Run the kernel, and return how many thread blocks went on to do real work.
 
-        `faults` has a bit for each Fault of cuda.h.
+        Those passed a second __syncthreads or issued a wgmma. `faults` has a bit for each Fault of
+        cuda.h.
         """
         if [value.nbytes for value in values] != [_BYTES.get(kind) for kind in self.parameters]:
             raise TypeError(f"the values do not fit the parameters {self.parameters}")
@@ -91,13 +97,15 @@ class Kernel:
 
 
 @functools.cache
-def _own_digest():
+def _emulation_digest():
+    """Hash the emulation's sources, so that a change to them compiles everything again."""
     files = sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), Path(__file__)])
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-def _cached(cache, suffix, key, make):
-    name = hashlib.sha256(repr([_own_digest(), key]).encode()).hexdigest()[:20]
+def cached(cache, suffix, key, make):
+    """Return the file that `make` writes for `key`. Only one of several processes makes it."""
+    name = hashlib.sha256(repr([_emulation_digest(), key]).encode()).hexdigest()[:20]
     target = Path(cache, name + suffix)
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -120,8 +128,9 @@ def _compile(*arguments, text=""):
 
 
 def _translate(text):
-    """Preprocessed CUDA as C++."""
-    pieces, done = ['#include "ptx.h"\n'], 0
+    """Turn preprocessed CUDA into C++."""
+    pieces = ['#include "ptx.h"\n']
+    done = 0
     for found in _ASM.finditer(text):
         if found["asm"]:
             sections, end = _split(text, found.end(), ":")
@@ -136,6 +145,7 @@ def _translate(text):
 
 
 def _kernel_name(text, start):
+    """Return the name of the kernel whose declaration goes on at `start`."""
     found = re.compile(r"(\w+)\s*\(").search(text, start)
     if found[1] == "__launch_bounds__":
         return _kernel_name(text, _split(text, found.end(), ",")[1])
@@ -143,8 +153,9 @@ def _kernel_name(text, start):
 
 
 def _split(text, start, separator):
-    """The parts from `start` to the parenthesis that closes them, and the place after that."""
-    parts, depth = [], 0
+    """Split text from `start` to its closing parenthesis. Return the parts, and where it ends."""
+    parts = []
+    depth = 0
     for found in re.compile(rf"{_STRING}|[(){separator}]").finditer(text, start):
         depth += (found[0] == "(") - (found[0] == ")")
         if depth < 0 or (depth == 0 and found[0] == separator):
@@ -156,7 +167,7 @@ def _split(text, start, separator):
 
 
 def _as_calls(template, outputs="", inputs=""):
-    """An asm statement as calls of the functions in ptx.h."""
+    """Turn an asm statement into calls of the functions in ptx.h."""
     operands = []
     for operand in filter(str.strip, _split(f"{outputs},{inputs})", 0, ",")[0]):
         _, constraint, value = (part.strip() for part in operand.split('"', 2))
@@ -172,6 +183,7 @@ def _as_calls(template, outputs="", inputs=""):
 
 
 def _as_call(instruction, operands):
+    """Turn one PTX instruction into a call of its function in ptx.h."""
     if declared := re.fullmatch(r"\.reg\s+\.pred\s+(\w+)", instruction):
         return f"bool ptx_register_{declared[1]};"
 
@@ -191,9 +203,11 @@ def _as_call(instruction, operands):
     opcode, _, places = instruction.partition(" ")
     name = re.sub(r"\.|::", "_", opcode.replace("shared::cta", "shared"))
     # A vector's registers become separate arguments, except for wgmma's, which are many.
-    opening, closing = "", ""
+    opening = closing = ""
     if shape := re.fullmatch(r"(wgmma_.*_m64n)(\d+)(k.*)", name):
-        name, opening, closing = f"{shape[1]}N{shape[3]}<{shape[2]}>", "emulation::registers(", ")"
+        name = f"{shape[1]}N{shape[3]}<{shape[2]}>"
+        opening = "emulation::registers("
+        closing = ")"
         if any(operand(word)[0] != "+r" for word in re.findall(r"%\d+", places.split("}")[0])):
             raise CompileError(f'the accumulators of {opcode} must be "+r"')
     marks = {"{": opening, "}": closing, "[": "", "]": ""}

@@ -1,11 +1,18 @@
 // As much of CUDA C++ as dscan's kernels use, for a host compiler. threads.cpp runs them.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
+
+// Reading <cmath> for these would take a third of the time that a kernel takes to compile.
+extern "C" {
+double sqrt(double) noexcept;
+double log(double) noexcept;
+float sqrtf(float) noexcept;
+float fmaf(float, float, float) noexcept;
+}
 
 #define __device__
 #define __global__
@@ -110,7 +117,9 @@ inline float __uint_as_float(unsigned bits) { return emulation::with_bits_of<flo
 inline unsigned __float_as_uint(float value) { return emulation::with_bits_of<unsigned>(value); }
 
 // A card multiplies by the reciprocal, and flushes that to zero where it is subnormal.
-inline float __fdividef(float x, float y) { return x * (std::fabs(y) > 0x1p126f ? 0 : 1 / y); }
+inline float __fdividef(float x, float y) {
+  return x * (__builtin_fabsf(y) > 0x1p126f ? 0 : 1 / y);
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   const uint64_t bytes = uint64_t{high} << 32 | low;

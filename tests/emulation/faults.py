@@ -45,8 +45,8 @@ _RUN = np.dtype([("least", "f4", 3), ("most", "f4", 3), ("missing", "f4")])
 _PLAN_BYTES = 272
 
 
-def _own_runs(launch, which):
-    """Gives one side of each tile a copy of its runs, since other launches share the operand."""
+def _copied_runs(launch, which):
+    """Give one side of each tile a copy of its runs, and yield that. Launches share operands."""
     for side in np.frombuffer(launch.plan, _TILE, launch.grid[1], _PLAN_BYTES)[which]:
         # Another layout must not pass for the fault that was asked for.
         assert side["padded"] % ALIGNMENT == 0
@@ -64,13 +64,13 @@ def _strict_screen(launch):
 
 def _tight_bound(launch):
     # The bound on r2 falls as the count of major alleles rises.
-    for runs in _own_runs(launch, "a"):
+    for runs in _copied_runs(launch, "a"):
         runs["least"][:, 0] *= 1.1
 
 
 def _wrong_run(launch):
-    """The first run of a patch stands for all of them."""
-    for runs in _own_runs(launch, "b"):
+    """Make the first run of a patch stand for all of them."""
+    for runs in _copied_runs(launch, "b"):
         runs[:] = runs[:: ALIGNMENT // RUN].repeat(ALIGNMENT // RUN)[: len(runs)]
 
 
@@ -84,7 +84,7 @@ def _wrong_samples(launch):
 
 
 def _cases_tables(launch, is_wide):
-    """Of a case/control scan's candidates, or none if its samples call for the other form."""
+    """Return the cases' tables of the candidates, or none if the scan has the other form."""
     is_chosen = (launch.first_size + launch.last_size > ENGINES["wgmma"].narrow) == is_wide
     return launch.candidates[: launch.plan[0] * is_chosen, 3:].reshape(-1, 2, 3, 3)[:, 0]
 
@@ -98,19 +98,19 @@ def _wide_counts_lost(launch):
 
 
 def _race_on_a_full_card(launch):
-    """One count is off, in a tile that has a thread block for every multiprocessor."""
+    """Spoil one count, in a tile that has a thread block for every multiprocessor."""
     if launch.grid[0] >= launch.multiprocessors and launch.plan[0]:
         launch.candidates[0, -1] += 1
 
 
 def _repeat_on_a_full_card(launch):
-    """In such a tile, one candidate is written over another."""
+    """Write one candidate over another, in a tile that fills the card."""
     if launch.grid[0] >= launch.multiprocessors and launch.plan[0] > 1:
         launch.candidates[0] = launch.candidates[1]
 
 
 def _loss_in_a_long_run(launch):
-    """The candidates are lost of a launch that has several whole tiles, as the timed ones do."""
+    """Drop the candidates of a launch that has several whole tiles, as the timed ones do."""
     tiles = np.frombuffer(launch.plan, _TILE, launch.grid[1], _PLAN_BYTES)
     if len(tiles) > 1 and not tiles["has_mask"].any():
         launch.plan[0] = 0
@@ -135,7 +135,7 @@ NAMES = {*OF_INSTRUCTIONS, *_BEFORE, *_AFTER}
 
 
 def launch_with(settings, kernel, grid, arguments, run):
-    """Returns run(arguments, switches). Arrays on the card are given as NumPy's."""
+    """Call run(arguments, switches) with the faults of `settings`. Arrays are NumPy's."""
     names = _PARAMETERS[kernel].split()
     faults = settings.faults
     launch = SimpleNamespace(grid=grid, copies=[], **dict(zip(names, arguments, strict=False)))

@@ -35,6 +35,7 @@ class Emulator:
         return json.dumps({"cache": str(self._cache)} | MACHINE | settings)
 
     def _driver(self):
+        """Build stand-ins for NVIDIA's driver libraries, and return their folder."""
         source = Path(__file__).with_name("driver") / "nvml.cpp"
         folder = self._cache / f"driver-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
         folder.mkdir(exist_ok=True)
@@ -46,7 +47,7 @@ class Emulator:
         return folder
 
     def environment(self, **settings):
-        """In which a new process finds an NVIDIA driver, and the stand-in for CuPy."""
+        """Return an environment with an NVIDIA driver, and the stand-in for CuPy."""
         machine = {name: settings.get(name, usual) for name, usual in MACHINE.items()}
         return {
             "EMULATED": self._settings(settings),
@@ -57,6 +58,7 @@ class Emulator:
         }
 
     def cupy(self, **settings):
+        """Load a fresh copy of the stand-in for CuPy, with these settings."""
         specification = importlib.util.spec_from_file_location("cupy", SITE / "cupy.py")
         module = importlib.util.module_from_spec(specification)
         with mock.patch.dict(os.environ, EMULATED=self._settings(settings)):
@@ -64,7 +66,7 @@ class Emulator:
         return module
 
     def device(self, **settings):
-        """The real host code's device, and the stand-in that it talks to."""
+        """Return dscan's own Device, and the stand-in for CuPy that it talks to."""
         cupy = self.cupy(**settings)
         real = sys.modules.get("cupy")
         sys.modules["cupy"] = cupy
@@ -89,8 +91,8 @@ class Emulator:
 
         def choose(screens, work, resources, cached):
             kernel = on_card if screens else CpuKernel()
-            threads, memory = resources.threads, resources.memory
-            return Choice(*kernel.fit(work, threads, memory, cached(kernel.device)), ())
+            fitted = kernel.fit(work, resources.threads, resources.memory, cached(kernel.device))
+            return Choice(*fitted, ())
 
         monkeypatch.setattr("dscan.machine.seams.choose_kernel", choose)
         return cupy

@@ -45,8 +45,12 @@ MISTAKES = {
 }
 NUMBERS = {name: i for i, name in enumerate(["NONE", "EARLY_READ", "ONE_TRY", *MISTAKES])}
 
-STEPS, COLUMNS, LEADING, STRIDE = 5, 24, 144, 304
-A_BYTES, B_BYTES = 16 * STRIDE, 2 * 528
+STEPS = 5
+COLUMNS = 24
+LEADING = 144
+STRIDE = 304
+A_BYTES = 16 * STRIDE
+B_BYTES = 2 * 528
 STAGE = A_BYTES + B_BYTES
 SHARED = 48 + 2 * STAGE
 
@@ -266,7 +270,8 @@ def test_the_sanitizer_sees_both_memories(program):
 
 
 def test_lanes_exchange_values_though_others_have_left(library):
-    kernel, out = compiler.Kernel(library, "lanes"), np.zeros(3 * 96, np.uint32)
+    kernel = compiler.Kernel(library, "lanes")
+    out = np.zeros(3 * 96, np.uint32)
     values = [address(out), np.array(202), np.array(0x33221100, np.uint32), np.array(2.0)]
     assert kernel.parameters == "PqId"
     assert kernel.launch((3,), 96, 0, values) == 0

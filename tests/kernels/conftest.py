@@ -12,11 +12,13 @@ from tests.kernels.served import FLAGS, SIMDE, SIMDE_FLAGS, ServedKernel, build
 
 NATIVE = native.instruction_sets()
 BUILDS = [*NATIVE, "sanitized"]
-BUILDS += ["neon under qemu"] * ("neon" not in NATIVE)
-BUILDS += ["avx512 under simde"] * ("avx512" not in NATIVE and platform.machine() == "x86_64")
+if "neon" not in NATIVE:
+    BUILDS.append("neon under qemu")
+if "avx512" not in NATIVE and platform.machine() == "x86_64":
+    BUILDS.append("avx512 under simde")
 WAYS = {"dense": native.Counting.DENSE, "sparse": native.Counting.SPARSE}
 KERNELS = [
-    pytest.param(f"{name} {way}", marks=[pytest.mark.rebuilt] * (name not in NATIVE))
+    pytest.param(f"{name} {way}", marks=() if name in NATIVE else pytest.mark.rebuilt)
     for name in BUILDS
     for way in WAYS
 ]
@@ -26,7 +28,7 @@ KERNELS += [*EMULATED, *(pytest.param(f"real {name}", marks=pytest.mark.gpu) for
 
 
 def pytest_collection_modifyitems(items):
-    """An engine is tested only with the screens that it is for."""
+    """Test an engine only with the screens that it is for."""
 
     def applies(item):
         given = getattr(getattr(item, "callspec", None), "params", {})
@@ -37,24 +39,24 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def cpu_kernel(program, tmp_path_factory):
-    """Gives the kernel of one of BUILDS that counts in one of WAYS."""
+def cpu_kernel(program):
+    """Give a function that returns the kernel of one of BUILDS that counts in one of WAYS."""
     started = []
 
     @cache
     def server(name):
-        folder = tmp_path_factory.mktemp("kernel")
         if name == "neon under qemu":
-            emulator, compiler = program("qemu-aarch64"), program("aarch64-linux-gnu-g++")
-            return [emulator, build(compiler, ["-O2", "-static"], "neon", [], folder)], "neon"
+            emulator = program("qemu-aarch64")
+            compiler = program("aarch64-linux-gnu-g++")
+            return [emulator, build(compiler, ["-O2", "-static"], "neon", [])], "neon"
         if name == "avx512 under simde":
             if not SIMDE.exists():
                 pytest.skip("SIMDe is not installed")
-            own = [*SIMDE_FLAGS, *FLAGS.get(NATIVE[0], [])]
-            return [build(program("g++"), ["-Og"], "avx512", own, folder)], "avx512"
+            vector_flags = [*SIMDE_FLAGS, *FLAGS.get(NATIVE[0], [])]
+            return [build(program("g++"), ["-Og"], "avx512", vector_flags)], "avx512"
         flags = ["-Og", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-        own = FLAGS.get(NATIVE[0], [])
-        return [build(program("g++"), flags, NATIVE[0], own, folder)], NATIVE[0]
+        vector_flags = FLAGS.get(NATIVE[0], [])
+        return [build(program("g++"), flags, NATIVE[0], vector_flags)], NATIVE[0]
 
     def make(name, way):
         if name in NATIVE:
@@ -69,7 +71,7 @@ def cpu_kernel(program, tmp_path_factory):
 
 @pytest.fixture(scope="session", params=KERNELS)
 def kernel(request, cpu_kernel):
-    """Every kernel that this machine can run. All pass the one suite."""
+    """Give each kernel that this machine can run. All pass the same suite."""
     name, engine = request.param.rsplit(maxsplit=1)
     if name in BUILDS:
         return cpu_kernel(name, engine)

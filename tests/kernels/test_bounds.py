@@ -6,11 +6,12 @@ import subprocess
 import numpy as np
 import pytest
 
-from dscan.kernels import Pairing, Screen
+from dscan.kernels import Pairing
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda.kernel import CudaKernel
 from dscan.kernels.trial import made_of
 from tests.emulation.gpu import ROOT
+from tests.kernels.scanning import allowed_by, remembered, yielded_pairs
 
 BOUNDED = ["r2_haplotype", "r2_genotype", "r2_ml"]
 every_screen = pytest.mark.parametrize("screen", BOUNDED)
@@ -20,13 +21,13 @@ ALIKE = 128
 
 
 def tables(a, b, levels):
-    """[variant of a, variant of b, level of a, level of b]"""
+    """Count samples by [variant of a, variant of b, level of a, level of b]."""
     x, y = (np.stack([calls == n for n in range(levels)], axis=1) * 1.0 for calls in (a, b))
     return np.einsum("ais,bjs->abij", x, y, optimize=True)
 
 
 def r2(screen, table):
-    """NaN if undefined. For r2_ml, the greatest that any phase gives."""
+    """Compute r2, or NaN if it is undefined. For r2_ml, it is the greatest that any phase gives."""
     if screen == "r2_ml":
         alleles = np.array([[2, 0], [1, 1], [0, 2]])
         unlinked = np.einsum("...ij,ip,jq->...pq", table, alleles, alleles, optimize=True) / 2
@@ -41,16 +42,11 @@ def r2(screen, table):
         return (n * ab - a * b) ** 2 / ((n * aa - a * a) * (n * bb - b * b))
 
 
-_answers = {}
-
-
+@remembered
 def naive(screen, a, b):
-    """Each pair's counts and r2. They take longer than most kernels, so they are kept."""
-    key = screen, a.shape, a.tobytes(), b.tobytes()
-    if key not in _answers:
-        counts = tables(a, b, SCREEN_SHAPES[screen][1])
-        _answers[key] = counts.astype(np.min_scalar_type(a.shape[1])), r2(screen, counts)
-    return _answers[key]
+    """Return each pair's counts, as one group, and its r2."""
+    counts = tables(a, b, SCREEN_SHAPES[screen][1])
+    return counts.astype(np.min_scalar_type(a.shape[1]))[:, :, None], r2(screen, counts)
 
 
 def prepare(kernel, calls, levels):
@@ -58,26 +54,21 @@ def prepare(kernel, calls, levels):
 
 
 def check(kernel, screen, a, b, thresholds, mask=None):
-    """Every hit comes back once, with its own counts, and nothing from outside the mask."""
+    """Assert that every hit comes once with its counts, and nothing from outside the mask."""
     levels = SCREEN_SHAPES[screen][1]
     counts, values = naive(screen, a, b)
-    wanted = np.ones(values.shape, bool)
-    if mask is not None:
-        start, skip_start, skip_stop, stop = np.arange(len(b)) >= mask.T[:, :, None]
-        wanted = start & ~stop & ~(skip_start & ~skip_stop)
+    wanted = np.ones(values.shape, bool) if mask is None else allowed_by(mask, len(b))
     tile = Pairing(prepare(kernel, a, levels), prepare(kernel, b, levels), mask)
     for threshold in thresholds:
-        times, hits = np.zeros(wanted.shape, int), wanted & (values >= threshold)
-        for _, batch in kernel.scan([tile], Screen(screen, threshold)):
-            np.add.at(times, (batch.a, batch.b), 1)
-            assert np.array_equal(batch.counts[:, 0], counts[batch.a, batch.b])
-        assert hits.any()
-        assert not np.count_nonzero(hits & (times == 0)), f"hits were lost at {threshold}"
-        assert np.all(times <= wanted)
+        is_hit = wanted & (values >= threshold)
+        yielded = yielded_pairs(kernel, tile, screen, threshold, counts)
+        assert is_hit.any()
+        assert yielded[is_hit].all(), f"hits were lost at {threshold}"
+        assert not yielded[~wanted].any()
 
 
 def flip(calls, levels, which):
-    """With REF and ALT exchanged in some variants."""
+    """Exchange REF and ALT in some variants."""
     return np.where(which[:, None] & (calls >= 0), levels - 1 - calls, calls)
 
 
@@ -87,7 +78,7 @@ def copies(rng, variants, count, levels):
 
 
 def variant(*stretches):
-    """From (call, number of samples), in turn."""
+    """Make a variant from stretches of (call, number of samples)."""
     return np.repeat(*zip(*stretches, strict=True)).astype(np.int8)
 
 
@@ -113,40 +104,45 @@ EXTREMES = {
 @every_screen
 @pytest.mark.parametrize("name", EXTREMES)
 def test_pairs_right_on_the_bound_are_kept(kernel, screen, name):
-    rng, levels = np.random.default_rng(0), SCREEN_SHAPES[screen][1]
-    a, b = (np.minimum(variant(*one), levels - 1)[None] for one in EXTREMES[name])
+    rng = np.random.default_rng(0)
+    levels = SCREEN_SHAPES[screen][1]
+    a, b = (np.minimum(variant(*side), levels - 1)[None] for side in EXTREMES[name])
     threshold = r2(screen, tables(a, b, levels)).item()
-    a, b = copies(rng, a, 33, levels), copies(rng, b, 17, levels)
+    a = copies(rng, a, 33, levels)
+    b = copies(rng, b, 17, levels)
     check(kernel, screen, a, b, [threshold])
     check(kernel, screen, b, a, [threshold])
 
 
 @every_screen
 def test_one_variant_with_missing_calls_loosens_the_bound_of_its_whole_run(kernel, screen):
-    rng, levels = np.random.default_rng(0), SCREEN_SHAPES[screen][1]
-    a, b = (np.minimum(variant(*one), levels - 1)[None] for one in EXTREMES["hidden carriers"])
+    rng = np.random.default_rng(0)
+    levels = SCREEN_SHAPES[screen][1]
+    a, b = (np.minimum(variant(*side), levels - 1)[None] for side in EXTREMES["hidden carriers"])
     a = np.insert(copies(rng, np.maximum(a, 0), 40, levels), 21, a, axis=0)
     check(kernel, screen, a, b, [1.0])
     check(kernel, screen, b, a, [1.0])
 
 
 def nested(rng, carriers, samples, levels):
-    """Each variant's carriers include those of the rarer ones."""
+    """Make variants whose carriers include those of all rarer ones."""
     ranks = [np.arange(samples), rng.permutation(samples)][: levels - 1]
     return np.sum([rank < np.array(carriers)[:, None] for rank in ranks], axis=0, dtype=np.int8)
 
 
 @every_screen
 def test_whole_patches_of_one_frequency_are_kept_right_on_the_bound(kernel, screen):
-    rng, levels = np.random.default_rng(1), SCREEN_SHAPES[screen][1]
+    rng = np.random.default_rng(1)
+    levels = SCREEN_SHAPES[screen][1]
     kinds = nested(rng, [0, 1, 2, 5, 9, 20, 3, 16], 40, levels)
-    a, b = copies(rng, kinds[:6], ALIKE, levels), copies(rng, kinds[6:], ALIKE, levels)
+    a = copies(rng, kinds[:6], ALIKE, levels)
+    b = copies(rng, kinds[6:], ALIKE, levels)
     values = r2(screen, tables(kinds, kinds, levels))
     check(kernel, screen, a, b, [values[2, 6], values[5, 7]])
 
 
 def study(rng, variants, samples, levels, missing):
-    """Mostly rare variants on few genealogies. Missing calls go for carriers in half of them."""
+    """Draw mostly rare variants on few genealogies. In half, missing calls hide near-carriers."""
     ranks = np.random.default_rng(0).random((4, levels - 1, samples)).argsort()
     ranks[1] = samples - 1 - ranks[0]
     ranks = ranks[rng.integers(0, len(ranks), variants)]
@@ -162,7 +158,8 @@ def study(rng, variants, samples, levels, missing):
 @every_screen
 @pytest.mark.parametrize("missing", [(0, 0), (0.03, 0), (0, 0.3), (0.9, 0.9)])
 def test_no_hit_is_lost_among_all_frequencies(kernel, screen, missing):
-    rng, levels = np.random.default_rng(2), SCREEN_SHAPES[screen][1]
+    rng = np.random.default_rng(2)
+    levels = SCREEN_SHAPES[screen][1]
     a, b = (study(rng, n, 70, levels, rate) for n, rate in zip((380, 150), missing, strict=True))
     check(kernel, screen, a, b, [0.3, 1.0])
 
@@ -174,7 +171,7 @@ def band(variants, width):
 
 @every_screen
 @pytest.mark.parametrize("width", [20, 300], ids=["window", "triangle"])
-def test_masks_are_in_the_places_of_the_block_as_given(kernel, screen, width):
+def test_masks_are_in_the_order_of_the_block_as_given(kernel, screen, width):
     calls = study(np.random.default_rng(3), 300, 70, SCREEN_SHAPES[screen][1], 0.02)
     check(kernel, screen, calls, calls, [0.5], band(300, width))
 
@@ -194,7 +191,8 @@ def test_masks_are_in_the_places_of_the_block_as_given(kernel, screen, width):
 def test_a_gpu_skips_the_patches_that_a_bound_or_a_mask_rules_out(
     emulator, screen, threshold, mask, patches
 ):
-    rng, levels = np.random.default_rng(4), SCREEN_SHAPES[screen][1]
+    rng = np.random.default_rng(4)
+    levels = SCREEN_SHAPES[screen][1]
     calls = copies(rng, nested(rng, [1, 3, 9, 20], 60, levels), ALIKE, levels)
     device, cupy = emulator.device()
     check(CudaKernel(device, "tensor"), screen, calls, calls, [threshold], mask)
@@ -213,9 +211,10 @@ int main() {
 """
 
 
-def own_run(counts):
-    """Of single variants, from their counts of each level and then of missing calls."""
-    called, run = counts[:, :-1], np.zeros((len(counts), 7), np.float32)
+def single_runs(counts):
+    """Make each variant's Run from its counts of each level and then of missing calls."""
+    called = counts[:, :-1]
+    run = np.zeros((len(counts), 7), np.float32)
     called = np.where(called[:, :1] >= called[:, -1:], called, called[:, ::-1])
     run[:, : called.shape[1]] = run[:, 3 : 3 + called.shape[1]] = called
     run[:, 6] = counts[:, -1]
@@ -232,8 +231,9 @@ def test_the_bound_holds_for_every_small_table_and_for_huge_ones(program, tmp_pa
     scale = np.random.default_rng(5).choice([1, 7_654_321], small.shape)
     table = np.concatenate([small, small * scale])
     values = r2(screen, table[:, :-1, :-1].astype(float))
-    table, values = table[values > 0], values[values > 0]
-    runs = [own_run(table.sum(axis=axis)) for axis in (2, 1)]
+    table = table[values > 0]
+    values = values[values > 0]
+    runs = [single_runs(table.sum(axis=axis)) for axis in (2, 1)]
     questions = np.hstack([*runs, values[:, None].view(np.float32)])
     flags = ["-std=c++17", f"-I{ROOT}", f"-DSCREEN={screen}", "-xc++", "-", "-o", tmp_path / "ask"]
     subprocess.run([program("g++"), *flags], input=ASK, text=True, check=True)

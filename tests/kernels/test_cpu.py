@@ -29,7 +29,8 @@ def operand(kernel, variants, samples):
 
 
 def test_blocks_that_do_not_match_are_refused():
-    kernel, mask = CpuKernel(), np.zeros((4, 4), np.int32)
+    kernel = CpuKernel()
+    mask = np.zeros((4, 4), np.int32)
     a = operand(kernel, 4, 64)
     for b, spans, screen in [
         (operand(kernel, 4, 128), mask, "r2_haplotype"),
@@ -44,7 +45,8 @@ def test_python_runs_while_a_kernel_does():
     kernel = CpuKernel("portable")
     a = operand(kernel, 1024, 32_768)
     room = 8192
-    pairs, counts = np.full((2, room), -1, np.int32), np.empty((room, 1, 2, 2), np.int32)
+    pairs = np.full((2, room), -1, np.int32)
+    counts = np.empty((room, 1, 2, 2), np.int32)
     mask = np.tile(np.int32([0, 0, 0, 1024]), (1024, 1))
     scanner = native.Scanner("portable", native.Counting.DENSE)
     scanner.start("r2_haplotype", 0.9, a.packed, a.packed, mask)
@@ -61,7 +63,8 @@ def test_python_runs_while_a_kernel_does():
 @pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
 def test_selecting_bits_equals_indexing(samples, share):
     rng = np.random.default_rng(samples)
-    flags, chosen = rng.random((5, samples)) < 0.5, rng.random(samples) < share
+    flags = rng.random((5, samples)) < 0.5
+    chosen = rng.random(samples) < share
     rows, mask, expected = (
         np.ascontiguousarray(np.packbits(x, axis=-1, bitorder="little"))
         for x in (flags, chosen, flags[:, chosen])
@@ -73,9 +76,12 @@ def test_selecting_bits_equals_indexing(samples, share):
 
 @pytest.mark.parametrize("counting", [native.Counting.DENSE, native.Counting.SPARSE])
 def test_a_scanner_needs_its_mask_only_to_start(counting):
-    kernel, mask = CpuKernel(), np.tile(np.int32([0, 0, 0, 40]), (40, 1))
-    scanner, block = native.Scanner(kernel.instruction_set, counting), operand(kernel, 40, 64)
+    kernel = CpuKernel()
+    mask = np.tile(np.int32([0, 0, 0, 40]), (40, 1))
+    scanner = native.Scanner(kernel.instruction_set, counting)
+    block = operand(kernel, 40, 64)
     scanner.start("r2_haplotype", 0, block.packed, block.packed, mask)
     mask[:] = 0
-    pairs, counts = np.empty((2, 1 << 16), np.int32), np.empty((1 << 16, 1, 2, 2), np.int32)
+    pairs = np.empty((2, 1 << 16), np.int32)
+    counts = np.empty((1 << 16, 1, 2, 2), np.int32)
     assert scanner.next(0, pairs, counts) == (40 * 40, True)

@@ -23,11 +23,12 @@ def candidates(kernel, blocks, threshold):
     tiles = [
         Pairing(a, b, None, (i, j)) for (i, a), (j, b) in itertools.product(operands, repeat=2)
     ]
-    return sorted(
-        (*tile.tag, *row)
-        for tile, batch in kernel.scan(tiles, Screen("r2_haplotype", threshold))
-        for row in np.column_stack([batch.a, batch.b, batch.counts.reshape(-1, 4)]).tolist()
-    )
+    batches = [
+        np.column_stack([np.tile(tile.tag, (len(a), 1)), a, b, counts.reshape(-1, 4)])
+        for tile, (a, b, counts) in kernel.scan(tiles, Screen("r2_haplotype", threshold))
+    ]
+    rows = np.concatenate(batches)
+    return rows[np.lexsort(rows.T[3::-1])].tolist()
 
 
 @pytest.fixture
@@ -60,11 +61,14 @@ def test_a_launch_is_under_way_while_tiles_are_fetched_and_candidates_used(
 ):
     monkeypatch.setattr("dscan.kernels.cuda.kernel.LAUNCH_WORK", 7 * 7 * 300)
     device, cupy = emulator.device()
-    streams, make = [], cupy.cuda.Stream
+    streams = []
+    make = cupy.cuda.Stream
     monkeypatch.setattr(
         cupy.cuda, "Stream", lambda **how: streams.append(make(**how)) or streams[-1]
     )
-    kernel, fetching, using = CudaKernel(device, "popc"), [], []
+    kernel = CudaKernel(device, "popc")
+    fetching = []
+    using = []
 
     def is_busy():
         return any(stream.work for stream in streams)

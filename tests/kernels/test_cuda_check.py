@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dscan.kernels import CpuKernel, trial
-from dscan.kernels.cuda import cards, checking, load
+from dscan.kernels.cuda import cards, checking, full_card
 from dscan.kernels.cuda.engines import ENGINES, Form
 from dscan.kernels.cuda.launch import CAPACITY
 from dscan.kernels.cuda.program import source_digest
@@ -21,7 +21,7 @@ SCREEN = "chi8_paper"
 
 
 class Recorder(CpuKernel):
-    """It notes the shape and the candidates of each scan's first tile."""
+    """A kernel that notes the shape and the candidates of each scan's first tile."""
 
     def __init__(self):
         super().__init__()
@@ -43,9 +43,10 @@ def test_the_checked_tile_fills_an_h100_in_one_launch(name, screen, monkeypatch)
     monkeypatch.setattr(trial, "SIZES", (100, 156))
     monkeypatch.setattr(trial, "VARIANTS", 256)
     monkeypatch.setattr(trial, "SECONDS", 0)
-    monkeypatch.setattr(load, "_blocks", load._blocks.__wrapped__)
-    engine, kernel = ENGINES[name]._replace(narrow=None), Recorder()
-    assert load.check_under_load(kernel, engine, screen, H100_MULTIPROCESSORS) > 0
+    monkeypatch.setattr(full_card, "_distinct_blocks", full_card._distinct_blocks.__wrapped__)
+    engine = ENGINES[name]._replace(narrow=None)
+    kernel = Recorder()
+    assert full_card.check_under_load(kernel, engine, screen, H100_MULTIPROCESSORS) > 0
     for missing, (height, width, candidates) in zip((False, True), kernel.scans, strict=False):
         patch = engine.launch(Form(screen, missing), 2)
         thread_blocks = math.ceil(height / patch.a) * math.ceil(width / patch.b)
@@ -68,9 +69,10 @@ def test_a_fault_that_shows_only_under_load_fails_the_check(emulator, engine, sc
     assert verdict.is_settled
 
 
-@pytest.mark.parametrize("changed", ["check.py", "load.py", "trial.py"])
+@pytest.mark.parametrize("changed", ["check.py", "full_card.py", "trial.py"])
 def test_verdicts_do_not_outlast_a_change_of_the_check(changed, monkeypatch):
-    before, read = source_digest(), Path.read_bytes
+    before = source_digest()
+    read = Path.read_bytes
     monkeypatch.setattr(
         Path, "read_bytes", lambda path: read(path) + (b"#" if path.name == changed else b"")
     )
@@ -79,7 +81,7 @@ def test_verdicts_do_not_outlast_a_change_of_the_check(changed, monkeypatch):
 
 @pytest.fixture
 def card_with(emulator, monkeypatch, tmp_path):
-    """Gives this process an emulated card, whose checks run in processes of their own."""
+    """Give this process an emulated card, whose checks run in processes of their own."""
 
     def install(**settings):
         for name, value in emulator.environment(**settings).items():
@@ -112,7 +114,7 @@ def limit_time_once(monkeypatch, engine, is_compiling):
 
 
 def cases():
-    """Every engine with every failure. One is quick enough for the main suite."""
+    """Yield every engine with every failure. One is quick enough for the main suite."""
     for engine in ENGINES:
         for failure in FAILURES:
             is_main = (engine, failure) == ("wgmma", "invalid_value")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.gpu_engines import peak_program
+from dscan.kernels.contract import SCREEN_SHAPES, TRAIT_SCREENS
 from dscan.kernels.cuda.check import check_all
 from dscan.kernels.cuda.device import CompileError, Compiler
 from dscan.kernels.cuda.engines import ENGINES, Form
@@ -29,7 +30,7 @@ def cupy():
 
 @pytest.fixture(scope="module")
 def compiled(cupy, tmp_path_factory):
-    """The compiler's report on a source, and its machine code as text."""
+    """Give a function that returns the compiler's report on a source, and its machine code."""
     found = [path for site in sys.path for path in Path(site).glob("nvidia/*/bin/nvdisasm")]
     if not found:
         pytest.skip(REASON)
@@ -59,12 +60,16 @@ CARDS = (75, 80, 90, 100)
 def test_every_program_compiles_without_spills(compiled, sm, engine):
     instructions = {
         "wgmma": [r"BGMMA\.64x(96|128)x256\.AND\.POPC", "UBLKCP", "USETMAXREG"],
-        "tensor": [r"BMMA\.168256\.AND\.POPC", r"LDGSTS\S*\.128"] * (sm in (80, 90)),
+        "tensor": [r"BMMA\.168256\.AND\.POPC", r"LDGSTS\S*\.128"] if sm in (80, 90) else [],
     }.get(engine, [])
-    for screen in ENGINES[engine].screens:
+    screens = ENGINES[engine].screens
+    # Screens of one kind share their counting loop, and disassembling takes as long as compiling.
+    one_of_each_kind = {(SCREEN_SHAPES[s], s in TRAIT_SCREENS): s for s in screens}.values()
+    for screen in screens:
+        wanted = instructions if screen in one_of_each_kind else []
         for form in ENGINES[engine].forms(screen):
-            report, code = compiled(sm, scan_program(engine, form), bool(instructions))
-            assert [one for one in instructions if not re.search(one, code)] == []
+            report, code = compiled(sm, scan_program(engine, form), bool(wanted))
+            assert [pattern for pattern in wanted if not re.search(pattern, code)] == []
             # With fewer, the counting warpgroups would wait for ever for their 232.
             assert engine != "wgmma" or "Used 168 registers" in report
 
@@ -100,7 +105,7 @@ def test_the_benchmarks_peak_is_of_the_engines_instruction(compiled, engine, ins
 
 
 def real_signature(function):
-    """Cython gives a signature only as the first line of the docstring."""
+    """Return a function's signature, which Cython gives only in the docstring's first line."""
     match = re.match(r"[\w.]+\((.*?)\)(?: ->.*)?$", (function.__doc__ or "").partition("\n")[0])
     if not match:
         return inspect.signature(function)

@@ -1,5 +1,7 @@
 """Sparse counting, on blocks of several panels, and the choice between it and dense counting."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -9,11 +11,11 @@ from dscan.kernels.contract import largest_batch
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.trial import made_of, random_calls
 from dscan.native import native
-from tests.kernels.test_suite import operand, split
+from tests.kernels.scanning import allowed_by, operand, product_counts, random_mask
 
 
 def study(rng, variants, samples, levels, missing):
-    """From singletons to ALT nearly fixed; some variants have most of the missing calls."""
+    """Draw calls from singletons to ALT nearly fixed. Some variants have most missing calls."""
     frequency = 0.5 * 0.004 ** rng.random((variants, 1))
     frequency = np.where(rng.random((variants, 1)) < 0.3, 1 - frequency, frequency)
     calls = rng.binomial(levels - 1, frequency, (variants, samples)).astype(np.int8)
@@ -21,45 +23,37 @@ def study(rng, variants, samples, levels, missing):
     return calls
 
 
-def tables(screen, a, b, sizes):
-    """[a, b, group, level of a, level of b], by matrix products."""
-    levels = np.arange(SCREENS[screen][1])[:, None]
-    products = [
-        np.tensordot(np.float32(x[:, None] == levels), np.float32(y[:, None] == levels), (2, 2))
-        for x, y in zip(split(a, sizes), split(b, sizes), strict=True)
-    ]
-    return np.stack(products).transpose(1, 3, 0, 2, 4)
-
-
 @pytest.mark.parametrize("screen", ["chi8_paper", "r2_haplotype", "r2_genotype"])
 @pytest.mark.parametrize(
     "build", [native.instruction_sets()[0], pytest.param("sanitized", marks=pytest.mark.rebuilt)]
 )
 def test_every_masked_pair_of_a_run_of_tiles_comes_once_and_exact(cpu_kernel, build, screen):
-    rng, kernel = np.random.default_rng(list(screen.encode())), cpu_kernel(build, "sparse")
+    rng = np.random.default_rng(list(screen.encode()))
+    kernel = cpu_kernel(build, "sparse")
     groups, levels = SCREENS[screen]
     sizes = [70, 45][:groups]
     shapes = [(530, 0.4), (100, 0), (1025 if levels == 2 else 513, 0.02)]
     calls = [study(rng, variants, sum(sizes), levels, rate) for variants, rate in shapes]
-    operands = [operand(kernel, screen, one, sizes) for one in calls]
+    operands = [operand(kernel, screen, block, sizes) for block in calls]
     # Tiles share blocks with the one before, on the same side, on the other, and on both.
-    places = [(0, 0), (0, 1), (2, 1), (1, 1), (1, 0), (2, 2), (0, 2)]
-    masks = {
-        (i, j): np.sort(rng.integers(0, len(calls[j]) + 1, (len(calls[i]), 4), np.int32), axis=1)
-        for i, j in places
-    }
-    exact = {(i, j): tables(screen, calls[i], calls[j], sizes) for i, j in places}
-    seen = {place: np.zeros(exact[place].shape[:2], int) for place in places}
-    tiles = [Pairing(operands[i], operands[j], masks[i, j], (i, j)) for i, j in places]
+    tags = [(0, 0), (0, 1), (2, 1), (1, 1), (1, 0), (2, 2), (0, 2)]
+    masks = {(i, j): random_mask(rng, len(calls[i]), len(calls[j])) for i, j in tags}
+    exact = {(i, j): product_counts(screen, calls[i], calls[j], sizes) for i, j in tags}
+    seen = {tag: np.zeros(exact[tag].shape[:2], int) for tag in tags}
+    tiles = [Pairing(operands[i], operands[j], masks[i, j], (i, j)) for i, j in tags]
     for tile, batch in kernel.scan(tiles, Screen(screen, 0)):
         assert len(batch.a) <= largest_batch(batch.counts.shape[1:])
         assert np.array_equal(batch.counts, exact[tile.tag][batch.a, batch.b])
         np.add.at(seen[tile.tag], (batch.a, batch.b), 1)
-    for place in places:
-        start, skip_start, skip_stop, stop = masks[place].T[..., None]
-        b = np.arange(seen[place].shape[1])
-        wanted = (start <= b) & (b < stop) & ((b < skip_start) | (b >= skip_stop))
-        assert np.array_equal(seen[place], wanted)
+    for tag in tags:
+        assert np.array_equal(seen[tag], allowed_by(masks[tag], seen[tag].shape[1]))
+
+
+@cache
+def unlinked_operands(variants, samples, missing):
+    rng = np.random.default_rng(0)
+    blocks = [random_calls(rng, variants, samples, 3, missing) for _ in "ab"]
+    return [made_of(calls, (samples,), 3).operand(CpuKernel()) for calls in blocks]
 
 
 @pytest.mark.parametrize(
@@ -73,9 +67,7 @@ def test_every_masked_pair_of_a_run_of_tiles_comes_once_and_exact(cpu_kernel, bu
 )
 @pytest.mark.parametrize("instruction_set", native.instruction_sets())
 def test_the_data_choose_the_way(instruction_set, variants, samples, missing, window, way):
-    rng, kernel = np.random.default_rng(0), CpuKernel()
-    calls = (random_calls(rng, variants, samples, 3, missing) for _ in "ab")
-    a, b = (made_of(one, (samples,), 3).operand(kernel) for one in calls)
+    a, b = unlinked_operands(variants, samples, missing)
     mask = np.zeros((variants, 4), np.int32)
     mask[:, 3] = window
     scanner = native.Scanner(instruction_set, native.Counting.CHEAPER)

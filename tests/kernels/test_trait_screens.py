@@ -9,7 +9,7 @@ from dscan.arrays import unpack
 from dscan.kernels import GenotypePacking, Pairing, RoundedTrait
 from dscan.kernels.contract import TRAIT_SCREENS
 from dscan.kernels.trial import made_of
-from tests.kernels.test_suite import draw, found_in
+from tests.kernels.scanning import draw, remembered, yielded_pairs
 
 every_screen = pytest.mark.parametrize("screen", TRAIT_SCREENS)
 SHAPES = {
@@ -21,7 +21,7 @@ SHAPES = {
 
 @cache
 def study(samples, missing, shape):
-    """With LD from none to perfect, rare variants, and pairs that act on the trait."""
+    """Draw calls with LD from none to perfect, rare variants, and pairs that act on the trait."""
     rng = np.random.default_rng(samples)
     a, fresh = (draw(rng, 14, samples, 3, missing) for _ in "ab")
     b = np.where(rng.random(a.shape) < rng.choice([0, 0, 0.9, 1], (len(a), 1)), a, fresh)
@@ -29,20 +29,33 @@ def study(samples, missing, shape):
     return a, b, (trait - trait.mean()) / trait.std()
 
 
-def candidates(kernel, screen, a, b, trait, threshold):
-    places = np.random.default_rng(0).permutation(len(trait) + 3)
-    made = [made_of(calls, (len(trait),), 3, places) for calls in (a, b)]
-    (used,) = made[0].packing.groups
-    own = np.flatnonzero(unpack(used))
-    packing = GenotypePacking((used,), rounded := RoundedTrait(own, trait[places[own]]))
-    tile = Pairing(*(one._replace(packing=packing).operand(kernel) for one in made), None)
-    return found_in(kernel, tile, screen, threshold), rounded.whole[places[own].argsort()]
+@remembered
+def blocks_with_trait(a, b, trait):
+    """Return two blocks of scattered samples, and their [a, b, count or sum, 3, 3] tables."""
+    order = np.random.default_rng(0).permutation(len(trait) + 3)
+    blocks = [made_of(calls, (len(trait),), 3, order) for calls in (a, b)]
+    (used,) = blocks[0].packing.groups
+    samples = np.flatnonzero(unpack(used))
+    rounded = RoundedTrait(samples, trait[order[samples]])
+    integers = rounded.integers[order[samples].argsort()]
+    exact = np.empty((len(a), len(b), 2, 9), np.int64)
+    for i, j in np.ndindex(len(a), len(b)):
+        cells = np.where((a[i] < 0) | (b[j] < 0), 9, 3 * a[i] + b[j])
+        exact[i, j] = [np.bincount(cells, weights, 10)[:9] for weights in (None, integers)]
+    packing = GenotypePacking((used,), rounded)
+    return [block._replace(packing=packing) for block in blocks], exact.reshape(len(a), -1, 2, 3, 3)
+
+
+def tile_with_trait(kernel, a, b, trait):
+    blocks, exact = blocks_with_trait(a, b, trait)
+    return Pairing(*(block.operand(kernel) for block in blocks), None), exact
 
 
 def chi_square(screen, a, b, trait):
-    """F times its degrees of freedom, and those, by least squares."""
+    """Return F times its degrees of freedom, and those, by least squares."""
     called = (a >= 0) & (b >= 0)
-    a, b, y, ones = a[called], b[called], trait[called], np.ones(called.sum())
+    a, b, y = (values[called] for values in (a, b, trait))
+    ones = np.ones(len(y))
     cells = [3 * a + b == cell for cell in range(9)]
     designs = {
         "trait_additive": ([ones, a, b], [ones, a, b, a * b]),
@@ -56,17 +69,19 @@ def chi_square(screen, a, b, trait):
     return (small - large) / (large / (len(y) - many)), many - few
 
 
+@remembered
+def chi_squares(screen, a, b, trait):
+    """Return the statistics and the degrees of freedom of all pairs, each as [a, b]."""
+    return np.moveaxis([[chi_square(screen, x, y, trait) for y in b] for x in a], -1, 0)
+
+
 @pytest.mark.parametrize("screen", TRAIT_SCREENS[:1])
 @pytest.mark.parametrize("missing", [0, 0.02, 0.6])
 @pytest.mark.parametrize("samples", [5, 33, 700, 5000, 70_000])
 def test_counts_and_sums_are_exact(kernel, screen, samples, missing):
     a, b, trait = study(samples, missing, "normal")
-    found, whole = candidates(kernel, screen, a[:5], b, trait, 0.0)
-    assert len(found) == 5 * len(b)
-    for (i, j), tables in found.items():
-        cells = np.where((a[i] < 0) | (b[j] < 0), 9, 3 * a[i] + b[j])
-        expected = [np.bincount(cells, weights, 10)[:9].tolist() for weights in (None, whole)]
-        assert np.reshape(tables, (2, 9)).tolist() == expected
+    tile, exact = tile_with_trait(kernel, a[:5], b, trait)
+    assert yielded_pairs(kernel, tile, screen, 0, exact).all()
 
 
 @every_screen
@@ -76,12 +91,13 @@ def test_counts_and_sums_are_exact(kernel, screen, samples, missing):
 )
 def test_a_pair_right_on_the_threshold_is_kept(kernel, screen, samples, missing, shape):
     a, b, trait = study(samples, missing, shape)
-    values = {(i, j): chi_square(screen, a[i], b[j], trait) for i, j in np.ndindex(14, 14)}
-    defined = np.sort([value for value, df in values.values() if df])
-    for threshold in [*defined[:: len(defined) // 5], *defined[-3:]]:
+    values, df = chi_squares(screen, a, b, trait)
+    defined = np.sort(values[df > 0])
+    tile, exact = tile_with_trait(kernel, a, b, trait)
+    for threshold in {*defined[:: len(defined) // 5], *defined[-3:]}:
         step = np.log(threshold) - 1.2 if threshold > 3.4 else 0
-        hits = {pair for pair, (x, df) in values.items() if x >= threshold + step * (df - 1)}
-        assert hits <= candidates(kernel, screen, a, b, trait, threshold)[0].keys()
+        is_hit = values >= threshold + step * (df - 1)
+        assert yielded_pairs(kernel, tile, screen, threshold, exact)[is_hit].all()
 
 
 @every_screen
@@ -89,4 +105,5 @@ def test_few_null_pairs_are_kept(kernel, screen):
     rng = np.random.default_rng(0)
     a, b = (draw(rng, 50, 900, 3, 0.01) for _ in "ab")
     trait = rng.normal(size=900)
-    assert len(candidates(kernel, screen, a, b, trait - trait.mean(), 40)[0]) < 10
+    tile, exact = tile_with_trait(kernel, a, b, trait - trait.mean())
+    assert yielded_pairs(kernel, tile, screen, 40, exact).sum() < 10

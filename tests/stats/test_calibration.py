@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from dscan.analyses.epistasis.association import Association, chosen_test
 from dscan.options import EpistasisOptions
-from dscan.stats import calibration
+from dscan.stats import calibration, interaction
 
 # Of rare and linked variants, where a few samples weigh much.
 POOLED = [
@@ -22,23 +22,27 @@ POOLED = [
 @cache
 def shuffles(number):
     """Return every table with the margins of one of POOLED, and its chance."""
-    pooled, cases = np.array(POOLED[number][0]), POOLED[number][1]
+    pooled = np.array(POOLED[number][0])
+    cases = POOLED[number][1]
     rest = np.array(list(itertools.product(*(range(min(n, cases) + 1) for n in pooled[1:]))), "i2")
-    own = np.column_stack([cases - rest.sum(axis=1), rest])
-    own = own[(own[:, 0] >= 0) & (own[:, 0] <= pooled[0])]
+    of_cases = np.column_stack([cases - rest.sum(axis=1), rest])
+    of_cases = of_cases[(of_cases[:, 0] >= 0) & (of_cases[:, 0] <= pooled[0])]
     ways = sum(
-        np.log(special.comb(n, np.arange(n + 1)))[k] for n, k in zip(pooled, own.T, strict=True)
+        np.log(special.comb(n, np.arange(n + 1)))[k]
+        for n, k in zip(pooled, of_cases.T, strict=True)
     )
     chance = np.exp(ways - special.logsumexp(ways))
-    own, chance = own[chance > 1e-13], chance[chance > 1e-13]
-    return np.stack([own, pooled - own], axis=1).reshape(-1, 2, 3, 3).astype(np.int32), chance
+    of_cases = of_cases[chance > 1e-13]
+    chance = chance[chance > 1e-13]
+    return np.stack([of_cases, pooled - of_cases], axis=1).reshape(-1, 2, 3, 3).astype(
+        np.int32
+    ), chance
 
 
-def false_positive_rate(number, alpha, is_calibrated=True, **options):
+def false_positive_rate(number, alpha, test):
     """Return the exact chance that a shuffle of the labels reaches `alpha`."""
     tables, chance = shuffles(number)
-    test = chosen_test(EpistasisOptions(**options))
-    measure = Association(test if is_calibrated else test._replace(second_opinion=None), alpha)
+    measure = Association(test, alpha)
     alone = {"p_single": np.ones(len(tables))}
     return chance[measure.finish(tables, alone, alone, 0.0)[0]].sum()
 
@@ -56,17 +60,21 @@ def false_positive_rate(number, alpha, is_calibrated=True, **options):
     ],
 )
 def test_p_holds_on_sparse_tables(options, number):
-    assert false_positive_rate(number, 1e-7, **options) < 2e-7
+    assert false_positive_rate(number, 1e-7, chosen_test(EpistasisOptions(**options))) < 2e-7
 
 
 @pytest.mark.parametrize("options", [{"test": "correlation"}, {"pseudocount": "proportional"}])
 def test_those_tables_defeat_the_chi_square_distribution(options):
-    assert false_positive_rate(0, 1e-7, is_calibrated=False, **options) > 1e-6
+    test = chosen_test(EpistasisOptions(**options))._replace(second_opinion=None)
+    if test.screen == "correlation":
+        test = test._replace(statistic=interaction.fishers_z)
+    assert false_positive_rate(0, 1e-7, test) > 1e-6
 
 
 @pytest.mark.parametrize("test", ["correlation", "odds-ratio"])
 def test_a_well_filled_table_keeps_its_p_and_its_power(test):
-    rng, shares = np.random.default_rng(0), np.outer(*[[0.36, 0.48, 0.16]] * 2)
+    rng = np.random.default_rng(0)
+    shares = np.outer(*[[0.36, 0.48, 0.16]] * 2)
     linked = shares + 0.012 * np.outer([-1, 0, 1], [-1, 0, 1])
     tables = np.stack([rng.multinomial(4000, s.ravel(), 200) for s in (linked, shares)], axis=1)
     measure = Association(chosen_test(EpistasisOptions(test=test)))
@@ -79,4 +87,4 @@ def test_a_well_filled_table_keeps_its_p_and_its_power(test):
 @pytest.mark.parametrize("figure", [calibration.for_correlation, calibration.for_odds_ratio])
 def test_a_figure_does_not_depend_on_the_other_pairs(figure):
     tables = shuffles(0)[0][::5000]
-    np.testing.assert_array_equal(figure(tables), [figure(one[None])[0] for one in tables])
+    np.testing.assert_array_equal(figure(tables), [figure(table[None])[0] for table in tables])

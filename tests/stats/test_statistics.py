@@ -91,7 +91,8 @@ def test_perfect_ld_is_exactly_one(n):
         figures = linkage.from_haplotypes(counts)
         assert {*figures["r2"], *(sign * figures["r"]), *(sign * figures["dprime"])} == {1.0}
     genotypes = np.zeros((len(alt), 3, 3), int)
-    genotypes[:, 0, 0], genotypes[:, 1, 2] = n - alt, alt
+    genotypes[:, 0, 0] = n - alt
+    genotypes[:, 1, 2] = alt
     assert set(linkage.from_genotypes(genotypes)["r2"]) == {1.0}
 
 
@@ -112,14 +113,15 @@ def test_no_phase_is_likelier_than_the_estimated_one(samples):
     figures = by_maximum_likelihood(tables)
     defined = np.flatnonzero(~np.isnan(figures["r2"]))
     assert len(defined) > 100
-    for place in defined:
-        table, d, a, b = tables[place], *(figures[x][place] for x in ("d", "freq_a", "freq_b"))
+    for pair in defined:
+        table = tables[pair]
+        d, a, b = (figures[name][pair] for name in ("d", "freq_a", "freq_b"))
         cis = (d + a * b) * 2 * samples - reference.haplotypes(table, 0)[1, 1]
         assert -1e-6 <= cis <= table[1, 1] + 1e-6
         rivals = reference.log_likelihood(table, np.linspace(0, table[1, 1], 401)).max()
         ours = reference.log_likelihood(table, np.clip(cis, 0, table[1, 1]))
         assert ours >= rivals - 1e-9 * (1 + abs(rivals))
-        assert figures["r2"][place] == pytest.approx(d * d / (a * (1 - a) * b * (1 - b)))
+        assert figures["r2"][pair] == pytest.approx(d * d / (a * (1 - a) * b * (1 - b)))
 
 
 def test_perfect_ld_by_maximum_likelihood_is_exactly_one():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Bits, Counts, Ints, Places
-from dscan.kernels.contract import Candidates, Pairing, Screen, Workload, largest_batch
+from dscan.kernels.contract import CandidateBatch, Pairing, Screen, Workload, largest_batch
 from dscan.kernels.packing import GenotypePacking, Packing, count_among
 from dscan.kernels.rounding import WORD
 from dscan.machine.memory import Budget, Needs
@@ -20,10 +20,12 @@ from dscan.native import native
 _FIRST_BATCH = 4096
 
 PANEL_VARIANTS = 32_768
-"""With so many to pair each partner with, a core reads under 10 MB a second."""
+"""A worker caches so many variants to pair each new block with. A core then reads under 10 MB/s."""
 
 
 class CpuCalls(NamedTuple):
+    """A block's planes, as the store has them."""
+
     planes: Mapping[str, Bits]
     variants: int
 
@@ -33,6 +35,8 @@ class CpuCalls(NamedTuple):
 
 
 class CpuOperand(NamedTuple):
+    """A block in the layout that the native scanner reads."""
+
     packed: native.Operand
     variants: int
     table_shape: tuple[int, int, int]
@@ -43,10 +47,12 @@ class CpuOperand(NamedTuple):
 
 
 def needs_of(work: Workload) -> Needs:
-    """Any worker may have to scan on its cores, so this is the least that a scan needs."""
-    samples, levels = sum(work.packing.sizes), work.packing.levels
-    if trait := work.packing.trait:
-        samples = WORD * trait.pieces(WORD)
+    """Return the memory that a scan needs on the cores, to which any worker may fall back."""
+    samples = sum(work.packing.sizes)
+    levels = work.packing.levels
+    trait = work.packing.trait
+    if trait:
+        samples = WORD * trait.padded_length(WORD)
     block = work.block_size * (samples * levels // 7 + work.variant)
     return Needs(
         base=work.base,
@@ -61,7 +67,7 @@ def needs_of(work: Workload) -> Needs:
 
 
 def _working_bytes(variants: int, samples: int, levels: int) -> int:
-    """The most that a thread takes for sparse counting, with blocks of that size."""
+    """Return the most bytes that a thread takes for sparse counting of blocks of this size."""
     panels = -(-variants // 512)
     # Both blocks by variant and by sample; their missing calls, and the walkers' carriers.
     bits = 4 * 512 * panels * samples * levels // 8
@@ -71,6 +77,7 @@ def _working_bytes(variants: int, samples: int, levels: int) -> int:
 
 
 def _mask(tile: Pairing) -> Counts:
+    """Return a tile's mask, or one that allows every pair if it has none."""
     if tile.mask is not None:
         return tile.mask
     mask = np.zeros((tile.a.variants, 4), np.int32)
@@ -79,9 +86,9 @@ def _mask(tile: Pairing) -> Counts:
 
 
 class CpuKernel:
-    """Runs the instruction set that is named, else `DSCAN_ISA`, else the fastest there is.
+    """The kernel for CPUs, on the named instruction set, or `DSCAN_ISA`, or else the fastest.
 
-    Each tile's data choose the way of `counting`, unless one is named.
+    Each tile is counted densely or sparsely, whichever is cheaper, unless `counting` says which.
     """
 
     speed = 0.0
@@ -98,7 +105,8 @@ class CpuKernel:
                 f"DSCAN_ISA is {chosen!r}, which this processor does not run. "
                 f"Unset it, or choose one of: {', '.join(usable)}."
             )
-        self.instruction_set, self._counting = chosen, counting
+        self.instruction_set = chosen
+        self._counting = counting
         # A new scanner's working memory can take half as long to map in as a tile takes to count.
         self._idle: deque[native.Scanner] = deque()
 
@@ -109,11 +117,12 @@ class CpuKernel:
     def fit(
         self, work: Workload, threads: int, memory: int, cached: int
     ) -> tuple["CpuKernel", Budget]:
+        """Return the scan's budget, with a dense-only kernel if sparse counting does not fit."""
         budget = needs_of(work).fit(threads, memory)
         return self if budget.has_working else self.dense_only(), budget
 
     def dense_only(self) -> "CpuKernel":
-        """The same kernel, without the working memory of sparse counting."""
+        """Return a kernel that always counts densely, and so needs less working memory."""
         return CpuKernel(self.instruction_set, native.Counting.DENSE)
 
     def empty(self, shape: tuple[int, ...]) -> Bits:
@@ -123,7 +132,9 @@ class CpuKernel:
         return CpuCalls(planes, variants)
 
     def count(self, calls: CpuCalls, packing: GenotypePacking) -> Counts:
-        planes, tables = calls.planes, []
+        """Count the samples by [group, genotype, variant]."""
+        planes = calls.planes
+        tables = []
         for samples, size in zip(packing.groups, packing.sizes, strict=True):
             het, hom_alt, missing = (
                 count_among(planes[name], samples) if name in planes else np.zeros(calls.variants)
@@ -135,7 +146,9 @@ class CpuKernel:
     def prepare(
         self, calls: CpuCalls, packing: Packing, variants: Places | None = None
     ) -> CpuOperand:
-        groups = (block := packing.block(*calls)).groups
+        """Pack all variants of `calls`, or those at these offsets, into an operand."""
+        block = packing.block(*calls)
+        groups = block.groups
         if variants is not None:
             groups = tuple(group.take(variants, axis=1) for group in groups)
         levels, count, _ = groups[0].shape
@@ -145,7 +158,8 @@ class CpuKernel:
     def release(self) -> None:
         self._idle.clear()
 
-    def _scanner(self) -> native.Scanner:
+    def _take_scanner(self) -> native.Scanner:
+        """Take an idle native scanner, or make a new one."""
         try:
             return self._idle.pop()
         except IndexError:
@@ -155,25 +169,29 @@ class CpuKernel:
         """Add each masked pair's r2 to its two variants' sums, exactly as native.add_scores would.
 
         Returns False, and adds nothing, if the tile has no quicker way than yielding every pair.
-        If the two operands are one, so must the sums be, and a pair is masked in one order only.
+        If both sides are the same operand, `of_a` must be `of_b`, and the mask must allow each
+        pair in one order only.
         """
-        scanner = self._scanner()
+        scanner = self._take_scanner()
         has_summed = scanner.sum_r2(tile.a.packed, tile.b.packed, _mask(tile), of_a, of_b)
         self._idle.append(scanner)
         return has_summed
 
     def scan(
         self, tiles: Iterable[Pairing], screen: Screen
-    ) -> Iterator[tuple[Pairing, Candidates]]:
-        scanner, room = self._scanner(), _FIRST_BATCH
+    ) -> Iterator[tuple[Pairing, CandidateBatch]]:
+        """Yield each tile's candidates in batches, which grow while a tile fills them."""
+        scanner = self._take_scanner()
+        room = _FIRST_BATCH
         for tile in tiles:
             scanner.start(screen.name, screen.threshold, tile.a.packed, tile.b.packed, _mask(tile))
             done = False
             while not done:
                 pairs = np.empty((2, room), np.int32)
                 counts = np.empty((room, *tile.a.table_shape), np.int32)
-                found, done = scanner.next(screen.threshold, pairs, counts)
-                room = room if done else min(2 * room, largest_batch(tile.a.table_shape))
-                if found:
-                    yield tile, Candidates(pairs[0, :found], pairs[1, :found], counts[:found])
+                count, done = scanner.next(screen.threshold, pairs, counts)
+                if not done:
+                    room = min(2 * room, largest_batch(tile.a.table_shape))
+                if count:
+                    yield tile, CandidateBatch(pairs[0, :count], pairs[1, :count], counts[:count])
         self._idle.append(scanner)

@@ -1,6 +1,6 @@
 // Giving up on pairs of haplotypes part of the way through the samples.
 //
-// The samples that are left can add only so much to the count of both ALTs, and only so little. r2
+// The samples that are left put a floor and a ceiling on the final count of both ALTs. r2
 // is convex in that count, so a pair that fails at both ends is no hit. For unlinked variants that
 // is so after at most 1 - sqrt(threshold) of the samples, and a little more.
 #pragma once
@@ -12,7 +12,7 @@
 
 namespace dscan {
 
-// Those of the walker's strips that may still have a hit. It stops looking at the first of those.
+// Returns the walker's strips from the first that may still have a hit. Later ones are not tested.
 template <class Isa>
 uint32_t still_open(const Walked& walked, const Unwalked& rest) {
   using Int = typename Isa::Int;

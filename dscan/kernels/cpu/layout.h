@@ -66,7 +66,7 @@ struct DenseScan {
   OperandView a, b;
   const Span* spans;  // one for each variant of a
   double threshold;
-  int64_t patch;     // the next
+  int64_t patch;     // the next patch to scan
   int32_t* scratch;  // kMaxCells for each pair of a patch, aligned to a cache line
 };
 
@@ -75,7 +75,7 @@ struct DenseScan {
 // A panel is 512 variants, so that a line holds one bit of each: that of variant v is bit v / 16
 // of word v % 16.
 constexpr int kPanel = 512, kPanelStrips = kPanel / kStrip;
-// Lists are padded to a multiple of this, and a counter that is used has so many bits.
+// Lists are padded to a multiple of this, and a counter in use has at least so many bits.
 constexpr int kListStep = 8, kLeastBits = 4;
 // A list names lines by their distance in these units, which an x86 address can scale by.
 constexpr int kListUnit = 8, kLineUnits = sizeof(Line) / kListUnit, kListSpare = 32;
@@ -107,7 +107,7 @@ struct Rough {
   size_t plane_words[2], variant_words;
   int first_word[kMaxGroups + 1];
   bool is_close;  // whether it has the counters walker_missing[g][1] and panel_missing[g][1]
-  int recounted;  // gains the pairs that were
+  int recounted;  // gains the pairs whose missing calls had to be counted
 };
 
 // The haplotypes that a walk has yet to visit: at most `bits`, with so many ALTs of each variant.
@@ -132,11 +132,11 @@ struct alignas(128) Summed {
 
 struct Summing {
   Summed *walker, *panel;  // the walker's strip, and the first of the panel
-  int lane;                // the walker's
+  int lane;                // the walker's lane in its strip
   bool is_a, is_b;         // the sides that the walker may be on
 };
 
-// ---- An instruction set's code. `screen` is a place in for_each_screen.
+// ---- An instruction set's code. `screen` is an offset in for_each_screen.
 
 struct Routines {
   // Rough cycles for a line of dense products, and for a line of a list. They choose between the

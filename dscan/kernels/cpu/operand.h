@@ -27,7 +27,7 @@ class Operand {
   const OperandView& view() const { return view_; }
   size_t bytes() const { return bytes_; }
   const Ranking& ranking() const { return ranking_; }
-  // No two operands of a process have the same, though they may have had the same address.
+  // Unique within a process, unlike the address, which a later operand may reuse.
   uint64_t serial() const { return serial_; }
   // Each group's words, in the fewest slabs of about equal length that are at most `longest`.
   std::vector<Slab> cut_slabs(int longest) const;

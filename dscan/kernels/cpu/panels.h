@@ -22,7 +22,7 @@ class Panels {
   void load_missing(const Operand& operand);
   bool holds(const Operand& operand) const { return serial_ == operand.serial(); }
 
-  // Each is so short that a panel's lines for it stay in L2.
+  // Each slab is so short that a panel's lines for it stay in L2.
   const std::vector<Slab>& slabs() const { return slabs_; }
 
   // A panel's line for each sample of a slab. The plane after the last is that of missing calls.

@@ -33,7 +33,8 @@ const Routines& find_routines(const std::string& instruction_set) {
   throw std::invalid_argument("this processor does not run " + instruction_set);
 }
 
-// With more, their lists would outgrow what working_bytes() in __init__.py sets aside.
+// With more missing calls, their lists would outgrow what _working_bytes() in __init__.py sets
+// aside.
 bool has_few_missing(const Operand& operand) {
   const size_t words = size_t(operand.view().words) * operand.view().variants;
   return operand.ranking().missing_calls <= std::max<size_t>(words, 4 << 20);

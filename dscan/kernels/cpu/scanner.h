@@ -8,7 +8,7 @@
 
 namespace dscan {
 
-// Those that this processor runs, fastest first.
+// The instruction sets that this processor runs, fastest first.
 std::vector<std::string> instruction_sets();
 
 // Both ways give the same hits.
@@ -28,10 +28,10 @@ class Scanner {
                  const Span* spans);
   // Adds candidates to `out`, and returns whether the tile is done. The threshold may have risen.
   bool next(double threshold, Candidates& out);
-  // As Kernel.sum_r2 in contract.py. Returns false, and adds nothing, if scanning is the better
+  // As CpuKernel.sum_r2 in __init__.py. Returns false, and adds nothing, if scanning is the better
   // way.
   bool sum_r2(const Operand& a, const Operand& b, const Span* spans, int64_t* const (&sums)[2]);
-  // The counts of each candidate.
+  // The number of counts that each candidate has.
   int cells() const { return cells_; }
 
  private:

@@ -12,11 +12,11 @@ namespace {
 // Rough steps pay while they count at most so many pairs again for each walker and panel. They may
 // begin with a few more.
 constexpr int kRecounts = 8, kFirstRecounts = 400;
-// Asking whether a walk can stop pays after a list so long, and with a threshold so high.
+// Asking whether a walk can stop early pays only from this length of list and this threshold.
 constexpr int kLongList = 96;
 constexpr double kLeastToStop = 0.01;
 
-// Those of a counter that lists of `samples` in all are added to. A list of level 0 may be longer
+// The bits of a counter that can count up to `samples`. A list of level 0 may be longer
 // than that, so add_lines may touch lines above these, but it leaves them as they are.
 int bits_for(int samples) {
   return samples ? std::max(kLeastBits, 32 - __builtin_clz(samples)) : 0;

@@ -59,7 +59,7 @@ class SparseLoop {
   std::vector<Walker> walkers_;
   std::vector<MissingCounts> missing_;
   Buffer<uint16_t> entries_;
-  uint16_t* room_ = nullptr;  // the first of those that is free
+  uint16_t* room_ = nullptr;  // the first free list entry
   Buffer<Line> counters_, missing_counters_;
   size_t counter_lines_ = 0;  // for each walker
   Buffer<Summed> summed_[2];

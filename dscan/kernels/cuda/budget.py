@@ -11,7 +11,7 @@ from dscan.messages.errors import InputError
 _HOST_BYTES = 700_000_000
 _CACHE_SHARE = 0.7
 LAUNCH_SHARE = 1 / 32
-"""Of the card's free memory, for a launch's blocks. They stay, even if the cache drops them."""
+"""The share of the card's free memory for a launch's blocks, which outlast the cache's hold."""
 # A card is as fast as hundreds of cores, and with such a panel it reads as little for each pair.
 _PANEL_VARIANTS = 200 * 32_768
 _READERS = 2
@@ -19,7 +19,10 @@ _TILES_IN_A_LAUNCH = 128
 
 
 def budget_for(work: Workload, threads: int, memory: int, free: int) -> Budget:
-    """The cache lies in the `free` bytes of the card, and readers load ahead of each thread."""
+    """Divide the host's `memory` and the card's `free` bytes between threads and the cache.
+
+    The cache lies on the card, and readers load blocks ahead of each thread.
+    """
     on_host = work.block_size * work.variant
     # CuPy rounds pinned memory up to a power of two.
     loading = work.loading + 3 * work.calls
@@ -39,16 +42,16 @@ def budget_for(work: Workload, threads: int, memory: int, free: int) -> Budget:
         )
     fixed = host.base + threads * host.thread
     room = min(int(free * _CACHE_SHARE), free - threads * working)
-    # Calls that had to make way would push out the panel, so all are kept or none.
+    # Reloading evicted calls would push the operands out of the cache, so all are kept or none.
     all_calls = work.blocks * work.calls
     keeps_calls = work.is_repacked and all_calls + blocks * block <= room
-    kept = min(blocks, room // block, (memory - fixed) // on_host)
-    passing = 0 if kept == blocks else threads * (_READERS + 2)
+    cached = min(blocks, room // block, (memory - fixed) // on_host)
+    in_transit = 0 if cached == blocks else threads * (_READERS + 2)
     return Budget(
         threads,
-        height=max(1, min(_PANEL_VARIANTS // work.block_size, kept - passing)),
-        cache=kept * block + keeps_calls * all_calls,
-        total=fixed + kept * on_host,
+        height=max(1, min(_PANEL_VARIANTS // work.block_size, cached - in_transit)),
+        cache=cached * block + (all_calls if keeps_calls else 0),
+        total=fixed + cached * on_host,
         readers=_READERS,
         side_by_side=False,
         tiles_at_once=_TILES_IN_A_LAUNCH,

@@ -22,15 +22,15 @@ from dscan.kernels.contract import SCREEN_SHAPES, Kernel, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda.device import CompileError, Device
 from dscan.kernels.cuda.engines import ENGINES
+from dscan.kernels.cuda.full_card import WrongResults, check_under_load
 from dscan.kernels.cuda.kernel import CudaKernel
-from dscan.kernels.cuda.load import WrongResults, check_under_load
 from dscan.kernels.cuda.program import packing_program, scan_program
 from dscan.kernels.cuda.verdicts import Verdict
 from dscan.kernels.packing import HaplotypePacking
 from dscan.kernels.trial import Made, made_of, random_calls
 
 # CUDA's names for trouble that is the machine's or another program's doing, and may pass.
-_PASSING_TROUBLE = re.compile(r"out.of.memory|memory.?allocation|unavailable|\becc|_ecc", re.I)
+_TRANSIENT_ERRORS = re.compile(r"out.of.memory|memory.?allocation|unavailable|\becc|_ecc", re.I)
 
 
 def check_all(device: Device, wanted: Sequence[tuple[str, str]]) -> Iterator[Verdict | None]:
@@ -58,22 +58,25 @@ def check_all(device: Device, wanted: Sequence[tuple[str, str]]) -> Iterator[Ver
 
 
 def _describe_failure(error: Exception, is_running: bool) -> tuple[str, bool]:
-    """Return the fault in words, and whether it is the engine's own, so that it would recur."""
+    """Return the fault in words, and whether the engine is to blame, so that it would recur."""
     if isinstance(error, WrongResults):
         return str(error), True
     if isinstance(error, CompileError):
-        return f"it does not compile: {_short(error)}", True
+        return f"it does not compile: {_one_line(error)}", True
     if isinstance(error, MemoryError):
-        return f"the card is full: {_short(error)}", False
-    is_settled = is_running and not _PASSING_TROUBLE.search(str(error))
-    return f"{type(error).__name__}: {_short(error)}", is_settled
+        return f"the card is full: {_one_line(error)}", False
+    is_settled = is_running and not _TRANSIENT_ERRORS.search(str(error))
+    return f"{type(error).__name__}: {_one_line(error)}", is_settled
 
 
-def _short(error: Exception) -> str:
+def _one_line(error: Exception) -> str:
+    """Return an error's message on one line of at most 500 characters."""
     return " ".join(str(error).split())[:500].rstrip(".")
 
 
-class _Case(NamedTuple):
+class _SmallTile(NamedTuple):
+    """A small tile on which an engine is compared with the CPU."""
+
     a: Made
     b: Made
     mask: Counts | None
@@ -83,18 +86,21 @@ class _Case(NamedTuple):
 def _compare(kernel: Kernel, screen: str, narrow: int | None) -> None:
     """Raise WrongResults unless the kernel gives the CPU's candidates on small, awkward tiles."""
     cpu = CpuKernel()
-    for case in _cases(screen, narrow):
-        ours = _found(kernel, case, Screen(screen, case.threshold))
+    for case in _small_tiles(screen, narrow):
+        on_card = _candidates(kernel, case, Screen(screen, case.threshold))
         # Just at the threshold, two devices may round a pair to different sides.
-        least, most = (_found(cpu, case, Screen(screen, case.threshold * x)) for x in (1.01, 0.99))
-        if wrong := (least - ours) + (ours - most):
+        required = _candidates(cpu, case, Screen(screen, case.threshold * 1.01))
+        allowed = _candidates(cpu, case, Screen(screen, case.threshold * 0.99))
+        wrong = (required - on_card) + (on_card - allowed)
+        if wrong:
             raise WrongResults(f"{wrong.total():,} of its {screen} results differ from the CPU's")
 
 
 @cache
-def _cases(screen: str, narrow: int | None) -> list[_Case]:
-    """Tiles that span several patches and steps, with ragged edges and scattered samples."""
-    rng, (groups, levels) = np.random.default_rng(0), SCREEN_SHAPES[screen]
+def _small_tiles(screen: str, narrow: int | None) -> list[_SmallTile]:
+    """Make tiles that span several patches and steps, with ragged edges and scattered samples."""
+    rng = np.random.default_rng(0)
+    groups, levels = SCREEN_SHAPES[screen]
     sizes = trial.sizes_for(screen, (801, 555)) if groups == 2 else (801,)
     mask = np.sort(rng.integers(0, 134, (131, 4), np.int32), axis=1)
     # About a null pair's median, so that the screen keeps some and drops some.
@@ -105,45 +111,50 @@ def _cases(screen: str, narrow: int | None) -> list[_Case]:
     def unlinked(
         *missing: float, sizes: tuple[int, ...] = sizes, variants: tuple[int, int] = (131, 133)
     ) -> tuple[Made, Made]:
-        places = rng.permutation(sum(sizes) + 99)
+        """Make two blocks of unlinked variants, with these rates of missing calls."""
+        order = rng.permutation(sum(sizes) + 99)
         a, b = (
-            made_of(random_calls(rng, count, sum(sizes), levels, rate), sizes, levels, places)
+            made_of(random_calls(rng, count, sum(sizes), levels, rate), sizes, levels, order)
             for count, rate in zip(variants, missing, strict=True)
         )
         return trial.with_trait(a, screen), trial.with_trait(b, screen)
 
     cases = [
-        _Case(*unlinked(0, 0), None, 0.0),
-        _Case(*unlinked(0.1, 0.02), None, 0.0),
-        _Case(*unlinked(0, 0.02), mask, 0.0),
-        _Case(*unlinked(0, 0), mask, median),
-        _Case(*unlinked(0.02, 0), None, median),
+        _SmallTile(*unlinked(0, 0), None, 0.0),
+        _SmallTile(*unlinked(0.1, 0.02), None, 0.0),
+        _SmallTile(*unlinked(0, 0.02), mask, 0.0),
+        _SmallTile(*unlinked(0, 0), mask, median),
+        _SmallTile(*unlinked(0.02, 0), None, median),
     ]
     if groups == 1:
-        nested = (_nested(rng, sizes[0], levels, gone) for gone in (0, 5))
-        cases += [_Case(made, made, None, 0.9) for made in nested]
+        nested = (_nested_variants(rng, sizes[0], levels, missing) for missing in (0, 5))
+        cases += [_SmallTile(made, made, None, 0.9) for made in nested]
     if levels == 2:
-        mixed = _of_both_ploidies(rng, sizes[0])
-        cases.append(_Case(mixed, mixed, None, 0.0))
+        mixed = _mixed_ploidy_variants(rng, sizes[0])
+        cases.append(_SmallTile(mixed, mixed, None, 0.0))
     if narrow:
         # Steps that go round the ring of slots; the highest counts that fit; and the wide form.
         for many in (2500, 3000), (narrow - 300, 300), (narrow - 300, 9000):
             pairs = (unlinked(rate, rate, sizes=many, variants=(9, 133)) for rate in (0, 0.01))
-            cases += [_Case(*pair, None, median) for pair in pairs]
+            cases += [_SmallTile(*pair, None, median) for pair in pairs]
     return cases
 
 
-def _nested(rng: np.random.Generator, samples: int, levels: int, gone: int) -> Made:
-    """Each variant's carriers include those of the rarer ones, so pairs lie on the bound. It rules
-    out some patches, and only just allows others. Every other variant lacks `gone` calls."""
-    carriers = rng.permutation(np.geomspace(4 * gone + 8, samples / 2, 260))[:, None]
+def _nested_variants(rng: np.random.Generator, samples: int, levels: int, missing: int) -> Made:
+    """Make variants whose carriers include those of all rarer ones, so pairs lie on the r2 bound.
+
+    The bound rules out some patches, and only just allows others. Every other variant lacks
+    `missing` calls.
+    """
+    carriers = rng.permutation(np.geomspace(4 * missing + 8, samples / 2, 260))[:, None]
     calls = np.sum([rng.permutation(samples) < carriers for _ in range(levels - 1)], axis=0)
     calls[::3] = levels - 1 - calls[::3]
-    calls[::2, :gone] = -1
+    calls[::2, :missing] = -1
     return made_of(calls, (samples,), levels)
 
 
-def _of_both_ploidies(rng: np.random.Generator, samples: int) -> Made:
+def _mixed_ploidy_variants(rng: np.random.Generator, samples: int) -> Made:
+    """Make random phased calls, of which some are diploid, some haploid and some missing."""
     # 0|0, 0|1, 1|0, 1|1, a haploid 0, a haploid 1, and a missing call.
     kinds = rng.integers(0, 7, (40, samples))
     planes = {
@@ -155,30 +166,36 @@ def _of_both_ploidies(rng: np.random.Generator, samples: int) -> Made:
     }
     diploid, haploid = pack(rng.random((2, samples)) < 0.7)
     return Made(
-        {name: pack(np.isin(kinds, own)) for name, own in planes.items()},
+        {name: pack(np.isin(kinds, marked)) for name, marked in planes.items()},
         len(kinds),
         HaplotypePacking(diploid, haploid),
     )
 
 
-def _found(kernel: Kernel, case: _Case, screen: Screen) -> Counter[bytes]:
-    """Each candidate's tile, places and counts. A masked tile shares its launch with another."""
-    a, b = case.a.operand(kernel), case.b.operand(kernel)
-    found: Counter[bytes] = Counter()
-    tiles = [Pairing(b, a, None, 0), Pairing(a, b, case.mask, 1)][case.mask is None :]
+def _candidates(kernel: Kernel, case: _SmallTile, screen: Screen) -> Counter[bytes]:
+    """Scan a case, and return each candidate's tile, offsets and counts as one byte string."""
+    a = case.a.operand(kernel)
+    b = case.b.operand(kernel)
+    candidates: Counter[bytes] = Counter()
+    tiles = [Pairing(a, b, case.mask, 1)]
+    if case.mask is not None:
+        # A mask is then not the first thing in its launch's plan.
+        tiles.insert(0, Pairing(b, a, None, 0))
     for tile, batch in kernel.scan(tiles, screen):
         tag = np.full_like(batch.a, tile.tag)
         rows = np.column_stack([tag, batch.a, batch.b, batch.counts.reshape(len(batch.a), -1)])
-        found.update(np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist())
-    return found
+        candidates.update(np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist())
+    return candidates
 
 
 def _end_with_parent() -> None:
+    """Exit as soon as the parent process closes this one's standard input."""
     os.read(0, 1)
     os._exit(1)
 
 
 def main() -> None:
+    """Check the engines that the arguments name, and print each event as a line of JSON."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     wanted = [argument.partition(":")[::2] for argument in sys.argv[1:]]
     for event in check_all(Device(), wanted):

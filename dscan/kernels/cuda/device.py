@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dscan.arrays import Array, Bits
-from dscan.kernels.cuda import kept
+from dscan.kernels.cuda import disk_cache
 from dscan.kernels.cuda.program import Program
 from dscan.messages.errors import GPU_EXTRA, DscanError
 
 
 class Card(NamedTuple):
+    """What CUDA says of a GPU."""
+
     name: str
     capability: int
     """80 for sm_80."""
@@ -26,10 +28,11 @@ class Card(NamedTuple):
 
 
 class CompileError(DscanError):
-    pass
+    """The compiler refuses a program, or the card's architecture."""
 
 
 def _cupy() -> Any:
+    """Import CuPy, or raise an error that says how to install it."""
     try:
         import cupy
     except ImportError as error:
@@ -50,11 +53,13 @@ class Compiler:
         self.version = f"NVRTC {major}.{minor}, CuPy {cupy.__version__}"
 
     def code(self, program: Program, capability: int) -> bytes:
-        """It is compiled once, and then kept on disk."""
-        name = f"code/{kept.digest(program.source, program.options, capability, self.version)}"
-        if (code := kept.read(name)) is None:
+        """Return a program's compiled code from the disk cache, compiling it the first time."""
+        key = disk_cache.digest(program.source, program.options, capability, self.version)
+        name = f"code/{key}"
+        code = disk_cache.read(name)
+        if code is None:
             code, _ = self.compile(program, capability)
-            kept.write(name, code)
+            disk_cache.write(name, code)
         return code
 
     def compile(self, program: Program, capability: int, *options: str) -> tuple[bytes, str]:
@@ -97,14 +102,14 @@ class Queue:
         self._in_use: list[Any] = []
 
     def empty(self, shape: tuple[int, ...], dtype: type = np.int32) -> Any:
-        """An array on the card. It lasts at least until the queue has been waited for."""
+        """Allocate an array on the card. It lasts at least until the queue has been waited for."""
         with self._cupy.cuda.using_allocator(self._pool.malloc):
             array = self._cupy.empty(shape, dtype)
         self._in_use.append(array)
         return array
 
     def upload(self, source: Array, target: Any = None) -> Any:
-        """To `target`, or to a new array as from `empty`."""
+        """Queue a copy from the host into `target`, or into a new array, and return that."""
         if target is None:
             target = self.empty(source.shape, source.dtype.type)
         # From pinned memory, and from any on Grace Hopper, the card reads only later.
@@ -115,14 +120,17 @@ class Queue:
     def launch(
         self, function: Any, grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
     ) -> None:
+        """Queue a CUDA kernel, with `shared` bytes of dynamic shared memory."""
         function(grid, (threads,), arguments, shared, self._stream)
 
     def wait(self) -> None:
+        """Block until all queued work is done."""
         self._event.record(self._stream)
         self._event.synchronize()
         self._in_use.clear()
 
     def download(self, array: Any) -> Array:
+        """Copy an array from the card to the host."""
         copy: Array = array.get(stream=self._stream)
         return copy
 
@@ -131,7 +139,8 @@ class Device:
     """The card with this PCI bus ID, or CUDA's first. Its context is made when it is first used."""
 
     def __init__(self, bus_id: str | None = None) -> None:
-        self._cupy, self.compiler = _cupy(), Compiler()
+        self._cupy = _cupy()
+        self.compiler = Compiler()
         runtime = self._cupy.cuda.runtime
         try:
             self._number = runtime.deviceGetByPCIBusId(bus_id) if bus_id else 0
@@ -158,15 +167,16 @@ class Device:
         self._idle: dict[bool, deque[Queue]] = {False: deque(), True: deque()}
         self._lock = threading.Lock()
 
-    def _use(self) -> None:
+    def _make_current(self) -> None:
+        """Make this card the calling thread's current one."""
         # Each thread has its own choice of card. It is not set back afterwards, since choosing a
         # card makes a context on it.
         self._cupy.cuda.runtime.setDevice(self._number)
 
     @contextmanager
     def queue(self, is_urgent: bool = False) -> Iterator[Queue]:
-        """For the calling thread. It is waited for at the end. Urgent work overtakes the rest."""
-        self._use()
+        """Lend the calling thread a queue, and wait for it at the end. Urgent work goes first."""
+        self._make_current()
         try:
             queue = self._idle[is_urgent].pop()
         except IndexError:
@@ -174,27 +184,31 @@ class Device:
         try:
             yield queue
         finally:
-            self._use()
+            self._make_current()
             queue.wait()
             self._idle[is_urgent].append(queue)
 
     def pinned(self, shape: tuple[int, ...]) -> Bits:
-        """In host memory that the card reads directly."""
-        self._use()
+        """Allocate a byte array in pinned host memory, which the card reads directly."""
+        self._make_current()
         size = math.prod(shape)
         memory = self._cupy.cuda.alloc_pinned_memory(max(1, size))
         return np.frombuffer(memory, np.uint8, size).reshape(shape)
 
     @staticmethod
     def address(array: Any) -> int:
+        """Return an array's address on the card."""
         return int(array.data.ptr)
 
     def function(self, program: Program, name: str, most_shared: int = 0) -> Any:
-        """`most_shared` is the dynamic shared memory that any of its launches may ask for."""
+        """Return a program's CUDA kernel, loading it the first time.
+
+        `most_shared` is the dynamic shared memory that any of its launches may ask for.
+        """
         cuda = self._cupy.cuda
         with self._lock:
             if (program, name) not in self._functions:
-                self._use()
+                self._make_current()
                 if program not in self._modules:
                     module = cuda.Module()
                     module.load(self.compiler.code(program, self.card.capability))
@@ -207,10 +221,12 @@ class Device:
             return self._functions[program, name]
 
     def free_memory(self) -> int:
-        self._use()
+        """Return the card's free bytes, counting those that lie unused in dscan's pool."""
+        self._make_current()
         return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes())
 
     def release(self) -> None:
-        self._use()
+        """Give unused memory, on the card and pinned, back to the driver."""
+        self._make_current()
         self._pool.free_all_blocks()
         self._cupy.get_default_pinned_memory_pool().free_all_blocks()

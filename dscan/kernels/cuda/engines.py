@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dscan.kernels.contract import SCREEN_SHAPES
 
 ALIGNMENT = 128
-"""Every patch size divides it."""
+"""Operands are padded to a multiple of so many variants. Every patch size divides it."""
 RUN = 16
 """The variants that share a Run of bounds.h. It divides every patch size."""
 
@@ -21,6 +21,8 @@ class Form(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """The shape of an engine's thread blocks."""
+
     a: int
     b: int
     """The variants that a thread block pairs."""
@@ -28,27 +30,31 @@ class Launch(NamedTuple):
     shared: int = 0
     """Bytes of dynamic shared memory."""
     arguments: tuple[int, ...] = ()
-    """Those that follow the ones which every engine takes."""
+    """The engine's further arguments, after those that every engine takes."""
 
 
 class Engine(NamedTuple):
+    """A CUDA source with a `scan` kernel, and how to compile and launch it."""
+
     file: str
     capabilities: range
-    """Of the cards that have it; 80 is sm_80."""
+    """The compute capabilities that can run it; 80 is sm_80."""
     screens: tuple[str, ...]
     defines: Callable[[Form], dict[str, int]]
     launch: Callable[[Form, int], Launch]
-    """For so many steps of 256 samples."""
+    """Takes the form, and the number of steps of 256 samples."""
     narrow: int | None = None
     """The most samples that it takes without being compiled as `wide`, if there is a limit."""
     options: tuple[str, ...] = ()
     suffix: str = ""
-    """Of the architecture, if it needs instructions that later cards lack."""
+    """Added to the architecture, as in sm_90a, if it needs instructions that later cards lack."""
 
     def form(self, screen: str, missing: bool, samples: int) -> Form:
+        """Return the form in which the engine scans so many samples."""
         return Form(screen, missing, self.narrow is not None and samples > self.narrow)
 
     def forms(self, screen: str) -> list[Form]:
+        """List every form in which the engine may be compiled for a screen."""
         widths = (False,) if self.narrow is None else (False, True)
         return [Form(screen, missing, wide) for missing in (False, True) for wide in widths]
 
@@ -59,17 +65,22 @@ _PATCHES = {1: (128, 128, 2), 4: (64, 128, 2), 9: (64, 64, 2), 18: (64, 32, 4)}
 
 
 def _patch(form: Form) -> tuple[int, int, int]:
+    """Return the entry of `_PATCHES` for the counts that a pair has in this form."""
     groups, levels = SCREEN_SHAPES[form.screen]
     counts = groups * (levels - 1 + form.missing) ** 2
     return next(patch for most, patch in _PATCHES.items() if counts <= most)
 
 
-def _of_warps(least_capability: int, tensor: bool) -> Engine:
+def _warp_engine(least_capability: int, tensor: bool) -> Engine:
+    """Describe an engine of warps.cu, which counts on `tensor` cores or else with __popc."""
+
     def defines(form: Form) -> dict[str, int]:
+        """Return the macros with which warps.cu is compiled for a form."""
         a, b, warps_a = _patch(form)
         return {"TENSOR": tensor, "PATCH_A": a, "PATCH_B": b, "WARPS_A": warps_a, "RUN": RUN}
 
     def launch(form: Form, _: int) -> Launch:
+        """Return the launch shape of a form: one patch to a thread block."""
         a, b, _ = _patch(form)
         return Launch(a, b, threads=256)
 
@@ -78,7 +89,9 @@ def _of_warps(least_capability: int, tensor: bool) -> Engine:
 
 MOST_SHARED = 227 << 10
 """The dynamic shared memory that a thread block can have on Hopper."""
-_HEADER_BYTES, _MOST_SLOTS, _MOST_PATCHES = 640, 32, 64
+_HEADER_BYTES = 640
+_MOST_SLOTS = 32
+_MOST_PATCHES = 64
 # With fewer slots than this beside all of side a, the copies would not keep ahead of the counting.
 _FEWEST_SLOTS = 6
 # About 0.2 ms: long beside a thread block's start, and short enough to share out evenly.
@@ -86,9 +99,15 @@ _STEPS_IN_A_STRIP = 1280
 
 
 def _wgmma_launch(form: Form, steps: int) -> Launch:
-    planes, patch_a, patch_b = (3, 64, 64) if form.missing else (2, 64, 128)
-    a_bytes, b_bytes = 32 * planes * patch_a, 32 * planes * patch_b
-    fixed = _HEADER_BYTES + form.wide * 4 * planes**2 * patch_a * patch_b
+    """Divide shared memory into wgmma.cu's ring of slots, and choose the length of its strips."""
+    planes = 3 if form.missing else 2
+    patch_a = 64
+    patch_b = 64 if form.missing else 128
+    a_bytes = 32 * planes * patch_a
+    b_bytes = 32 * planes * patch_b
+    fixed = _HEADER_BYTES
+    if form.wide:
+        fixed += 4 * planes**2 * patch_a * patch_b
     beside_a = (MOST_SHARED - fixed - steps * a_bytes) // b_bytes
     holds_a = beside_a >= _FEWEST_SLOTS
     fitting = beside_a if holds_a else (MOST_SHARED - fixed) // (a_bytes + b_bytes)
@@ -113,12 +132,13 @@ ENGINES = {
         options=("--prec-div=false", "--prec-sqrt=false"),
         suffix="a",
     ),
-    "tensor": _of_warps(80, tensor=True),
-    "popc": _of_warps(0, tensor=False),
+    "tensor": _warp_engine(80, tensor=True),
+    "popc": _warp_engine(0, tensor=False),
 }
 
 
 def engines_for(capability: int, screen: str) -> list[str]:
+    """Name the engines that a card of this compute capability can run with a screen."""
     return [
         name
         for name, engine in ENGINES.items()

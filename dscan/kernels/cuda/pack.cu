@@ -1,19 +1,19 @@
 // Turns the store's planes into an operand: picks the samples, splits the groups, and counts.
 //
-// Both kernels take the planes of genotypes/calls.py as rows of `words` words. A null plane has no
-// bit set.
+// `count` and `pack` take the planes of genotypes/calls.py as rows of `words` words. A null plane
+// has no bit set.
 #include "dscan/kernels/cuda/layout.cuh"
 
 namespace dscan {
 
-// What an operand takes from a sample. operand.py has the same numbers.
+// What an operand takes from a sample. packing.py's CallPart has the same numbers.
 enum Part { kGenotype, kFirstHaplotype, kSecondHaplotype, kOnlyHaplotype };
 
 struct Planes {
   const unsigned *het, *hom_alt, *missing, *haploid, *alt_first;
 };
 
-// Of 32 samples: those at level 1, those at level 2, and those without a call.
+// The calls of 32 samples: those at level 1, those at level 2, and those without a call.
 struct Levels {
   unsigned one, two, missing;
 };

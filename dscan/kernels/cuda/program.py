@@ -13,23 +13,28 @@ _ROOT = _HERE.parents[2]
 
 
 class Program(NamedTuple):
+    """A CUDA source with its headers inlined, and how to compile it."""
+
     source: str
-    own_options: tuple[str, ...] = ()
+    extra_options: tuple[str, ...] = ()
     suffix: str = ""
-    """Of the architecture."""
+    """Added to the architecture, as in sm_90a."""
 
     @property
     def options(self) -> tuple[str, ...]:
-        return ("--std=c++17", "--ftz=true", *self.own_options)
+        """Return all of the compiler's options but the architecture."""
+        return ("--std=c++17", "--ftz=true", *self.extra_options)
 
 
 @cache
 def packing_program() -> Program:
+    """Return the program of pack.cu, which makes operands."""
     return Program(with_includes(_HERE / "pack.cu"))
 
 
 @cache
 def scan_program(name: str, form: Form) -> Program:
+    """Return the program of an engine in one form."""
     engine = ENGINES[name]
     numbers = {"MISSING": form.missing} | engine.defines(form)
     defines = f"#define DSCAN_SCREEN {form.screen}\n"
@@ -38,22 +43,23 @@ def scan_program(name: str, form: Form) -> Program:
 
 
 def with_includes(path: Path) -> str:
-    """One text, by which the compiled code is then known."""
+    """Return a source file's text with its headers inlined, so that it alone keys the cache."""
     seen: set[Path] = set()
 
-    def text_of(file: Path) -> str:
+    def inlined(file: Path) -> str:
+        """Return a file's text with its includes inlined, or nothing if it has come before."""
         if file in seen:
             return ""
         seen.add(file)
         text = file.read_text().replace("#pragma once\n", "")
-        return re.sub(r'#include "(.*)"', lambda found: text_of(_ROOT / found[1]), text)
+        return re.sub(r'#include "(.*)"', lambda match: inlined(_ROOT / match[1]), text)
 
-    return text_of(path)
+    return inlined(path)
 
 
 @cache
 def source_digest() -> str:
-    """Of all that decides what a card computes: the kernels, and the code that launches them."""
+    """Hash all that decides what a card computes: the kernels, and the code that launches them."""
     patterns = ("*.h", "*.py", "cuda/*.cu", "cuda/*.cuh", "cuda/*.py")
     files = sorted(file for pattern in patterns for file in _HERE.parent.glob(pattern))
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()

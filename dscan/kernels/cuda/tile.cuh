@@ -19,10 +19,10 @@ struct Side {
   const uint4* bits;  // As layout.cuh says. Without missing calls, there is no such plane.
   const int* totals;  // [padded row][group][plane]; always with the plane of missing calls
   union {
-    const int* places;        // Of each row. Only with a bound, as are the next two.
-    const TraitFacts* facts;  // Only with weights. Those of the steps follow it.
+    const int* places;        // Each row's offset as given. Only with a bound, as below.
+    const TraitFacts* facts;  // Only with weights. Each step's weight follows it.
   };
-  const int* rows;  // Of each place.
+  const int* rows;  // The row of the variant at each offset as given.
   const Run* runs;  // One for every DSCAN_RUN rows.
   long long padded, planes;
   long long first, stop;  // The variants to scan. `first` is a multiple of every patch size.
@@ -33,7 +33,7 @@ struct Tile {
   long long has_mask;  // Without one, every pair is wanted.
   long long mask;      // The span of variant a lies 16 x (mask + a) bytes into the plan.
 
-  // Of the variant that a patch has at `index`.
+  // The row, and the offset as given, of the variant that a patch has at `index`.
   DSCAN_INLINE int row(const Side& side, int index) const {
     return Screen::kBounded && has_mask ? side.rows[index] : index;
   }

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from dscan.kernels.cuda import kept
+from dscan.kernels.cuda import disk_cache
 from dscan.kernels.cuda.program import source_digest
 from dscan.machine.gpus import Gpu
 
@@ -11,11 +11,14 @@ _EVERY_SCREEN = "every"
 
 
 class Verdict(NamedTuple):
+    """The outcome of checking one engine with one screen."""
+
     engine: str
     screen: str
     speed: float = 0.0
     """Pairs x samples a second."""
     fault: str = ""
+    """Empty if the engine passed."""
     is_settled: bool = True
     """False after an error that may pass, such as a full card."""
     hangs: bool = False
@@ -23,48 +26,55 @@ class Verdict(NamedTuple):
 
 
 class Verdicts:
-    """Those of one card. They hold for its driver, the compiler and dscan's source."""
+    """The saved verdicts of one card. They hold for one driver, compiler and source of dscan."""
 
     def __init__(self, gpu: Gpu, compiler: str) -> None:
-        self._folder = f"{_folder(gpu)}/{kept.digest(compiler)}"
+        self._folder = f"{_folder(gpu)}/{disk_cache.digest(compiler)}"
         self._unsaved: dict[str, Verdict] = {}
 
     @property
     def are_saved(self) -> bool:
+        """Say whether every verdict could be written to disk."""
         return not self._unsaved
 
     def get(self, engine: str, screen: str) -> Verdict | None:
-        for name in (self._name(engine, _EVERY_SCREEN), self._name(engine, screen)):
+        """Return the verdict on an engine with a screen, or None if it has not been checked."""
+        for name in (self._file_name(engine, _EVERY_SCREEN), self._file_name(engine, screen)):
             if verdict := self._unsaved.get(name) or _read(name):
                 return verdict._replace(screen=screen)
         return None
 
     def put(self, verdict: Verdict) -> None:
+        """Save a verdict, unless its fault may pass."""
         if not verdict.is_settled:
             return
-        name = self._name(verdict.engine, _EVERY_SCREEN if verdict.hangs else verdict.screen)
-        if not kept.write(name, json.dumps(verdict._asdict()).encode()):
+        name = self._file_name(verdict.engine, _EVERY_SCREEN if verdict.hangs else verdict.screen)
+        if not disk_cache.write(name, json.dumps(verdict._asdict()).encode()):
             self._unsaved[name] = verdict
 
     def forget(self) -> None:
+        """Delete all of these verdicts."""
         self._unsaved.clear()
-        for name in kept.names(f"{self._folder}/*"):
-            kept.remove(name)
+        for name in disk_cache.names(f"{self._folder}/*"):
+            disk_cache.remove(name)
 
-    def _name(self, engine: str, screen: str) -> str:
+    def _file_name(self, engine: str, screen: str) -> str:
+        """Return the name of a verdict's file in the disk cache."""
         return f"{self._folder}/{engine}-{screen}"
 
 
 def has_passed(gpu: Gpu) -> bool:
-    """Whether any engine has passed on this card with any compiler. Asking needs no CuPy."""
-    verdicts = map(_read, kept.names(f"{_folder(gpu)}/*/*"))
+    """Say whether any engine has passed on this card with any compiler. It needs no CuPy."""
+    verdicts = map(_read, disk_cache.names(f"{_folder(gpu)}/*/*"))
     return any(verdict and not verdict.fault for verdict in verdicts)
 
 
 def _folder(gpu: Gpu) -> str:
-    return f"verdicts/{kept.digest(gpu.uuid, gpu.name, gpu.driver, source_digest())}"
+    """Return the cache folder for the verdicts on this card, driver and source."""
+    return f"verdicts/{disk_cache.digest(gpu.uuid, gpu.name, gpu.driver, source_digest())}"
 
 
 def _read(name: str) -> Verdict | None:
-    content = kept.read(name)
+    """Load a verdict from the disk cache, or return None if it is absent or damaged."""
+    content = disk_cache.read(name)
     return None if content is None else Verdict(**json.loads(content))

@@ -207,7 +207,7 @@ extern "C" __global__ void __launch_bounds__(dscan::kThreads, 1)
     for (int c = 0; c < G * L; ++c) shared.totals[i][c / L][c % L] = totals[c];
     shared.places[i] = tile.place(side, index);
   }
-  // By one thread, since it takes square roots in float64, which most cards are slow at.
+  // One thread makes the screen, since most cards are slow at its float64 square roots.
   Screen& made = *reinterpret_cast<Screen*>(shared.screen);
   if (threadIdx.x == 0) made = make_screen<Screen>(threshold, samples, tile.a.facts);
 

@@ -163,7 +163,7 @@ struct Pairs {
   const int *totals_a, *totals_b;
   unsigned sizes[2];
 
-  // Of group g if kWide; else of both, in halves.
+  // The count of group g if kWide. Otherwise both groups' counts, in its halves.
   DSCAN_INLINE unsigned table(int i, int g, unsigned (&out)[3][3]) const {
     const auto of_group = [&](unsigned first, unsigned second) {
       return kWide ? (g ? second : first) : first * 0x10001 + second;

@@ -10,33 +10,37 @@ _CHECKSUM_BYTES = 32
 
 
 def folder() -> Path:
-    if own := os.environ.get("DSCAN_CACHE_DIR"):
-        return Path(own)
+    """Return the cache's folder: DSCAN_CACHE_DIR, or else dscan's in the user's cache."""
+    if chosen := os.environ.get("DSCAN_CACHE_DIR"):
+        return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dscan")
 
 
 def digest(*parts: object) -> str:
-    """A file name for what depends on `parts`."""
+    """Hash `parts` into a file name for something that depends on them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 def read(name: str) -> bytes | None:
+    """Return a cached file's content, or None if it is absent or damaged."""
     try:
         whole = (folder() / name).read_bytes()
     except OSError:
         return None
-    content, checksum = whole[:-_CHECKSUM_BYTES], whole[-_CHECKSUM_BYTES:]
+    content = whole[:-_CHECKSUM_BYTES]
+    checksum = whole[-_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
 def names(pattern: str) -> list[str]:
+    """List the cached files that match a glob pattern."""
     with suppress(OSError):
         return [str(path.relative_to(folder())) for path in folder().glob(pattern)]
     return []
 
 
 def write(name: str, content: bytes) -> bool:
-    """Whether it could be kept."""
+    """Save a file atomically with its checksum, and return whether that worked."""
     path = folder() / name
     draft = path.with_name(f".{uuid4().hex}")
     try:
@@ -51,5 +55,6 @@ def write(name: str, content: bytes) -> bool:
 
 
 def remove(name: str) -> None:
+    """Delete a cached file, if that is possible."""
     with suppress(OSError):
         (folder() / name).unlink()
