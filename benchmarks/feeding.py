@@ -12,14 +12,15 @@ from benchmarks.stages import stages
 from benchmarks.timing import Word, dscan, row, timed
 from dscan.analyses.epistasis.analysis import Epistasis
 from dscan.cluster.connect import ClusterSetup
-from dscan.engine import PairSource, Pass, Task
+from dscan.engine import Hits, PairSpec, Pass, Task
+from dscan.engine.blocks import BlockKey
 from dscan.fs import folder_at
-from dscan.jobs.job import Job
-from dscan.jobs.request import Request, Session
+from dscan.jobs.job import open_job
+from dscan.jobs.request import Request
+from dscan.jobs.session import Session
 from dscan.machine.resources import Resources
 from dscan.messages.progress import ignore
 from dscan.options import ClusterOptions, EpistasisOptions
-from dscan.study import Status
 
 _TURNS = 7
 
@@ -29,11 +30,14 @@ def run(folder: Path) -> None:
     _whole_command(folder, store)
     input, output = folder_at(store), folder_at(folder / "planned")
     request = Request(analysis=Epistasis, paths=(input,), output=output, options=EpistasisOptions())
-    job = Job(request, session := Session(ClusterSetup(None, ClusterOptions()), ignore, True))
-    with job.opened(), session.setup.opening(uses_gpus=False) as session.runner, idle.installed():
+    session = Session(ClusterSetup(None, ClusterOptions()), ignore, dry_run=True)
+    with (
+        open_job(request, session) as job,
+        session.setup.opening(uses_gpus=False) as session.runner,
+        idle.installed(),
+    ):
         job.choose()
-        job.plan()
-        _blocks_and_tiles(job.passes[0])
+        _blocks_and_tiles(job.plan().plan.passes[0])
 
 
 def _whole_command(folder: Path, store: Path) -> None:
@@ -51,16 +55,16 @@ def _whole_command(folder: Path, store: Path) -> None:
 
 
 def _blocks_and_tiles(scan: Pass) -> None:
-    scan.open(Resources(1, 10**10, gpu=True))
-    blocks = scan.source
-    assert isinstance(blocks, PairSource)
-    store, count = blocks.stores.first, blocks.blocks
+    spec, fold = scan.source, scan.fold
+    assert isinstance(spec, PairSpec)
+    assert isinstance(fold, Hits)
+    reader = spec.open(fold, Resources(1, 10**10, gpu=True))
+    store, count = reader.loader.stores.first, spec.layout.blocks
 
     def turn(number: int) -> tuple[float, float]:
-        variants = blocks.variants_of(number)
-        rows = variants["row"][variants["status"] == Status.USED]
-        reading = _seconds(lambda: store.calls(blocks.packing.planes, rows))
-        return _seconds(lambda: blocks.block(number)), reading
+        rows = reader.loader.variants_of(number)["row"]
+        reading = _seconds(lambda: store.calls(spec.packings.typical.planes, rows))
+        return _seconds(lambda: reader.loader.block(BlockKey(0, number))), reading
 
     loading, reading = np.sum([turn(number) for number in range(count)], axis=0) / count
     figure = f"{loading / reading:.2f} ({loading * 1e3:.1f} ms, {reading * 1e3:.1f} ms)"
@@ -68,8 +72,8 @@ def _blocks_and_tiles(scan: Pass) -> None:
 
     # Apart by a block, so that no tile needs a mask.
     tiles = [(0, a, b) for b in range(count) for a in range(b - 1)]
-    host = min(_seconds(lambda: scan.fold.sample(Task(scan, tiles))) for _ in range(3))
-    host, card = host / len(tiles), blocks.block_size**2 * store.n_samples / idle.TARGET_RATE
+    host = min(_seconds(lambda: fold.measure_output(Task(reader, tiles))) for _ in range(3))
+    host, card = host / len(tiles), spec.layout.block_size**2 * store.n_samples / idle.TARGET_RATE
     figure = f"{host / card:.2f} ({host * 1e6:.0f} us, {card * 1e6:.0f} us)"
     row("feeding", "the host's time for a tile, against an H100's at its target", figure, "under 1")
 

@@ -11,7 +11,7 @@ from dscan.analyses.epistasis.result import EpistasisResult
 from dscan.analyses.ld.result import LdResult
 from dscan.cluster.connect import ClusterSetup
 from dscan.fs import LocalFolder
-from dscan.jobs import Analysis
+from dscan.jobs import Analysis, JobPlan
 from dscan.jobs.driver import run_jobs
 from dscan.jobs.request import Request
 from dscan.messages.progress import ignore
@@ -63,20 +63,23 @@ def make_result(folder, hits, *, like=None, options=None, input=None, complete=T
         result_class, uses_gpus = LdResult if name == "ld" else EpistasisResult, False
 
         def choose(self):
-            self.description |= _STUDY | _OF_KIND[self.name] | study
+            described = _STUDY | _OF_KIND[self.name] | study
+            self.summary = self.result_class.study_class.from_json(described)
+            return {}
 
         def plan(self):
             self.table = self.result_class.table(rows.column_names[12:])
-            with self.job.table(self.job.names.variants):
-                return []
+            workspace = self.context.workspace
+            with workspace.writing_table(workspace.names.variants):
+                return JobPlan([], self.table)
 
-        def manifest(self, begun):
+        def amend_manifest(self, begun):
             own = {"alpha": 0.05} | (options or {})
             return replace(begun, options=own, input=begun.input | (input or {}), pairs_tested=1000)
 
-        def run(self, passes):
+        def run(self, execution):
             table, done = rows.cast(self.table.schema), 1000 if complete else 255
-            self.job.committer.write_table(table, pairs_done=done)
+            execution.write_hit_table(table, pairs_done=done)
             if not complete:
                 raise KeyboardInterrupt
             return {}

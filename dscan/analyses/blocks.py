@@ -11,7 +11,8 @@ from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.tool_tables import HaplotypeBlocks
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Ints, pack
-from dscan.engine import Fold, Pairs, Pass, Task
+from dscan.engine import PairFold, Pairs, Pass, Task
+from dscan.jobs import Execution, JobPlan
 from dscan.kernels import GenotypePacking, Screen
 from dscan.machine import seams
 from dscan.native import native
@@ -25,7 +26,7 @@ _PAIRS_A_VARIANT = 256
 """A pass has so many pairs for each variant of a stretch."""
 
 
-class _Evidence(Fold[Pairs]):
+class _Evidence(PairFold):
     """Its state has a byte for each pair: each variant's earlier partners in turn."""
 
     def __init__(self, pairs: int) -> None:
@@ -75,7 +76,7 @@ class BlockSearch:
                     origin,
                     window_bases=reach,
                 )
-                one = Pass("ld-blocks", source, _Evidence(count))
+                one = Pass("ld-blocks", source, _Evidence(count), start)
             self._stretches.append((slice(start, stop), one))
         self.passes = [one for _, one in self._stretches if one]
 
@@ -100,17 +101,17 @@ class Blocks(Tool[BlockOptions]):
     def files(cls, output: Path | None, options: BlockOptions) -> list[Path]:
         return with_picture([output] if output else [], options.plot)
 
-    def plan(self) -> list[Pass]:
+    def plan(self) -> JobPlan:
         kb, packing = self.options.window_kb, GenotypePacking((pack(self.study.samples),))
-        self._loci = self.settle(
-            self.usable(), f"intervals of D' as in Gabriel et al., within {kb:g} kb"
+        self._loci = self.describe_variants(
+            self.usable_variants(), f"intervals of D' as in Gabriel et al., within {kb:g} kb"
         )
         self._search = BlockSearch(self.study.stores, self._loci, packing, kb)
-        return self._search.passes
+        return JobPlan(self._search.passes)
 
-    def make_rows(self, passes: list[Pass]) -> pa.Table:
+    def make_rows(self, execution: Execution) -> pa.Table:
         (first, last), loci, stores = (
-            self._search.blocks(self.job.run).T,
+            self._search.blocks(execution.run).T,
             self._loci,
             self.study.stores,
         )

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from dscan.analyses.tool import Tool, labels, table_of, with_picture
+from dscan.analyses.tool import Tool, label_columns, table_of, with_picture
 from dscan.analyses.tool_tables import Clumps
 from dscan.arrays import Flags, Ints, pack
-from dscan.engine import Edges, Pairs, PairSource, Pass
+from dscan.engine import Edges, Pairs, Pass, specify_pairs
+from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.kernels import GenotypePacking, Screen
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
@@ -54,8 +55,7 @@ class Clump(Tool[ClumpOptions]):
             raise InputError("Clumping needs summary statistics. Give --stats FILE.")
         return with_picture([output] if output else [], options.plot)
 
-    def choose(self) -> None:
-        super().choose()
+    def read_side_files(self) -> Fingerprints:
         options, stores, path = self.options, self.study.stores, Path(self.options.stats or "")
         table = read_statistics(path, "neglog10_p", options.id_column, options.p_column)
         rows = without_strangers(stores, table, find_rows(stores, table))
@@ -74,21 +74,24 @@ class Clump(Tool[ClumpOptions]):
                 f"The genotypes lack {counted(len(lost), 'significant variant')} of {path.name}, "
                 f"which no clump has: {names}."
             )
-        self.fingerprints["stats_fingerprint"] = (
-            hashlib.sha256(self._strength.tobytes()).hexdigest(),
-            "summary statistics",
-        )
         if len(known := np.flatnonzero(self._strength >= 0)):
             self.study = self.study.only(known) if self.study.holds(known).any() else self.study
+        digest = hashlib.sha256(self._strength.tobytes()).hexdigest()
+        return {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
 
-    def plan(self) -> list[Pass]:
-        options, selection, stores = self.options, self.usable(keeps_fixed=True), self.study.stores
-        loci = self.settle(
+    def plan(self) -> JobPlan:
+        options, selection, stores = (
+            self.options,
+            self.usable_variants(keeps_monomorphic=True),
+            self.study.stores,
+        )
+        loci = self.describe_variants(
             selection,
             f"ml r2 above {options.min_r2:g}, less than {options.window_kb:g} kb from the lead",
         )
         is_lead = self._strength[loci.row] >= _strength(options.p1)
-        self._leads, self.description["significant"] = loci.row[is_lead], int(is_lead.sum())
+        self._leads = loci.row[is_lead]
+        self.summary = self.summary.replace(significant=int(is_lead.sum()))
         is_lost = ~selection.listed & (self._strength[selection.rows] >= _strength(options.p1))
         if len(lost := selection.rows[is_lost]):
             self.warn(
@@ -105,14 +108,14 @@ class Clump(Tool[ClumpOptions]):
             [np.flatnonzero(is_lead), np.flatnonzero(~is_lead)],
             GenotypePacking((pack(self.study.samples),)),
         )
-        source = PairSource(
+        source = specify_pairs(
             stores, loci._replace(record=loci.row), rules, packing, sections=sections
         )
-        return [Pass("clump", source, _Links(options.min_r2))] * bool(source.total)
+        return JobPlan([Pass("clump", source, _Links(options.min_r2))] * bool(source.total))
 
-    def make_rows(self, passes: list[Pass]) -> pa.Table:
+    def make_rows(self, execution: Execution) -> pa.Table:
         links, strength, stores = (
-            self.job.run(passes[0]) if passes else {},
+            execution.run(execution.passes[0]) if execution.passes else {},
             self._strength,
             self.study.stores,
         )
@@ -142,7 +145,7 @@ class Clump(Tool[ClumpOptions]):
             own[strength[own] > _strength(self.options.p2) * (1 + 2e-14)].tolist()
             for own in clumps.values()
         )
-        where = labels(stores, leads, ("CHR", "BP", "SNP"))
+        where = label_columns(stores, leads, ("CHR", "BP", "SNP"))
         return table_of(
             {
                 "CHR": where["CHR"],

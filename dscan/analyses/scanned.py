@@ -2,74 +2,78 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dscan.fs import folder_at
 from dscan.genotypes.importing import Input
 from dscan.genotypes.store.reader import StoreReader
+from dscan.jobs import Context
 from dscan.messages.display import listing
 from dscan.messages.errors import DscanError, InputError
 from dscan.options import ReadOptions, as_list, flag_of, pick
 from dscan.results.private import imports_of
-from dscan.results.summary import Info
+from dscan.results.records import ResultInfo
 from dscan.study import Stores
-
-if TYPE_CHECKING:
-    from dscan.jobs.inputs import Inputs
 
 
 def find_stores(
-    info: Info, fingerprints: list[str], inputs: "Callable[[], Inputs]", moved: Mapping[str, Any]
+    info: ResultInfo[Any],
+    fingerprints: list[str],
+    context: Callable[[], Context],
+    moved: Mapping[str, Any],
 ) -> Stores:
     """Return the stores of the scan that `info` describes, known by their `fingerprints`.
 
-    `inputs` is called only if genotype files must be imported again. `moved` has the values of
+    `context` is called only if genotype files must be imported again. `moved` has the values of
     --input and --input-b.
     """
-    found: dict[str, StoreReader] = {}
-    as_scanned = pick(ReadOptions, info["options"])
+    stores: dict[str, StoreReader] = {}
+    as_scanned = pick(ReadOptions, info.provenance.options)
 
-    def take(paths: list[str]) -> str:
+    def open_paths(paths: list[str]) -> str:
+        """Open a store, or import files as the scan did, and return the fingerprint."""
         folders = tuple(map(folder_at, paths))
-        input = Input(folders, as_scanned, is_alone=False, is_format_1=info["format_version"] == 1)
-        store = inputs().open(input if inputs().source_at(input) else Input(folders))
-        found[store.fingerprint] = store
+        input = Input(folders, as_scanned, is_alone=False, is_format_1=info.format_version == 1)
+        is_files = context().session.source_at(input)
+        store = context().open_input(input if is_files else Input(folders))
+        stores[store.fingerprint] = store
         return store.fingerprint
 
     for name, given in moved.items():
-        if (paths := as_list(given)) and take(paths) not in fingerprints:
+        paths = as_list(given)
+        if paths and open_paths(paths) not in fingerprints:
             raise InputError(
-                f"{flag_of(name)} {listing(paths)} is not what {info['path']} was scanned from: "
+                f"{flag_of(name)} {listing(paths)} is not what {info.path} was scanned from: "
                 "its calls, variants, samples or stored phenotypes differ. Give the same "
                 "genotypes, imported with the same options."
             )
-    first = [info["input"]["path"], *info["input"].get("joined_paths", [])]
-    scanned_paths = [first, *([path] for path in info["input"]["further_paths"])]
+    provenance = info.provenance
+    scanned_paths = [provenance.joined_paths, *([path] for path in provenance.further_paths)]
     for store in _stores_at_hand(info, scanned_paths):
-        found.setdefault(store.fingerprint, store)
-    for place, (fingerprint, paths) in enumerate(zip(fingerprints, scanned_paths, strict=True)):
+        stores.setdefault(store.fingerprint, store)
+    for number, (fingerprint, paths) in enumerate(zip(fingerprints, scanned_paths, strict=True)):
         cause = "have changed"
         try:
-            if fingerprint not in found:
-                take(paths)
+            if fingerprint not in stores:
+                open_paths(paths)
         except InputError as error:
             cause = f"cannot be read ({str(error).rstrip('.')})"
-        if fingerprint not in found:
+        if fingerprint not in stores:
             remedy = "Put them back, or the result's private folder"
             if moved:
-                remedy = f"Say where they are now with {'--input-b' if place else '--input'}"
+                remedy = f"Say where they are now with {'--input-b' if number else '--input'}"
             raise InputError(
-                f"{info['path']} was scanned from the genotypes at {listing(paths)}, which "
+                f"{info.path} was scanned from the genotypes at {listing(paths)}, which "
                 f"{cause}. {remedy}."
             )
-    return Stores([found[fingerprint] for fingerprint in fingerprints])
+    return Stores([stores[fingerprint] for fingerprint in fingerprints])
 
 
-def _stores_at_hand(info: Info, scanned_paths: list[list[str]]) -> Iterator[StoreReader]:
+def _stores_at_hand(info: ResultInfo[Any], scanned_paths: list[list[str]]) -> Iterator[StoreReader]:
     """Yield the imports that the result owns or shares, and its inputs that are stores."""
-    result = folder_at(info["path"])
+    result = folder_at(info.path)
     paths = [*imports_of(result), *(folder_at(paths[0]) for paths in scanned_paths)]
-    for shared in info["input"].get("shared_imports", ()):
+    for shared in info.provenance.input.get("shared_imports", ()):
         # The results of one job file may have moved together.
         moved = (parent / "/".join(shared.split("/")[-2:]) for parent in result.parents()[:1])
         paths += [folder_at(shared), *moved]

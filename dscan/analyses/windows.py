@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from dscan.arrays import Columns, Ints
-from dscan.engine import PairSource
+from dscan.engine import PairSpec, specify_pairs
 from dscan.kernels import Packing
 from dscan.machine import seams
 from dscan.options.limits import MAX_POSITION
@@ -38,9 +38,8 @@ def window_source(
     b: range,
     packing: Packing,
     columns: Columns | None = None,
-    kind: type[PairSource] = PairSource,
     **window: Any,
-) -> PairSource:
+) -> PairSpec:
     """Each of the places `a` of `loci` with each of the places `b` in its window, once.
 
     Two ALTs of one record are a pair here, as they are in PLINK.
@@ -48,14 +47,11 @@ def window_source(
     own = slice(min(a.start, b.start), max(a.stop, b.stop))
     a, b = (range(int(loci.row[side.start]), int(loci.row[side.stop - 1]) + 1) for side in (a, b))
     part = loci.part(own)
-    source = kind(
+    return specify_pairs(
         stores,
         part._replace(record=part.row),
         (PairRule(a=a, b=b, **window),),
         packing,
-        _LARGEST_BLOCK,
+        columns={name: column[own] for name, column in (columns or {}).items()},
+        largest_block=_LARGEST_BLOCK,
     )
-
-    assert isinstance(source.variants, dict)
-    source.variants |= {name: column[own] for name, column in (columns or {}).items()}
-    return source

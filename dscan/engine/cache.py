@@ -11,18 +11,18 @@ T = TypeVar("T")
 
 
 class Cache(LRU[Any, Any]):
-    """Keeps the most recently used values, up to `n` of their `nbytes`."""
+    """Keeps the most recently used values, as long as their `nbytes` add up to at most `n`."""
 
     def __init__(self, n: int = 0) -> None:
         super().__init__(n, {}, weight=lambda _, value: value.nbytes)
-        self._turns = WeakValueDictionary[Hashable, Any]()
+        self._loading_locks = WeakValueDictionary[Hashable, Any]()
 
     def fetch(self, key: Hashable, load: Callable[[], T]) -> T:
-        """Of the threads that lack a value, one loads it and the others wait."""
+        """Return the cached value, or load it. Other threads that want it meanwhile wait."""
         if (value := self.get(key)) is None:
             with self.lock:
-                turn = self._turns.setdefault(key, threading.Lock())
-            with turn:
+                loading_lock = self._loading_locks.setdefault(key, threading.Lock())
+            with loading_lock:
                 if (value := self.get(key)) is None:
                     value = self[key] = load()
         return value

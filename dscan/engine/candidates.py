@@ -1,4 +1,4 @@
-"""Pairs that have passed a screen, held with what is needed to finish them."""
+"""Pairs that have passed a screen, held with what is needed to make rows of them."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,63 +7,94 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Columns, Counts, Ints, Places
-from dscan.engine.pair_source import PairSource
-from dscan.engine.scanner import Side
+from dscan.arrays import Array, Columns, Ints, Places
+from dscan.engine.block_loader import BlockLoader
+from dscan.engine.pairs import Pairs, PairValues, Side
 from dscan.results.arrow import from_numpy
 
 
-class _Side(NamedTuple):
-    """One variant of each candidate."""
+class VariantLabels(NamedTuple):
+    """The hit table's columns for one of the two variants of each candidate."""
 
-    columns: Columns
-    """A row for each candidate."""
-    labels: pa.RecordBatch
-    places: Places
-    """Each candidate's row of `labels`."""
+    table: pa.RecordBatch
+    offsets: Places
+    """Each candidate's row of `table`."""
 
-    def only(self, rows: Ints) -> "_Side":
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return _Side(columns, *trim(self.labels, self.places[rows]))
+    def subset(self, chosen: Ints | slice) -> "VariantLabels":
+        """Return the labels of the `chosen` candidates."""
+        return _trimmed(self.table, self.offsets[chosen])
 
 
-class Candidates(NamedTuple):
-    counts: Counts
+class HeldCandidates(NamedTuple):
+    """Candidates of one packing. They may be of several tiles, and do not keep their blocks."""
+
+    values: PairValues
     region_pair: Array
-    """It has no dimension if it is that of all."""
-    a: _Side
-    b: _Side
+    """It has no dimension if it is the same for all."""
+    labels_a: VariantLabels
+    labels_b: VariantLabels
 
-    def only(self, rows: Ints) -> "Candidates":
-        rules = self.region_pair[rows] if self.region_pair.ndim else self.region_pair
-        return Candidates(self.counts[rows], rules, self.a.only(rows), self.b.only(rows))
+    @property
+    def size(self) -> int:
+        """Return the number of candidates."""
+        return len(self.values.counts)
 
-
-def gather(source: PairSource, side: Side) -> _Side:
-    places = side.places
-    columns = {name: column.take(places) for name, column in side.block.columns.items()}
-    return _Side(columns, *trim(source.labels(side.block), places))
-
-
-def trim(labels: pa.RecordBatch, places: Array) -> tuple[pa.RecordBatch, Array]:
-    """No more labels than places, so that a few hits do not keep a whole block's in memory."""
-    if len(labels) <= len(places):
-        return labels, places
-    return labels.take(from_numpy(places)), np.arange(len(places), dtype=np.int32)
+    def subset(self, chosen: Ints) -> "HeldCandidates":
+        """Return only the `chosen` candidates."""
+        counts, *tables = self.values
+        return HeldCandidates(
+            PairValues(counts[chosen], *(_take_rows(table, chosen) for table in tables)),
+            self.region_pair[chosen] if self.region_pair.ndim else self.region_pair,
+            self.labels_a.subset(chosen),
+            self.labels_b.subset(chosen),
+        )
 
 
-def join(held: list[Candidates]) -> Candidates:
-    if len(held) == 1:
-        return held[0]
-    counts, _, a, b = zip(*held, strict=True)
-    rules = np.concatenate([np.broadcast_to(one.region_pair, len(one.counts)) for one in held])
-    return Candidates(np.concatenate(counts), rules, _join_side(a), _join_side(b))
+def hold_candidates(pairs: Pairs, loader: BlockLoader) -> HeldCandidates:
+    """Take from a batch's blocks all that is needed to make rows of its pairs."""
+
+    def labels_of(side: Side) -> VariantLabels:
+        return _trimmed(loader.labels(side.block), side.offsets)
+
+    a, b = (_take_rows(side.block.columns, side.offsets) for side in (pairs.a, pairs.b))
+    values = PairValues(pairs.counts, pairs.figures, a, b)
+    return HeldCandidates(values, np.array(pairs.rule), labels_of(pairs.a), labels_of(pairs.b))
 
 
-def _join_side(sides: Sequence[_Side]) -> _Side:
-    firsts = accumulate((len(side.labels) for side in sides), initial=0)
-    return _Side(
-        {name: np.concatenate([side.columns[name] for side in sides]) for name in sides[0].columns},
-        pa.concat_batches([side.labels for side in sides]),
-        np.concatenate([side.places + first for side, first in zip(sides, firsts, strict=False)]),
+def join_candidates(batches: Sequence[HeldCandidates]) -> HeldCandidates:
+    """Join several batches of candidates into one."""
+    if len(batches) == 1:
+        return batches[0]
+    counts, *tables = zip(*(batch.values for batch in batches), strict=True)
+    return HeldCandidates(
+        PairValues(np.concatenate(counts), *map(_join_tables, tables)),
+        np.concatenate([np.broadcast_to(batch.region_pair, batch.size) for batch in batches]),
+        _join_labels([batch.labels_a for batch in batches]),
+        _join_labels([batch.labels_b for batch in batches]),
+    )
+
+
+def _take_rows(table: Columns, offsets: Array) -> Columns:
+    """Return the rows of `table` at `offsets`."""
+    return {name: column.take(offsets, 0) for name, column in table.items()}
+
+
+def _join_tables(tables: Sequence[Columns]) -> Columns:
+    """Join tables with the same columns end to end."""
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def _trimmed(table: pa.RecordBatch, offsets: Array) -> VariantLabels:
+    """Keep no more labels than candidates, so that a few hits do not hold a whole block's."""
+    if len(table) <= len(offsets):
+        return VariantLabels(table, offsets)
+    return VariantLabels(table.take(from_numpy(offsets)), np.arange(len(offsets), dtype=np.int32))
+
+
+def _join_labels(labels: Sequence[VariantLabels]) -> VariantLabels:
+    """Join the labels of several batches of candidates."""
+    starts = accumulate((len(part.table) for part in labels), initial=0)
+    offsets = [part.offsets + start for part, start in zip(labels, starts, strict=False)]
+    return VariantLabels(
+        pa.concat_batches([part.table for part in labels]), np.concatenate(offsets)
     )

@@ -1,16 +1,19 @@
-"""The fold that fills a matrix with a figure of every pair."""
+"""Filling a matrix with a figure of every pair: the workers' fold, and the submitter's reducer."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from dscan.arrays import Array, Columns
-from dscan.engine.passes import Fold, Task
-from dscan.engine.scanner import Pairs
+from dscan.engine.blocks import PackedBlock
+from dscan.engine.pairs import PairFold, Pairs
+from dscan.engine.passes import Task
 from dscan.messages.errors import DscanError
 from dscan.study import Rules
+from dscan.tiles import Rectangle
 
 
 class Cells(Protocol):
@@ -21,94 +24,142 @@ class Cells(Protocol):
     def __setitem__(self, where: tuple[slice, slice], values: Array, /) -> None: ...
 
 
-class Part(NamedTuple):
-    """A tile's values."""
+class TileValues(NamedTuple):
+    """The part of the matrix that one tile fills."""
 
     first_a: int
     first_b: int
-    """Where they begin among the variants of the two blocks."""
+    """Where its rows and its columns begin among the variants of the two blocks."""
     values: Array
     is_symmetric: bool
     """Whether its rows are also its columns. Each pair then comes once, and has two cells."""
 
 
-class Dense(Fold[Pairs], ABC):
-    """Tasks send whole tiles, which the submitting process writes to `cells`.
+class Placement(NamedTuple):
+    """Where a tile's values belong, counted among the variants of the pass."""
 
-    The state has only each tile's place and checksum, by which a later run knows that it is there.
-    """
+    top: int
+    left: int
+    height: int
+    width: int
+    is_mirrored: int
+    """1 if the values also belong on the other side of the diagonal."""
+    checksum: int
 
-    cells: Cells
-    """Set before the pass runs. Workers do not get it."""
 
-    def __init__(self, rules: Rules, block_size: int, origin: tuple[int, int], dtype: str) -> None:
-        """Each rule is a rectangle, or a triangle `with_itself` whose mirror image is the rest.
+@dataclass(eq=False)
+class Dense(PairFold, ABC):
+    """Sends the values of whole tiles to the submitting process, for a `MatrixWriter`."""
 
-        `origin` is where the first row and the first column lie among the source's variants.
-        """
-        self._rules, self._block_size, self._origin, self._dtype = rules, block_size, origin, dtype
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "cells"}
+    rules: Rules
+    """Each is a rectangle, or a triangle `with_itself` whose mirror image is the rest."""
+    block_size: int
+    dtype: str
 
     @abstractmethod
-    def fill(self, part: Part, pairs: Pairs) -> None: ...
+    def fill(self, tile: TileValues, pairs: Pairs) -> None:
+        """Write the figures of a batch of `pairs` into their tile."""
 
-    def run(self, task: Task[Pairs]) -> list[tuple[list[int], Array]]:
-        parts: dict[tuple[int, int, int], Part] = {}
-        found = 0
+    def run(self, task: Task[Pairs]) -> list[tuple[Placement, Array]]:
+        """Return the values of each of a task's tiles, with their place in the matrix."""
+        tiles: dict[tuple[int, int, int], TileValues] = {}
+        filled = 0
         for pairs in task:
-            if (tile := (pairs.rule, pairs.a.block.number, pairs.b.block.number)) not in parts:
-                parts[tile] = self._new_part(pairs)
-            self.fill(parts[tile], pairs)
-            found += len(pairs.counts)
+            key = (pairs.rule, pairs.a.block.key.number, pairs.b.block.key.number)
+            if key not in tiles:
+                tiles[key] = self._empty_tile(pairs)
+            self.fill(tiles[key], pairs)
+            filled += len(pairs.counts)
         # A pair that was passed over would leave whatever the memory held.
-        if found != task.done:
+        if filled != task.done:
             raise DscanError(
-                f"The kernel counted {found:,} of {task.done:,} pairs. Run `dscan doctor` on the "
+                f"The kernel counted {filled:,} of {task.done:,} pairs. Run `dscan doctor` on the "
                 "workers, and report its output."
             )
-        sent = []
-        for (rule, a, b), part in parts.items():
-            firsts = a * self._block_size + part.first_a, b * self._block_size + part.first_b
-            is_mirrored = self._rules[rule].with_itself and not part.is_symmetric
-            place = [*firsts, *part.values.shape, is_mirrored, _checksum(part.values)]
-            sent.append((place, part.values))
-        return sent
+        return [(self._place(tile, *key), tile.values) for key, tile in tiles.items()]
 
-    def _new_part(self, pairs: Pairs) -> Part:
-        rule, a, b = self._rules[pairs.rule], pairs.a.block, pairs.b.block
-        rows, columns = (
-            range(*block.loci.row.searchsorted([region.start, region.stop]))
-            for block, region in ((a, rule.a), (b, rule.b))
+    def _empty_tile(self, pairs: Pairs) -> TileValues:
+        """Allocate the values of the tile that a batch of pairs comes from."""
+        rule = self.rules[pairs.rule]
+        rows = _offsets_in(pairs.a.block, rule.a)
+        columns = _offsets_in(pairs.b.block, rule.b)
+        values = np.empty((len(rows), len(columns)), self.dtype)
+        is_symmetric = rule.with_itself and pairs.a.block.key == pairs.b.block.key
+        return TileValues(rows.start, columns.start, values, is_symmetric)
+
+    def _place(self, tile: TileValues, rule: int, block_a: int, block_b: int) -> Placement:
+        """Return where the values of a tile of these two blocks belong."""
+        height, width = tile.values.shape
+        return Placement(
+            top=block_a * self.block_size + tile.first_a,
+            left=block_b * self.block_size + tile.first_b,
+            height=height,
+            width=width,
+            is_mirrored=int(self.rules[rule].with_itself and not tile.is_symmetric),
+            checksum=_checksum(tile.values),
         )
-        values = np.empty((len(rows), len(columns)), self._dtype)
-        return Part(rows.start, columns.start, values, rule.with_itself and a.number == b.number)
 
-    def receive(self, sent: list[tuple[list[int], Array]]) -> Columns:
-        places = np.array([place for place, _ in sent], np.int64).reshape(-1, 6)
+
+class MatrixWriter:
+    """The reducer that writes a `Dense` fold's tiles into a matrix.
+
+    Its state has only each tile's `Placement`, by which a later run knows that it is there.
+    """
+
+    def __init__(self, cells: Cells, origin: tuple[int, int]) -> None:
+        """Write to `cells`, whose first row and column are at `origin` among the variants."""
+        self._cells = cells
+        self._origin = origin
+        self._written: list[Placement] = []
+
+    def add(self, tiles: Rectangle, sent: list[tuple[Placement, Array]]) -> None:
+        """Write a task's tiles, and free each one's values."""
         while sent:
-            place, values = sent.pop()
-            for where, image in zip(self._images(place), (values, values.T), strict=False):
-                self.cells[where] = image
-        return {"places": places}
+            placement, values = sent.pop()
+            direct, *mirrored = self._slices(placement)
+            self._cells[direct] = values
+            for where in mirrored:
+                self._cells[where] = values.T
+            self._written.append(placement)
 
-    def is_intact(self, state: Columns) -> bool:
-        return all(
-            _checksum(self.cells[where].T if is_mirror else self.cells[where]) == place[-1]
-            for place in state["places"].tolist()
-            for is_mirror, where in enumerate(self._images(place))
-        )
+    def state(self) -> Columns:
+        """Return the placements of the tiles that are written."""
+        return {"places": np.array(self._written, np.int64).reshape(-1, len(Placement._fields))}
 
-    def _images(self, place: list[int]) -> list[tuple[slice, slice]]:
-        """Where a tile lies in the matrix, and then any mirror image of it."""
-        a, b, height, width, is_mirrored, _ = place
-        top, left = self._origin
-        return [
-            (slice(row - top, row - top + rows), slice(column - left, column - left + columns))
-            for row, column, rows, columns in ((a, b, height, width), (b, a, width, height))
-        ][: 1 + is_mirrored]
+    def restore(self, state: Columns) -> bool:
+        """Continue from an earlier run's tiles, if the matrix still has all of them."""
+        written = [Placement(*fields) for fields in state["places"].tolist()]
+        if not all(map(self._is_intact, written)):
+            return False
+        self._written = written
+        return True
+
+    def _is_intact(self, placement: Placement) -> bool:
+        """Tell whether the matrix has the values that were written for a tile."""
+        direct, *mirrored = self._slices(placement)
+        images = [self._cells[direct], *(self._cells[where].T for where in mirrored)]
+        return all(_checksum(image) == placement.checksum for image in images)
+
+    def _slices(self, placement: Placement) -> list[tuple[slice, slice]]:
+        """Return where a tile lies in the matrix, and then where any mirror image of it does."""
+        top, left, height, width, is_mirrored, _ = placement
+        slices = [self._rectangle(top, left, height, width)]
+        if is_mirrored:
+            slices.append(self._rectangle(left, top, width, height))
+        return slices
+
+    def _rectangle(self, top: int, left: int, height: int, width: int) -> tuple[slice, slice]:
+        """Convert a rectangle among the pass's variants into the matrix's rows and columns."""
+        row = top - self._origin[0]
+        column = left - self._origin[1]
+        return slice(row, row + height), slice(column, column + width)
+
+
+def _offsets_in(block: PackedBlock, rows: range) -> range:
+    """Return the offsets of a block's variants that are among the stores' `rows`."""
+    return range(*block.loci.row.searchsorted([rows.start, rows.stop]))
 
 
 def _checksum(values: Array) -> int:
+    """Return a hash of an array that fits in an int64."""
     return xxh3_64_intdigest(np.ascontiguousarray(values).data) >> 1

@@ -1,14 +1,13 @@
-"""The stock folds whose state is a few arrays."""
+"""Ready-made folds, whose state is a few arrays."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dscan.arrays import Columns, Flags, Floats, Ints
-from dscan.engine.passes import Fold
-from dscan.engine.scanner import Pairs
+from dscan.engine.pairs import PairFold, Pairs
+from dscan.engine.passes import Fold, Task
 
 # A value is kept to 48 binary places, in two halves. That leaves room for a sum of 5e11.
 _HALF = 2.0**24
@@ -17,82 +16,96 @@ _HALF = 2.0**24
 class Collect(Fold[Columns]):
     """Gathers the rows of a source whose batches are tables already."""
 
-    def map(self, batch: Columns) -> Columns:
-        return batch
+    def run(self, task: Task[Columns]) -> Columns:
+        return self.merge_stream(task)
 
 
-class Edges(Fold[Pairs], ABC):
+class Edges(PairFold, ABC):
     """Lists the pairs that are linked. Its state has their variants' rows, as `a` and `b`."""
 
     @abstractmethod
-    def are_linked(self, pairs: Pairs) -> Flags: ...
+    def are_linked(self, pairs: Pairs) -> Flags:
+        """Tell for each pair whether it is to be listed."""
 
-    def map(self, pairs: Pairs) -> Columns:
+    def run(self, task: Task[Pairs]) -> Columns:
+        return self.merge_stream(map(self._list_linked, task))
+
+    def _list_linked(self, pairs: Pairs) -> Columns:
+        """Return the rows of the two variants of each linked pair."""
         linked = self.are_linked(pairs)
         return {"a": pairs.a.row[linked], "b": pairs.b.row[linked]}
 
 
-class MaxByKey(Fold[Pairs], ABC):
-    """Its state has each `key` that occurs, and its highest `value`."""
+class MaxByKey(PairFold, ABC):
+    """Finds the highest value of each key. Its state has a `key` and a `value` column."""
 
     @abstractmethod
-    def values(self, pairs: Pairs) -> tuple[Ints, Floats]: ...
+    def values(self, pairs: Pairs) -> tuple[Ints, Floats]:
+        """Return some keys for a batch of pairs, and a value for each."""
 
-    def map(self, pairs: Pairs) -> Columns:
-        return self.merge([dict(zip(("key", "value"), self.values(pairs), strict=True))])
-
-    def merge(self, states: Sequence[Columns]) -> Columns:
-        return _by_key(super().merge(states), np.fmax)
-
-
-class AddByKey(Fold[Pairs]):
-    """Its state has each `key` that occurs, and arrays of whole numbers that add up."""
+    def run(self, task: Task[Pairs]) -> Columns:
+        batches = map(self.values, task)
+        return self.merge_stream({"key": keys, "value": values} for keys, values in batches)
 
     def merge(self, states: Sequence[Columns]) -> Columns:
-        return _by_key(super().merge(states), np.add)
+        return combine_by_key(super().merge(states), np.fmax)
 
 
-class SumByKey(AddByKey, ABC):
-    """Counts and adds up values by key. Sums are whole numbers, so their order cannot matter."""
+class SumByKey(PairFold, ABC):
+    """Counts and adds up values by key. Sums are in fixed point, so their order cannot matter."""
 
     @abstractmethod
     def values(self, pairs: Pairs) -> tuple[Ints, dict[str, Floats]]:
-        """Keys, and columns with a value for each: below 10,000 in size, or NaN to be left out."""
+        """Return keys, and columns with a value for each: under 10,000 in size, or NaN for none."""
 
-    def map(self, pairs: Pairs) -> Columns:
+    def run(self, task: Task[Pairs]) -> Columns:
+        return self.merge_stream(map(self._sum_batch, task))
+
+    def merge(self, states: Sequence[Columns]) -> Columns:
+        return combine_by_key(super().merge(states), np.add)
+
+    def _sum_batch(self, pairs: Pairs) -> Columns:
+        """Return the state of one batch of pairs."""
         keys, columns = self.values(pairs)
         if not len(keys):
             return {}
-        low, high = keys.min(), keys.max()
-        if high - low < len(keys):
-            distinct, places = np.arange(low, high + 1), keys - low
+        lowest = keys.min()
+        highest = keys.max()
+        if highest - lowest < len(keys):
+            distinct = np.arange(lowest, highest + 1)
+            offsets = keys - lowest
         else:
-            distinct, places = np.unique(keys, return_inverse=True)
-        sums = {name: _sums(places, values, len(distinct)) for name, values in columns.items()}
-        return {"key": distinct, **sums}
+            distinct, offsets = np.unique(keys, return_inverse=True)
+        state = {"key": distinct}
+        for name, values in columns.items():
+            state[name] = _fixed_point_sums(offsets, values, len(distinct))
+        return state
 
     @staticmethod
     def totals(state: Columns, name: str) -> tuple[Ints, Ints, Floats]:
-        """The keys, and the count and the sum of a column for each. A count may be 0."""
+        """Return a state's keys, and one column's count and sum for each. A count may be 0."""
         count, high, low = state.get(name, np.zeros((0, 3), np.int64)).T
         return state.get("key", count), count, (high + low / _HALF) / _HALF
 
 
-def _sums(places: Ints, values: Floats, size: int) -> Ints:
-    """[key, (count, high half, low half)]"""
-    if not (defined := values == values).all():
-        places, values = places[defined], values[defined]
-    high = np.floor(scaled := values * _HALF)
-    halves = None, high, np.rint((scaled - high) * _HALF)
-    return np.column_stack([np.bincount(places, half, size) for half in halves]).astype(np.int64)
+def _fixed_point_sums(bins: Ints, values: Floats, size: int) -> Ints:
+    """Add up `values` in `size` bins, as [bin, (count, high half, low half)]. NaN is skipped."""
+    is_defined = ~np.isnan(values)
+    if not is_defined.all():
+        bins = bins[is_defined]
+        values = values[is_defined]
+    scaled = values * _HALF
+    high = np.floor(scaled)
+    low = np.rint((scaled - high) * _HALF)
+    sums = [np.bincount(bins, weights, size) for weights in (None, high, low)]
+    return np.column_stack(sums).astype(np.int64)
 
 
-def _by_key(rows: Columns, combine: Any) -> Columns:
-    """One row for each key."""
-    if not len(rows.get("key", ())):
+def combine_by_key(table: Columns, combine: np.ufunc) -> Columns:
+    """Reduce the rows of `table` that have the same `key` to one, such as by `np.add`."""
+    if not len(table.get("key", ())):
         return {}
-    order = np.argsort(rows["key"], kind="stable")
-    keys, firsts = np.unique(rows.pop("key")[order], return_index=True)
-    return {"key": keys} | {
-        name: combine.reduceat(own[order], firsts) for name, own in rows.items()
-    }
+    order = np.argsort(table["key"], kind="stable")
+    keys, starts = np.unique(table["key"][order], return_index=True)
+    names = [name for name in table if name != "key"]
+    return {"key": keys} | {name: combine.reduceat(table[name][order], starts) for name in names}

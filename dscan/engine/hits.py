@@ -1,32 +1,41 @@
-"""The fold whose state is the hit table."""
+"""The fold that writes the hit table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Columns, Counts, Flags
-from dscan.engine.candidates import Candidates, gather, join, trim
-from dscan.engine.pair_source import PairSource
-from dscan.engine.passes import Fold, Task
-from dscan.engine.scanner import Pairs
+from dscan.arrays import Array, Columns, Flags, Ints
+from dscan.engine.candidates import HeldCandidates, hold_candidates, join_candidates
+from dscan.engine.pair_reader import reader_of
+from dscan.engine.pairs import PairFold, Pairs, PairValues
+from dscan.engine.passes import Task
 from dscan.fs import Folder
 from dscan.kernels import Screen
 from dscan.kernels.contract import BATCH
 from dscan.results import parts
 from dscan.results.arrow import from_numpy, from_text
-from dscan.results.commit import Committer
 from dscan.results.manifest import Names
 from dscan.results.parts.leaders import Floor
 from dscan.results.parts.sink import Delivery, HitSink
-from dscan.results.pass_logs import HitLog, PassLog
 from dscan.results.schema import HitTable
 
-MOST_HELD = 512
-CODES = "codes"
-"""If a measure's figures have this, it is each candidate's row of the others."""
+MOST_BATCHES_HELD = 512
+
+
+class Judgement(NamedTuple):
+    """What a `Measure` makes of some candidates."""
+
+    is_hit: Flags
+    figures: Columns
+    """The hit table's columns for all candidates. One without a dimension is the same for all."""
+    tallies: dict[str, int]
+    """Counts over the hits, which the summary adds up."""
+    codes: Array | None = None
+    """If set, `figures` has a row for each distinct table of counts, and this has each candidate's
+    row of those."""
 
 
 class Measure(Protocol):
@@ -34,30 +43,28 @@ class Measure(Protocol):
 
     @property
     def figures(self) -> tuple[str, ...]:
-        """The hit table's columns after those of the two variants."""
+        """Name the hit table's columns after those of the two variants."""
 
     def screen(self, floor: float = 0.0) -> Screen:
-        """For hits whose first column in the order of the best is at least `floor`."""
+        """Return the screen for hits whose strength, by which the best are ranked, is `floor`."""
 
-    def finish(
-        self, counts: Counts, a: Columns, b: Columns, floor: float
-    ) -> tuple[Flags, Columns, dict[str, int]]:
-        """Which candidates are hits, every candidate's figures, and counts to add up over hits.
-
-        `a` and `b` hold the source's columns for each candidate's two variants. A candidate below
-        `floor` need not be taken for a hit.
-        """
+    def judge(self, candidates: PairValues, floor: float) -> Judgement:
+        """Find the hits and their figures. A candidate below `floor` need not be taken for one."""
 
 
-class Hits(Fold[Pairs]):
+class Hits(PairFold):
     """Keeps every hit. A task with many writes them into the result itself."""
 
     def __init__(
         self, measures: Sequence[Measure], table: HitTable, folder: Folder, names: Names
     ) -> None:
-        """There is a measure for each of the source's packings."""
-        self.measures, self.table, self._folder, self._names = measures, table, folder, names
-        self.floor, self._at_once = Floor(), BATCH // 2
+        """Judge the pairs of each packing by its own one of `measures`."""
+        self.measures = measures
+        self.table = table
+        self.floor = Floor()
+        self._folder = folder
+        self._names = names
+        self._judged_at_once = BATCH // 2
         # A row group, a batch and its figures, and Parquet's pages.
         self.thread_bytes = 3 * parts.ROW_GROUP * table.row_bytes
 
@@ -65,20 +72,22 @@ class Hits(Fold[Pairs]):
         return self.measures[packing].screen(self.floor.value)
 
     def run(self, task: Task[Pairs]) -> Delivery:
+        """Write a task's hits to a file, or return them if they are few."""
         tallies = Counter[str]()
         with HitSink(self._folder, self._names, self.table) as sink:
             for batch in self.rows(task, tallies):
                 sink.add(batch)
-        (delivery := sink.delivery()).tallies = dict(tallies)
+        delivery = sink.delivery()
+        delivery.tallies = dict(tallies)
         return delivery
 
-    def open_log(self, committer: Committer, name: str) -> PassLog:
-        return HitLog(committer, self.table, self.floor)
-
-    def sample(self, task: Task[Pairs]) -> tuple[int, int]:
-        empty, written, hits = pa.MockOutputStream(), pa.MockOutputStream(), 0
+    def measure_output(self, task: Task[Pairs]) -> tuple[int, int]:
+        """Run a task for a dry run, and return the rows and the bytes that it would write."""
+        empty = pa.MockOutputStream()
         with parts.write_part(empty, self.table.schema):
             pass
+        written = pa.MockOutputStream()
+        hits = 0
         with parts.write_part(written, self.table.schema) as part:
             for batch in self.rows(task, Counter()):
                 part.add(batch)
@@ -86,65 +95,74 @@ class Hits(Fold[Pairs]):
         return hits, written.size() - empty.size()
 
     def rows(self, task: Task[Pairs], tallies: Counter[str]) -> Iterator[pa.RecordBatch]:
-        """Labels may come as dictionary arrays, in which a value may occur more than once."""
-        for found, packing in self._candidates(task):
-            yield from self._finish(found, packing, tallies)
+        """Yield a task's hits as rows of the table, and add to `tallies`.
 
-    def _candidates(self, task: Task[Pairs]) -> Iterator[tuple[Candidates, int]]:
-        """With the number of their packing."""
-        source, held, count, packing = task.source, list[Candidates](), 0, 0
-        assert isinstance(source, PairSource)
-        # Candidates of many tiles are finished together, since a GPU finds a few in each.
+        Columns may come as dictionary arrays, in which a value may occur more than once.
+        """
+        for candidates, packing in self._gather_candidates(task):
+            judgement = self.measures[packing].judge(candidates.values, self.floor.value)
+            tallies.update(judgement.tallies)
+            if judgement.is_hit.any():
+                yield self._make_rows(candidates, judgement)
+
+    def _gather_candidates(self, task: Task[Pairs]) -> Iterator[tuple[HeldCandidates, int]]:
+        """Yield a task's candidates in large batches, each with the number of its packing."""
+        # A GPU finds a few candidates in each of many tiles, which are better judged together.
+        loader = reader_of(task).loader
+        held: list[HeldCandidates] = []
+        count = packing = 0
         for pairs in task:
             if held and pairs.packing != packing:
-                yield join(held), packing
-                held, count = [], 0
-            sides = (gather(source, side) for side in (pairs.a, pairs.b))
-            held.append(Candidates(pairs.counts, np.array(pairs.rule), *sides))
-            count, packing = count + len(pairs.counts), pairs.packing
-            if count >= self._at_once or len(held) >= MOST_HELD:
-                yield join(held), packing
-                held, count = [], 0
+                yield join_candidates(held), packing
+                held = []
+                count = 0
+            held.append(hold_candidates(pairs, loader))
+            count += len(pairs.counts)
+            packing = pairs.packing
+            if count >= self._judged_at_once or len(held) >= MOST_BATCHES_HELD:
+                yield join_candidates(held), packing
+                held = []
+                count = 0
                 pairs.screen.threshold = self.screen(packing).threshold
         if held:
-            yield join(held), packing
+            yield join_candidates(held), packing
 
-    def _finish(
-        self, found: Candidates, packing: int, tallies: Counter[str]
-    ) -> Iterator[pa.RecordBatch]:
-        counts, region_pair, a, b = found
-        measure, floor = self.measures[packing], self.floor.value
-        hit, figures, counted = measure.finish(counts, a.columns, b.columns, floor)
-        tallies.update(counted)
-        if not hit.any():
-            return
-        rows = slice(None) if hit.all() else np.flatnonzero(hit)
+    def _make_rows(self, candidates: HeldCandidates, judgement: Judgement) -> pa.RecordBatch:
+        """Return the table's rows for those candidates that are hits."""
+        is_hit, figures, _, codes = judgement
+        are_all_hits = is_hit.all()
+        hits = slice(None) if are_all_hits else np.flatnonzero(is_hit)
         arrays = []
-        for side in (a, b):
-            labels, places = trim(side.labels, side.places[rows])
-            codes = from_numpy(places)
-            arrays += [pa.DictionaryArray.from_arrays(codes, c, safe=False) for c in labels.columns]
-        own, none = figures.pop(CODES, None), from_numpy(np.zeros(len(codes), np.int32))
-        shared = None if own is None or not isinstance(rows, slice) else from_numpy(own)
+        for side in (candidates.labels_a, candidates.labels_b):
+            labels = side.subset(hits)
+            offsets = from_numpy(labels.offsets)
+            arrays += [_dictionary(offsets, column) for column in labels.table.columns]
+        zeros = from_numpy(np.zeros(len(offsets), np.int32))
+        shared_codes = from_numpy(codes) if codes is not None and are_all_hits else None
         for name in self.table.figures:
             if name == "region_pair":
-                arrays.append(_column(region_pair, rows, none))
-            elif shared is not None and figures[name].ndim:
-                values = from_numpy(figures[name])
-                arrays.append(pa.DictionaryArray.from_arrays(shared, values, safe=False))
+                arrays.append(_to_column(candidates.region_pair, hits, zeros))
+            elif shared_codes is not None and figures[name].ndim:
+                arrays.append(_dictionary(shared_codes, from_numpy(figures[name])))
             else:
-                arrays.append(_column(figures[name], rows if own is None else own[rows], none))
-        yield pa.RecordBatch.from_arrays(arrays, self.table.schema.names)
+                rows = hits if codes is None else codes[hits]
+                arrays.append(_to_column(figures[name], rows, zeros))
+        return pa.RecordBatch.from_arrays(arrays, self.table.schema.names)
 
 
-def _column(figure: Array, rows: Any, zeros: pa.Array) -> pa.Array:
-    """A figure without dimensions is that of all."""
-    if figure.dtype.kind == "U" and figure.ndim:
-        texts, places = np.unique(figure[rows], return_inverse=True)
-        return pa.DictionaryArray.from_arrays(
-            from_numpy(places), from_text(texts.tolist()), safe=False
+def _dictionary(codes: pa.Array, values: pa.Array) -> pa.Array:
+    """Return the column `values[codes]` as an Arrow dictionary array, without checking it."""
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+
+
+def _to_column(figure: Array, rows: Ints | slice, zeros: pa.Array) -> pa.Array:
+    """Convert some `rows` of a figure to Arrow. One value is repeated for each of `zeros`."""
+    is_text = figure.dtype.kind == "U"
+    if not figure.ndim:
+        return _dictionary(
+            zeros, from_text([figure.item()]) if is_text else from_numpy(figure[None])
         )
-    if figure.ndim:
-        return from_numpy(figure[rows])
-    value = from_text([figure.item()]) if figure.dtype.kind == "U" else from_numpy(figure[None])
-    return pa.DictionaryArray.from_arrays(zeros, value, safe=False)
+    if is_text:
+        texts, codes = np.unique(figure[rows], return_inverse=True)
+        return _dictionary(from_numpy(codes), from_text(texts.tolist()))
+    return from_numpy(figure[rows])

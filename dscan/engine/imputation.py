@@ -21,19 +21,25 @@ Keys = NDArray[np.uint64]
 _CALLS_AT_ONCE = 1 << 20
 
 
-def _keys(names: Iterable[Any]) -> Keys:
+def _hash_names(names: Iterable[Any]) -> Keys:
+    """Return a 64-bit hash of each name."""
     digests = (hashlib.blake2b(ascii(name).encode(), digest_size=8).digest() for name in names)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 def sample_keys(samples: Sequence[str]) -> Keys:
-    """Namesakes are told apart by their order."""
-    times: Counter[str] = Counter()
-    return _keys((name, times[name], times.update([name])) for name in samples)
+    """Return a hash of each sample's name. Samples of one name are told apart by their order."""
+    seen: Counter[str] = Counter()
+    labels = []
+    for name in samples:
+        # The third field is always None. It is part of the hash, on which the draws depend.
+        labels.append((name, seen[name], None))
+        seen[name] += 1
+    return _hash_names(labels)
 
 
-def _uniform(keys: Keys) -> Floats:
-    """The finaliser of SplitMix64."""
+def _to_uniform(keys: Keys) -> Floats:
+    """Turn hashes into numbers that are uniform in [0, 1), by the finaliser of SplitMix64."""
     keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)
     return ((keys ^ keys >> 31) >> 11) / 2.0**53
@@ -41,6 +47,8 @@ def _uniform(keys: Keys) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Imputer:
+    """Fills in the missing calls of a block."""
+
     seed: int
     samples: Keys
     diploid: Bits
@@ -52,12 +60,7 @@ class Imputer:
     def fill(
         self, calls: dict[str, Bits], stores: Stores, rows: Ints, frequency: Floats
     ) -> dict[str, Bits]:
-        """`calls`, which has those `planes` of `rows` that are not empty, with none missing."""
-        contig, *others = (
-            stores.rows(f"variant_{name}", rows).tolist()
-            for name in ("contig", "position", "id", "allele")
-        )
-        names = [stores.contigs[code].removeprefix("chr") for code in contig]
+        """Return `calls` with none missing. They are those `planes` of `rows` that have a bit."""
         missing = calls["missing"] & (self.diploid | self.haploid)
         filled = {
             plane: calls[plane].copy() if plane in calls else np.zeros_like(missing)
@@ -66,25 +69,35 @@ class Imputer:
         }
         # A missing call has no ploidy. A sample with both is haploid where any call is.
         has_haploid = count(filled["haploid"])[:, None] > 0
-        single = missing & np.where(has_haploid, self.haploid, ~self.diploid)
-        variants = _keys((self.seed, *label) for label in zip(names, *others, strict=True))
+        haploid = missing & np.where(has_haploid, self.haploid, ~self.diploid)
+        variants = self._variant_keys(stores, rows)
         step = max(1, _CALLS_AT_ONCE // len(self.samples))
         for start in range(0, len(missing), step):
-            some = slice(start, start + step)
-            first, second = self._draw(missing[some], variants[some], frequency[some])
-            second = (second & ~single[some]) | (first & single[some])
-            filled["het"][some] |= first ^ second
-            filled["hom_alt"][some] |= first & second
-            filled["alt_first"][some] |= first & ~second
-        filled["haploid"] |= single
+            part = slice(start, start + step)
+            first, second = self._draw_alleles(missing[part], variants[part], frequency[part])
+            second = (second & ~haploid[part]) | (first & haploid[part])
+            filled["het"][part] |= first ^ second
+            filled["hom_alt"][part] |= first & second
+            filled["alt_first"][part] |= first & ~second
+        filled["haploid"] |= haploid
         return filled
 
-    def _draw(self, missing: Bits, variants: Keys, frequency: Floats) -> list[Bits]:
+    def _variant_keys(self, stores: Stores, rows: Ints) -> Keys:
+        """Return a hash of the seed with each variant's contig, position, ID and alleles."""
+        codes, *labels = (
+            stores.rows(f"variant_{name}", rows).tolist()
+            for name in ("contig", "position", "id", "allele")
+        )
+        contigs = [stores.contigs[code].removeprefix("chr") for code in codes]
+        return _hash_names((self.seed, *label) for label in zip(contigs, *labels, strict=True))
+
+    def _draw_alleles(self, missing: Bits, variants: Keys, frequency: Floats) -> list[Bits]:
+        """Draw both alleles of each missing call, and return where each of the two is ALT."""
         flags = unpack(missing, len(self.samples))
         variant, sample = np.nonzero(flags)
         copies = []
         for copy in (0, 0x9E3779B97F4A7C15):
             keys = (variants[variant] ^ self.samples[sample]) + np.uint64(copy)
-            flags[variant, sample] = _uniform(keys) < frequency[variant]
+            flags[variant, sample] = _to_uniform(keys) < frequency[variant]
             copies.append(pack(flags))
         return copies

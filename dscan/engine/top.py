@@ -1,76 +1,95 @@
 """The fold that keeps only the best so many hits."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Columns, Counts, Floats
-from dscan.engine.candidates import Candidates, join
-from dscan.engine.hits import MOST_HELD, Hits
+from dscan.arrays import Floats
+from dscan.engine.candidates import HeldCandidates, join_candidates
+from dscan.engine.hits import MOST_BATCHES_HELD, Hits, Measure
+from dscan.engine.pairs import Pairs, PairValues
 from dscan.engine.passes import Task
-from dscan.engine.scanner import Pairs
+from dscan.fs import Folder
 from dscan.kernels.contract import BATCH
+from dscan.results.manifest import Names
 from dscan.results.parts.leaders import Leaders
+from dscan.results.schema import HitTable
 
 
 @runtime_checkable
-class Ranks(Protocol):
-    """A measure that can rank candidates for much less than it takes to finish them."""
+class RankingMeasure(Protocol):
+    """A measure that can rank candidates for much less than it takes to judge them."""
 
-    def strengths(self, counts: Counts, a: Columns, b: Columns, floor: float) -> Floats:
-        """A hit's first column in the order of the best; NaN for no hit; inf if it cannot tell."""
+    def strengths(self, candidates: PairValues, floor: float) -> Floats:
+        """Return each candidate's strength: NaN if it is no hit, and inf if that is not known."""
+
+
+class _Ranked(NamedTuple):
+    candidates: HeldCandidates
+    strengths: Floats
 
 
 class TopK(Hits):
-    """Keeps the `top` of its table. Any so many hits give a floor, which raises the screen."""
+    """Keeps the `top` of its table. The weakest of any so many hits is a floor for the screen."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        top = self.table.top or 1
-        self._at_once = min(self._at_once, max(top // 4, 1024))
+    def __init__(
+        self, measures: Sequence[Measure], table: HitTable, folder: Folder, names: Names
+    ) -> None:
+        super().__init__(measures, table, folder, names)
+        self._top = table.top or 1
+        self._judged_at_once = min(self._judged_at_once, max(self._top // 4, 1024))
         # Each thread sorts out the best hits, and so does a submitter that may share the process.
-        self.base_bytes = 4 * top * self.table.row_bytes
+        self.base_bytes = 4 * self._top * table.row_bytes
         self.thread_bytes += self.base_bytes
 
     def keeps_most(self, pairs: int, samples: int) -> bool:
-        return 2 * (self.table.top or 1) >= pairs and self.screen(0).keeps_most(samples)
+        return 2 * self._top >= pairs and super().keeps_most(pairs, samples)
 
     def rows(self, task: Task[Pairs], tallies: Counter[str]) -> Iterator[pa.RecordBatch]:
-        leaders = Leaders(self.table, self.floor)
+        """Yield the best of a task's hits."""
+        best = Leaders(self.table, self.floor)
         for batch in super().rows(task, tallies):
-            leaders.add(batch)
-        yield from leaders.best()
+            best.add(batch)
+        yield from best.best()
 
-    def _candidates(self, task: Task[Pairs]) -> Iterator[tuple[Candidates, int]]:
-        """Most that pass the floor are soon displaced, so they wait before they are finished."""
-        if not isinstance(measure := self.measures[0], Ranks) or len(self.measures) > 1:
-            yield from super()._candidates(task)
+    def _gather_candidates(self, task: Task[Pairs]) -> Iterator[tuple[HeldCandidates, int]]:
+        """Yield the candidates that stay above the floor, which most soon fall below."""
+        measure = self.measures[0]
+        if not isinstance(measure, RankingMeasure) or len(self.measures) > 1:
+            yield from super()._gather_candidates(task)
             return
-        top, waiting = self.table.top or 1, list[tuple[Candidates, Floats]]()
+        waiting: list[_Ranked] = []
+        for candidates, _ in super()._gather_candidates(task):
+            strengths = measure.strengths(candidates.values, self.floor.value)
+            self.floor.note(strengths[np.isfinite(strengths)], self._top)
+            waiting.append(_Ranked(candidates, strengths))
+            if _count_candidates(waiting) > 2 * self._top + BATCH:
+                waiting = self._drop_below_floor(waiting)
+                is_full = _count_candidates(waiting) > self._top + BATCH
+                if is_full or len(waiting) > MOST_BATCHES_HELD:
+                    yield from self._rebatch(waiting)
+                    waiting = []
+        yield from self._rebatch(waiting)
 
-        def left() -> Iterator[tuple[Candidates, Floats]]:
-            for found, strengths in waiting:
-                if len(rows := np.flatnonzero(strengths >= self.floor.value)):
-                    yield found.only(rows), strengths[rows]
+    def _drop_below_floor(self, batches: list[_Ranked]) -> list[_Ranked]:
+        """Return the candidates whose strength still reaches the floor."""
+        kept = []
+        for candidates, strengths in batches:
+            offsets = np.flatnonzero(strengths >= self.floor.value)
+            if len(offsets):
+                kept.append(_Ranked(candidates.subset(offsets), strengths[offsets]))
+        return kept
 
-        def together() -> Iterator[tuple[Candidates, int]]:
-            if held := [found for found, _ in left()]:
-                found = join(held)
-                for first in range(0, len(found.counts), BATCH):
-                    yield found.only(np.arange(len(found.counts))[first : first + BATCH]), 0
-            waiting.clear()
+    def _rebatch(self, batches: list[_Ranked]) -> Iterator[tuple[HeldCandidates, int]]:
+        """Yield the candidates that reach the floor in batches of even size, with packing 0."""
+        if kept := self._drop_below_floor(batches):
+            joined = join_candidates([ranked.candidates for ranked in kept])
+            for start in range(0, joined.size, BATCH):
+                yield joined.subset(np.arange(start, min(start + BATCH, joined.size))), 0
 
-        for found, _ in super()._candidates(task):
-            own = measure.strengths(
-                found.counts, found.a.columns, found.b.columns, self.floor.value
-            )
-            self.floor.note(own[np.isfinite(own)], top)
-            waiting.append((found, own))
-            if sum(len(own) for _, own in waiting) > 2 * top + BATCH:
-                waiting[:] = left()
-                if sum(len(own) for _, own in waiting) > top + BATCH or len(waiting) > MOST_HELD:
-                    yield from together()
-        yield from together()
+
+def _count_candidates(batches: list[_Ranked]) -> int:
+    return sum(ranked.candidates.size for ranked in batches)

@@ -2,437 +2,386 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from dscan.arrays import Bits, Columns, Flags, pack
-from dscan.engine import Addresses, PairSource, Pass
-from dscan.engine.counting import CountFold, CountSource
-from dscan.engine.variant_table import VariantTable, write_variants
-from dscan.fs import Folder, unique, writing
-from dscan.fs.lock import locked
+from dscan.fs import Folder, writing
 from dscan.jobs import identity
-from dscan.jobs.inputs import Inputs, paths_read_by
-from dscan.jobs.private_files import PrivateFiles
-from dscan.jobs.request import Request, Session
+from dscan.jobs.analysis import Analysis, Fingerprints, JobPlan
+from dscan.jobs.context import Context
+from dscan.jobs.decision import Action, Difference, EarlierFacts, Intent, decide
+from dscan.jobs.execution import Execution
+from dscan.jobs.file_output import FileOutput
+from dscan.jobs.output import MemoryOutput, Output, ResultOutput
+from dscan.jobs.request import Request, paths_read_by
+from dscan.jobs.session import Session
+from dscan.jobs.workspace import EarlierRun, Workspace
 from dscan.messages.errors import Damaged, DscanError, InputError
-from dscan.messages.progress import Progress
-from dscan.results import manifest as manifests
-from dscan.results.commit import Committer, is_superseded, taken_over
-from dscan.results.files import Entry, read_file, writing_file
-from dscan.results.leftovers import remove_leftovers, token_in
-from dscan.results.log import State, create
-from dscan.results.manifest import INTERNAL, MANIFEST, Manifest, Names, Raced, Unidentified
-from dscan.results.pass_logs import Outcome
-from dscan.results.private import (
-    DIPLOID,
-    GROUP,
-    HAPLOID,
-    check_result_folder,
-    has_lost_sample_data,
-    private_folder,
-    read_sample_data,
-)
-from dscan.results.soundness import state_to_continue
-from dscan.results.summary import Info
-from dscan.study import Selection, Stores, Study, VariantCounts
+from dscan.results.commit import Committer, taken_over
+from dscan.results.leftovers import remove_leftovers
+from dscan.results.log import State
+from dscan.results.manifest import INTERNAL, MANIFEST, Manifest, Raced, Unidentified
 
 logger = logging.getLogger(__name__)
 
-_STATES_HELD = 16
+
+@dataclass(frozen=True)
+class Attempt:
+    """A job under one decision. If the earlier run proves to be another job, a new one begins."""
+
+    action: Action
+    analysis: Analysis[Any]
+    difference: str | None = None
+    """How the job that it replaces differs, in words."""
+
+    @property
+    def workspace(self) -> Workspace:
+        """Return the job's files under this attempt's id."""
+        return self.analysis.context.workspace
+
+    @property
+    def earlier(self) -> EarlierRun | None:
+        """Return the run that it continues or leaves alone, if there is one."""
+        return self.workspace.earlier
+
+    @property
+    def state(self) -> State:
+        """Return what was done before this run."""
+        return self.analysis.context.earlier_state
 
 
-def _bytes(states: list[Columns]) -> int:
-    return sum(array.nbytes for state in states for array in state.values())
+class PlannedJob(NamedTuple):
+    """What `Job.plan` gives, and the later steps need."""
+
+    plan: JobPlan
+    manifest: Manifest
 
 
 class Job:
-    """A job whose output is a result folder. What is there is not touched before `save`.
+    """The driver calls `choose`, `plan`, `check_workers`, `save` and `finish`, in this order."""
 
-    The driver calls the methods of the first half in their order. An analysis calls the others.
-    """
-
-    is_shared = True
-    """Whether the workers see its folder."""
-    files: Sequence[Path] = ()
-    """The files that it writes, if its output is no result folder."""
-
-    _is_fresh = False
-    """Whether it has only just written its tables."""
-
-    def __init__(self, request: Request, session: Session) -> None:
-        self.request, self.session, self.kind = request, session, request.analysis
-        self.earlier: Manifest | None = None
-        """That of an earlier run of this same job."""
-        self.state, self._replaces, self._has_overwritten = State(), request.overwrite, False
-        self._replaces_other = request.replace_other
-        self._difference: str | None = None
-        """How the job that it replaces differs, in words."""
-        self._unsaved: list[str] = []
-        self._tables: dict[str, Entry] = {}
-        self._known_jobs: set[str | None] = set()
-        """The ids that the folder's manifest may have, unless a rival has replaced it."""
-        self._stack = ExitStack()
-        self._saved: VariantCounts | None = None
+    def __init__(
+        self, request: Request, session: Session, output: Output, stack: ExitStack
+    ) -> None:
+        """Find any earlier run at the output, and refuse it if it had other options."""
+        self.request = request
+        self.session = session
+        self.output = output
+        self._stack = stack
+        self._fingerprints: Fingerprints = {}
+        self._has_overwritten = False
+        self._has_only_fresh_tables = False
+        with self.explaining_errors():
+            self.attempt = self._first_attempt()
 
     @property
-    def options(self) -> Any:
-        options = self.request.options
-        return options.as_begun(self.earlier.options) if self.earlier else options
+    def is_complete(self) -> bool:
+        """Tell whether an earlier run has left nothing to do."""
+        return self.attempt.action is Action.LEAVE
 
-    @property
-    def paths_read(self) -> list[Folder]:
+    @cached_property
+    def has_files_to_import(self) -> bool:
+        """Tell whether any of the job's genotypes is not a store."""
+        sources = [self.session.source_at(input) for input in self.request.genotype_inputs]
+        return any(sources)
+
+    @cached_property
+    def _paths_read(self) -> list[Folder]:
+        """Return all stores, results and files that the job reads."""
         genotypes, others = paths_read_by(self.request, self.session)
         return genotypes + others
 
     @contextmanager
-    def labelled(self) -> Iterator[None]:
-        """Errors say which job they are about."""
-        try:
-            with writing(self.request.output or "in the temporary folder"):
-                yield
-        except DscanError as error:
-            # A rival removes this run's files, which fails it in one way or another.
-            is_refusal = isinstance(error, InputError | Raced) and not isinstance(error, Damaged)
-            cause = taken_over(self.folder) if not is_refusal and self._is_replaced() else error
-            message = f"{self.request.label}: {cause}" if self.request.label else str(cause)
-            if self._has_overwritten and not isinstance(cause, InputError | Raced):
-                message += " To continue from what was saved, leave out --overwrite."
-            if message != str(error):
-                raise type(cause)(message) from error
-            raise
-
-    def _is_replaced(self) -> bool:
-        with suppress(OSError):
-            if self._known_jobs and self.folder.exists(INTERNAL):
-                with locked(self.folder / INTERNAL):
-                    return manifests.job_in(self.folder) not in self._known_jobs
-        return False
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Find any earlier run. At the end, remove what was made in vain."""
-        with self._stack:
-            self.folder, private = self._find_folders()
-            self.private = PrivateFiles(private, self._stack)
-            self.inputs = Inputs(self.private, self.session, self.kind.has_private_folder)
-            self._known_jobs = {None, manifests.job_in(self.folder)}
-            self._find_earlier()
-            is_refused = False
+    def explaining_errors(self) -> Iterator[None]:
+        """Make errors say which job they are about, and blame a rival run if that is the cause."""
+        with _labelling_errors(self.request):
             try:
-                yield
-            except InputError:
-                is_refused = True
+                with _writing_output(self.request):
+                    yield
+            except DscanError as error:
+                # A rival removes this run's files, which fails it in one way or another.
+                is_refusal = isinstance(error, InputError | Raced) and not isinstance(
+                    error, Damaged
+                )
+                if not is_refusal and self.output.is_replaced_by_rival():
+                    raise taken_over(self.output.folder) from error
+                if self._has_overwritten and not isinstance(error, InputError | Raced):
+                    advice = "To continue from what was saved, leave out --overwrite."
+                    raise type(error)(f"{error} {advice}") from error
                 raise
-            finally:
-                for home in self._unsaved:
-                    with suppress(OSError):
-                        self.folder.remove(home)
-                is_in_vain = (is_refused or self.state.complete) and self.inputs.new
-                # A rival with the same input has the same store, but never a dry run's.
-                if self.session.dry_run or (is_in_vain and not self._is_replaced()):
-                    self.inputs.discard_new()
-
-    def _find_folders(self) -> tuple[Folder, Folder]:
-        """Return the folder for its log, and the one for single samples' data."""
-        folder: Any = self.request.output
-        check_result_folder(folder, self.session.protected)
-        return folder, private_folder(folder)
-
-    def _find_earlier(self) -> None:
-        try:
-            self.earlier = None if self._replaces else manifests.recovered_manifest(self.folder)
-        except Unidentified:
-            if not self._replaces_other:
-                raise
-            self._start_anew()
-        if self.earlier:
-            self._known_jobs.add(self.earlier.id)
-            self._replaces_other |= self.folder.exists(self.earlier.names.doomed(self.request.key))
-            self._compare(identity.option_difference(self.earlier, self.kind.name, self.options))
-        if self.earlier:
-            self.state = state_to_continue(self.folder, self.earlier)
-            is_restorable = self._keeps_sample_data and not self.earlier.has_samples_inside
-            if is_restorable and has_lost_sample_data(self.folder, self.earlier):
-                self.state = replace(self.state, complete=False)
-
-    @property
-    def _keeps_sample_data(self) -> bool:
-        return self.is_shared and self.kind.has_private_folder
-
-    def note_overwrite(self) -> None:
-        """Let the same command replace another job's result later, without --overwrite."""
-        if self.request.overwrite and not self._has_overwritten:
-            with suppress(OSError):
-                if other := manifests.job_in(self.folder):
-                    self.folder.put(Names(other).doomed(self.request.key), b"")
-
-    def _compare(self, difference: str | None) -> bool:
-        """Whether the earlier job is another, which is then replaced, or else refused."""
-        if difference and not self._replaces_other:
-            raise InputError(
-                f"{self.folder} holds the result of a different job: {difference}. "
-                "Choose another output path, or replace it with --overwrite."
-            )
-        if difference:
-            self._difference = difference
-            self._start_anew()
-        return bool(difference)
-
-    def _start_anew(self) -> None:
-        self._replaces, self.earlier, self.state = True, None, State()
-
-    def has_files_to_import(self) -> bool:
-        inputs = self.kind.inputs(self.request)
-        return any(list(map(self.inputs.source_at, inputs)))
 
     def choose(self) -> None:
         """Import the inputs, read the side files, and compare them with the earlier run's."""
-        if not self.state.complete or self.has_files_to_import():
-            self._stack.enter_context((self.folder / INTERNAL).prepared(not self.state.complete))
-        self._make_analysis()
-        if self.earlier and self._compare(identity.input_difference(self.earlier, self.analysis)):
-            # The earlier job's rules no longer hold.
-            self._make_analysis()
+        self._check_saved()
+        is_untouched = self.output.has_unchanged_inputs(self.attempt.state, self._paths_read)
+        if self.is_complete and is_untouched:
+            # With no import left, comparing the genotypes would mean importing them again.
+            return
+        if not self.is_complete or self.has_files_to_import:
+            internal = self.output.folder / INTERNAL
+            self._stack.enter_context(internal.prepared(will_create=not self.is_complete))
+        self._fingerprints = self.attempt.analysis.choose()
+        earlier = self.attempt.earlier
+        if earlier and (how := identity.input_difference(earlier.manifest, self._fingerprints)):
+            self._start_over(earlier, Difference.REQUEST, how)
 
-    def _make_analysis(self) -> None:
-        is_inside = self.earlier and self.earlier.has_samples_inside
-        self.inputs.earlier_home = self.folder / INTERNAL if is_inside else None
-        self.analysis = self.kind(self)
-        self.analysis.choose()
-
-    def plan(self) -> None:
-        """Count the variants, and cut the work into tiles."""
-        earlier, folder = self.earlier, self.folder
-        # A dry run writes its tables apart from those of the result.
-        self.names = Names(earlier.id if earlier and not self.session.dry_run else unique())
-        self._known_jobs.add(self.names.id)
-        self._token = self._stack.enter_context(token_in(folder, self.names.id))
-        self._is_new = not earlier or self.names.id != earlier.id
-        self._unsaved += [self.names.home] * self._is_new
-        self._tables = {}
-        self._read_saved()
-        self.passes = self.analysis.plan()
-        self.manifest = identity.make_manifest(self.analysis, self.names.id, self.passes)
-        self._saved = None
-        if earlier and (difference := identity.tile_difference(earlier, self.manifest)):
-            # Nothing is lost by replacing a job of which no tile is done.
-            self._replaces_other |= not self.state.tiles and not self.state.passes
-            self._compare(difference)
-            self._make_analysis()
-            return self.plan()
+    def plan(self) -> PlannedJob:
+        """Count the variants, cut the work into tiles, and compare those with the earlier run's."""
+        planned = self._plan_attempt()
+        if earlier := self.attempt.earlier:
+            oldest_format = self.attempt.analysis.oldest_format
+            if how := identity.rule_difference(earlier.manifest, planned.manifest, oldest_format):
+                self._start_over(earlier, Difference.RULES, how)
+                planned = self._plan_attempt()
         if memory := self.session.setup.options.memory:
-            for one in self.passes:
-                one.source.needs(one.fold).check(memory)
-        if self.manifest.names.extents in self.manifest.tables:
-            with self.table(self.names.extents) as file:
-                file.write(json.dumps(self.analysis.description["extents"]).encode())
-        for warning in self.manifest.study["warnings"]:
+            for pass_ in planned.plan.passes:
+                pass_.source.needs(pass_.fold).check(memory)
+        workspace = self.attempt.workspace
+        summary = self.attempt.analysis.summary
+        if summary.extents and workspace.names.extents in planned.manifest.tables:
+            with workspace.writing_table(workspace.names.extents) as file:
+                file.write(json.dumps(summary.extents.to_json()).encode())
+        for warning in summary.warnings:
             logger.warning("%s", warning)
+        return planned
 
-    def _read_saved(self) -> None:
-        """Read the sample data and the variants' counts of the run that it continues, if sound."""
-        self.private.earlier_sample_data, self._saved = {}, None
-        if not self.earlier or not self._keeps_sample_data:
-            return
-        data = read_sample_data(self.folder, self.earlier, self.state) or {}
-        self.private.earlier_sample_data = data
-        name = self.earlier.names.variants
-        with suppress(Damaged):
-            if DIPLOID in data and "checksum" in self.state.files.get(name, {}):
-                content = read_file(self.folder, name, self.state.files[name])
-                table = VariantTable(pa.BufferReader(content))
-                self._saved = table.counts(data[DIPLOID], data[HAPLOID])
-
-    def check_workers(self) -> None:
-        """Too little memory, or no working GPU, is better found while nothing has been replaced."""
-        if self._is_new and self.passes and self.is_shared:
+    def check_workers(self, planned: PlannedJob) -> None:
+        """Find too little memory, or no working GPU, while nothing has been replaced."""
+        passes = planned.plan.passes
+        if self.attempt.workspace.is_new and passes and self.output.is_result:
             runner = self.session.runner()
-            if runner.may_be_unfit or self.folder.exists(MANIFEST):
-                runner.check(self.passes[-1])
+            if runner.may_be_unfit or self.output.folder.exists(MANIFEST):
+                runner.check(passes[-1])
 
-    def save(self, stores_in_use: set[Folder], is_queued: bool) -> None:
-        """Make the folder this job's. From here on, a later run can continue it."""
-        self._make_folders()
-        self.inputs.new.clear()
-        if self._is_new:
-            self._install(stores_in_use)
-        if self._keeps_sample_data:
-            self.private.save(self.names.id)
-        if self._is_new and is_queued:
+    def allow_replacing_later(self) -> None:
+        """Let the same command go on without --overwrite, if it has yet to replace the output."""
+        if self.request.overwrite and not self._has_overwritten:
+            self.output.allow_replacing_later()
+
+    def save(self, planned: PlannedJob, stores_in_use: set[Folder], is_queued: bool) -> None:
+        """Make the output's folder this job's. From here on, a later run can continue it."""
+        output = self.output
+        workspace = self.attempt.workspace
+        output.before_saving()
+        workspace.make_folders()
+        output.inputs.new.clear()
+        if workspace.is_new:
+            replaces = self.attempt.action is Action.REPLACE
+            output.install(workspace, planned.manifest, replaces)
+            self._has_overwritten = self.request.overwrite and output.is_result
+            if self.attempt.difference:
+                logger.info("An earlier run is not continued: %s.", self.attempt.difference)
+            if replaces:
+                output.private.discard_unused(output.folder, workspace.names.id, stores_in_use)
+        if output.is_result and self.request.analysis.has_private_folder:
+            output.private.save_sample_data(workspace.names.id, workspace.sample_data)
+        workspace.sample_data.clear()
+        if workspace.is_new and is_queued:
             # That leaves a table which can be read while the job waits for its turn.
-            self._take_over()
-        self._is_fresh = self._is_new and not is_queued
+            self._take_over(planned)
+        self._has_only_fresh_tables = workspace.is_new and not is_queued
 
-    def _install(self, stores_in_use: set[Folder]) -> None:
-        """Put this job's manifest in place of any other's, and remove that job's files."""
-        create(self.folder, State(number=1, job=self.names.id, files=self._tables))
-        self._unsaved.remove(self.names.home)
-        try:
-            manifests.install(self.folder, self.manifest, self._replaces, self.inputs.imported)
-        except Raced:
-            self._unsaved.append(self.names.home)
-            raise
-        self._has_overwritten = self.request.overwrite and self.is_shared
-        if self._difference:
-            logger.info("An earlier run is not continued: %s.", self._difference)
-        if self._replaces:
-            self.private.discard_unused(self.folder, self.names.id, stores_in_use)
-
-    def finish(self) -> Any:
-        """Do what is left, and give the user's value. Whatever stops it, finished tasks stay."""
-        output = self.request.output
-        if self.earlier:
+    def finish(self, planned: PlannedJob | None) -> Any:
+        """Do what is left, and return the user's value. A complete job was never `planned`."""
+        output = self.output
+        if earlier := self.attempt.earlier:
             # It is the same job, so an interrupted --overwrite has nothing left to replace.
+            note = earlier.manifest.names.replacing_note(self.request.key)
             with suppress(OSError):
-                if self.folder.exists(note := self.earlier.names.doomed(self.request.key)):
-                    self.folder.remove(note)
-        if self.earlier and self.state.complete:
-            remove_leftovers(self.folder, self.earlier, self.state, has_run=False)
-            logger.info("%s is already complete.", output)
-            return self._open(self.state.summary, self.earlier.names, self.state)
-        if self.earlier or self.request.label:
-            logger.info("Continuing %s." if self.earlier else "Starting on %s.", output)
-        self.committer = self._take_over()
-        try:
-            self._complete(summary := self.analysis.run(self.passes))
-        except Exception:
-            if self.committer.is_superseded():
-                raise taken_over(self.folder) from None
-            raise
-        return self._open(summary, self.names, self.committer.state)
-
-    def _open(self, summary: Info, names: Names, state: State) -> Any:
-        """A rival's result, which may be unfinished or another job's, is not given as this one."""
-        try:
-            return self.analysis.open(summary)
-        finally:
-            if self.is_shared and is_superseded(self.folder, names, state):
-                raise taken_over(self.folder) from None
-
-    def _take_over(self) -> Committer:
-        schema = self.analysis.table.schema if self.analysis.table else None
-        return Committer(
-            self.folder, self.earlier or self.manifest, self._tables, schema, self._is_fresh
-        )
-
-    def _complete(self, summary: Info) -> None:
-        self.committer.complete(summary)
-
-    def release_imports(self, but: set[Folder]) -> None:
-        """Remove the stores that the finished job does not keep, `but` those that others read."""
-        if not self.kind.has_private_folder:
-            job = self.earlier.id if self.earlier else self.names.id
-            self.private.discard_unused(self.folder, job, but | self.inputs.given)
-
-    def _make_folders(self) -> None:
-        for name in (self.names.log, self.names.work):
-            self.folder.make(name)
-
-    def addresses(self, stores: Stores) -> Addresses:
-        return Addresses.of(stores, *((self.folder, self._token) if self.is_shared else ()))
-
-    def select(
-        self,
-        study: Study,
-        groups: dict[str, Flags],
-        hwe_samples: Flags | None = None,
-        rank_reach: float = 0,
-        figures: Callable[[Bits], Columns] | None = None,
-        is_saved: bool = True,
-    ) -> Selection:
-        """Run a counting pass. If it `is_saved`, the result's table of variants may spare that."""
-        if self._saved and is_saved:
-            return Selection(study, self._saved, groups)
-        source = CountSource(
-            self.addresses(study.stores),
-            study.stores.n_samples,
-            study.counted(rank_reach),
-            {name: pack(members) for name, members in groups.items()},
-            pack(study.samples if hwe_samples is None else hwe_samples),
-            figures,
-        )
-        state = self.compute(Pass("count", source, fold := CountFold()))
-        return Selection(study, fold.counts(state), groups)
-
-    def compute(self, one: Pass) -> Columns:
-        """The state of a pass of which nothing is committed, such as one that planning needs."""
-        states, done = list[Columns](), 0
-        with closing(self.session.runner().run(one, one.source.grid.all())) as steps:
-            for finished in steps:
-                states += [task.result.state for task in finished]
-                # A state that grows is merged only when it has doubled, and so copied only twice.
-                if len(states) > _STATES_HELD and _bytes(states[1:]) >= _bytes(states[:1]):
-                    states = [one.fold.merge(states)]
-                done += sum(task.result.done for task in finished)
-                self.session.report(Progress(stage=one.stage, done=done, total=one.source.total))
-        return one.fold.merge(states)
-
-    def send_variants(self, source: PairSource, selection: Selection, columns: Columns) -> None:
-        """Let the workers of `source` find each block's variants, with `columns`."""
-        if not self.is_shared:
-            source.add_columns(selection, columns)
-            return
-        data = self.private.sample_data
-        data |= {GROUP + name: pack(one) for name, one in selection.groups.items()}
-        data |= {DIPLOID: selection.counted.diploid, HAPLOID: selection.counted.haploid}
-        if self._is_new or not self._saved:
-            with self.table(self.names.variants) as file:
-                write_variants(file, selection, columns, source.block_size)
-        source.addresses = self.addresses(selection.study.stores)
-        if source.order is None:
-            source.variants = self.names.variants
+                if output.folder.exists(note):
+                    output.folder.remove(note)
+        if planned:
+            state, findings = self._run(planned)
         else:
-            source.add_columns(selection, columns)
-
-    @contextmanager
-    def table(self, name: str) -> Iterator[BinaryIO]:
-        """Write one of the files that planning makes."""
-        self._make_folders()
-        draft = f"{name}.{unique()}.tmp"
-        with writing_file(self.folder, draft, self._tables.setdefault(name, {})) as file:
-            yield file
-        self.folder.publish(draft, name)
-
-    def draft(self, path: Path) -> Path:
-        """Where to write one of the analysis's `files`. It is still there after an interruption."""
-        self.folder.make(self.names.drafts)
-        return Path(str(self.folder / self.names.drafts), path.name)
-
-    def name_of(self, one: Pass) -> str:
-        """By which the log knows one of the job's passes."""
-        return f"{one.stage}-{[own for own in self.passes if own.stage == one.stage].index(one)}"
-
-    def run(self, one: Pass) -> Columns:
-        """Run the tiles of a pass that the log lacks, and give the state of all its tiles."""
-        log, source = one.fold.open_log(self.committer, self.name_of(one)), one.source
-        totals = [own.source.total * (own.stage == one.stage) for own in self.passes]
-        before, total = sum(totals[: self.passes.index(one)]), sum(totals)
-
-        def report() -> None:
-            done = before + log.done
-            self.session.report(Progress(stage=one.stage, done=done, total=total, hits=log.hits))
-
+            assert earlier
+            remove_leftovers(output.folder, *earlier, has_run=False)
+            logger.info("%s is already complete.", self.request.output)
+            state = earlier.state
+            findings = state.summary
+        output.private.discard_checkpoints()
         try:
-            report()
-            for tiles in filter(None, source.tiles(log.tiles)):
-                steps = self.session.runner().run(one, tiles, one.most_tiles_out)
-                with closing(steps):
-                    for finished in steps:
-                        for task in finished:
-                            state, done = one.fold.receive(task.result.state), task.result.done
-                            worker = task.worker, task.offer.device, task.offer.threads
-                            log.add(Outcome(task.tiles.numbers, done, state, worker, task.seconds))
-                        log.commit_if_due()
-                        report()
-        except BaseException:
-            with suppress(DscanError, OSError):
-                log.flush()
+            return self.attempt.analysis.open(findings)
+        finally:
+            # A rival's result, which may be unfinished or another job's, is not given as this one.
+            output.check_not_superseded(self.attempt.workspace.names, state)
+
+    def discard_unused_imports(self, is_refused: bool) -> None:
+        """Delete what this run has imported for nothing, as it ends."""
+        inputs = self.output.inputs
+        is_unused = (is_refused or self.is_complete) and inputs.new
+        # A rival with the same input has the same store, but never a dry run's.
+        if self.session.dry_run or (is_unused and not self.output.is_replaced_by_rival()):
+            inputs.discard_new()
+
+    def _run(self, planned: PlannedJob) -> tuple[State, dict[str, Any]]:
+        """Run the analysis to its end, and return the log's last record and the findings."""
+        if self.attempt.earlier:
+            logger.info("Continuing %s.", self.request.output)
+        elif self.request.label:
+            logger.info("Starting on %s.", self.request.output)
+        committer = self._take_over(planned)
+        execution = Execution(planned.manifest, planned.plan.passes, self.session, committer)
+        try:
+            findings = self.attempt.analysis.run(execution)
+            self.output.complete(committer, findings)
+        except Exception:
+            if committer.is_superseded():
+                raise taken_over(self.output.folder) from None
             raise
-        log.flush()
-        return log.finish(source.copies * len(source.grid))
+        return committer.state, findings
+
+    def _take_over(self, planned: PlannedJob) -> Committer:
+        """Write a record that stops any other run of this job, and return the log's writer."""
+        earlier = self.attempt.earlier
+        table = planned.plan.table
+        return Committer(
+            self.output.folder,
+            earlier.manifest if earlier else planned.manifest,
+            self.attempt.workspace.tables,
+            table.schema if table else None,
+            self._has_only_fresh_tables,
+        )
+
+    def _plan_attempt(self) -> PlannedJob:
+        """Have the analysis plan its passes, and make the manifest of those."""
+        analysis = self.attempt.analysis
+        plan = analysis.plan()
+        self.attempt.workspace.forget_earlier()
+        manifest = identity.make_manifest(analysis, plan, self._fingerprints, self._paths_read)
+        return PlannedJob(plan, manifest)
+
+    def _check_saved(self) -> None:
+        """Take a complete job for unfinished if a file that gives its value is damaged."""
+        earlier = self.attempt.earlier
+        if earlier and self.is_complete:
+            try:
+                self.attempt.analysis.check_saved(earlier.state.summary)
+            except Damaged as error:
+                logger.warning("%s What it held is done again.", error.fault)
+                unfinished = EarlierRun(earlier.manifest, replace(earlier.state, complete=False))
+                self.attempt = self._decide(unfinished)
+
+    @property
+    def _intent(self) -> Intent:
+        """Return what the request allows."""
+        return Intent(
+            overwrite=self.request.overwrite,
+            replace_other=self.request.replace_other,
+            has_hidden_log=not self.output.is_result,
+        )
+
+    def _first_attempt(self) -> Attempt:
+        """Decide what to do from the manifest at the output and the options alone."""
+        action = decide(None, self._intent)
+        try:
+            # What will be replaced in any case need not be readable.
+            manifest = None if action is Action.REPLACE else self.output.earlier_manifest()
+        except Unidentified:
+            action = decide(EarlierFacts(difference=Difference.REQUEST), self._intent)
+            if action is Action.REFUSE:
+                raise
+            manifest = None
+        if manifest is None:
+            return self._new_attempt(action)
+        name = self.request.analysis.name
+        if how := identity.option_difference(manifest, name, self.request.options):
+            return self._decide(EarlierRun(manifest, State()), Difference.REQUEST, how)
+        return self._decide(EarlierRun(manifest, self.output.earlier_state(manifest)))
+
+    def _start_over(self, earlier: EarlierRun, difference: Difference, how: str) -> None:
+        """Refuse an earlier run that proves to differ, or else choose again without it."""
+        self.attempt = self._decide(earlier, difference, how)
+        self._fingerprints = self.attempt.analysis.choose()
+
+    def _decide(
+        self, earlier: EarlierRun, difference: Difference = Difference.NONE, how: str | None = None
+    ) -> Attempt:
+        """Return the attempt that `decide` calls for, or raise the refusal that says `how`."""
+        folder = self.output.folder
+        manifest, state = earlier
+        facts = EarlierFacts(
+            difference=difference,
+            is_complete=state.complete,
+            has_progress=bool(state.tiles or state.passes or state.hits),
+            is_marked_for_replacing=folder.exists(manifest.names.replacing_note(self.request.key)),
+        )
+        action = decide(facts, self._intent)
+        if action is Action.REFUSE:
+            raise InputError(
+                f"{folder} holds the result of a different job: {how}. "
+                "Choose another output path, or replace it with --overwrite."
+            )
+        return self._new_attempt(action, None if action is Action.REPLACE else earlier, how)
+
+    def _new_attempt(
+        self, action: Action, earlier: EarlierRun | None = None, how: str | None = None
+    ) -> Attempt:
+        """Check the output, and make the analysis with its context."""
+        request = self.request
+        output = self.output
+        output.check(earlier.state if earlier else State())
+        workspace = Workspace(
+            output.folder,
+            self._stack,
+            earlier=earlier,
+            is_shared=output.is_result,
+            is_dry_run=self.session.dry_run,
+        )
+        context = Context(
+            paths=request.paths,
+            output=request.output,
+            files=output.files,
+            is_in_job_file=bool(request.label),
+            session=self.session,
+            workspace=workspace,
+            inputs=output.inputs,
+            private=output.private.folder,
+        )
+        return Attempt(action, request.analysis(request.options, context), how)
+
+
+@contextmanager
+def open_job(request: Request, session: Session) -> Iterator[Job]:
+    """Check a request's output and give its job. At the end, remove what was made for nothing."""
+    with ExitStack() as stack:
+        with _labelling_errors(request), _writing_output(request):
+            output = _open_output(request, session, stack)
+        job = Job(request, session, output, stack)
+        is_refused = False
+        try:
+            yield job
+        except InputError:
+            is_refused = True
+            raise
+        finally:
+            job.discard_unused_imports(is_refused)
+
+
+def _open_output(request: Request, session: Session, stack: ExitStack) -> Output:
+    """Open the kind of output that a request has: a result, files, or a value in Python."""
+    if request.analysis.result_class:
+        return ResultOutput(request, session, stack)
+    assert request.output is None or isinstance(request.output, Path)
+    if files := request.analysis.files(request.output, request.options):
+        return FileOutput(files, request, session, stack)
+    return MemoryOutput(session, stack)
+
+
+def _writing_output(request: Request) -> AbstractContextManager[None]:
+    """Return a context that turns a failure of storage into an error that names the output."""
+    return writing(request.output or "in the temporary folder")
+
+
+@contextmanager
+def _labelling_errors(request: Request) -> Iterator[None]:
+    """Begin the message of any error with the job's place in its job file."""
+    try:
+        yield
+    except DscanError as error:
+        if request.label:
+            raise type(error)(f"{request.label}: {error}") from error
+        raise

@@ -1,12 +1,12 @@
-"""A scan as a partition to look at, and as a lazy Dask DataFrame."""
+"""A scan as partitions to look at, and as a lazy Dask DataFrame."""
 
 import atexit
 import logging
 import shutil
 import tempfile
 from collections import Counter
-from copy import copy
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,13 +18,15 @@ from dask.delayed import delayed
 from dscan.cluster.connect import ClusterSetup
 from dscan.cluster.remote import resources
 from dscan.cluster.work import Limits
-from dscan.engine import Hits, PairSource, Pass, Task
-from dscan.fs import LocalFolder
+from dscan.engine import Hits, PairSpec, Task
 from dscan.jobs.job import Job
-from dscan.jobs.request import Request, Session
+from dscan.jobs.output import MemoryOutput
+from dscan.jobs.request import Request
+from dscan.jobs.session import Session
 from dscan.messages.display import Facts, Summarised, counted
 from dscan.messages.progress import Reporter
 from dscan.results.arrow import decoded
+from dscan.results.log import State
 from dscan.results.schema import dask_dtype
 from dscan.study import Loci, Stores
 from dscan.study.pairs import Reach, count_pairs, reaches
@@ -38,24 +40,27 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class _Scan:
+@dataclass(frozen=True, eq=False)
+class _LazyScan:
     """What every partition needs. It is one key of the graph, so a worker gets it once."""
 
-    def __init__(self, source: PairSource, hits: Hits, limits: Limits) -> None:
-        self.source, self.hits, self._limits = source, hits, limits
+    spec: PairSpec
+    hits: Hits
+    limits: Limits
 
     def run(self, tiles: Rectangle | None) -> "pandas.DataFrame":
+        """Scan one partition's tiles, and return its hits. Without tiles, return the columns."""
         batches: list[pa.RecordBatch] = []
         if tiles:
-            own = Pass("scan", source := copy(self.source), self.hits)
-            for warning in own.open(resources(self._limits)).offer.warnings:
+            reader = self.spec.open(self.hits, resources(self.limits))
+            for warning in reader.offer.warnings:
                 logger.warning("%s", warning)
             while tiles:
-                panel, tiles = tiles.split_rows(source.budget.height)
-                batches += map(decoded, self.hits.rows(Task(own, panel), Counter()))
+                panel, tiles = tiles.split_rows(reader.budget.height)
+                batches += map(decoded, self.hits.rows(Task(reader, panel), Counter()))
             # Nothing tells a worker which partition is its last.
-            if source.budget.gives_back:
-                source.close()
+            if reader.budget.gives_back:
+                reader.close()
         table = pa.Table.from_batches(batches, self.hits.table.schema)
         return table.to_pandas(types_mapper=dask_dtype)
 
@@ -67,43 +72,43 @@ class Plan(Summarised):
         self, request: Request, partitions: int, setup: ClusterSetup, report: Reporter
     ) -> None:
         # The DataFrame may outlive the plan, and so must a store that was imported for it.
-        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="dscan-"), True)
+        folder = tempfile.mkdtemp(prefix="dscan-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
         session = Session(setup, report, dry_run=False)
-        job = Job(replace(request, output=LocalFolder(Path(folder, "plan"))), session)
-        job.is_shared = False
-        with job.opened(), setup.opening(uses_gpus=False) as session.runner:
+        with ExitStack() as stack:
+            job = Job(request, session, MemoryOutput(session, stack, Path(folder)), stack)
+            session.runner = stack.enter_context(setup.opening(uses_gpus=False))
             job.choose()
-            job.plan()
-        source, hits, self._manifest = job.passes[-1].source, job.passes[-1].fold, job.manifest
-        assert isinstance(source, PairSource)
-        assert isinstance(source.variants, dict)
+            job_plan, self._manifest = job.plan()
+        spec = job_plan.passes[-1].source
+        hits = job_plan.passes[-1].fold
+        assert isinstance(spec, PairSpec)
         assert isinstance(hits, Hits)
-        self._scan = _Scan(source, hits, setup.limits)
-        self._parts = partition(source.grid.all(), partitions)
-        self._rows = job.analysis.describe(job.manifest, job.state)
-        self.pairs_tested = job.manifest.pairs_tested
-        stores, rows = source.addresses.open(), source.variants["row"]
-        loci = Loci.of(stores, rows, source.variants["rank"], source.variants.get("record", rows))
-        ends = np.cumsum([0, *source.section_sizes])
-        sections = [np.arange(*own) for own in pairwise(ends)]
-        reached = list(reaches(source.rules, loci, sections, source.block_size))
-        self._described = [_describe(part, source, reached, stores) for part in self._parts]
+        self.pairs_tested = self._manifest.pairs_tested
+        self._scan = _LazyScan(spec, hits, setup.limits)
+        self._parts = partition(spec.grid.all(), partitions)
+        self._rows = job.attempt.analysis.describe(self._manifest, State())
+        stores = spec.addresses.open()
+        reached = _find_reaches(spec, stores)
+        self._described = [_describe_partition(part, spec, reached, stores) for part in self._parts]
 
     @property
     def partitions(self) -> "pandas.DataFrame":
-        """A row for each partition of `to_dask`: its reference variants (a) and partners (b)."""
+        """Return a row for each partition of `to_dask`: its variants (a) and their partners (b)."""
         import pandas
 
         return pandas.DataFrame(self._described)
 
     def to_dask(self) -> "dask.dataframe.DataFrame":
-        """The hits as a lazy Dask DataFrame. Computing it runs the scan, and writes nothing."""
+        """Return the hits as a lazy Dask DataFrame. Computing it scans, and writes nothing."""
         from dask.dataframe import from_delayed
 
-        name, run = f"dscan-{self._manifest.id}", delayed(_Scan.run)
+        name = f"dscan-{self._manifest.id}"
         scan = delayed(self._scan, name=f"{name}-variants", traverse=False)
-        parts = (delayed(p, f"{name}-tiles-{n}", traverse=False) for n, p in enumerate(self._parts))
-        tasks = [run(scan, part, dask_key_name=f"{name}-scan-{n}") for n, part in enumerate(parts)]
+        tasks = []
+        for number, part in enumerate(self._parts):
+            tiles = delayed(part, f"{name}-tiles-{number}", traverse=False)
+            tasks.append(delayed(_LazyScan.run)(scan, tiles, dask_key_name=f"{name}-scan-{number}"))
         frame: dask.dataframe.DataFrame = from_delayed(
             tasks, self._scan.run(None), verify_meta=False
         )
@@ -120,20 +125,31 @@ class Plan(Summarised):
         return f"<dscan.Plan: {self._manifest.scan}, {self.pairs_tested:,} pairs, {parts}>"
 
 
-def _describe(
-    part: Rectangle, source: PairSource, reached: list[Reach], stores: Stores
+def _find_reaches(spec: PairSpec, stores: Stores) -> list[Reach]:
+    """Return each rule's range of partners for each variant of a scan."""
+    rows = spec.columns["row"]
+    loci = Loci.of(stores, rows, spec.columns["rank"], spec.columns.get("record", rows))
+    edges = np.cumsum([0, *spec.layout.section_sizes])
+    sections = [np.arange(start, stop) for start, stop in pairwise(edges)]
+    return list(reaches(spec.rules, loci, sections, spec.layout.block_size))
+
+
+def _describe_partition(
+    part: Rectangle, spec: PairSpec, reached: list[Reach], stores: Stores
 ) -> dict[str, Any]:
-    pairs, runs, block_size = 0, part.rows(), source.block_size
+    """Return a partition's row of `Plan.partitions`: its ends, its tiles and its pairs."""
+    runs = part.rows()
+    block_size = spec.layout.block_size
+    pairs = 0
     for region_pair, block, start, stop in runs:
         first, spans = reached[region_pair]
-        mine = spans[max(0, block * block_size - first) : (block + 1) * block_size - first]
-        pairs += count_pairs(np.clip(mine, start * block_size, stop * block_size))
+        of_block = spans[max(0, block * block_size - first) : (block + 1) * block_size - first]
+        pairs += count_pairs(np.clip(of_block, start * block_size, stop * block_size))
     described: dict[str, Any] = {"first_region_pair": runs[0][0], "last_region_pair": runs[-1][0]}
+    starts = spec.layout.block_starts
     for side, blocks in (("a", part.references), ("b", part.partners)):
-        firsts, lasts = (
-            source.variants_of(block)["row"] for block in (blocks.start, blocks.stop - 1)
-        )
-        for end, row in (("first", firsts[0]), ("last", lasts[-1])):
+        for end, offset in (("first", starts[blocks.start]), ("last", starts[blocks.stop] - 1)):
+            row = spec.columns["row"][offset]
             described[f"{end}_index_{side}"] = int(stores.index(row))
             described[f"{end}_chrom_{side}"] = stores.contigs[stores.contig[row]]
             described[f"{end}_pos_{side}"] = int(stores.position[row])

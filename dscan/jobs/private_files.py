@@ -8,37 +8,40 @@ from dscan.fs import Folder
 from dscan.fs.lock import locked
 from dscan.messages.errors import InputError
 from dscan.results.manifest import INTERNAL, job_in
-from dscan.results.private import imports_in, sample_files, write_sample_data
+from dscan.results.private import checkpoints_in, imports_in, sample_files, write_sample_data
 
 logger = logging.getLogger(__name__)
 
 
 class PrivateFiles:
+    """The folder for a job's imports, sample data and checkpoints, which only its owner opens."""
+
     def __init__(self, folder: Folder, stack: ExitStack) -> None:
-        """If `folder` is empty when `stack` closes, it is removed."""
+        """Use `folder`, and remove it if it is empty when `stack` closes."""
         self.folder = folder
         self._stack = stack
-        self.sample_data: Columns = {}
-        """What planning has found of single samples, for `save`."""
-        self.earlier_sample_data: Columns = {}
-        """The sample data of the run that the job continues, unless it is lost or damaged."""
 
     def prepare(self) -> None:
         """Make the folder, for an import."""
         self._stack.enter_context(self.folder.prepared_for_owner())
 
-    def save(self, job: str) -> None:
-        """Write the sample data, and stop holding it."""
+    def save_sample_data(self, job: str, data: Columns) -> None:
+        """Write the sample data of the job with this id, or warn that this is not allowed."""
         try:
-            write_sample_data(self.folder, job, self.sample_data)
+            write_sample_data(self.folder, job, data)
         except (InputError, PermissionError):
             # A user may be allowed to write in the result alone, which is whole without this.
             logger.warning(
                 "%s cannot be written, so later commands on the result will read its inputs again.",
                 self.folder,
             )
-        self.sample_data = {}
-        self.earlier_sample_data = {}
+
+    def discard_checkpoints(self) -> None:
+        """Delete the states of the passes that were saved outside the log."""
+        if names := checkpoints_in(self.folder):
+            with suppress(InputError, OSError), self.folder.prepared_for_owner():
+                for name in names:
+                    self.folder.remove(name)
 
     def discard_unused(self, result: Folder, job: str, stores_in_use: set[Folder]) -> None:
         """Delete other imports and other jobs' sample data, unless a rival has taken `result`."""

@@ -1,27 +1,27 @@
-"""What the user has asked for, and what the jobs of one command share."""
+"""What the user has asked of one job, and which paths that reads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dscan.cluster.connect import ClusterSetup
-from dscan.cluster.work import Runner
-from dscan.fs import Folder, LocalFolder
+from dscan.fs import Folder, LocalFolder, folder_at
 from dscan.fs.checksums import checksum
 from dscan.fs.targets import InputPaths
-from dscan.genotypes.importing import Input, source_at
-from dscan.genotypes.store.reader import StoreReader
+from dscan.genotypes.importing import Input
 from dscan.jobs.analysis import Analysis
-from dscan.messages.progress import Reporter
+from dscan.jobs.session import Session
+from dscan.messages.errors import DscanError
 from dscan.options import Options
-
-if TYPE_CHECKING:
-    from dscan.genotypes.source import Source
+from dscan.options.files import files_named_in
+from dscan.results.private import private_folder
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Request:
+    """An analysis with its input, output and options."""
+
     analysis: type[Analysis[Any]]
     paths: tuple[Folder, ...]
     """Its INPUT: a store, a result, or genotype files with the same samples."""
@@ -30,20 +30,26 @@ class Request:
     options: Options
     overwrite: bool = False
     replace_other: bool = False
-    """Overwrite, but only the output of a different job."""
+    """As `overwrite`, but only for the output of a different job."""
     label: str = ""
     """Its place in a job file, which its messages name."""
     needs: tuple["Request", ...] = ()
     """The earlier jobs of its file whose outputs it reads."""
 
-    @property
+    @cached_property
     def round(self) -> int:
-        """Jobs run round by round, and each in a later round than those that it `needs`."""
+        """Return the round in which the job runs, which is after those of the jobs it `needs`."""
         return max((other.round + 1 for other in self.needs), default=0)
 
     @property
     def input(self) -> Folder:
+        """Return the first of its input paths."""
         return self.paths[0]
+
+    @property
+    def genotype_inputs(self) -> list[Input]:
+        """Return the stores and genotype files that the job will open."""
+        return self.analysis.genotype_inputs(self.paths, self.options)
 
     @property
     def outputs(self) -> list[Folder]:
@@ -60,22 +66,33 @@ class Request:
         return checksum(ascii((self.analysis.name, self.paths, options)).encode())
 
 
-@dataclass
-class Session:
-    setup: ClusterSetup
-    report: Reporter
-    dry_run: bool
-    runner: Callable[[], Runner] = field(init=False)
-    """Starts it on first use."""
-    stores: dict[Input, StoreReader] = field(default_factory=dict)
-    """By the input that was given, so that a file is imported once for all jobs."""
-    protected: InputPaths = field(default_factory=InputPaths)
-    """The inputs of all its jobs, which none may write over."""
-    _sources: "dict[Input, Source | None]" = field(default_factory=dict)
+def paths_read_by(request: Request, session: Session) -> tuple[list[Folder], list[Folder]]:
+    """Return a job's genotype files, and its other inputs: stores, results and side files."""
+    genotypes: list[Folder] = []
+    others = [*map(folder_at, files_named_in(request.options))]
+    try:
+        inputs = request.genotype_inputs
+        for input in inputs:
+            if source := session.source_at(input):
+                genotypes += map(LocalFolder, source.all_files)
+            else:
+                others += input.paths
+    except DscanError:
+        # The job will say what is wrong, unless an earlier one has yet to write the file.
+        inputs = []
+    if not inputs:
+        others += [*request.paths, *map(private_folder, request.paths)]
+    return genotypes, others
 
-    def source_at(self, input: Input) -> "Source | None":
-        """Return the genotype files of an input; None if it is a store."""
-        if input not in self._sources:
-            limits = self.setup.options
-            self._sources[input] = source_at(input, limits.threads, limits.memory)
-        return self._sources[input]
+
+def protected_paths(
+    requests: Sequence[Request], session: Session, job_file: Path | None
+) -> InputPaths:
+    """Return all that a command reads, but for what one of its jobs writes for a later one."""
+    cluster = session.setup.options
+    paths: list[object] = [job_file, cluster.scheduler_file, *files_named_in(cluster)]
+    for request in requests:
+        genotypes, others = paths_read_by(request, session)
+        awaited = {output for earlier in request.needs for output in earlier.outputs}
+        paths += genotypes + [path for path in others if path.resolved() not in awaited]
+    return InputPaths(filter(None, paths))

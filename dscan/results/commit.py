@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from dscan.fs import Folder, unique
 from dscan.messages.errors import Damaged, DscanError
 from dscan.results import parts
-from dscan.results.files import Entry, check_size, damaged, read_file, share_of, writing_file
+from dscan.results.files import Entry, check_size, damaged, join_entries, read_file, writing_file
 from dscan.results.leftovers import remove_leftovers
 from dscan.results.log import PassState, State, append, last_sound_state, read_state, record_numbers
 from dscan.results.manifest import Manifest, Names, Raced, keep_copy, parts_in, read_manifest
@@ -48,7 +48,7 @@ class Committer:
         self._claim(tables, is_fresh)
         if schema and not self.state.table:
             # Readers need a file to learn the columns from. The first real part replaces it.
-            entry, number = share_of([]), self.state.parts
+            entry, number = join_entries([]), self.state.parts
             draft = self._write_part(pa.Table.from_batches([], schema), entry)
             self.append({draft: number}, files=self.state.files | {self.names.part(number): entry})
 

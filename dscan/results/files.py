@@ -37,7 +37,7 @@ def entry_of(content: bytes) -> Entry:
     return {"size": len(content), "checksum": checksum(content)}
 
 
-def share_of(entries: Iterable[Entry]) -> Entry:
+def join_entries(entries: Iterable[Entry]) -> Entry:
     """What a file holds that joins the hits of these."""
     entries, tallies = list(entries), Counter[str]()
     joined: Entry = {"rows": sum(entry["rows"] for entry in entries)}

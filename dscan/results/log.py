@@ -25,8 +25,6 @@ class PassState(TypedDict, total=False):
     done: int
     file: str
     """It holds what those tiles have been merged into, until the job is complete."""
-    values: dict[str, list[Any]]
-    """The same, as format 1 kept it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +61,7 @@ class State:
         if name is None:
             return Ranges(self.tiles), self.pairs_done
         own = self.passes.get(name, {})
-        is_kept = "values" in own or own.get("file") in self.files
+        is_kept = own.get("file") in self.files
         return (Ranges(own["tiles"]), own["done"]) if is_kept else (Ranges(), 0)
 
     @property
@@ -130,8 +128,7 @@ def _from_format_1(fields: dict[str, Any], names: Names) -> State:
     """Its records say which files there are, but nothing of each. They know one other pass."""
     state = State(**{key: fields[key] for key in fields if key != "permuted"})
     if permuted := fields.get("permuted"):
-        values = {"key": [*range(len(permuted["best"]))], "value": permuted["best"]}
-        done = PassState(tiles=permuted["tiles"], done=permuted["pairs_done"], values=values)
+        done = PassState(tiles=permuted["tiles"], done=permuted["pairs_done"])
         ended = {"permuted": permuted} if "threshold" in permuted else {}
         state = replace(state, passes={"permute-0": done}, summary=ended)
     parts = map(names.part, range(max(state.parts, int(state.complete))))

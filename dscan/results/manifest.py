@@ -54,7 +54,7 @@ class Names:
     def record(self, number: int) -> str:
         return f"{self.log}/{number:08}.json"
 
-    def doomed(self, command: str) -> str:
+    def replacing_note(self, command: str) -> str:
         """Return the name of a note that a command was told to replace this job."""
         return f"{self.home}/overwrite-{command}"
 

@@ -29,6 +29,7 @@ GROUP, DIPLOID, HAPLOID, MODEL = "group_", "diploid_samples", "haploid_samples",
 
 # The job's id and the file's checksum, so that it is never taken for another result's.
 _SAMPLE_FILE = re.compile(r"samples-([0-9a-f]{16})-([0-9a-f]{16})\.npz")
+_CHECKPOINT = re.compile(r"checkpoint-[0-9a-f]{16}\.npz")
 
 
 def private_folder(result: Folder) -> Folder:
@@ -47,7 +48,8 @@ def check_result_folder(result: Folder, inputs: InputPaths) -> None:
         raise InputError(f"{result} has no place beside it for a private folder. Name one in it.")
     private = private_folder(result)
     with suppress(PermissionError):
-        if not (private.is_vacant() or any(imports_in(private)) or sample_files(private)):
+        has_own_files = any(imports_in(private)) or sample_files(private) or checkpoints_in(private)
+        if not (private.is_vacant() or has_own_files):
             raise InputError(
                 f"{private} is needed for the private files of {result}, and holds something "
                 "else. Move that away, or choose another output path."
@@ -64,6 +66,18 @@ def imports_in(*folders: Folder) -> Iterator[Folder]:
 def imports_of(result: Folder) -> Iterator[Folder]:
     """Yield a result's imported stores. Before format 3, they lay inside it."""
     return imports_in(private_folder(result), result / INTERNAL)
+
+
+def checkpoint_name(key: str) -> str:
+    """Return the name of the file for a pass's state, from a text that fixes that state."""
+    return f"checkpoint-{checksum(key.encode())}.npz"
+
+
+def checkpoints_in(private: Folder) -> list[str]:
+    """Return the names of the checkpoints in a private folder, if this user may read it."""
+    with suppress(PermissionError):
+        return list(filter(_CHECKPOINT.fullmatch, private.list()))
+    return []
 
 
 def sample_files(private: Folder) -> dict[str, tuple[str, str]]:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from dscan.fs import Folder
 from dscan.messages.errors import Damaged
 from dscan.results import log
-from dscan.results.files import Entry, damaged, entry_of, read_file, share_of
+from dscan.results.files import Entry, damaged, entry_of, join_entries, read_file
 from dscan.results.log import State
 from dscan.results.manifest import Manifest, faults_of_copy, parts_in
 from dscan.results.parts import unpack_rows
@@ -79,7 +79,7 @@ def without_losses(manifest: Manifest, state: State, findings: Findings) -> Stat
         files = {name: entry for name, entry in files.items() if "rows" not in entry}
         kept = {name: getattr(state, name) for name in ("passes", "summary", "seconds", "workers")}
         return State(number=state.number, job=state.job, files=files, **kept)
-    share, tallies = share_of(lost), Counter(state.tallies)
+    share, tallies = join_entries(lost), Counter(state.tallies)
     tallies.subtract(share["tallies"])
     waiting = [name for name in state.waiting if f"{names.work}/{name}" in files]
     is_growing = state.growing_part is not None and names.part(state.growing_part) in files

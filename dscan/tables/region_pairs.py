@@ -94,7 +94,9 @@ def _pair(path: Path, row: Row) -> RegionPair:
     bounds = [bound for bound in _bounds(cells) if bound is not None] if len(cells) >= 6 else []
     try:
         if len(bounds) < 4:
-            return RegionPair(row.line, ListedRegion(Region.parse(cells[0])), ListedRegion(Region.parse(cells[1])))
+            return RegionPair(
+                row.line, ListedRegion(Region.parse(cells[0])), ListedRegion(Region.parse(cells[1]))
+            )
         return RegionPair(
             row.line, _side(path, cells[0], *bounds[:2]), _side(path, cells[3], *bounds[2:])
         )

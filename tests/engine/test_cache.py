@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dscan
-from dscan.engine import pair_source as task
+from dscan.engine import block_loader as task
 from dscan.engine.cache import Cache
 from dscan.machine.memory import Budget, Needs
 from tests.studies import make_study

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dscan.analyses.epistasis.association import Association, chosen_test
+from dscan.analyses.epistasis.association import TableAssociation, chosen_test
 from dscan.options import EpistasisOptions
 from dscan.stats import calibration, interaction
 
@@ -42,9 +42,7 @@ def shuffles(number):
 def false_positive_rate(number, alpha, test):
     """Return the exact chance that a shuffle of the labels reaches `alpha`."""
     tables, chance = shuffles(number)
-    measure = Association(test, alpha)
-    alone = {"p_single": np.ones(len(tables))}
-    return chance[measure.finish(tables, alone, alone, 0.0)[0]].sum()
+    return chance[TableAssociation(test, alpha).test_tables(tables)["p"] <= alpha].sum()
 
 
 @pytest.mark.parametrize("number", range(len(POOLED)))
@@ -65,7 +63,7 @@ def test_p_holds_on_sparse_tables(options, number):
 
 @pytest.mark.parametrize("options", [{"test": "correlation"}, {"pseudocount": "proportional"}])
 def test_those_tables_defeat_the_chi_square_distribution(options):
-    test = chosen_test(EpistasisOptions(**options))._replace(second_opinion=None)
+    test = chosen_test(EpistasisOptions(**options))._replace(calibrated=None)
     if test.screen == "correlation":
         test = test._replace(statistic=interaction.fishers_z)
     assert false_positive_rate(0, 1e-7, test) > 1e-6
@@ -77,9 +75,8 @@ def test_a_well_filled_table_keeps_its_p_and_its_power(test):
     shares = np.outer(*[[0.36, 0.48, 0.16]] * 2)
     linked = shares + 0.012 * np.outer([-1, 0, 1], [-1, 0, 1])
     tables = np.stack([rng.multinomial(4000, s.ravel(), 200) for s in (linked, shares)], axis=1)
-    measure = Association(chosen_test(EpistasisOptions(test=test)))
-    alone = {"p_single": np.ones(200)}
-    figures = measure.finish(tables.reshape(-1, 2, 3, 3), alone, alone, 0.0)[1]
+    measure = TableAssociation(chosen_test(EpistasisOptions(test=test)))
+    figures = measure.test_tables(tables.reshape(-1, 2, 3, 3))
     assert np.median(figures["statistic"]) > 15
     assert np.mean(np.isclose(figures["p"], stats.chi2.sf(figures["statistic"], 1), atol=0)) > 0.9
 

@@ -30,11 +30,13 @@ def check_balance(
     """
 
     def bias_and_threshold(maf: float, max_p: float) -> tuple[float, float]:
+        """Return the pseudocounts' statistic for the rarest pair above `maf`, and a hit's."""
         rarest = np.partition(frequencies[frequencies >= maf], 1)[:2]
         bias = pseudocount_bias(n_case, n_control, *rarest.tolist()).item()
         return bias, critical_value(min(max_p, _LOOSEST_P), CHI8_DF)
 
     def suffices(maf: float) -> bool:
+        """Tell whether this --maf would keep the bias tolerable."""
         max_p = max_p_with(maf)
         if max_p is None:
             return False

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 
 class Strata(NamedTuple):
+    """The strata of --strata."""
+
     codes: Counts
     """-1 for a sample that is not scanned. The rest do not depend on the file's names or order."""
     number: int
@@ -27,7 +29,9 @@ class Strata(NamedTuple):
 
 
 def read_strata(study: Study, options: EpistasisOptions, scanned: Flags, trait: Array) -> Strata:
-    path, samples = Path(options.strata or ""), study.stores.first.samples
+    """Read the strata of the `scanned` samples, and check that labels can be shuffled in them."""
+    path = Path(options.strata or "")
+    samples = study.stores.first.samples
     groups = all_groups(path, options.strata_name, "--strata-name", samples)
     used = scanned & (groups.codes >= 0)
     _, firsts, inverse = np.unique(groups.codes[used], return_index=True, return_inverse=True)
@@ -42,13 +46,14 @@ def read_strata(study: Study, options: EpistasisOptions, scanned: Flags, trait: 
             "--strata wider groups, such as populations or batches."
         )
     warnings = []
-    if len(without := np.flatnonzero(scanned & ~used).tolist()):
+    without = np.flatnonzero(scanned & ~used).tolist()
+    if without:
         warnings.append(
             f"{path.name} gives no stratum to {counted(len(without), 'sample')}, which the scan "
             "leaves out."
         )
         # A warning stays in the result, which names no sample.
-        names = [samples.names[place] for place in without]
+        names = [samples.names[offset] for offset in without]
         logger.info("The samples without a stratum are %s.", listing(names, 3))
     if 2 * mixed.sum() < used.sum():
         warnings.append(

@@ -26,11 +26,14 @@ from dscan.tables.samples import Samples
 # Beside the covariates: a pair's nine cells, and as many again to judge them by.
 _FEWEST_SAMPLES = 20
 # Beyond these, a few samples in a rare cell make a hit more often than its p says.
-_MOST_SKEW, _MOST_KURTOSIS = 1.0, 5.0
+_MOST_SKEW = 1.0
+_MOST_KURTOSIS = 5.0
 
 
 def read_phenotype(store: StoreReader, options: EpistasisOptions) -> Phenotype:
-    case, control = options.case_value, options.control_value
+    """Read the phenotype from --pheno, or else from the store."""
+    case = options.case_value
+    control = options.control_value
     values = (case, control) if case and control else None
     if options.pheno:
         how = options.pheno_in_order, options.quantitative, options.missing_codes
@@ -46,8 +49,10 @@ def read_phenotype(store: StoreReader, options: EpistasisOptions) -> Phenotype:
 
 
 class ChosenSamples(NamedTuple):
+    """The samples of a scan, with what the side files say of them."""
+
     groups: dict[str, Flags]
-    """Cases and controls, or for a quantity `all`."""
+    """Cases and controls, or for a quantitative trait `all`."""
     strata: Strata | None
     strata_fingerprint: str | None
     model: Adjustment | None
@@ -79,6 +84,7 @@ def choose_samples(study: Study, phenotype: Phenotype, options: EpistasisOptions
 
 
 def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
+    """Split `samples` into cases and controls. A quantitative trait has the one group `all`."""
     if phenotype.quantity is not None:
         return {"all": samples}
     return {"case": phenotype.case & samples, "control": phenotype.control & samples}
@@ -87,28 +93,29 @@ def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
 def null_model(
     samples: Samples, phenotype: Phenotype, scanned: Flags, options: EpistasisOptions
 ) -> Adjustment:
-    """Without the principal components, which need the genotypes."""
+    """Return the model of the trait without any pair, and as yet without principal components."""
     trait = phenotype.case if phenotype.quantity is None else phenotype.quantity
     is_one_table = bool(
         options.covar and options.pheno and filecmp.cmp(options.covar, options.pheno, False)
     )
-    _check(phenotype, scanned, options.pcs or 0)
+    _check_can_fit(phenotype, scanned, options.pcs or 0)
     model = adjust(samples, scanned, trait, options, may_hold_trait=is_one_table)
-    _check(phenotype, model.used, len(model.covariates) - 1 + (options.pcs or 0))
-    return (
-        replace(model, trait=normal_scores(model.trait)) if options.transform == "rank" else model
-    )
+    _check_can_fit(phenotype, model.used, len(model.covariates) - 1 + (options.pcs or 0))
+    if options.transform == "rank":
+        return replace(model, trait=normal_scores(model.trait))
+    return model
 
 
-def _check(phenotype: Phenotype, used: Flags, terms: int) -> None:
-    if (count := int(used.sum())) < _FEWEST_SAMPLES + terms:
+def _check_can_fit(phenotype: Phenotype, used: Flags, terms: int) -> None:
+    """Refuse a trait that is constant, or has too few samples for so many covariate `terms`."""
+    count = int(used.sum())
+    if count < _FEWEST_SAMPLES + terms:
+        with_terms = f" with {counted(terms, 'covariate term')}" if terms else ""
+        or_fewer = ", or fewer covariates" if terms else ""
         raise InputError(
             f"The phenotype ({phenotype.source}) is known for {counted(count, 'sample')} that can "
-            "be used, and a regression"
-            + f" with {counted(terms, 'covariate term')}" * bool(terms)
-            + f" needs at least {_FEWEST_SAMPLES + terms}. Give more samples"
-            + ", or fewer covariates" * bool(terms)
-            + "."
+            f"be used, and a regression{with_terms} needs at least {_FEWEST_SAMPLES + terms}. "
+            f"Give more samples{or_fewer}."
         )
     if phenotype.quantity is not None and not np.ptp(values := phenotype.quantity[used]):
         raise InputError(
@@ -118,17 +125,16 @@ def _check(phenotype: Phenotype, used: Flags, terms: int) -> None:
 
 
 def shape_warnings(model: Adjustment, options: EpistasisOptions) -> list[str]:
+    """Return a warning if a quantitative trait's residuals are far from normal."""
     if not model.is_quantity or options.permutations:
         return []
-    left: Floats = residuals(model.covariates, model.trait)
-    skew, kurtosis = (np.mean((left / left.std()) ** power) for power in (3, 4))
+    residual: Floats = residuals(model.covariates, model.trait)
+    skew, kurtosis = (np.mean((residual / residual.std()) ** power) for power in (3, 4))
     if abs(skew) <= _MOST_SKEW and kurtosis <= _MOST_KURTOSIS:
         return []
-    cause, remedy = (
-        ("", "Leave out --transform none")
-        if options.transform == "none"
-        else (", even as normal scores", "Give --maf 0.1")
-    )
+    is_transformed = options.transform != "none"
+    cause = ", even as normal scores" if is_transformed else ""
+    remedy = "Give --maf 0.1" if is_transformed else "Leave out --transform none"
     return [
         f"The phenotype is far from normal{cause} (skewness {skew:.1f}, kurtosis {kurtosis:.1f}), "
         f"so a few samples with rare genotypes can make a false hit. {remedy}, or take the "

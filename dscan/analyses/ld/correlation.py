@@ -4,180 +4,132 @@ A variant's products with the covariates are found once for each block. With tho
 two variants' residuals follows from the same counts as their plain r.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import cached_property
 
 import numpy as np
 
-from dscan.analyses.adjustment import Adjustment, adjust
+from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.ld.result import rare_hits
-from dscan.analyses.pca.components import keep_model, with_components
-from dscan.arrays import Array, Bits, Columns, Counts, Flags, Floats, Ints
-from dscan.engine import Fold, Pairs, PairSource, Task
-from dscan.engine.blocks import LoadedBlock
-from dscan.engine.scanner import Side
-from dscan.jobs import PairAnalysis
-from dscan.kernels import Screen, Workload
+from dscan.arrays import Array, Bits, Columns, Counts, Floats, Ints
+from dscan.engine import Pairs, PairValues, Side
+from dscan.engine.hits import Judgement
+from dscan.kernels import Packing, Screen, Workload
 from dscan.machine.threads import by_slices
-from dscan.messages.errors import InputError
 from dscan.native import native
-from dscan.options import CovariateOptions
 from dscan.stats.least_squares import LeastSquares, PairCalls
 from dscan.stats.linkage import from_genotypes
+from dscan.study import Stores
 
 # Covariates that leave less of a variant's variance explain it. Its r with any other is then 0.
-_EXPLAINED = 1e-9
+_LEAST_RESIDUAL_VARIANCE = 1e-9
 
 
-class Covariates:
-    """Those of an LD analysis, if it has any."""
-
-    def __init__(self, analysis: PairAnalysis[Any], options: CovariateOptions) -> None:
-        """In `choose`. It leaves out the samples that lack one."""
-        self._analysis, self._pcs, study = analysis, options.pcs, analysis.study
-        self.model: Adjustment | None = None
-        if options.adjusts:
-            self.model = model = adjust(
-                study.stores.first.samples, study.samples, np.zeros(len(study.samples)), options
-            )
-            if len(model.trait) < (least := len(model.covariates) + (options.pcs or 0) + 2):
-                raise InputError(
-                    f"So many covariates need at least {least} samples, and {len(model.trait)} can "
-                    "be used. Give fewer."
-                )
-            analysis.study = study.narrowed(model.used)
-            analysis.use_groups({"all": model.used})
-            analysis.description["samples"] = study.describe_samples(
-                len(model.trait), **model.removed
-            )
-        analysis.fingerprints["model_fingerprint"] = (
-            self.model.fingerprint if self.model else None,
-            "covariates",
-        )
-
-    def plan(self) -> Adjustment | None:
-        """In `plan`. With any principal components."""
-        if not self.model:
-            return None
-        model = with_components(self._analysis.job, self._analysis.study, self.model, self._pcs)
-        keep_model(self._analysis, model, self._pcs)
-        return model
-
-
-def describe(model: Adjustment | None) -> str:
-    return (
-        "Pearson's r of ALT counts"
-        + ", less the covariates' effects" * bool(model)
-        + ", with missing calls at the mean"
-    )
+def describe_correlation(model: Adjustment | None) -> str:
+    """Say in words which r is computed, for the summary."""
+    adjusted = ", less the covariates' effects" if model else ""
+    return f"Pearson's r of ALT counts{adjusted}, with missing calls at the mean"
 
 
 def moments_of(genotypes: Array) -> Ints:
-    """From [genotype, variant] counts: the fields of `Moments` in native/correlate.h."""
+    """Turn [genotype, variant] counts into the fields of `Moments` in native/correlate.h."""
 
-    def of(some: slice) -> list[Ints]:
-        reference, het, hom_alt = genotypes[:, some].astype(np.int64)
-        called, total = reference + het + hom_alt, het + 2 * hom_alt
+    def compute_slice(part: slice) -> list[Ints]:
+        """Return some variants' calls, their sum of ALT counts, and n times the sum of squares."""
+        reference, het, hom_alt = genotypes[:, part].astype(np.int64)
+        called = reference + het + hom_alt
+        total = het + 2 * hom_alt
         return [np.column_stack([called, total, called * (het + 4 * hom_alt) - total * total])]
 
-    moments: Ints = by_slices(of, genotypes.shape[1])[0]
+    moments: Ints = by_slices(compute_slice, genotypes.shape[1])[0]
     return moments
 
 
 def native_side(side: Side) -> tuple[Counts, Ints, Floats]:
-    columns = side.block.columns
-    return np.ascontiguousarray(side.places), columns["moments"], columns["loadings"]
+    """Return what the native functions need of one side: offsets, moments and loadings."""
+    data = side.block.evaluator_data
+    return np.ascontiguousarray(side.offsets), data["moments"], data["loadings"]
 
 
-class CorrelationSource(PairSource):
-    """Its blocks have `moments` and `loadings`. Without a model, it must be given the first."""
+@dataclass(frozen=True, eq=False)
+class Correlator:
+    """The `Evaluator` that keeps each block's `moments`, and its `loadings` on the covariates."""
 
-    model: Adjustment | None = None
+    model: Adjustment | None
+    """Without one, the variants must have their `moments` as a column."""
+    min_r2: float | None = None
+    """If set, it computes each pair's `r`, and passes on only the pairs that reach this."""
 
-    def workload(self, fold: Fold[Pairs]) -> Workload:
-        work, width = super().workload(fold), len(self.model.covariates) if self.model else 0
+    def add_memory(self, workload: Workload) -> Workload:
+        """Add the covariates in each of their forms, and the blocks' loadings."""
+        covariates = len(self.model.covariates) if self.model else 0
         return replace(
-            work,
-            base=work.base + 40 * width * self.store_samples,
-            variant=work.variant + 8 * width,
-            loading=work.calls * bool(width),
+            workload,
+            base=workload.base + 40 * covariates * workload.store_samples,
+            variant=workload.variant + 8 * covariates,
+            loading=workload.calls if covariates else 0,
         )
 
-    def open(self, *arguments: Any) -> Any:
-        if model := self.model:
-            self._squares = LeastSquares(
-                model.used, model.covariates, model.trait, np.ones(len(model.trait))
-            )
-        return super().open(*arguments)
+    def prepare(self, stores: Stores, variants: Columns) -> Columns:
+        """Return the moments and the loadings of a block's variants."""
+        rows = variants["row"]
+        if not self.model:
+            return {"moments": variants["moments"], "loadings": np.empty((len(rows), 0))}
+        return self._project_on_covariates(stores.planes(rows), len(self.model.trait))
 
-    def pack_block(self, number: int, variants: Columns, *others: Any) -> LoadedBlock:
-        block = super().pack_block(number, variants, *others)
-        block.columns["loadings"] = np.empty((int(block.used.sum()), 0))
-        if self.model:
-            block.columns.update(
-                self._with_covariates(self.stores.planes(variants["row"][block.used]))
-            )
-            self.stores.check_unchanged()
-        return block
+    def evaluate(
+        self, pairs: Pairs, packing: Packing, checkpoint: Callable[[], None]
+    ) -> Iterator[Pairs]:
+        """Yield the pairs that reach `min_r2`, with their r. Without that limit, yield all."""
+        if self.min_r2 is None:
+            yield pairs
+            return
+        r = np.empty(len(pairs.counts))
+        counts = np.ascontiguousarray(pairs.counts)
+        native.correlate(counts, native_side(pairs.a), native_side(pairs.b), packing.sizes[0], r)
+        hits = np.flatnonzero(r * r >= self.min_r2)
+        if len(hits):
+            yield pairs._replace(figures={"r": r}).subset(hits)
 
-    def _with_covariates(self, planes: Bits) -> Columns:
-        sums = [
-            self._squares.sums(some)
-            for some in PairCalls.alone(planes).pieces(self._squares.at_once)
-        ]
-        moments = moments_of(np.concatenate([own.counts[:, ::3] for own in sums]).T)
-        by_genotype = np.concatenate([own.cells[::3, 1:-1] for own in sums], axis=2)
+    @cached_property
+    def _least_squares(self) -> LeastSquares:
+        """Return the solver that sums the orthonormal covariates by genotype."""
+        model = self.model
+        assert model
+        return LeastSquares(model.used, model.covariates, model.trait, np.ones(len(model.trait)))
+
+    def _project_on_covariates(self, planes: Bits, samples: int) -> Columns:
+        """Return the variants' moments, and their loadings after a scale for their residuals."""
+        solver = self._least_squares
+        sums = [solver.sums(piece) for piece in PairCalls.alone(planes).pieces(solver.at_once)]
+        moments = moments_of(np.concatenate([piece.counts[:, ::3] for piece in sums]).T)
+        by_genotype = np.concatenate([piece.cells[::3, 1:-1] for piece in sums], axis=2)
         called, total, spread = moments.T
-        products = sum((level - total / called) * own for level, own in enumerate(by_genotype))
-        loadings = products / np.sqrt(spread / called * self.packing.sizes[0])
-        left = 1 - sum(loadings * loadings, np.zeros(len(called)))
-        scale = np.where(left > _EXPLAINED, left, np.inf) ** -0.5
+        products = sum((alt - total / called) * cell for alt, cell in enumerate(by_genotype))
+        loadings = products / np.sqrt(spread / called * samples)
+        residual = 1 - sum(loadings * loadings, np.zeros(len(called)))
+        scale = np.where(residual > _LEAST_RESIDUAL_VARIANCE, residual, np.inf) ** -0.5
         return {
             "moments": moments,
             "loadings": np.ascontiguousarray(np.vstack([scale, loadings]).T),
         }
 
 
-class AdjustedSource(CorrelationSource):
-    """Covariates can raise any pair's r, so every pair is counted. It passes on only the hits,
-    each with a record of its `counts` and its `r` in place of the counts."""
-
-    min_r2 = 0.0
-
-    def batches(self, task: Task[Pairs]) -> Iterator[Pairs]:
-        for pairs in super().batches(task):
-            counts, r = np.ascontiguousarray(pairs.counts), np.empty(len(pairs.counts))
-            native.correlate(
-                counts, native_side(pairs.a), native_side(pairs.b), self.packing.sizes[0], r
-            )
-            if len(hits := np.flatnonzero(r * r >= self.min_r2)):
-                records = np.empty(len(hits), [("counts", np.int32, (3, 3)), ("r", np.float64)])
-                records["counts"], records["r"] = counts[hits, 0], r[hits]
-                a, b = (self._bare(side, hits) for side in (pairs.a, pairs.b))
-                yield pairs._replace(counts=cast(Counts, records), a=a, b=b)
-
-    @staticmethod
-    def _bare(side: Side, hits: Ints) -> Side:
-        columns = {"minor_count": side.block.columns["minor_count"]}
-        return Side(replace(side.block, columns=columns), side.places[hits])
-
-
 @dataclass(frozen=True)
 class AdjustedR2:
-    """The measure of an `AdjustedSource`."""
+    """The measure of a scan with covariates, whose `Correlator` has chosen the hits already."""
 
     figures = "n", "freq_a", "freq_b", "r", "r2", "method"
 
     def screen(self, floor: float = 0.0) -> Screen:
+        # Covariates can raise any pair's r, so the kernel may drop none.
         return Screen("r2_genotype", 0.0)
 
-    def finish(
-        self, counts: Array, a: Columns, b: Columns, floor: float
-    ) -> tuple[Flags, Columns, dict[str, int]]:
-        figures = from_genotypes(counts["counts"]) | {
-            "r": counts["r"],
-            "r2": counts["r"] ** 2,
-            "method": np.array("genotype"),
-        }
-        return (hit := np.ones(len(counts), np.bool_)), figures, rare_hits(hit, a, b)
+    def judge(self, candidates: PairValues, floor: float) -> Judgement:
+        """Give the figures of the candidates, all of which are hits."""
+        r = candidates.figures["r"]
+        figures = from_genotypes(candidates.counts[:, 0])
+        figures |= {"r": r, "r2": r**2, "method": np.array("genotype")}
+        is_hit = np.ones(len(r), np.bool_)
+        return Judgement(is_hit, figures, rare_hits(is_hit, candidates.a, candidates.b))

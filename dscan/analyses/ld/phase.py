@@ -10,40 +10,44 @@ from dscan.study import Stores
 
 
 def is_haploid(stores: Stores, samples: Bits) -> bool:
-    """Whether none of `samples` has a diploid call."""
+    """Tell whether none of `samples` has a diploid call."""
     if not stores.has("haploid"):
         return False
-    steps = _steps(stores, ("haploid", "missing"), "diploid")
-    return not any((~(c["haploid"] | c["missing"]) & samples).any() for _, c in steps)
+    for _, calls in _read_chunks(stores, ("haploid", "missing"), sought="diploid"):
+        if (~(calls["haploid"] | calls["missing"]) & samples).any():
+            return False
+    return True
 
 
 def first_unphased(stores: Stores, samples: Bits) -> int | None:
-    """The row of the first variant at which one of `samples` is a heterozygote of unknown phase."""
-    for rows, calls in _steps(stores, ("het", "phased"), "unphased"):
-        if (found := ((calls["het"] ^ calls["phased"]) & samples).any(axis=1)).any():
-            return int(rows[found.argmax()])
+    """Return the row of the first variant with an unphased heterozygote among `samples`, if any."""
+    for rows, calls in _read_chunks(stores, ("het", "phased"), sought="unphased"):
+        has_unphased = ((calls["het"] ^ calls["phased"]) & samples).any(axis=1)
+        if has_unphased.any():
+            return int(rows[has_unphased.argmax()])
     return None
 
 
 def ploidies(stores: Stores, samples: Bits) -> tuple[Bits, Bits]:
-    """Those of `samples` with a diploid call, and those with a haploid one."""
+    """Return those of `samples` that have a diploid call, and those that have a haploid one."""
     diploid, haploid = np.zeros((2, len(samples)), np.uint8)
     if not stores.has("haploid"):
         return samples, haploid
-    for _, calls in _steps(stores, ("haploid", "missing")):
+    for _, calls in _read_chunks(stores, ("haploid", "missing")):
         diploid |= ~np.bitwise_and.reduce(calls["haploid"] | calls["missing"])
         haploid |= np.bitwise_or.reduce(calls["haploid"])
     return diploid & samples, haploid & samples
 
 
-def _steps(
+def _read_chunks(
     stores: Stores, planes: Sequence[str], sought: str = ""
 ) -> Iterator[tuple[Ints, dict[str, Bits]]]:
-    """All calls, but for those of a store whose import has seen none of the kind `sought`."""
-    for place, reader in enumerate(stores.readers):
+    """Yield rows and `planes` chunk by chunk, skipping stores known to have no `sought` call."""
+    for number, reader in enumerate(stores.readers):
         if reader.description.get("has_calls", {}).get(sought, True):
-            span, step = stores.span(place), plane_chunk(reader.n_samples)
+            span = stores.span(number)
+            step = plane_chunk(reader.n_samples)
             for first in span[::step]:
                 rows = np.arange(first, min(first + step, span.stop))
-                none = np.zeros((len(rows), row_bytes(stores.n_samples)), np.uint8)
-                yield rows, dict.fromkeys(planes, none) | stores.calls(planes, rows)
+                empty = np.zeros((len(rows), row_bytes(stores.n_samples)), np.uint8)
+                yield rows, dict.fromkeys(planes, empty) | stores.calls(planes, rows)

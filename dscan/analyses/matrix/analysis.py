@@ -1,27 +1,39 @@
-"""Which variants are a matrix's rows and columns, and the pass that fills it."""
+"""The pass that fills a matrix of correlations, and writing it in the format that was asked for."""
 
-import math
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
-from dscan.analyses.ld import correlation
-from dscan.analyses.ld.analysis import controls_if_any
-from dscan.analyses.ld.correlation import native_side
+from dscan.analyses.covariate_model import complete_model, read_covariates
+from dscan.analyses.ld.correlation import (
+    Correlator,
+    describe_correlation,
+    moments_of,
+    native_side,
+)
+from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.matrix import npy, text
-from dscan.analyses.matrix.result import TABLES, LdMatrix, check_room, describe_matrix, table_beside
+from dscan.analyses.matrix.result import (
+    TABLES,
+    LdMatrix,
+    MatrixSummary,
+    check_room,
+    describe_matrix,
+    table_beside,
+)
+from dscan.analyses.matrix.sides import rectangle_rules, spans_of_sides, variants_of_side
 from dscan.analyses.matrix.statistics import Alignment
-from dscan.arrays import Array, Columns, pack
-from dscan.engine import Dense, Pairs, Pass
-from dscan.engine.dense import Cells, Part
+from dscan.arrays import Array, Ints, pack
+from dscan.engine import Pairs, PairSpec, Pass
+from dscan.engine.dense import Cells, Dense, MatrixWriter, TileValues
 from dscan.fs import unique
 from dscan.fs.targets import InputPaths
-from dscan.jobs import PairAnalysis
+from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan, PairAnalysis
 from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import GenotypePacking, Screen
 from dscan.machine.resources import available_memory
@@ -31,45 +43,47 @@ from dscan.native import native
 from dscan.options import MatrixOptions
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
-from dscan.results.summary import REMOVED, Info
-from dscan.study import PairRule, Rules, Selection, Status
-from dscan.study.study import Study, merged
+from dscan.results.records import AnalysisInfo, Json, Provenance
+from dscan.results.summary import SummaryRows
+from dscan.study import Selection
 
 # Every pair of a tile travels to the submitting process. Rows whose length is a power of two
 # would compete for a few sets of the cache, and a tile would take five times as long to transpose.
 _LARGEST_BLOCK = 2000
 # Of tiles that are with the workers or on their way back. As much again may wait to be written.
-_BYTES_OUT = 256 << 20
+_MOST_BYTES_OUT = 256 << 20
 _CELLS_AT_ONCE = 1 << 21
-_SHOWN = (
-    "samples",
-    "variants",
-    "extents",
-    "method_description",
-    "import_notes",
-    "warnings",
-    "covariates",
-    "pcs",
-    "stats_left_out",
-)
 
 
+@dataclass(eq=False)
 class Correlations(Dense):
-    """Finishing in NumPy would take several times as long as the counting."""
+    """Fills tiles with r natively, since NumPy would take several times as long as the counting."""
 
     samples: int
 
     def screen(self, packing: int) -> Screen:
         return Screen("r2_genotype", 0.0)
 
-    def fill(self, part: Part, pairs: Pairs) -> None:
-        tables = np.ascontiguousarray(pairs.counts), native_side(pairs.a), native_side(pairs.b)
-        place = part.first_a, part.first_b, part.is_symmetric
-        native.fill_correlations(*tables, self.samples, *place, part.values)
+    def fill(self, tile: TileValues, pairs: Pairs) -> None:
+        native.fill_correlations(
+            np.ascontiguousarray(pairs.counts),
+            native_side(pairs.a),
+            native_side(pairs.b),
+            self.samples,
+            tile.first_a,
+            tile.first_b,
+            tile.is_symmetric,
+            tile.values,
+        )
 
 
 class Matrix(PairAnalysis[MatrixOptions]):
-    name, options_class = "ld-matrix", MatrixOptions
+    """`dscan ld-matrix`."""
+
+    name = "ld-matrix"
+    options_class = MatrixOptions
+    summary_class = MatrixSummary
+    summary: MatrixSummary
     output_starts = rb"\x93NUMPY|" + NUMBERS, rb"index\tchrom\t.*\tcounted_allele\t"
     keeps_every_pair = True
 
@@ -95,118 +109,132 @@ class Matrix(PairAnalysis[MatrixOptions]):
 
         check_group(path, inputs, overwrite)
 
-    def choose(self) -> None:
-        super().choose()
-        options, self._alignment = self.options, None
-        self._covariates = correlation.Covariates(self, options)
+    def read_side_files(self) -> Fingerprints:
+        """Read any covariates, and any summary statistics whose order the matrix is to follow."""
+        options = self.options
+        self._model, fingerprints = read_covariates(self, options)
+        self._statistics = None
         if options.stats:
-            self._alignment = alignment = Alignment(
-                Path(options.stats), self.study, options.id_column
-            )
-            self.study = self.study.only(alignment.used)
-        self.fingerprints["stats_fingerprint"] = (
-            self._alignment.fingerprint if self._alignment else None,
-            "summary statistics",
-        )
+            self._statistics = Alignment(Path(options.stats), self.study, options.id_column)
+            self.study = self.study.only(self._statistics.used)
+        digest = self._statistics.fingerprint if self._statistics else None
+        return fingerprints | {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
 
-    def plan(self) -> list[Pass]:
-        study, options, model = self.study, self.options, self._covariates.plan()
+    def plan(self) -> JobPlan:
+        study = self.study
+        model = self._model and complete_model(self, self._model, self.options.pcs)
         selection = self.select(hwe_samples=controls_if_any(study))
-        selection.apply_filters(options)
-        words = ("row", "column") if options.has_two_sides else ("variant",)
-        self._variants = [_variants(selection, side, word) for side, word in enumerate(words)]
-        if alignment := self._alignment:
-            self._order, self._variants[0] = alignment.arrange(
-                selection.rows[selection.listed], self._variants[0]
-            )
-            self.warn(*alignment.warnings())
-            self.description["stats_left_out"] = alignment.left_out()
-        columns = {"moments": correlation.moments_of(selection.genotypes)}
-        sides = _spans(study)
-        rules, packing = _rectangles(*sides), GenotypePacking((pack(study.samples),))
-        source = self.pairs(
-            selection, rules, packing, columns, _LARGEST_BLOCK, kind=correlation.CorrelationSource
+        selection.apply_filters(self.options)
+        self._arrange_variants(selection)
+        spans = spans_of_sides(study)
+        rules = rectangle_rules(*spans)
+        packing = GenotypePacking((pack(study.samples),))
+        columns = {"moments": moments_of(selection.genotypes)}
+        spec = self.pairs(selection, rules, packing, columns, _LARGEST_BLOCK)
+        spec = replace(spec, evaluator=Correlator(model))
+        top, left = selection.rows[selection.listed].searchsorted([span.start for span in spans])
+        self._origin = int(top), int(left)
+        self._block_size = spec.layout.block_size
+        self.summary = self.summary.replace(
+            shape=[*self._shape],
+            dtype=self.options.dtype,
+            method_description=describe_correlation(model),
         )
-        assert isinstance(source, correlation.CorrelationSource)
-        source.model = model
-        top, left = selection.rows[selection.listed].searchsorted([s.start for s in sides])
-        self._fold = Correlations(rules, source.block_size, (int(top), int(left)), options.dtype)
-        (self._fold.samples,), self._block_size = packing.sizes, source.block_size
-        self._shape = len(self._variants[0]["pos"]), len(self._variants[-1]["pos"])
-        self.description |= {"shape": [*self._shape], "dtype": options.dtype}
-        self.description["method_description"] = correlation.describe(model)
+        monomorphic = self.summary.variants.removed["not_varying"]
         # Nobody asked for these to go, so nobody expects the rows after them to move up.
-        if (fixed := selection.summary()["removed"]["not_varying"]) and not alignment:
+        if monomorphic and not self._statistics:
             self.warn(
-                f"The matrix leaves out {counted(fixed, 'variant')} without variation among these "
-                "samples. Match z-scores to its table of variants, not to the order of the input."
+                f"The matrix leaves out {counted(monomorphic, 'variant')} without variation among "
+                "these samples. Match z-scores to its table of variants, not to the order of the "
+                "input."
             )
-        itemsize, room = np.dtype(options.dtype).itemsize, _BYTES_OUT
-        self.output_bytes = math.prod(self._shape) * itemsize
         self._check_room()
-        if memory := self.job.session.setup.options.memory:
-            room = min(room, (memory - source.needs(self._fold).least) // 4)
-        return [
-            Pass("correlate", source, self._fold, max(1, room // source.block_size**2 // itemsize))
+        fold = Correlations(rules, self._block_size, self.options.dtype, packing.sizes[0])
+        pass_ = Pass("correlate", spec, fold, most_tiles_out=self._most_tiles_out(spec, fold))
+        return JobPlan([pass_], output_bytes=self.summary.matrix_bytes)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """Return the numbers of the matrix's rows and columns."""
+        return len(self._variants[0]["pos"]), len(self._variants[-1]["pos"])
+
+    def _arrange_variants(self, selection: Selection) -> None:
+        """Make the table of each side's variants, in the order of any summary statistics."""
+        nouns = ("row", "column") if self.options.has_two_sides else ("variant",)
+        self._variants = [
+            variants_of_side(selection, side, noun) for side, noun in enumerate(nouns)
         ]
+        self._order: Ints | None = None
+        if statistics := self._statistics:
+            rows = selection.rows[selection.listed]
+            self._order, self._variants[0] = statistics.arrange(rows, self._variants[0])
+            self.warn(*statistics.warnings())
+            self.summary = self.summary.replace(stats_left_out=statistics.left_out())
+
+    def _most_tiles_out(self, spec: PairSpec, fold: Correlations) -> int:
+        """Return how many tiles' values may be on their way to this process at once."""
+        room = _MOST_BYTES_OUT
+        if memory := self.context.memory_limit:
+            room = min(room, (memory - spec.needs(fold).least) // 4)
+        return max(1, room // self._block_size**2 // np.dtype(self.options.dtype).itemsize)
 
     def _check_room(self) -> None:
-        if not self.job.files:
+        """Refuse a matrix that would not fit in memory, or on its disk."""
+        if not self.context.files:
             remedy = "Give an output that ends in .npy"
-            check_room(self.description, available_memory(), "in memory", remedy)
-        elif not self.job.state.passes:
-            folder = self.job.files[0].parent
+            check_room(self.summary, available_memory(), "in memory", remedy)
+        elif not self.context.earlier_state.passes:
+            folder = self.context.files[0].parent
             free = shutil.disk_usage(folder).free
-            check_room(self.description, free, f"in {folder}", "Write it to another disk")
+            check_room(self.summary, free, f"in {folder}", "Write it to another disk")
 
-    def run(self, passes: list[Pass]) -> Info:
-        manifest = self.job.manifest
-        info = {
-            name: self.description[name]
-            for name in ("shape", "dtype", *_SHOWN)
-            if name in self.description
-        }
-        info |= {
-            "input": manifest.input,
-            "options": asdict(self.options),
-            "versions": manifest.versions,
-        }
-        summary = {"id": unique(), "info": info, "variants": self._variants}
-        drafts = [self.job.draft(path) for path in self.job.files]
+    def run(self, execution: Execution) -> Json:
+        """Fill the matrix, and write it with the tables of its variants."""
+        study = self.summary.replace(unplaced_variants=UNSET, pairs_too_close=UNSET)
+        info = AnalysisInfo(study=study, provenance=execution.provenance).to_json()
+        findings = {"id": unique(), "info": info, "variants": self._variants}
+        drafts = [execution.draft(path) for path in self.context.files]
         for table, columns in zip(drafts[1:], self._variants, strict=False):
             text.write_variants(table, columns)
         is_text = bool(drafts) and text.suffix_of(drafts[0]) in text.SUFFIXES
-        if not (is_text or self._alignment):
-            with self._cells(drafts, summary) as self._fold.cells:
-                self.job.run(passes[0])
-        else:
-            with npy.draft_cells(
-                work := self.job.draft(Path("cells")), self._shape, self.options.dtype
-            ) as self._fold.cells:
-                self.job.run(passes[0])
-            bands = self._bands(work)
+        if is_text or self._statistics:
+            # Tiles come in any order, and as the store has them, so they need a file of their own.
+            unsorted = execution.draft(Path("cells"))
+            self._fill(execution, npy.draft_cells(unsorted, self._shape, self.options.dtype))
             if is_text:
-                text.write_text(drafts[0], (band for _, band in bands))
+                text.write_text(drafts[0], (band for _, band in self._read_bands(unsorted)))
             else:
-                with self._cells(drafts, summary) as cells:
-                    for rows, band in bands:
+                with self._open_cells(drafts, findings) as cells:
+                    for rows, band in self._read_bands(unsorted):
                         cells[rows, slice(0, self._shape[1])] = band
-            work.unlink()
-        lists = [{name: column.tolist() for name, column in own.items()} for own in self._variants]
-        return summary | {"variants": lists}
+            unsorted.unlink()
+        else:
+            self._fill(execution, self._open_cells(drafts, findings))
+        tables = [{name: side[name].tolist() for name in side} for side in self._variants]
+        return findings | {"variants": tables}
 
-    def _bands(self, work: Path) -> Iterator[tuple[slice, Array]]:
-        """Some rows at a time, from a matrix in the store's order and of ALT."""
-        (height, width), table = self._shape, self._variants[0]
+    def _fill(self, execution: Execution, opening: AbstractContextManager[Cells]) -> None:
+        """Run the pass, and write its tiles into the cells that `opening` gives."""
+        with opening as cells:
+            execution.run(execution.passes[0], MatrixWriter(cells, self._origin))
+
+    def _read_bands(self, path: Path) -> Iterator[tuple[slice, Array]]:
+        """Yield a few rows of a matrix at a time, in the order and signs of any statistics."""
+        height, width = self._shape
+        table = self._variants[0]
         signs = np.where(table["counted_allele"] == table["alt"], 1, -1).astype(self.options.dtype)
-        for first in range(0, height, step := max(1, _CELLS_AT_ONCE // width)):
-            rows, values = slice(first, min(first + step, height)), np.load(work, "r")
-            if self._alignment:
-                yield rows, values[self._order[rows]][:, self._order] * signs[rows, None] * signs
-            else:
+        step = max(1, _CELLS_AT_ONCE // width)
+        for first in range(0, height, step):
+            rows = slice(first, min(first + step, height))
+            # It is mapped anew each time, so that the pages which were read do not stay in memory.
+            values = np.load(path, "r")
+            if self._order is None:
                 yield rows, values[rows]
+            else:
+                yield rows, values[self._order[rows]][:, self._order] * signs[rows, None] * signs
 
-    def _cells(self, drafts: list[Path], summary: Info) -> AbstractContextManager[Cells]:
+    def _open_cells(self, drafts: list[Path], findings: Json) -> AbstractContextManager[Cells]:
+        """Return a context with the output's cells: in memory, in a .npy, or in a Zarr group."""
         if not drafts:
             self._values = np.empty(self._shape, self.options.dtype)
             return nullcontext(self._values)
@@ -215,65 +243,16 @@ class Matrix(PairAnalysis[MatrixOptions]):
         from dscan.analyses.matrix import zarr_group
 
         samples = np.array(self.study.stores.first.samples.names, "T")[self.study.samples]
-        return zarr_group.draft_cells(drafts[0], summary, samples, self._block_size)
+        return zarr_group.draft_cells(drafts[0], findings, samples, self._block_size)
 
-    def open(self, summary: Info) -> LdMatrix:
-        output: Any = self.job.request.output
-        if not output:
-            return LdMatrix(None, summary, self._values)
+    def open(self, findings: Json) -> LdMatrix:
+        output = self.context.output
+        if not isinstance(output, Path):
+            return LdMatrix(None, findings, self._values)
         # A .npy is mapped at once, so that it stays this matrix whatever replaces the file.
-        return LdMatrix(
-            output, summary, np.load(output, "r") if output.suffix.lower() == ".npy" else None
-        )
+        values = np.load(output, "r") if output.suffix.lower() == ".npy" else None
+        return LdMatrix(output, findings, values)
 
-    def describe(self, manifest: Manifest, state: State) -> list[tuple[str, str]]:
-        return describe_matrix(self.description | {"input": manifest.input})
-
-
-def _variants(selection: Selection, side: int, word: str) -> Columns:
-    """The table of the rows (0) or of the columns (1)."""
-    study, stores = selection.study, selection.study.stores
-    inside = study.holds(selection.rows, (side,))
-    if not (chosen := selection.listed & inside).any():
-        reasons = zip(Status, np.bincount(selection.status()[inside]).tolist(), strict=False)
-        causes = [f"{n:,} {REMOVED[reason.name.lower()]}" for reason, n in reasons if n]
-        raise InputError(
-            f"No {word} is left for the matrix. Left out: {', '.join(causes)}. Give more variants "
-            "or samples, or relax the options."
-        )
-    ref, alt = stores.rows("variant_allele", rows := selection.rows[chosen]).T
-    return {
-        "index": stores.index(rows),
-        "chrom": np.array(stores.contigs, "T")[stores.contig[rows]],
-        "pos": stores.position[rows],
-        "id": stores.rows("variant_id", rows),
-        "ref": ref,
-        "alt": alt,
-        "counted_allele": alt,
-        **{name: selection.columns[name][chosen] for name in ("frequency", "missing_rate")},
-    }
-
-
-def _spans(study: Study) -> list[range]:
-    """From the first to the last row of each side."""
-    spans = [range(regions[0].start, regions[-1].stop) for regions in study.regions]
-    for span, own, other in zip(spans, study.regions, study.regions[::-1], strict=True):
-        within = [range(max(one.start, span.start), min(one.stop, span.stop)) for one in other]
-        if merged(own + within) != own:
-            raise InputError(
-                "A region of one side lies between two of the other's, which a matrix cannot hold. "
-                "Give them all to --region, and take the rows and columns from that matrix."
-            )
-    return spans
-
-
-def _rectangles(a: range, b: range) -> Rules:
-    """Rules whose tiles are whole rectangles of the matrix, but for one over the variants that
-    are both rows and columns. That is a triangle, and its mirror image is the rest."""
-    both = range(max(a.start, b.start), min(a.stop, b.stop))
-    if not both:
-        return (PairRule(a=a, b=b),)
-    sides = [(range(a.start, both.start), b), (range(both.stop, a.stop), b)]
-    sides += [(both, range(b.start, both.start)), (both, range(both.stop, b.stop))]
-    rectangles = (PairRule(a=rows, b=columns) for rows, columns in sides if rows and columns)
-    return PairRule(a=both, b=both, with_itself=True), *rectangles
+    def describe(self, manifest: Manifest, state: State) -> SummaryRows:
+        provenance = Provenance(input=manifest.input)
+        return describe_matrix(AnalysisInfo(study=self.summary, provenance=provenance))

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from dscan.analyses.ld.analysis import controls_if_any
+from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.pca.components import prune_for_components, solve
 from dscan.analyses.tool import Tool, table_of, with_picture
-from dscan.analyses.tool_tables import Components
-from dscan.engine import Pass
+from dscan.analyses.tool_tables import Components, PcaSummary
+from dscan.jobs import Execution, JobPlan
 from dscan.jobs.analysis import NUMBERS
 from dscan.options import PcaOptions
 from dscan.results.arrow import from_text
@@ -23,6 +23,7 @@ class Pca(Tool[PcaOptions]):
     name, options_class, table_class = "pca", PcaOptions, Components
     output_starts = rb"FID\tIID(\tPC\d+)+\n", NUMBERS
     keeps_rows = False
+    summary: PcaSummary
 
     @classmethod
     def has_gpu_pass(cls, options: PcaOptions) -> bool:
@@ -36,20 +37,20 @@ class Pca(Tool[PcaOptions]):
         files = [output, output.with_name(f"{stem}.eigenval")]
         return with_picture(files, options.plot or output.with_name(f"{stem}.png"))
 
-    def plan(self) -> list[Pass]:
+    def plan(self) -> JobPlan:
         options = self.options
         self._selection = selection = self.select(hwe_samples=controls_if_any(self.study))
         self._pruning = prune_for_components(selection, options)
         pruned = f", pruned at r2 {options.max_r2:g} within {options.window_kb:g} kb" * (
             options.max_r2 < 1
         )
-        self.settle(selection, f"standardised autosomal variants{pruned}")
-        return self._pruning.passes
+        self.describe_variants(selection, f"standardised autosomal variants{pruned}")
+        return JobPlan(self._pruning.passes)
 
-    def make_rows(self, passes: list[Pass]) -> pa.Table:
-        kept, samples = self._pruning.kept(self.job.run), self.study.stores.first.samples
-        found = solve(self.job, self._selection, kept, self.options.pcs)
-        self.description |= {"kept": int(kept.sum()), "eigenvalues": found.values.tolist()}
+    def make_rows(self, execution: Execution) -> pa.Table:
+        kept, samples = self._pruning.kept(execution.run), self.study.stores.first.samples
+        found = solve(self.context, self._selection, kept, self.options.pcs)
+        self.summary = self.summary.replace(kept=int(kept.sum()), eigenvalues=found.values.tolist())
         places = np.flatnonzero(self.study.samples).tolist()
         names = {"FID": samples.families or samples.names, "IID": samples.names}
         return table_of(
@@ -60,7 +61,7 @@ class Pca(Tool[PcaOptions]):
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
         formats = dict.fromkeys(rows.column_names[2:], each_value("{:.8g}".format))
         write_table(drafts[0], rows, tsv_layout(rows.column_names, formats))
-        eigenvalues = self.description["eigenvalues"]
+        eigenvalues = self.summary.eigenvalues
         write_bytes(drafts[1], (f"{value:.8g}\n".encode() for value in eigenvalues))
 
     def saved_rows(self, summary: Info) -> pa.Table:
@@ -69,7 +70,7 @@ class Pca(Tool[PcaOptions]):
 
         names = ("FID", "IID")
         rows = csv.read_csv(
-            self.job.files[0],
+            self.context.files[0],
             parse_options=csv.ParseOptions(delimiter="\t", newlines_in_values=True),
             convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).combine_chunks()

@@ -1,24 +1,20 @@
 """Which variants principal components are made of, and the sweeps over their genotypes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 
-from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.prune.pruning import Pruning
 from dscan.arrays import Array, Bits, Flags, Floats, pack, unpack
-from dscan.jobs import Analysis
-from dscan.jobs.job import Job
+from dscan.jobs import Context
+from dscan.jobs.pair_analysis import count_variants
 from dscan.kernels.packing import select
+from dscan.machine.cores import core_count
 from dscan.machine.threads import Pool
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.messages.progress import Progress
 from dscan.options import PcaOptions
-from dscan.results.private import MODEL
 from dscan.stats.components import Block, Components, leading_components
 from dscan.study import Selection, Study
 
@@ -27,31 +23,11 @@ _BLOCK_CALLS, _MOST_THREADS = 1 << 23, 4
 _KEPT_BYTES = 256 << 20
 
 
-def with_components(job: Job, study: Study, model: Adjustment, count: int | None) -> Adjustment:
-    """With those of --pcs. A result keeps them, since another processor's could differ slightly."""
-    if count and MODEL in job.private.earlier_sample_data:
-        kept = Adjustment.from_array(job.private.earlier_sample_data[MODEL], model.is_quantity)
-        return model.narrowed(
-            replace(model, used=kept.used, trait=kept.trait, covariates=kept.covariates)
-        )
-    if count:
-        return model.with_components(components_of(job, study.whole(model.used), count))
-    return model
-
-
-def keep_model(analysis: Analysis[Any], model: Adjustment, count: int | None) -> None:
-    """Describe the covariates, and keep them in private. `count` is that of --pcs."""
-    analysis.description |= {"covariates": model.description, "pcs": count}
-    analysis.warn(*model.warnings)
-    if analysis.result_class:
-        analysis.job.private.sample_data[MODEL] = model.to_array()
-
-
-def components_of(job: Job, study: Study, count: int) -> Floats:
+def components_of(context: Context, study: Study, count: int) -> Floats:
     """[component, sample of the study], for --pcs: as `dscan pca` finds them by default."""
-    selection = job.select(study, {"all": study.samples}, is_saved=False)
+    selection = count_variants(context, study, {"all": study.samples})
     pruning = prune_for_components(selection, PcaOptions())
-    return solve(job, selection, pruning.kept(job.compute), count).vectors
+    return solve(context, selection, pruning.kept(context.compute), count).vectors
 
 
 def prune_for_components(selection: Selection, options: PcaOptions) -> Pruning:
@@ -60,7 +36,7 @@ def prune_for_components(selection: Selection, options: PcaOptions) -> Pruning:
     return Pruning(selection, options.max_r2, options.window_kb)
 
 
-def solve(job: Job, selection: Selection, kept: Flags, count: int) -> Components:
+def solve(context: Context, selection: Selection, kept: Flags, count: int) -> Components:
     """Of the `kept` ones among the listed variants."""
     study, places = selection.study, np.flatnonzero(selection.listed)[kept]
     samples, mask = int(study.samples.sum()), pack(study.samples)
@@ -96,11 +72,13 @@ def solve(job: Job, selection: Selection, kept: Flags, count: int) -> Components
 
     def sweep(function: Callable[[Block], Array]) -> Iterable[Array]:
         firsts = range(0, len(places), step)
-        with Pool(min(job.session.setup.options.threads or CPU_COUNT, _MOST_THREADS)) as pool:
+        with Pool(
+            min(context.session.setup.options.threads or core_count(), _MOST_THREADS)
+        ) as pool:
             for first, part in zip(
                 firsts, pool.map(lambda at: function(block(at)), firsts), strict=True
             ):
-                job.session.report(Progress(stage="pca", done=first, total=len(places)))
+                context.session.report(Progress(stage="pca", done=first, total=len(places)))
                 yield part
         study.stores.check_unchanged()
 

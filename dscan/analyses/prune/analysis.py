@@ -9,12 +9,12 @@ from dscan.analyses.prune.pruning import Pruning
 from dscan.analyses.tool import (
     Tool,
     flags_column,
-    labels,
+    label_columns,
     table_of,
     with_suffixes,
 )
 from dscan.analyses.tool_tables import Pruned
-from dscan.engine import Pass
+from dscan.jobs import Execution, JobPlan
 from dscan.messages.display import counted, listing
 from dscan.options import PruneOptions
 from dscan.results.text import Column, is_plain, plink_layout, write_table
@@ -33,30 +33,30 @@ class Prune(Tool[PruneOptions]):
     def files(cls, output: Path | None, options: PruneOptions) -> list[Path]:
         return with_suffixes(output, ".prune.in", ".prune.out")
 
-    def plan(self) -> list[Pass]:
-        options, selection = self.options, self.usable(keeps_fixed=True)
+    def plan(self) -> JobPlan:
+        options, selection = self.options, self.usable_variants(keeps_monomorphic=True)
         window = (
             f"{options.window_kb:g} kb"
             if options.window_variants is None
             else counted(options.window_variants, "variant")
         )
-        self._listed = self.settle(
+        self._listed = self.describe_variants(
             selection, f"no genotype r2 above {options.max_r2:g} within {window}"
         ).row
         self._pruning = Pruning(
             selection, options.max_r2, options.window_kb, options.window_variants
         )
-        if self.job.files:
+        if self.context.files:
             self._warn_of_escaped_ids()
-        return self._pruning.passes
+        return JobPlan(self._pruning.passes)
 
-    def make_rows(self, passes: list[Pass]) -> pa.Table:
-        kept = self._pruning.kept(self.job.run)
-        self.description["kept"] = int(kept.sum())
+    def make_rows(self, execution: Execution) -> pa.Table:
+        kept = self._pruning.kept(execution.run)
+        self.summary = self.summary.replace(kept=int(kept.sum()))
         return table_of(
             {
                 "index": self._listed,
-                **labels(self.study.stores, self._listed),
+                **label_columns(self.study.stores, self._listed),
                 "kept": flags_column(kept),
             }
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from dscan.analyses.windows import keys_of, reach_of, window_source
 from dscan.arrays import Columns, Flags, Ints, pack
-from dscan.engine import Fold, Pairs, Pass
+from dscan.engine import PairFold, Pairs, Pass, Task
 from dscan.kernels import GenotypePacking, Screen
 from dscan.machine import seams
 from dscan.native import native
@@ -21,13 +21,16 @@ _TIE = 1 + 2.0**-44
 
 
 @dataclass(eq=False)
-class _Links(Fold[Pairs]):
+class _Links(PairFold):
     max_r2: float
 
     def screen(self, packing: int) -> Screen:
         return Screen("r2_genotype", self.max_r2)
 
-    def map(self, pairs: Pairs) -> Columns:
+    def run(self, task: Task[Pairs]) -> Columns:
+        return self.merge_stream(map(self._links, task))
+
+    def _links(self, pairs: Pairs) -> Columns:
         linked = from_genotypes(pairs.counts[:, 0])["r2"] > self.max_r2 * _TIE
         return {
             "a": pairs.a.rank[linked].astype(np.int32),
@@ -76,7 +79,7 @@ class Pruning:
                     study.stores, loci, range(before, stop), range(start, stop), packing, **window
                 )
                 if source.total:
-                    self.passes.append(Pass("prune", source, _Links(max_r2)))
+                    self.passes.append(Pass("prune", source, _Links(max_r2), len(self.passes)))
                     self._cuts.append(cuts[first : last + 1])
 
     def kept(self, run: Callable[[Pass], Columns]) -> Flags:

@@ -10,155 +10,189 @@ from dscan.analyses.pca.components import components_of
 from dscan.analyses.refine import conditions, table
 from dscan.analyses.refine.echoes import join_echoes
 from dscan.analyses.refine.fitting import FitSource
-from dscan.analyses.refine.loci import Links, locus_pairs, near_pairs
-from dscan.analyses.refine.result import RefinedResult
-from dscan.analyses.refine.scan import Scan
+from dscan.analyses.refine.loci import LocusLinks, locus_pairs, near_pairs
+from dscan.analyses.refine.result import RefinedResult, RefinedSummary
+from dscan.analyses.refine.scan import FinishedScan
 from dscan.arrays import Columns, Ints
 from dscan.engine import Collect, Pass
-from dscan.jobs import Analysis
+from dscan.jobs import Analysis, Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.messages.errors import InputError
 from dscan.options import ScanOptions
 from dscan.options.refining import LOCUS_R2, RefineOptions
 from dscan.results.manifest import Manifest
-from dscan.results.summary import Info, covariate_names
+from dscan.results.records import CovariateFileSummary, Json, VariantLabel
+from dscan.results.summary import covariate_names
 from dscan.study import Chooser
 
-# These only say where the scan's inputs are now.
-_OF_THE_SCAN = ("input", "input_b", "pheno")
+# These options only say where the scan's inputs are now.
+_MOVED_INPUTS = ("input", "input_b", "pheno")
+_FINGERPRINTS = ("scan_id", "conditions_fingerprint", "covariates_fingerprint")
 
 
 class Refine(Analysis[RefineOptions]):
-    name, options_class, result_class = "refine", RefineOptions, RefinedResult
-    has_private_folder = uses_gpus = False
+    """`dscan refine`."""
 
-    def choose(self) -> None:
+    name = "refine"
+    options_class = RefineOptions
+    result_class = RefinedResult
+    summary_class = RefinedSummary
+    has_private_folder = False
+    uses_gpus = False
+
+    def choose(self) -> Fingerprints:
+        """Open the scan, and read the covariates and any variants of --condition."""
         options = self.options
-        self._scan = scan = Scan(self.job.request.input)
-        self._stores = stores = scan.open_inputs(options, self.job)
-        if model := scan.model:
-            scanned, trait = model.used, model.spread(model.trait)
-        else:
-            trait, control = (scan.group(name, stores.n_samples) for name in ("case", "control"))
-            scanned = trait | control
-        self._adjustment = adjust(stores.first.samples, scanned, trait, options)
-        if model and model.columns:
-            if not (wider := self._adjustment.with_columns(model.columns)):
-                raise InputError(
-                    "With the scan's own covariates, these explain the phenotype, so that nothing "
-                    "is left for a pair. Choose fewer with --covar-name."
-                )
-            self._adjustment = wider
-        self._conditions, named = np.empty(0, np.int64), None
+        self._scan = scan = FinishedScan(self.context.paths[0], options, self.context)
+        self._adjustment = self._read_covariates()
+        self._conditions = np.empty(0, np.int64)
+        named = None
         if options.condition and options.condition not in ("auto", "none"):
-            self._conditions = conditions.named_variants(options.condition, stores)
+            self._conditions = conditions.named_variants(options.condition, scan.stores)
             named = ",".join(map(str, self._conditions.tolist()))
-        self.fingerprints = {
-            "scan_id": (scan.manifest.id, "hits"),
-            "conditions_fingerprint": (named, "variants of --condition"),
-            "covariates_fingerprint": (self._adjustment.fingerprint, "covariates"),
-        }
+        fingerprints = (
+            Fingerprint(scan.manifest.id, "hits"),
+            Fingerprint(named, "variants of --condition"),
+            Fingerprint(self._adjustment.fingerprint, "covariates"),
+        )
+        return dict(zip(_FINGERPRINTS, fingerprints, strict=True))
 
-    def plan(self) -> list[Pass]:
-        scan, stores, options = self._scan, self._stores, self.options
+    def _read_covariates(self) -> Adjustment:
+        """Return the model of the scan's trait, with the new covariates and any of the scan's."""
+        scan = self._scan
+        if scan.model:
+            trait = scan.model.spread(scan.model.trait)
+            scanned = scan.model.used
+        else:
+            trait = scan.group("case")
+            scanned = trait | scan.group("control")
+        adjustment = adjust(scan.stores.first.samples, scanned, trait, self.options)
+        if not (scan.model and scan.model.columns):
+            return adjustment
+        if with_scans := adjustment.with_columns(scan.model.columns):
+            return with_scans
+        raise InputError(
+            "With the scan's own covariates, these explain the phenotype, so that nothing "
+            "is left for a pair. Choose fewer with --covar-name."
+        )
+
+    def plan(self) -> JobPlan:
+        """Plan a pass of fits for each set of variants to condition on, and one for LD."""
+        scan = self._scan
+        options = self.options
         if options.pcs:
             species = ScanOptions(autosomes=scan.manifest.options.get("autosomes"))
-            study = Chooser(stores.first, {}, species).study().whole(self._adjustment.used)
-            self._adjustment = self._adjustment.with_components(
-                components_of(self.job, study, options.pcs)
-            )
+            genome = Chooser(scan.stores.first, {}, species).study().whole(self._adjustment.used)
+            components = components_of(self.context, genome, options.pcs)
+            self._adjustment = self._adjustment.with_components(components)
         adjustment = self._adjustment
-        self._hits, earlier = scan.table(), self.job.earlier
-        self._rows = rows = scan.rows(self._hits, stores)
+        self._hits = scan.read_hits()
+        self._rows = rows = scan.variant_rows(self._hits)
+        earlier = self.context.earlier
         if earlier and "condition_rows" in earlier.input:
             # A new selection could differ from the first by rounding, on another processor.
             self._conditions = np.array(earlier.input["condition_rows"], np.int64)
         elif options.condition == "auto" and len(rows):
-            self._conditions = conditions.select_variants(scan, stores, adjustment, rows)
+            self._conditions = conditions.select_variants(scan, adjustment, rows)
         self._describe()
-        self.table = RefinedResult.table(
-            [*scan.manifest.figures, *table.figures_of(adjustment.is_quantity)]
-        )
-        with self.job.table(self.job.names.variants) as file:
-            file.write(scan.variants)
-        passes = [
-            Pass(
-                "refine",
-                FitSource(stores, rows, places, adjustment, given, scan.is_additive),
-                Collect(),
-            )
-            for places, given in self._by_conditions(rows)
-        ]
-        near = near_pairs(stores, np.unique(rows), adjustment.used, options.locus_kb)
-        least = LOCUS_R2 if options.locus_r2 is None else options.locus_r2
-        return passes + [Pass("group", near, Links(least))] * bool(near.total)
+        workspace = self.context.workspace
+        with workspace.writing_table(workspace.names.variants) as file:
+            file.write(scan.variants_file)
+        passes = []
+        for number, (offsets, given) in enumerate(self._group_by_conditions(rows)):
+            fits = FitSource(scan.stores, rows, offsets, adjustment, given, scan.is_additive)
+            passes.append(Pass("refine", fits, Collect(), number))
+        near = near_pairs(scan.stores, np.unique(rows), adjustment.used, options.locus_kb)
+        if near.total:
+            min_r2 = LOCUS_R2 if options.locus_r2 is None else options.locus_r2
+            passes.append(Pass("group", near, LocusLinks(min_r2)))
+        figures = [*scan.manifest.figures, *table.figures_of(adjustment.is_quantity)]
+        return JobPlan(passes, RefinedResult.table(figures))
 
-    def _by_conditions(self, rows: Ints) -> list[tuple[Ints, Ints]]:
+    def _group_by_conditions(self, rows: Ints) -> list[tuple[Ints, Ints]]:
+        """Return the offsets of each group of hits, and the variants that it is conditioned on."""
         is_selected = self.options.condition == "auto"
         most = conditions.MOST_FOR_A_HIT if is_selected else len(self._conditions)
-        return list(conditions.by_conditions(self._stores, self._conditions, most, rows))
+        return list(conditions.by_conditions(self._scan.stores, self._conditions, most, rows))
 
     def _describe(self) -> None:
-        """The scan's description says what was tested and how to draw it. This adds what is new."""
-        scan, adjustment, variants = self._scan, self._adjustment, self._conditions
-        samples = scan.description["samples"] | {"used": (used := len(adjustment.trait))}
-        if not adjustment.is_quantity:
-            samples |= {"cases": (cases := int(adjustment.trait.sum())), "controls": used - cases}
-        removed = Counter(samples["removed"])
+        """Make the summary: the scan's, with the samples, covariates and conditions of the fits."""
+        scan = self._scan
+        adjustment = self._adjustment
+        used = len(adjustment.trait)
+        removed = Counter(scan.summary.samples.removed)
         removed.update(adjustment.removed)
-        self.description = scan.description | {
-            "refined_from": str(scan.folder),
-            "samples": samples | {"removed": dict(removed)},
-            "scan_options": scan.manifest.options,
-            "scan_covariates": ", ".join(covariate_names(scan.description)),
-            "covariates": adjustment.description,
-            "pcs": self.options.pcs,
-            "conditioned_on": list(map(self._stores.describe, variants.tolist())),
-            "warnings": adjustment.warnings,
-        }
-        if len(variants):
-            self.warn(*conditions.check_determined(self._stores, adjustment, variants))
+        samples = scan.summary.samples.replace(used=used, removed=dict(removed))
+        if not adjustment.is_quantity:
+            cases = int(adjustment.trait.sum())
+            samples = samples.replace(cases=cases, controls=used - cases)
+        covariates = adjustment.description
+        labels = map(scan.stores.describe, self._conditions.tolist())
+        self.summary = RefinedSummary.from_json(scan.summary).replace(
+            refined_from=str(scan.folder),
+            samples=samples,
+            scan_options=scan.manifest.options,
+            scan_covariates=", ".join(covariate_names(scan.summary)),
+            covariates=CovariateFileSummary.from_json(covariates) if covariates else None,
+            pcs=self.options.pcs,
+            conditioned_on=[VariantLabel.from_json(label) for label in labels],
+            warnings=list(adjustment.warnings),
+        )
+        if len(self._conditions):
+            self.warn(*conditions.check_determined(scan.stores, adjustment, self._conditions))
         if not scan.hits:
             self.warn(f"{scan.folder} has no hits. To refine its best pairs, scan with --top.")
 
-    def manifest(self, begun: Manifest) -> Manifest:
-        scan, own = self._scan.manifest, asdict(self.options)
-        identity = {key: begun.input[key] for key in self.fingerprints}
-        files = [*map(str, self._scan.input_paths()), *begun.input["files"]]
+    def amend_manifest(self, manifest: Manifest) -> Manifest:
+        """Give the manifest the scan's options, inputs and pairs, beside those of the fits."""
+        scan = self._scan.manifest
+        options = asdict(self.options)
+        inputs = {key: manifest.input[key] for key in _FINGERPRINTS}
+        inputs["condition_rows"] = self._conditions.tolist()
+        inputs["files"] = [*map(str, self._scan.input_paths()), *manifest.input["files"]]
         return replace(
-            begun,
-            options=scan.options | {key: own[key] for key in own if key not in _OF_THE_SCAN},
-            input=scan.input
-            | identity
-            | {"condition_rows": self._conditions.tolist(), "files": files},
+            manifest,
+            options=scan.options
+            | {key: options[key] for key in options if key not in _MOVED_INPUTS},
+            input=scan.input | inputs,
             pairs_tested=scan.pairs_tested,
         )
 
-    def run(self, passes: list[Pass]) -> Info:
-        fits = Collect().merge([self.job.run(one) for one in passes if one.stage == "refine"])
-        links = Collect().merge([self.job.run(one) for one in passes if one.stage == "group"])
-        order, figures = np.zeros(0, np.intp), Columns()
-        if fits:
-            places = fits.pop("hit").argsort()
-            order = table.best_first({name: column[places] for name, column in fits.items()})
-            figures = {name: column[places[order]] for name, column in fits.items()}
-            self._group(figures, self._rows[order], links)
-        refined = table.refined_table(self._hits, order, figures, self._adjustment.is_quantity)
-        best, pairs = table.best_leads(refined, figures), self._scan.manifest.pairs_tested
-        self.job.committer.write_table(refined, best=best, pairs_done=pairs)
-        return table.tallies(figures, self._adjustment.is_quantity)
+    def run(self, execution: Execution) -> Json:
+        """Fit every hit, group the hits into locus pairs, and write the table."""
 
-    def _group(self, figures: Columns, rows: Ints, links: Columns) -> None:
+        def run_stage(stage: str) -> Columns:
+            passes = [pass_ for pass_ in execution.passes if pass_.stage == stage]
+            return Collect().merge([execution.run(pass_) for pass_ in passes])
+
+        fits = run_stage("refine")
+        links = run_stage("group")
+        is_quantitative = self._adjustment.is_quantity
+        order = np.zeros(0, np.intp)
+        figures: Columns = {}
+        if fits:
+            as_scanned = fits.pop("hit").argsort()
+            order = table.best_first({name: column[as_scanned] for name, column in fits.items()})
+            figures = {name: column[as_scanned[order]] for name, column in fits.items()}
+            self._add_locus_pairs(figures, self._rows[order], links)
+        refined = table.refined_table(self._hits, order, figures, is_quantitative)
+        best = table.best_leads(refined, figures)
+        execution.write_hit_table(refined, best=best, pairs_done=self._scan.manifest.pairs_tested)
+        return table.tallies(figures, is_quantitative)
+
+    def _add_locus_pairs(self, figures: Columns, rows: Ints, links: Columns) -> None:
         """Add the columns on rank, significance and locus pairs to those of the fits."""
-        scan, (variants, ends) = self._scan.manifest, np.unique(rows, return_inverse=True)
+        scan = self._scan
+        variants, ends = np.unique(rows, return_inverse=True)
         linked = variants.searchsorted([links.get(side, rows[:0, 0]) for side in "ab"])
         figures["locus_pair"], figures["is_lead"] = locus_pairs(ends.reshape(rows.shape), linked)
         figures["lrt_rank"] = 1 + np.arange(len(rows))
-        limit = scan.options["alpha"] / scan.pairs_tested
+        limit = scan.manifest.options["alpha"] / scan.manifest.pairs_tested
         figures["is_significant"] = figures["lrt_p"] < limit
 
         def model_of(hit: Ints) -> Adjustment | None:
-            ((_, given),) = self._by_conditions(hit[None])
-            return conditions.conditioned(self._stores, self._adjustment, given)
+            """Return the model to which one hit's pair was added."""
+            ((_, given),) = self._group_by_conditions(hit[None])
+            return conditions.conditioned(scan.stores, self._adjustment, given)
 
         if self.options.locus_r2 is None and self.options.locus_kb is None:
-            join_echoes(figures, rows, self._stores, model_of, limit, self._scan.is_additive)
+            join_echoes(figures, rows, scan.stores, model_of, limit, scan.is_additive)

@@ -2,22 +2,25 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
+from dscan.analyses.covariate_model import complete_model, read_covariates
 from dscan.analyses.ld import correlation
 from dscan.analyses.scores.inputs import annotations, centimorgans
-from dscan.analyses.tool import Tool, labels, table_of, with_picture, with_suffixes
+from dscan.analyses.tool import Tool, label_columns, table_of, with_picture, with_suffixes
 from dscan.analyses.tool_tables import Scores
 from dscan.analyses.windows import keys_of, reach_of, stretches, window_source
 from dscan.arrays import Array, Columns, Floats, Ints, pack
-from dscan.engine import Pairs, PairSource, Pass, Task
-from dscan.engine.blocks import LoadedBlock
-from dscan.engine.folds import AddByKey
+from dscan.engine import PairFold, Pairs, Pass, Task
+from dscan.engine.blocks import PackedBlock
+from dscan.engine.folds import combine_by_key
+from dscan.engine.pair_reader import reader_of
+from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.jobs.analysis import NUMBERS
 from dscan.kernels import CpuKernel, GenotypePacking, Pairing, Screen
 from dscan.messages.display import counted
@@ -32,7 +35,7 @@ _SCORE_UNIT, _CM_UNIT = 2.0**-42, 1e-8
 
 
 @dataclass(eq=False)
-class _Sums(AddByKey):
+class _Sums(PairFold):
     """Its keys are the variants' rows."""
 
     samples: int
@@ -44,22 +47,29 @@ class _Sums(AddByKey):
     def screen(self, packing: int) -> Screen:
         return Screen("r2_genotype", 0.0)
 
+    def merge(self, states: Sequence[Columns]) -> Columns:
+        return combine_by_key(super().merge(states), np.add)
+
     def run(self, task: Task[Pairs]) -> Columns:
         blocks: dict[int, tuple[Array, Ints, Ints]] = {}
 
-        def of_block(block: LoadedBlock) -> tuple[Array, Ints]:
-            if block.number not in blocks:
+        def of_block(block: PackedBlock) -> tuple[Array, Ints]:
+            if block.key.number not in blocks:
                 weights = block.columns["weights"] * self.scales
-                blocks[block.number] = weights, np.zeros(weights.shape, np.int64), block.loci.row
-            return blocks[block.number][:2]
+                blocks[block.key.number] = (
+                    weights,
+                    np.zeros(weights.shape, np.int64),
+                    block.loci.row,
+                )
+            return blocks[block.key.number][:2]
 
-        def takes_whole(tile: Pairing) -> bool:
-            of_a, of_b = (of_block(block)[1][:, 0] for block in tile.tag[1:])
-            kernel = cast(CpuKernel, cast(PairSource, task.source).kernel)
-            return self.is_plain and kernel.sum_r2(tile, of_a, of_b)
+        reader = reader_of(task)
 
-        task.takes_whole = takes_whole
-        for pairs in task:
+        def sum_whole_tile(tile: Pairing, a: PackedBlock, b: PackedBlock) -> bool:
+            of_a, of_b = (of_block(block)[1][:, 0] for block in (a, b))
+            return self.is_plain and cast(CpuKernel, reader.loader.kernel).sum_r2(tile, of_a, of_b)
+
+        for pairs in reader.batches(task, sum_whole_tile):
             a, b = map(correlation.native_side, (pairs.a, pairs.b))
             sums = of_block(pairs.a.block), of_block(pairs.b.block)
             native.add_scores(np.ascontiguousarray(pairs.counts), a, b, self.samples, *sums)
@@ -77,10 +87,9 @@ class Score(Tool[ScoreOptions]):
             with_suffixes(output, ".l2.ldscore.gz", ".l2.M", ".l2.M_5_50"), options.plot
         )
 
-    def choose(self) -> None:
-        super().choose()
+    def read_side_files(self) -> Fingerprints:
         options, stores, total = self.options, self.study.stores, hashlib.sha256()
-        self._covariates = correlation.Covariates(self, options)
+        self._model, fingerprints = read_covariates(self, options)
         self._lines: Array
         self._names, self._values, self._lines = (
             [""],
@@ -101,19 +110,23 @@ class Score(Tool[ScoreOptions]):
             if len(rows):
                 self._cm[rows] = centimorgans(stores, rows, options.genetic_map, self.warn)
             total.update(self._cm.tobytes())
-        self.fingerprints["scores_fingerprint"] = (
-            total.hexdigest(),
-            "annotations or its genetic map",
-        )
+        subject = "annotations or its genetic map"
+        return fingerprints | {"scores_fingerprint": Fingerprint(total.hexdigest(), subject)}
 
-    def plan(self) -> list[Pass]:
-        options, model, selection = self.options, self._covariates.plan(), self.usable()
+    def plan(self) -> JobPlan:
+        options, model, selection = (
+            self.options,
+            self._model and complete_model(self, self._model, self.options.pcs),
+            self.usable_variants(),
+        )
         window = (
             f"{options.window_cm:g} cM"
             if options.window_kb is None
             else f"{options.window_kb:g} kb"
         )
-        loci = self.settle(selection, f"{correlation.describe(model)}; within {window}")
+        loci = self.describe_variants(
+            selection, f"{correlation.describe_correlation(model)}; within {window}"
+        )
         self._listed, self._is_common = loci.row, selection.maf[selection.listed] > 0.05
         lines = self._lines[loci.row]
         if lacking := int(np.count_nonzero(lines < 0)):
@@ -143,7 +156,8 @@ class Score(Tool[ScoreOptions]):
             "weights": self._weights,
         }
         self._chance, self._window = 1 / freedom, (keys, reach)
-        fold, passes = _Sums(packing.sizes[0], not (model or options.annotations), self._scales), []
+        fold = _Sums(packing.sizes[0], not (model or options.annotations), self._scales)
+        passes: list[Pass] = []
         for own in stretches(len(keys)):
             before = range(int(keys.searchsorted(keys[own.start] - reach)), own.stop)
             source = window_source(
@@ -153,30 +167,32 @@ class Score(Tool[ScoreOptions]):
                 own,
                 packing,
                 columns,
-                correlation.CorrelationSource,
                 **limit,
             )
-            assert isinstance(source, correlation.CorrelationSource)
-            source.model = model
-            passes += [Pass("ld-score", source, fold)] * bool(source.total)
-        return passes
+            source = replace(source, evaluator=correlation.Correlator(model))
+            passes += [Pass("ld-score", source, fold, len(passes))] * bool(source.total)
+        return JobPlan(passes)
 
-    def make_rows(self, passes: list[Pass]) -> pa.Table:
+    def make_rows(self, execution: Execution) -> pa.Table:
         scores = self._weights.T.astype(np.float64, order="C")
-        self.description["M"], self.description["M_5_50"] = (
+        totals, common_totals = (
             [own.sum(where=chosen) for own in scores] for chosen in (True, self._is_common)
         )
         # Whole numbers, so that the scores do not depend on how the work was cut.
         sums, (keys, reach) = np.zeros(self._weights.shape, np.int64), self._window
-        for state in filter(None, map(self.job.run, passes)):
+        for state in filter(None, map(execution.run, execution.passes)):
             sums[self._listed.searchsorted(state["key"])] += state["sums"]
         start, stop = keys.searchsorted(keys - reach), keys.searchsorted(keys + reach, "right")
         for own, r2, scale in zip(scores, sums.T, self._scales, strict=True):
             before = np.cumulative_sum(own, include_initial=True)
             partners = before[stop] - before[start] - own
             own += r2 * (_SCORE_UNIT / scale) * (1 + self._chance) - self._chance * partners
-        self.description["mean_score"] = float(scores[0].mean())
-        where = labels(self.study.stores, self._listed, ("CHR", "BP", "SNP"))
+        self.summary = self.summary.replace(
+            annotation_sums=totals,
+            common_annotation_sums=common_totals,
+            mean_score=float(scores[0].mean()),
+        )
+        where = label_columns(self.study.stores, self._listed, ("CHR", "BP", "SNP"))
         return table_of(
             {name: where[name] for name in ("CHR", "SNP", "BP")}
             | {f"{name}L2": own for name, own in zip(self._names, scores, strict=True)}
@@ -189,5 +205,5 @@ class Score(Tool[ScoreOptions]):
         layout = tsv_layout(rows.column_names, formats)._replace(escape=as_word)
         write_table(drafts[0], rows, layout)
         for draft, name in zip(drafts[1:], ("M", "M_5_50"), strict=True):
-            totals = "\t".join(f"{total:.12g}" for total in self.description[name])
+            totals = "\t".join(f"{total:.12g}" for total in self.summary.to_json()[name])
             write_bytes(draft, [f"{totals}\n".encode()])

@@ -39,7 +39,7 @@ def shuffled(status, seed, permutation, strata=None):
     case, control = (
         np.unpackbits(bits, count=len(status), bitorder="little")
         for bits in Labels(status == 1, status == 0, strata)
-        .packing(np.random.PCG64([seed, permutation]))
+        .shuffled(np.random.PCG64([seed, permutation]))
         .groups
     )
     return np.select([case == 1, control == 1], [1, 0], -1)
@@ -271,8 +271,8 @@ def test_bad_options_are_refused(study, store, tmp_path, monkeypatch, options, w
 
 def test_a_dry_run_a_plan_and_the_outputs_know_of_them(store, tmp_path, monkeypatch):
     # Every reading of the clock is a second after the last, so all tiles take equally long.
-    monkeypatch.setattr("dscan.jobs.dry_run.time", SimpleNamespace(perf_counter=count().__next__))
-    monkeypatch.setattr("dscan.engine.PairSource.loading_seconds", lambda *_: 0)
+    monkeypatch.setattr("dscan.jobs.sampling.time", SimpleNamespace(perf_counter=count().__next__))
+    monkeypatch.setattr("dscan.engine.pair_reader.PairReader.preload", lambda *_: 0)
     options = {"ld_width": 0, "permutations": 99, "threads": 1}
     alone = dscan.epistasis(store, tmp_path / "out", dry_run=True, ld_width=0, threads=1).seconds
     with_them = dscan.epistasis(store, tmp_path / "out", dry_run=True, **options).seconds

@@ -53,18 +53,21 @@ def test_an_interrupted_scan_holds_the_best_so_far_and_continues(
 
 
 def test_workers_of_their_own_agree_and_few_pairs_are_finished(rig, tmp_path, monkeypatch):
-    from dscan.analyses.epistasis.association import Association
+    from dscan.analyses.epistasis.association import TableAssociation
 
     alleles = (np.random.default_rng(0).random((7000, 100, 2)) < 0.4).astype(np.int8)
     study = Study(alleles, ["1"] * 7000, range(1, 7001), np.arange(100) % 2)
     store = dscan.import_genotypes(study.write_bed(tmp_path / "in.bed"), tmp_path / "store")
-    finish, finished = Association.finish, []
+    judge, finished = TableAssociation.judge, []
+
+    def counting_judge(measure, candidates, floor):
+        finished.append(len(candidates.counts))
+        return judge(measure, candidates, floor)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Association, "finish", lambda *given: finished.append(len(given[1])) or finish(*given)
-        )
+        patch.setattr(TableAssociation, "judge", counting_judge)
         here = dscan.epistasis(store, tmp_path / "here", top=500)
-    assert sum(finished) < here.info()["pairs_tested"] / 100
+    assert 0 < sum(finished) < here.info()["pairs_tested"] / 100
     rig.scheduler()
     rig.workers(2, fault="twice")
     there = dscan.epistasis(store, tmp_path / "there", top=500, scheduler=rig.address)

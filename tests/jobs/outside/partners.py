@@ -6,7 +6,7 @@ import numpy as np
 
 from dscan.arrays import pack
 from dscan.engine import Pass, SumByKey
-from dscan.jobs import PairAnalysis
+from dscan.jobs import JobPlan, PairAnalysis
 from dscan.kernels import GenotypePacking, Screen
 from dscan.options import ScanOptions, number, option
 from dscan.stats.linkage import from_genotypes
@@ -32,17 +32,19 @@ class CountPartners(SumByKey):
 
 
 class Partners(PairAnalysis[PartnerOptions]):
-    name, options_class = "partners", PartnerOptions
+    name = "partners"
+    options_class = PartnerOptions
 
     def plan(self):
         selection = self.select()
         selection.apply_filters(self.options)
         rules = make_rules(self.study, self.options)
-        source = self.pairs(selection, rules, GenotypePacking((pack(self.study.samples),)))
-        return [Pass("partners", source, CountPartners(self.options.min_r2))]
+        spec = self.pairs(selection, rules, GenotypePacking((pack(self.study.samples),)))
+        return JobPlan([Pass("partners", spec, CountPartners(self.options.min_r2))])
 
-    def run(self, passes):
-        rows, partners, sums = SumByKey.totals(self.job.run(passes[0]), "r2")
+    def run(self, execution):
+        rows, partners, sums = SumByKey.totals(execution.run(execution.passes[0]), "r2")
         table = np.column_stack([rows, partners, sums])[partners > 0]
-        np.savetxt(self.job.draft(self.job.files[0]), table, "%.15g", header="row partners sum_r2")
+        draft = execution.draft(self.context.files[0])
+        np.savetxt(draft, table, "%.15g", header="row partners sum_r2")
         return {}

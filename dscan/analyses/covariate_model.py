@@ -1,0 +1,57 @@
+"""An analysis's covariates, from reading them to adding the principal components of --pcs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dscan.analyses.adjustment import Adjustment, adjust
+from dscan.analyses.pca.components import components_of
+from dscan.jobs import Fingerprint, Fingerprints, PairAnalysis
+from dscan.messages.errors import InputError
+from dscan.options import CovariateOptions
+from dscan.results.private import MODEL
+from dscan.results.records import CovariateFileSummary, SampleCounts
+
+
+def read_covariates(
+    analysis: PairAnalysis[Any], options: CovariateOptions
+) -> tuple[Adjustment | None, Fingerprints]:
+    """Read the covariates of an analysis without a trait, and drop its samples that lack one."""
+    study = analysis.study
+    model = None
+    if options.adjusts:
+        no_trait = np.zeros(len(study.samples))
+        model = adjust(study.stores.first.samples, study.samples, no_trait, options)
+        used = len(model.trait)
+        least = len(model.covariates) + (options.pcs or 0) + 2
+        if used < least:
+            raise InputError(
+                f"So many covariates need at least {least} samples, and {used} can be used. "
+                "Give fewer."
+            )
+        analysis.study = study.narrowed(model.used)
+        analysis.groups = {"all": model.used}
+        samples = SampleCounts.from_json(study.describe_samples(used, **model.removed))
+        analysis.summary = analysis.summary.replace(samples=samples)
+    fingerprint = Fingerprint(model.fingerprint if model else None, "covariates")
+    return model, {"model_fingerprint": fingerprint}
+
+
+def complete_model(analysis: PairAnalysis[Any], model: Adjustment, pcs: int | None) -> Adjustment:
+    """Add `pcs` principal components to a model, describe it, and keep it in the private folder."""
+    workspace = analysis.context.workspace
+    if pcs and MODEL in workspace.earlier_sample_data:
+        # Another processor's components could differ slightly from those of the earlier tiles.
+        kept = Adjustment.from_array(workspace.earlier_sample_data[MODEL], model.is_quantity)
+        as_kept = replace(model, used=kept.used, trait=kept.trait, covariates=kept.covariates)
+        model = model.narrowed(as_kept)
+    elif pcs:
+        genome = analysis.study.whole(model.used)
+        model = model.with_components(components_of(analysis.context, genome, pcs))
+    covariates = CovariateFileSummary.from_json(model.description) if model.description else None
+    analysis.summary = analysis.summary.replace(covariates=covariates, pcs=pcs)
+    analysis.warn(*model.warnings)
+    if analysis.result_class:
+        workspace.sample_data[MODEL] = model.to_array()
+    return model

@@ -1,0 +1,71 @@
+"""What an analysis may use while it chooses its inputs and plans its passes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dscan.arrays import Columns
+from dscan.engine import Pass
+from dscan.engine.reducers import MergingReducer, Reducer
+from dscan.fs import Folder
+from dscan.genotypes.importing import Input
+from dscan.genotypes.store.reader import StoreReader
+from dscan.jobs.inputs import JobInputs
+from dscan.jobs.running import run_pass
+from dscan.jobs.session import Session
+from dscan.jobs.state_logs import CheckpointLog, UnsavedLog
+from dscan.jobs.workspace import Workspace
+from dscan.results.log import State
+from dscan.results.manifest import INTERNAL, Manifest
+from dscan.results.private import checkpoint_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """An analysis's view of its job."""
+
+    paths: tuple[Folder, ...] = ()
+    """The job's INPUT."""
+    output: Folder | Path | None = None
+    files: Sequence[Path] = ()
+    """The files that it writes, if its output is no result folder."""
+    is_in_job_file: bool = False
+    session: Session
+    workspace: Workspace
+    inputs: JobInputs
+    private: Folder
+
+    @property
+    def earlier(self) -> Manifest | None:
+        """Return the manifest of the run that this one continues, if there is one."""
+        return self.workspace.earlier.manifest if self.workspace.earlier else None
+
+    @property
+    def memory_limit(self) -> int | None:
+        """Return the bytes that --memory allows a process, if it was given."""
+        return self.session.setup.options.memory
+
+    @property
+    def earlier_state(self) -> State:
+        """Return the last record of the run that this one continues, or else an empty one."""
+        return self.workspace.earlier.state if self.workspace.earlier else State()
+
+    def open_input(self, input: Input) -> StoreReader:
+        """Open a store, or import genotype files into the job's private folder."""
+        has_imports_inside = self.earlier and self.earlier.has_samples_inside
+        earlier_home = self.workspace.folder / INTERNAL if has_imports_inside else None
+        return self.inputs.open(input, earlier_home)
+
+    def compute(self, pass_: Pass, reducer: Reducer | None = None, checkpoint: str = "") -> Columns:
+        """Run a pass outside the job's log, such as one that planning needs, and return its state.
+
+        `checkpoint` is a digest of all that the state depends on. With it, the state is saved in
+        the private folder until the job is complete, so that a later run continues from it.
+        """
+        reducer = reducer or MergingReducer(pass_.fold.merge)
+        if checkpoint and not self.session.dry_run:
+            name = checkpoint_name(f"{checkpoint} {pass_.log_key} {pass_.source.grid.digest()}")
+            run_pass(self.session, pass_, CheckpointLog(reducer, self.private, name))
+        else:
+            run_pass(self.session, pass_, UnsavedLog(reducer))
+        return reducer.state()
