@@ -135,8 +135,8 @@ def _detect_format(path: Path, options: ImportOptions) -> Fileset:
         for format, is_in_format in _BY_CONTENT.items():
             if is_in_format(path):
                 return Fileset(format, [path])
-    filesets = [format for format in plink.FILESET_FORMATS if asked in (None, format)]
-    if fileset := plink.find_fileset(path, filesets):
+    fileset_formats = [format for format in plink.FILESET_FORMATS if asked in (None, format)]
+    if fileset := plink.find_fileset(path, fileset_formats):
         return Fileset(*fileset)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a genotype file or a dscan store.")
@@ -151,8 +151,9 @@ def _detect_format(path: Path, options: ImportOptions) -> Fileset:
             f"{path} is not named like part of a {asked} fileset, whose files are found by their "
             "suffixes. Rename the files, or leave out --format."
         )
-    if known := asked or _detect_table_format(path, options):
-        return Fileset(known, [path])
+    known_format = asked or _detect_table_format(path, options)
+    if known_format:
+        return Fileset(known_format, [path])
     raise InputError(
         f"{path} is neither a VCF nor in another format that dscan recognises: BCF, VCF Zarr, "
         "PLINK, BGEN, Oxford, HapMap, FASTA, PHYLIP or a table of genotypes. Name its format with "

@@ -31,7 +31,7 @@ _STATUS, _FREQUENCIES, _FRESH, _LINKS, _GAPS, _PAIRS, _POPULATIONS, _DRIFT = ran
 class _RandomStream:
     """Random numbers for one purpose, so that no option or batch size shifts those of another.
 
-    They are PCG64's raw words, since NumPy may change what a Generator's methods make of those.
+    They are PCG64's raw words, since NumPy may change what its distributions make of those.
     """
 
     def __init__(self, seed: int, *purpose: int) -> None:

@@ -62,24 +62,7 @@ def from_alleles(
             f"{origin}: a call at {site.contig}:{site.position} names an allele that ALT does not "
             "list. Correct that variant, or write the input again."
         )
-    # These are [site, sample].
-    first = np.ascontiguousarray(alleles[..., 0])
-    second = np.full_like(first, ABSENT)
-    if alleles.shape[2] > 1:
-        second[:] = alleles[..., 1]
-    polyploid = np.zeros(first.shape, np.bool_)
-    if alleles.shape[2] > 2:
-        polyploid = (alleles[..., 2] != ABSENT) & (alleles >= 0).any(axis=2)
-    known = np.maximum(first, second)
-    half = (np.minimum(first, second) == MISSING) & (known >= 0) & ~polyploid
-    haploid = (second == ABSENT) & (first >= 0) | (half & keep_half_calls)
-    missing = ((first < 0) | (second < 0) | polyploid) & ~haploid
-
-    counts = {}
-    if half.any():
-        counts[HALF_CALLS[keep_half_calls]] = np.count_nonzero(half, axis=1)
-    if alleles.shape[2] > 2:
-        counts[POLYPLOID_CALLS] = polyploid.sum(axis=1)
+    first, second, missing, haploid, counts = _classify_calls(alleles, keep_half_calls)
     for note in dict.fromkeys(chain(*note_counts)):
         counts[note] = np.array([of_site.get(note, 0) for of_site in note_counts])
 
@@ -113,6 +96,33 @@ def from_alleles(
         failed=np.array([site.failed for site in repeated_sites]),
         note_counts={note: np.where(alt_number == 1, n[site_of], 0) for note, n in counts.items()},
     )
+
+
+def _classify_calls(
+    alleles: Array, keep_half_calls: bool
+) -> tuple[Array, Array, Flags, Flags, dict[str, Array]]:
+    """Split [site, sample, copy] alleles into their two copies, and flag missing and haploid calls.
+
+    Those four are [site, sample]. Last come the counts of half and polyploid calls at each site.
+    """
+    first = np.ascontiguousarray(alleles[..., 0])
+    second = np.full_like(first, ABSENT)
+    if alleles.shape[2] > 1:
+        second[:] = alleles[..., 1]
+    polyploid = np.zeros(first.shape, np.bool_)
+    if alleles.shape[2] > 2:
+        polyploid = (alleles[..., 2] != ABSENT) & (alleles >= 0).any(axis=2)
+    known = np.maximum(first, second)
+    half = (np.minimum(first, second) == MISSING) & (known >= 0) & ~polyploid
+    haploid = (second == ABSENT) & (first >= 0) | (half & keep_half_calls)
+    missing = ((first < 0) | (second < 0) | polyploid) & ~haploid
+
+    counts = {}
+    if half.any():
+        counts[HALF_CALLS[keep_half_calls]] = np.count_nonzero(half, axis=1)
+    if alleles.shape[2] > 2:
+        counts[POLYPLOID_CALLS] = polyploid.sum(axis=1)
+    return first, second, missing, haploid, counts
 
 
 def from_genotypes(sites: Sequence[Site], genotypes: Array) -> Variants:

@@ -32,7 +32,8 @@ class DatasetSource:
     threads: int = CPU_COUNT
 
     def __init__(self, dataset: Any, options: ImportOptions) -> None:
-        if lacking := [name for name in _NEEDED if name not in dataset.variables]:
+        lacking = [name for name in _NEEDED if name not in dataset.variables]
+        if lacking:
             raise InputError(
                 f"The Dataset lacks {listing(lacking)}. Give one with sgkit's variables."
             )

@@ -96,7 +96,8 @@ def holds_store_arrays(folder: Folder) -> bool:
 
 def has_lost_its_description(folder: Folder) -> bool:
     """Tell whether `folder` holds a store's arrays with no description, or with another store's."""
-    if (description := description_at(folder)) is None:
+    description = description_at(folder)
+    if description is None:
         return holds_store_arrays(folder)
     expected = description.get("checksums", {})
     planes = [name for name in expected if name.startswith("call")]

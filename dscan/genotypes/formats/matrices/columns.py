@@ -127,7 +127,7 @@ def assign_roles_by_heading(table: GenotypeTable, by_variant: bool = False) -> G
 
 
 def assign_column_roles(
-    table: GenotypeTable, by_variant: bool, options: ReadOptions
+    table: GenotypeTable, options: ReadOptions, *, by_variant: bool
 ) -> GenotypeTable:
     """Give a role to every column that holds no genotypes, also if it looks as if it did.
 

@@ -92,7 +92,7 @@ def _read_sample_rows(
 
     `trait` is the column of the phenotype; by default, the only one that is headed as such.
     """
-    table = assign_column_roles(table, False, context.options)
+    table = assign_column_roles(table, context.options, by_variant=False)
     path = table.path
     header = table.header
     coding = table.coding(context.options)

@@ -134,7 +134,7 @@ def read_traw(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
 def read_table(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
     """Open a table of no fixed format that has a variant in each row."""
     (path,) = files
-    table = assign_column_roles(table_of(path), True, context.options)
+    table = assign_column_roles(table_of(path), context.options, by_variant=True)
     default_positions = count(1)
     if paired_names(table):
         raise paired_columns_error(table, "sample")
