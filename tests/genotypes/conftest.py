@@ -1,8 +1,10 @@
 import itertools
 
 import pytest
+from click.testing import CliRunner
 
 import dscan
+from dscan.cli.commands import app
 
 
 @pytest.fixture
@@ -25,3 +27,16 @@ def load(tmp_path):
             raise
 
     return load
+
+
+@pytest.fixture
+def command_output():
+    """Return a function that runs a command in this process, which is quicker than a new one."""
+
+    def command_output(*words):
+        """Run `dscan` with these words, check that it succeeds, and return its standard output."""
+        outcome = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
+        assert outcome.exit_code == 0, outcome.output
+        return outcome.stdout
+
+    return command_output

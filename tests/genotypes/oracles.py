@@ -1,6 +1,7 @@
 """What other programs' readers make of a file, against what dscan stored."""
 
 import os
+from collections import defaultdict
 
 import cyvcf2
 import numpy as np
@@ -17,34 +18,54 @@ def expected_planes(records):
     `records` are (contig, position, ALTs, [sample, copy] alleles, [sample] phased).
     """
     contigs = {}
-    rows = []
-    for contig, position, alts, calls, phased in records:
-        first, *others = np.ascontiguousarray(calls.T)
-        second = others[0] if others else np.full_like(first, -2)
-        missing = (first < 0) | (second == -1) | (others[1] != -2 if others[1:] else False)
-        gaps = [number for number, name in enumerate(alts, 1) if name == "*"]
-        missing |= np.isin(first, gaps) | np.isin(second, gaps)
-        haploid = (second == -2) & ~missing
-        for alt in sorted({*range(1, max(len(alts), 1) + 1)} - {*gaps}):
-            first_is_alt = (first == alt) & ~missing
-            second_is_alt = (second == alt) & ~missing | first_is_alt & haploid
-            het = first_is_alt != second_is_alt
-            hom_alt = first_is_alt & second_is_alt
-            flags = [het, hom_alt, missing, haploid, het & phased, het & phased & first_is_alt]
-            key = contigs.setdefault(contig, len(contigs)), position
-            rows.append((key, np.packbits(flags, axis=1, bitorder="little")))
-    return np.stack([bits for _, bits in sorted(rows, key=lambda row: row[0])], axis=1)
+    # Records with as many ALTs and copies are decoded together, which is much quicker.
+    groups = defaultdict(list)
+    for number, (contig, position, alts, calls, phased) in enumerate(records):
+        sort_key = contigs.setdefault(contig, len(contigs)), position, number
+        is_gap = tuple(name == "*" for name in alts) or (False,)
+        groups[is_gap, calls.shape[1]].append((sort_key, calls, phased))
+    rows = {}
+    for (is_gap, _), group in groups.items():
+        sort_keys, calls, phased = zip(*group, strict=True)
+        for alt, bits in _planes_by_alt(np.array(calls), np.array(phased), is_gap):
+            rows |= {(key, alt): bits[:, offset] for offset, key in enumerate(sort_keys)}
+    return np.stack([rows[key] for key in sorted(rows)], axis=1)
+
+
+def _planes_by_alt(calls, phased, is_gap):
+    """Yield the number of each ALT that is no gap, with its packed [plane, record, byte] bits."""
+    first, *others = np.ascontiguousarray(np.moveaxis(calls, 2, 0))
+    second = others[0] if others else np.full_like(first, -2)
+    missing = (first < 0) | (second == -1)
+    if len(others) > 1:
+        missing |= others[1] != -2
+    gaps = [alt for alt, flag in enumerate(is_gap, 1) if flag]
+    for gap in gaps:
+        missing |= (first == gap) | (second == gap)
+    haploid = (second == -2) & ~missing
+    for alt in {*range(1, len(is_gap) + 1)} - {*gaps}:
+        first_is_alt = (first == alt) & ~missing
+        second_is_alt = (second == alt) & ~missing | first_is_alt & haploid
+        het = first_is_alt != second_is_alt
+        hom_alt = first_is_alt & second_is_alt
+        flags = [het, hom_alt, missing, haploid, het & phased, het & phased & first_is_alt]
+        yield alt, np.packbits(flags, axis=2, bitorder="little")
+
+
+def assert_planes(store, planes):
+    """Check that a store has these packed [variant, byte] bits, by the name of the plane."""
+    group = zarr.open_group(store.path, mode="r")
+    for name, expected in planes.items():
+        stored = group.get(f"call_{name}_bits")
+        if stored is None:
+            assert not expected.any(), (store.path, name)
+        else:
+            assert np.array_equal(stored[:, : expected.shape[1]], expected), (store.path, name)
 
 
 def assert_equals(store, records):
     """Check that a store's bit planes are those of `records`."""
-    group = zarr.open_group(store.path, mode="r")
-    for name, expected in zip(PLANES, expected_planes(records), strict=True):
-        stored = group.get(f"call_{name}_bits")
-        if stored is None:
-            assert not expected.any(), name
-        else:
-            assert np.array_equal(stored[:, : expected.shape[1]], expected), name
+    assert_planes(store, dict(zip(PLANES, expected_planes(records), strict=True)))
 
 
 def assert_equals_cyvcf2(store, path):

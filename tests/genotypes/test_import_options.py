@@ -18,7 +18,7 @@ from dscan.options.importing import FORMATS
 from dscan.options.limits import VCF
 from tests.genotypes import writers
 from tests.genotypes.oracles import fingerprint, labels
-from tests.helpers import run, stored_calls, stored_genotypes
+from tests.helpers import stored_calls, stored_genotypes
 from tests.studies import VCF_HEADER, make_study
 
 MIXED = f"""##fileformat=VCFv4.2
@@ -199,15 +199,17 @@ def test_gzip_joined_to_bgzf_is_read(indexed, load):
     assert load(packed + streams.gzip.compress(last.encode()) + packed[-28:]).n_variants == 3001
 
 
-def test_files_are_joined_with_their_samples_matched_by_name(tmp_path, load):
+def test_files_are_joined_with_their_samples_matched_by_name(tmp_path, load, command_output):
     study = make_study(10, contigs=("1", "2"))
     first = part(study, slice(30)).write_vcf(tmp_path / "1.vcf")
     second = study.write_vcf(tmp_path / "2.vcf")
     expected = fingerprint(load(second))
     rows = [line.split("\t") for line in second.read_text().splitlines()[2:]]
     writers.lines(second, [row[:9] + row[:8:-1] for row in rows if row[0] != "1"], "\t")
-    done = run("import", first, second, first, "-o", tmp_path / "both", "--threads", 2)
-    assert "files with samples in another order, matched by name: 1" in done.stdout
+    summary = command_output(
+        "import", first, second, first, "-o", tmp_path / "both", "--threads", 2
+    )
+    assert "files with samples in another order, matched by name: 1" in summary
     assert fingerprint(dscan.open_store(tmp_path / "both")) == expected
 
 

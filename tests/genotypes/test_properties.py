@@ -33,7 +33,9 @@ def small_pieces(monkeypatch):
 
 def parsed(path, **options):
     """Read a file without a store, into [plane, variant, sample] flags in the file's order."""
-    with find_source([path], ImportOptions(**options)).open(ignore, Pool()) as genotypes:
+    # A given budget spares asking the system for its free memory in each of thousands of rounds.
+    source = find_source([path], ImportOptions(memory="4GB", **options))
+    with source.open(ignore, Pool()) as genotypes:
         samples = len(genotypes.samples)
         batches = [np.zeros((len(PLANES), 0, samples), bool)]
         for batch in genotypes.variants:

@@ -12,7 +12,13 @@ from bed_reader import open_bed
 
 import dscan
 from dscan import InputError
-from tests.genotypes.oracles import EFFORT, assert_equals, assert_equals_cyvcf2, fingerprint
+from tests.genotypes.oracles import (
+    EFFORT,
+    assert_equals,
+    assert_equals_cyvcf2,
+    assert_planes,
+    fingerprint,
+)
 from tests.helpers import stored_genotypes
 
 REFUSED = {
@@ -61,9 +67,10 @@ def test_every_bed_decodes_as_in_bed_reader(data, load):
         with open_bed(path) as bed:
             contigs = list(dict.fromkeys(bed.chromosome))
             order = np.lexsort([bed.bp_position, [contigs.index(c) for c in bed.chromosome]])
-            expected = np.maximum(bed.read(dtype="int8").T[order], -1)
+            counts = bed.read(dtype="int8").T[order]
             assert (store.samples, store.contigs) == (bed.iid.tolist(), contigs)
-        assert np.array_equal(stored_genotypes(store), expected), path
+        flags = {"het": counts == 1, "hom_alt": counts == 2, "missing": counts < 0}
+        assert_planes(store, {name: np.packbits(flags[name], 1, "little") for name in flags})
 
 
 @pytest.mark.parametrize("name", ["simple", "simple-multiallelic"])

@@ -1,3 +1,3 @@
-from tests.genotypes.conftest import load
+from tests.genotypes.conftest import command_output, load
 
-__all__ = ["load"]
+__all__ = ["command_output", "load"]

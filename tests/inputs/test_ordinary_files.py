@@ -11,7 +11,6 @@ import pytest
 
 import dscan
 from dscan import InputError
-from tests.helpers import run
 
 FILES = Path(__file__).with_name("files")
 # Variants, pairs, and the first pair's r2 and n: of a whole study, and with three calls missing.
@@ -188,11 +187,11 @@ def test_a_bgen_that_begins_like_fasta_is_a_bgen(scan, monkeypatch):
         scan("ld", "bgen-as-fasta/small.bgen")
 
 
-def test_a_region_that_is_given_twice_adds_up(tmp_path):
+def test_a_region_that_is_given_twice_adds_up(tmp_path, command_output):
     vcf = FILES / "repeated-region/calls.vcf"
     regions = ["--region", 1, "--region", 2]
-    assert "6 of 6 used" in run("ld", vcf, *regions, "-o", tmp_path / "hits").stdout
-    assert run("import", vcf, *regions, "-o", tmp_path / "store").returncode == 0
+    assert "6 of 6 used" in command_output("ld", vcf, *regions, "-o", tmp_path / "hits")
+    command_output("import", vcf, *regions, "-o", tmp_path / "store")
     assert dscan.open_store(tmp_path / "store").n_variants == 6
 
 
