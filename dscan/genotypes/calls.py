@@ -45,7 +45,7 @@ class Variants:
     note_counts: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
     """The count for each of the import's notes in each record, kept with its first variant."""
 
-    def subset(self, keep: Flags) -> "Variants":
+    def only(self, keep: Flags) -> "Variants":
         """Return a batch of the variants for which `keep` is true."""
         if keep.all():
             return self

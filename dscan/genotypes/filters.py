@@ -49,7 +49,7 @@ def keep_regions(
                     keep |= inside
                     empty_regions.pop(region, None)
         if keep.any():
-            yield variants.subset(keep)
+            yield variants.only(keep)
     contigs = list(skipped_contigs | bounds_by_contig)
     if empty_regions and contigs:
         raise _empty_region_error(name, next(iter(empty_regions)), contigs)
@@ -89,7 +89,7 @@ def apply_filters(
         seen += len(keep)
         kept += int(keep.sum())
         if keep.any():
-            yield variants.subset(keep)
+            yield variants.only(keep)
     if notes[POLYPLOID_CALLS] > called:
         raise InputError(
             f"Most calls in {name} have more than two alleles, and polyploids are not supported. "

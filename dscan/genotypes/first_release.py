@@ -12,6 +12,7 @@ files again, and the calls must come out the same. Later releases read some file
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -38,9 +39,6 @@ class FirstReleaseFiles(Source):
     @contextmanager
     def run_reader(self, fileset: Fileset, context: ReadContext) -> Iterator[Genotypes]:
         """Open a fileset, and take its calls as the file stores them."""
-        if fileset.format == "pgen":
-            reader = pgen.read(fileset.files, context, use_dosages=False)
-        else:
-            reader = READERS[fileset.format](fileset.files, context)
-        with reader as genotypes:
+        readers = READERS | {"pgen": partial(pgen.read, use_dosages=False)}
+        with readers[fileset.format](fileset.files, context) as genotypes:
             yield genotypes
