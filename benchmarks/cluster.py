@@ -23,13 +23,17 @@ from dscan.arrays import pack
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.arrays import Appender
 
-SAMPLES, BLOCK = 500_000, 256
+SAMPLES = 500_000
+BLOCK = 256
 # Pairs x samples a second: the target for an H100, and about what an AVX-512 core does.
-GPU_RATE, CORE_RATE = 1e14, 5e11
+GPU_RATE = 1e14
+CORE_RATE = 5e11
+# `biobank` runs so many times as fast as the real scan would.
 COMPRESSION = 200
 
 
 def _store_without_calls(path: Path, variants: int) -> Path:
+    """Make a store with the labels of `variants` variants and no genotypes, unless it exists."""
     if not (path / "zarr.json").exists():
         group = zarr.create_group(path, zarr_format=3)
         columns: dict[str, NDArray[Any]] = {
@@ -58,8 +62,9 @@ def _store_without_calls(path: Path, variants: int) -> Path:
 
 
 def _stored_block_bytes(folder: Path) -> int:
-    """Of a block with MAF uniform on 0.05 to 0.5 and 0.5% missing, as the store compresses it."""
-    rng, variants = np.random.default_rng(0), layout.plane_chunk(SAMPLES)
+    """Return a block's compressed size, with MAF uniform on 0.05 to 0.5 and 0.5% missing."""
+    rng = np.random.default_rng(0)
+    variants = layout.plane_chunk(SAMPLES)
     maf = np.linspace(0.05, 0.5, variants)[:, None]
     genotypes = rng.binomial(2, maf, (variants, SAMPLES))
     genotypes[rng.random(genotypes.shape) < 0.005] = 3
@@ -73,34 +78,45 @@ def _stored_block_bytes(folder: Path) -> int:
 
 
 def _start(stack: ExitStack, *command: Word, **how: Any) -> "subprocess.Popen[bytes]":
+    """Start a program, which is killed when `stack` closes."""
     process = stack.enter_context(subprocess.Popen(list(map(str, command)), **how))
     stack.callback(process.kill)
     return process
 
 
-class _Bench:
+class _StandInCluster:
+    """A running scheduler with stand-ins, and a job file for it."""
+
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.folder, self._stack = folder, stack
+        """Use the job file and logs in `folder`. What is started ends with `stack`."""
+        self.folder = folder
+        self._stack = stack
 
     def submit(self) -> "subprocess.Popen[bytes]":
+        """Start `dscan submit` on the job file."""
         command = Path(sys.executable).with_name("dscan")
         return _start(self._stack, command, "submit", self.folder / "job.toml", "--quiet")
 
     def info(self) -> dict[str, Any]:
+        """Return the result's summary so far; an empty one if it cannot be opened yet."""
         with suppress(dscan.DscanError):
             return open_either(self.folder / "out").info()
         return {}
 
     def tasks(self) -> NDArray[np.float64]:
-        """[began, ended, tiles, reads] of each."""
+        """Return a row for each task so far: its start, its end, its tiles and its reads."""
         return np.loadtxt(self.folder / "tasks.log", ndmin=2)
 
     def counting_seconds(self) -> float:
+        """Return the time from the first counting task's start to the last one's end."""
         return float(np.ptp(np.loadtxt(self.folder / "tasks.log.counting")))
 
 
 @contextmanager
-def _cluster(folder: Path, variants: int, stand_ins: list[StandIn]) -> Iterator[_Bench]:
+def _start_cluster(
+    folder: Path, variants: int, stand_ins: list[StandIn]
+) -> Iterator[_StandInCluster]:
+    """Start a scheduler and `stand_ins`, and write a job file that scans so many variants."""
     store = _store_without_calls(folder / f"no-calls-{variants}.zarr", variants)
     folder = folder / "cluster"
     shutil.rmtree(folder, ignore_errors=True)
@@ -111,27 +127,25 @@ def _cluster(folder: Path, variants: int, stand_ins: list[StandIn]) -> Iterator[
         f'[[scan]]\nkind = "epistasis"\ninput = "../{store.name}"\noutput = "out"\n'
     )
     with ExitStack() as stack:
-        _start(
-            *(stack, Path(sys.executable).with_name("dask"), "scheduler", "--scheduler-file", file),
-            *("--host", "127.0.0.1", "--port", 0, "--dashboard-address", "127.0.0.1:0"),
-            stderr=subprocess.DEVNULL,
-        )
+        scheduler: list[Word] = [Path(sys.executable).with_name("dask"), "scheduler"]
+        scheduler += ["--scheduler-file", file, "--host", "127.0.0.1", "--port", 0]
+        _start(stack, *scheduler, "--dashboard-address", "127.0.0.1:0", stderr=subprocess.DEVNULL)
         while not file.exists() or not file.read_text().endswith("}"):
             time.sleep(0.1)
+        address = json.loads(file.read_text())["address"]
+        arguments = [address, folder / "tasks.log", json.dumps(stand_ins)]
         workers = _start(
-            *(stack, sys.executable, "-m", "benchmarks.standins"),
-            *(json.loads(file.read_text())["address"], folder / "tasks.log", json.dumps(stand_ins)),
-            stdout=subprocess.PIPE,
+            stack, sys.executable, "-m", "benchmarks.standins", *arguments, stdout=subprocess.PIPE
         )
         if not workers.stdout or not workers.stdout.readline():
             raise RuntimeError("the stand-ins did not start")
-        yield _Bench(folder, stack)
+        yield _StandInCluster(folder, stack)
 
 
-def _a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
-    """The scan's seconds, the ideal for the workers' summed speed, and their busy seconds."""
+def _scan_for_a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
+    """Run a minute's tiles on workers of `speeds`. Return the real, ideal and busy seconds."""
     blocks = round((2 * 60 * sum(speeds)) ** 0.5)
-    with _cluster(folder, blocks * BLOCK, [StandIn(speed) for speed in speeds]) as bench:
+    with _start_cluster(folder, blocks * BLOCK, [StandIn(speed) for speed in speeds]) as bench:
         if bench.submit().wait():
             raise RuntimeError("dscan submit failed")
         info = bench.info()
@@ -140,23 +154,32 @@ def _a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
 
 
 def balance(folder: Path) -> None:
-    seconds, ideal, _ = _a_minute(folder, [50.0] + [5.0] * 5)
+    """Measure how well tasks are shared among unequal workers, and among 64 equal ones."""
+    seconds, ideal, _ = _scan_for_a_minute(folder, [50.0] + [5.0] * 5)
     figure = f"{seconds / ideal:.3f} ({seconds:.1f} s, {ideal:.1f} s)"
     row("balance", "one worker 10 times as fast as five: time against the ideal", figure, "1.1")
-    seconds, ideal, _ = _a_minute(folder, [100] + [0.5] * 5)
+    seconds, ideal, _ = _scan_for_a_minute(folder, [100] + [0.5] * 5)
     alone = ideal * 102.5 / 100
     figure = f"{seconds / alone:.3f} ({seconds:.1f} s, {alone:.1f} s)"
     row("balance", "one 200 times as fast as five: time against its own, alone", figure, "1")
-    seconds, _, busy = _a_minute(folder, [5] * 64)
+    seconds, _, busy = _scan_for_a_minute(folder, [5] * 64)
     row("balance", "64 equal workers: share of the time busy", f"{busy / 64 / seconds:.3f}", "0.9")
 
 
-def _watch(bench: _Bench, until_done: float) -> tuple[float, list[tuple[float, int, int]]]:
-    """Submit, and kill at that share of the pairs. Gives the start, and (share, hits, memory)."""
-    began, submitter, trace = time.time(), bench.submit(), []
-    first = bench.info().get("pairs_done", 0)
+def _submit_and_watch(
+    bench: _StandInCluster, until_done: float
+) -> tuple[float, list[tuple[float, int, int]]]:
+    """Submit the job, and kill the submitter once the share `until_done` of the pairs is done.
+
+    Return when it began, and (share done, hits, the submitter's memory) every half second.
+    """
+    began = time.time()
+    submitter = bench.submit()
+    trace = []
+    done_before = bench.info().get("pairs_done", 0)
     while submitter.poll() is None:
-        if (info := bench.info()).get("pairs_done", 0) > first:
+        info = bench.info()
+        if info.get("pairs_done", 0) > done_before:
             share = info["pairs_done"] / info["pairs_tested"]
             with suppress(psutil.Error):
                 trace.append((share, info["hits"], psutil.Process(submitter.pid).memory_info().rss))
@@ -167,15 +190,18 @@ def _watch(bench: _Bench, until_done: float) -> tuple[float, list[tuple[float, i
 
 
 def biobank(folder: Path) -> None:
-    tile = BLOCK * BLOCK * SAMPLES / COMPRESSION
-    gpu = StandIn(GPU_RATE / tile, gpu_memory=80 * 10**9, hits_a_task=1000)
+    """Measure a scan of 10 million variants on 8 GPUs and 100 cores, which is killed halfway."""
+    tile_work = BLOCK * BLOCK * SAMPLES / COMPRESSION
+    gpu = StandIn(GPU_RATE / tile_work, gpu_memory=80 * 10**9, hits_a_task=1000)
     nodes = [
-        StandIn(CORE_RATE / tile, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2
+        StandIn(CORE_RATE / tile_work, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2
     ]
-    with _cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
-        started, first_half = _watch(bench, 0.5)
-        restarted, second_half = _watch(bench, np.inf)
-        info, tasks, counting = bench.info(), bench.tasks(), bench.counting_seconds()
+    with _start_cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
+        started, first_half = _submit_and_watch(bench, 0.5)
+        restarted, second_half = _submit_and_watch(bench, np.inf)
+        info = bench.info()
+        tasks = bench.tasks()
+        counting = bench.counting_seconds()
         parts = [part.stat().st_size for part in (bench.folder / "out").glob("*.parquet")]
     if not info["complete"]:
         raise RuntimeError("the scan did not complete")
@@ -186,7 +212,7 @@ def biobank(folder: Path) -> None:
     row("biobank", "the same after SIGKILL halfway", f"{waits[1]:.1f} s", "30 s")
 
     blocks = -(-10_000_000 // BLOCK)
-    ideal = blocks * (blocks + 1) / 2 / ((8 * GPU_RATE + 100 * CORE_RATE) / tile)
+    ideal = blocks * (blocks + 1) / 2 / ((8 * GPU_RATE + 100 * CORE_RATE) / tile_work)
     seconds = sum(half[:, 1].max() - half[:, 0].min() for half in halves)
     hours = f"{seconds:.0f} s, which stand for {seconds * COMPRESSION / 3600:.1f} h"
     row("biobank", "time on tiles against the ideal", f"{seconds / ideal:.2f} ({hours})")

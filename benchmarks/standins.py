@@ -10,7 +10,9 @@ import sys
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 import dask.config
 import numpy as np
@@ -18,8 +20,8 @@ import pyarrow as pa
 from distributed import get_worker
 
 from dscan.cluster import network
-from dscan.cluster.work import Offer, TaskResult
-from dscan.engine import Hits, PairSource, Pass
+from dscan.cluster.work import Offer, OpenWork, TaskResult
+from dscan.engine import Hits, PairSpec, Pass
 from dscan.engine.counting import GENOTYPE_PLANES, CountSource
 from dscan.kernels.cuda.budget import budget_for
 from dscan.machine.resources import Resources
@@ -27,8 +29,12 @@ from dscan.results.parts import pack_rows
 from dscan.results.parts.sink import Delivery
 from dscan.tiles import Rectangle
 
+_SECONDS_TO_COUNT_A_TILE = 0.003
+
 
 class StandIn(NamedTuple):
+    """The worker that a stand-in pretends to be."""
+
     tiles_a_second: float
     """On each thread."""
     threads: int = 1
@@ -37,80 +43,107 @@ class StandIn(NamedTuple):
     hits_a_task: int = 0
 
 
-class _Counter:
-    """Finds every variant the same, with a MAF of 0.25."""
+class _PretendCounter:
+    """Stands in for an opened counting pass. It finds every variant the same, with MAF 0.25."""
 
     def __init__(self, source: CountSource, threads: int, log: str) -> None:
-        self._source, self.offer, self._log = source, Offer(threads=threads), f"{log}.counting"
+        """Prepare to log each task's start and end in a file beside `log`."""
+        self.offer = Offer(threads=threads)
+        self._source = source
+        self._log = f"{log}.counting"
 
-    def run(self, tiles: Rectangle, *_: object) -> TaskResult:
-        work, steps, began = self._source, tiles.partners, time.time()
-        time.sleep(0.003 * len(steps))
-        rows = np.arange(steps.start * work.step, min(steps.stop * work.step, work.ranges[0].stop))
-        each = dict(zip(GENOTYPE_PLANES, (3 / 16, 1 / 32, 0), strict=True))
-        shares = {f"{plane}_{group}": each[plane] for plane in each for group in work.groups}
-        shares |= dict.fromkeys(("haploid", "haploid_alt", "phased"), 0)
-        counts = {n: np.full(len(rows), s * work.samples, np.int32) for n, s in shares.items()}
-        everyone = np.bitwise_or.reduce(list(work.groups.values()), keepdims=True)
-        ploidies = {"diploid_samples": everyone, "haploid_samples": 0 * everyone}
+    def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
+        """Sleep for a task, and return made-up counts of its variants."""
+        source = self._source
+        began = time.time()
+        time.sleep(_SECONDS_TO_COUNT_A_TILE * len(tiles))
+        stop = min(tiles.partners.stop * source.step, source.ranges[0].stop)
+        rows = np.arange(tiles.partners.start * source.step, stop)
+        state = {"row": rows, "hwe_p": np.ones(len(rows))}
+        # Of all samples, of which each of the two groups has half.
+        for plane, share in zip(GENOTYPE_PLANES, (3 / 16, 1 / 32, 0), strict=True):
+            for group in source.groups:
+                state[f"{plane}_{group}"] = np.full(len(rows), share * source.samples, np.int32)
+        for name in ("haploid", "haploid_alt", "phased"):
+            state[name] = np.zeros(len(rows), np.int32)
+        everyone = np.bitwise_or.reduce(list(source.groups.values()), keepdims=True)
+        state |= {"diploid_samples": everyone, "haploid_samples": np.zeros_like(everyone)}
         with open(self._log, "a") as log:
             log.write(f"{began} {time.time()}\n")
-        return TaskResult(len(rows), {"row": rows, "hwe_p": np.ones(len(rows))} | counts | ploidies)
+        return TaskResult(len(rows), state)
+
+    def close(self) -> None:
+        """Do nothing, since it keeps nothing."""
 
 
-class _Sleeper:
+class _PretendScanner:
+    """Stands in for an opened scan. It has the real memory budget, and notes what it would read."""
+
     def __init__(self, work: Pass, threads: int, stand_in: StandIn, log: str) -> None:
-        source, fold = work.source, work.fold
-        assert isinstance(source, PairSource)
-        assert isinstance(fold, Hits)
-        source.addresses.open()
-        budget = (needs := source.needs(fold)).fit(threads, stand_in.memory)
+        """Open the stores as a worker would, and work out the budget of `stand_in`."""
+        spec = work.source
+        hits = work.fold
+        assert isinstance(spec, PairSpec)
+        assert isinstance(hits, Hits)
+        spec.addresses.open()
+        needs = spec.needs(hits)
         if stand_in.gpu_memory:
-            budget = budget_for(
-                source.workload(fold), threads, stand_in.memory, stand_in.gpu_memory
-            )
+            budget = budget_for(spec.workload(hits), threads, stand_in.memory, stand_in.gpu_memory)
+        else:
+            budget = needs.fit(threads, stand_in.memory)
         self.offer = Offer(threads=budget.threads, height=budget.height, device="stand-in")
-        self._stand_in, self._log, self._pairs = stand_in, log, source.block_size**2
-        self._room, self._lock = budget.cache // needs.block, threading.Lock()
+        self._stand_in = stand_in
+        self._log = log
+        self._pairs_in_a_tile = spec.layout.block_size**2
+        self._most_cached = budget.cache // needs.block
         self._cached: OrderedDict[int, None] = OrderedDict()
-        self._rows = b""
-        if count := stand_in.hits_a_task:
-            schema = fold.table.schema
-            columns = [
-                pa.array(
-                    [[n] * 9 for n in range(count)] if pa.types.is_list(kind) else range(count)
-                )
-                for kind in schema.types
-            ]
-            self._rows = pack_rows([pa.record_batch(columns, schema.names).cast(schema)])
+        self._lock = threading.Lock()
+        self._hit_rows = _made_up_rows(hits.table.schema, stand_in.hits_a_task)
 
-    def run(self, tiles: Rectangle, *_: object) -> TaskResult:
-        began, reads = time.time(), self._reads(tiles)
+    def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
+        """Sleep as long as the task would take, log it, and return made-up hits."""
+        began = time.time()
+        reads = self._count_reads(tiles)
         time.sleep(max(0, began + len(tiles) / self._stand_in.tiles_a_second - time.time()))
         with open(self._log, "a") as log:
             log.write(f"{began} {time.time()} {len(tiles)} {reads}\n")
-        delivery = Delivery(hits=self._stand_in.hits_a_task, rows=self._rows)
-        return TaskResult(len(tiles) * self._pairs, delivery)
+        delivery = Delivery(hits=self._stand_in.hits_a_task, rows=self._hit_rows)
+        return TaskResult(len(tiles) * self._pairs_in_a_tile, delivery)
 
-    def _reads(self, tiles: Rectangle) -> int:
-        """The panel stays while partners pass it, so of those only the last few are kept."""
+    def close(self) -> None:
+        """Do nothing, since it keeps no blocks."""
+
+    def _count_reads(self, tiles: Rectangle) -> int:
+        """Return how many of a task's blocks are not in the pretended cache, and update that."""
         rows = tiles.rows()
         panel = {block for _, block, _, _ in rows}
-        wanted = np.zeros(tiles.partners.stop, np.bool_)
+        is_partner = np.zeros(tiles.partners.stop, np.bool_)
         for start, stop in {(start, stop) for _, _, start, stop in rows}:
-            wanted[start:stop] = True
-        partners = np.flatnonzero(wanted).tolist()
+            is_partner[start:stop] = True
+        partners = np.flatnonzero(is_partner).tolist()
         with self._lock:
             reads = len(panel.union(partners).difference(self._cached))
-            for block in [*partners[-self._room :], *panel]:
+            # The panel stays while the partners pass it, so of those only the last few are kept.
+            for block in [*partners[-self._most_cached :], *panel]:
                 self._cached[block] = None
                 self._cached.move_to_end(block)
-            while len(self._cached) > self._room:
+            while len(self._cached) > self._most_cached:
                 self._cached.popitem(last=False)
         return reads
 
 
-async def _serve(scheduler: str, stand_ins: dict[str, StandIn]) -> None:
+def _made_up_rows(schema: pa.Schema, count: int) -> bytes:
+    """Return `count` rows of a hit table, packed as a task sends them."""
+    if not count:
+        return b""
+    numbers = range(count)
+    lists = [[number] * 9 for number in numbers]
+    columns = [pa.array(lists if pa.types.is_list(kind) else numbers) for kind in schema.types]
+    return pack_rows([pa.record_batch(columns, schema.names).cast(schema)])
+
+
+async def _run_workers(scheduler: str, stand_ins: dict[str, StandIn]) -> None:
+    """Start a Dask worker for each named stand-in, print "ready", and wait until they close."""
     workers = [
         await network.WorkerWithoutWeb(
             scheduler,
@@ -125,22 +158,21 @@ async def _serve(scheduler: str, stand_ins: dict[str, StandIn]) -> None:
     await asyncio.gather(*(worker.finished() for worker in workers))
 
 
-def main(scheduler: str, log: str, described: str) -> None:
-    stand_ins = {str(n): StandIn(*fields) for n, fields in enumerate(json.loads(described))}
+def main(scheduler: str, log: str, stand_ins_as_json: str) -> None:
+    """Run stand-ins as workers of `scheduler`, with their tasks logged in the file `log`."""
+    stand_ins = {
+        str(number): StandIn(*fields) for number, fields in enumerate(json.loads(stand_ins_as_json))
+    }
 
-    def set_up(work: Pass, resources: Resources) -> Offer:
-        own: _Counter | _Sleeper
+    def open_stand_in(work: Pass, resources: Resources) -> OpenWork:
+        """Open a pass as the calling worker's stand-in, in place of `Pass.open`."""
         if isinstance(work.source, CountSource):
-            own = _Counter(work.source, resources.threads, log)
-        else:
-            own = _Sleeper(work, resources.threads, stand_ins[get_worker().name], log)
-        vars(work).update(run=own.run, close=bool)
-        return own.offer
+            return _PretendCounter(work.source, resources.threads, log)
+        return _PretendScanner(work, resources.threads, stand_ins[get_worker().name], log)
 
-    setattr(Pass, "set_up", set_up)  # noqa: B010
     logging.disable(logging.ERROR)
-    with dask.config.set(network.NO_PAGES):
-        asyncio.run(_serve(scheduler, stand_ins))
+    with mock.patch.object(Pass, "open", open_stand_in), dask.config.set(network.NO_PAGES):
+        asyncio.run(_run_workers(scheduler, stand_ins))
 
 
 if __name__ == "__main__":
