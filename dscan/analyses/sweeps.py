@@ -123,6 +123,7 @@ class Windows(Tool[WindowOptions]):
         return with_picture([output] if output else [], options.plot)
 
     def plan(self) -> JobPlan:
+        """Plan the pass that adds up r2 in each window."""
         options = self.options
         self._spec, method, _ = ld_pairs(self, self.study, options.as_scan())
         length, step = (

@@ -78,6 +78,7 @@ class CountSource(Source[Columns]):
 
     @cached_property
     def grid(self) -> Grid:
+        """Return the tiles, with a row for each range of variants."""
         step = self.step
         spans = [(rows.start // step, -(-rows.stop // step)) for rows in self.ranges]
         return Grid([(number, 0, start, stop) for number, (start, stop) in enumerate(spans)])
@@ -91,6 +92,7 @@ class CountSource(Source[Columns]):
         return Needs(thread=48 << 20)
 
     def open(self, fold: Fold[Columns], resources: Resources) -> Reader[Columns]:
+        """Open the stores on a worker, with as many threads as its memory allows."""
         needs = self.needs(fold)
         # If memory is too small, it is for the next pass to say how much it needs, which is more.
         return _CountReader(self, needs.fit(resources.threads, max(resources.memory, needs.least)))

@@ -75,6 +75,7 @@ class PairSpec(Source[Pairs]):
         return self.variants
 
     def remaining_tiles(self, done: Ranges) -> Iterable[Rectangle]:
+        """Return the tiles of all copies of the grid that are not `done`, in a few pieces."""
         if self.copies == 1:
             return super().remaining_tiles(done)
         return self.grid.copies(self.copies, self.layout.blocks, done)

@@ -59,6 +59,7 @@ class FileOutput(Output):
         stack.push(self._tidy_up)
 
     def earlier_state(self, manifest: Manifest) -> State:
+        """Return the earlier run's state, which is complete only if its files are untouched."""
         state = super().earlier_state(manifest)
         stamps = state.summary.get("files", {})
         if self._request.overwrite or all(_is_as_stamped(path, stamps) for path in self.files):
@@ -66,6 +67,7 @@ class FileOutput(Output):
         return replace(state, complete=False)
 
     def check(self, earlier: State) -> None:
+        """Refuse to replace files that are not this job's own, unless that was asked for."""
         self._earlier = earlier
         stamps = earlier.summary.get("files", {})
         self._targets.check(lambda path: _is_as_stamped(path, stamps) or self._is_other_jobs(path))
@@ -85,7 +87,7 @@ class FileOutput(Output):
             self._targets.allow_replacing()
 
     def before_saving(self) -> None:
-        # The record of the job that wrote the files is about to go.
+        """Note that a job file's next run may replace the files, whose record is about to go."""
         if self._request.label:
             self.check(self._earlier)
             self._targets.allow_replacing()

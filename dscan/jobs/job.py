@@ -247,7 +247,7 @@ class Job:
         )
 
     def _plan_attempt(self) -> PlannedJob:
-        """Have the analysis plan its passes, and make the manifest of those."""
+        """Ask the analysis for its passes, and make the manifest of those."""
         analysis = self.attempt.analysis
         plan = analysis.plan()
         self.attempt.workspace.forget_earlier()

@@ -115,6 +115,7 @@ class Plan(Summarised):
         return frame
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the plan's summary."""
         grid = self._manifest.grid
         tiles = f"{counted(grid['tiles'], 'tile')} of {grid['block_size']:,} squared"
         rows = [*self._rows, ("Pairs", f"{self.pairs_tested:,}, in {tiles}")]

@@ -115,6 +115,7 @@ class ResultOutput(Output):
         super().__init__(folder, private_folder(folder), session, stack, self._keeps_private)
 
     def earlier_state(self, manifest: Manifest) -> State:
+        """Return the earlier run's state, as unfinished if its sample data must be restored."""
         state = super().earlier_state(manifest)
         is_restorable = self._keeps_private and not manifest.has_samples_inside
         if is_restorable and has_lost_sample_data(self.folder, manifest):
@@ -122,6 +123,7 @@ class ResultOutput(Output):
         return state
 
     def allow_replacing_later(self) -> None:
+        """Leave a note in the other job's folder that this command may replace it."""
         with suppress(OSError):
             if other := manifests.job_in(self.folder):
                 self.folder.put(Names(other).replacing_note(self._request.key), b"")

@@ -64,6 +64,7 @@ class PairAnalysis(Analysis[DataT]):
 
     @classmethod
     def genotype_inputs(cls, paths: tuple[Folder, ...], options: DataT) -> list[Input]:
+        """List the job's INPUT, and any further genotypes that --input-b or --pairs names."""
         scan = options.as_scan()
         further = [(path,) for path in further_inputs(scan)]
         return [Input(files, scan.reading(), not further) for files in (paths, *further)]
@@ -177,6 +178,7 @@ class PairAnalysis(Analysis[DataT]):
         return (TopK if top else Hits)(measures, table, workspace.folder, workspace.names)
 
     def amend_manifest(self, manifest: Manifest) -> Manifest:
+        """Add the paths of any further inputs to the manifest."""
         # A long queue of jobs must not hold arrays for each one's variants.
         self.study.stores.forget()
         return replace(manifest, input=manifest.input | {"further_paths": self.study.further_paths})

@@ -19,6 +19,7 @@ def run_pass(
     """
 
     def report() -> None:
+        """Tell the user's reporter how far the stage has come."""
         done = done_before + log.done
         total = stage_total or pass_.source.total
         session.report(Progress(stage=pass_.stage, done=done, total=total, hits=log.hits))

@@ -21,7 +21,8 @@ from dscan.tiles import Ranges
 
 # Saving a state may take about so large a share of the time.
 _SHARE_FOR_SAVING = 1 / 20
-_TILES, _DONE = "checkpoint_tiles", "checkpoint_done"
+_TILES = "checkpoint_tiles"
+_DONE = "checkpoint_done"
 
 
 class SavedState(NamedTuple):
@@ -46,15 +47,18 @@ class StateLog(PassLog):
         """Whether the reducer was interrupted, and so holds only a part of some task."""
 
     def add(self, outcome: Outcome) -> None:
+        """Give a task's state to the reducer, and hold the task for the next commit."""
         self._is_torn = True
         self._reducer.add(outcome.tiles, outcome.sent)
         super().add(outcome._replace(sent=None))
         self._is_torn = False
 
     def _commit_interval(self) -> float:
+        """Return the seconds between commits, which grow with the time that one takes."""
         return super()._commit_interval() * max(1.0, self._commit_seconds / _SHARE_FOR_SAVING)
 
     def _commit(self, outcomes: list[Outcome], tiles: Ranges) -> None:
+        """Save the reducer's state, unless an interruption has left it inconsistent."""
         if not self._is_torn:
             # If this is interrupted, the reducer is ahead of the tiles that are known to be saved.
             self._is_torn = True
@@ -90,10 +94,11 @@ class CommittedLog(StateLog):
         super().__init__(reducer, earlier, committer.started)
 
     def flush(self) -> None:
-        self._committer.settle()
+        self._committer.recover_from_interruption()
         super().flush()
 
     def _save(self, outcomes: list[Outcome], tiles: Ranges) -> None:
+        """Write the state to a new file, append a record that names it, and remove the last one."""
         committer = self._committer
         record = committer.state
         old_file = record.passes.get(self._key, {}).get("file")
@@ -124,6 +129,7 @@ class CheckpointLog(StateLog):
         super().__init__(reducer, read_checkpoint(private, name), time.monotonic())
 
     def _save(self, outcomes: list[Outcome], tiles: Ranges) -> None:
+        """Replace the checkpoint with the reducer's state and its tiles."""
         progress: Columns = {_TILES: tiles.edges, _DONE: np.array(self.done)}
         # A user may be allowed to write in the result alone, and the job can do without this.
         with suppress(InputError, PermissionError), self._private.prepared_for_owner():

@@ -62,6 +62,7 @@ class Workspace:
         return token
 
     def _remove_unless_installed(self) -> None:
+        """Remove the job's files if it ends before it has been saved."""
         if not self.is_installed:
             with suppress(OSError):
                 self.folder.remove(self.names.home)

@@ -37,28 +37,35 @@ class Committer:
         schema: pa.Schema,
         is_fresh: bool = False,
     ) -> None:
-        """`tables` are those that have been made again. `schema` is the hit table's, if any.
+        """Take the folder over, and repair what is damaged in it.
 
-        If the job `is_fresh`, those tables have just been written and are all that it has.
+        `tables` are those that planning has written, and `schema` is the hit table's, if any. If
+        the job `is_fresh`, those tables are all that it has, and need not be read again.
         """
-        self.folder, self._manifest, self.names = folder, manifest, manifest.names
+        self.folder = folder
+        self.names = manifest.names
+        self._manifest = manifest
         self._published = -1
+        """The number of the last record whose parts are published."""
         self.state = self._proposed = State()
         self.started = time.monotonic()
         self._claim(tables, is_fresh)
         if schema and not self.state.table:
             # Readers need a file to learn the columns from. The first real part replaces it.
-            entry, number = join_entries([]), self.state.parts
+            entry = join_entries([])
+            number = self.state.parts
             draft = self._write_part(pa.Table.from_batches([], schema), entry)
             self.append({draft: number}, files=self.state.files | {self.names.part(number): entry})
 
     def read(self, name: str) -> bytes:
-        with _under_way():
+        """Read a file that the log names, and check it against its checksum."""
+        with _damage_as_failure():
             return read_file(self.folder, name, self.state.files[name])
 
     def write_table(self, table: pa.Table, **changes: Any) -> None:
         """Commit all rows of the hit table at once."""
-        publish, files = {}, dict(self.state.files)
+        publish = {}
+        files = dict(self.state.files)
         for number, first in enumerate(range(0, max(len(table), 1), parts.PART_ROWS)):
             part = table.slice(first, parts.PART_ROWS)
             entry = files[self.names.part(number)] = {"rows": len(part)}
@@ -66,6 +73,7 @@ class Committer:
         self.append(publish, files=files, parts=len(publish), hits=len(table), **changes)
 
     def _write_part(self, table: pa.Table, entry: Entry) -> str:
+        """Write rows as a draft Parquet part, fill in its `entry`, and return the draft's name."""
         draft = f"{unique()}.part"
         with writing_file(self.folder, f"{self.names.work}/{draft}", entry) as file:
             pq.write_table(table, file, parts.ROW_GROUP, compression="zstd", store_schema=False)
@@ -73,8 +81,9 @@ class Committer:
 
     def complete(self, summary: Mapping[str, Any]) -> None:
         """Mark the job as done. The passes' states are no longer kept."""
-        state, sizes = self.state, self.folder.sizes()
-        with _under_way():
+        state = self.state
+        sizes = self.folder.sizes()
+        with _damage_as_failure():
             for part in state.table:
                 check_size(self.folder, part, state.files[part], sizes.get(part))
         self.append(
@@ -82,13 +91,14 @@ class Committer:
             summary={**state.summary, **summary},
             files={name: state.files[name] for name in (*self._manifest.tables, *state.table)},
             passes={
-                n: PassState(tiles=p["tiles"], done=p["done"]) for n, p in state.passes.items()
+                key: PassState(tiles=progress["tiles"], done=progress["done"])
+                for key, progress in state.passes.items()
             },
         )
         remove_leftovers(self.folder, self._manifest, self.state, has_run=True)
 
-    def settle(self) -> None:
-        """Finish what an interruption just after a record has cut short."""
+    def recover_from_interruption(self) -> None:
+        """Adopt and publish a record that was written just before an interruption."""
         if self._proposed.number > self.state.number:
             last = read_state(self.folder, self._manifest)
             if (last.number, last.seconds) == (self._proposed.number, self._proposed.seconds):
@@ -97,12 +107,15 @@ class Committer:
 
     def _claim(self, tables: Mapping[str, Entry], is_fresh: bool) -> None:
         """Stop any other run, and then drop from the state what is not sound."""
-        folder, manifest, names = self.folder, self._manifest, self.names
+        folder = self.folder
+        manifest = self._manifest
+        names = self.names
         while True:
             # Listed before the claim, these can only be the files of runs that it stops.
             leftovers = folder.list(names.work)
             state = last_sound_state(folder, manifest)
-            self.state, self._earlier_seconds = state, state.seconds
+            self.state = state
+            self._earlier_seconds = state.seconds
             # They are lost, if they are neither there nor published.
             for draft, number in state.publish.items():
                 with suppress(FileNotFoundError):
@@ -120,11 +133,13 @@ class Committer:
         findings = Findings({**tables}, {}) if is_known else examine(folder, manifest, self.state)
         for fault in dict.fromkeys(error.fault for error in findings.faults.values()):
             logger.warning("%s What it held is done again.", fault)
-        if (sound := without_losses(manifest, self.state, findings)) != self.state:
-            self.append(**{k: v for k, v in vars(sound).items() if k not in ("number", "seconds")})
-        with _under_way():
-            for name in findings.faults.keys() & manifest.tables:
-                raise findings.faults[name]
+        sound = without_losses(manifest, self.state, findings)
+        if sound != self.state:
+            fields = vars(sound)
+            self.append(**{name: fields[name] for name in fields.keys() - {"number", "seconds"}})
+        if lost_tables := findings.faults.keys() & manifest.tables:
+            with _damage_as_failure():
+                raise findings.faults[lost_tables.pop()]
         garbage = [f"{names.work}/{name}" for name in leftovers] + parts_in(folder.list())
         # A run that has taken over since would have parts of its own.
         if self.is_superseded():
@@ -134,7 +149,10 @@ class Committer:
         keep_copy(folder, manifest)
 
     def append(self, publish: dict[str, int] | None = None, **changes: Any) -> None:
-        """`publish` names files of the work folder, and the number of the part that each is."""
+        """Add a record with these `changes` to the state, and then publish its parts.
+
+        `publish` names files of the work folder, and the number of the part that each becomes.
+        """
         # Only the last record's files may be unpublished, since only that record is ever read.
         # This also leaves a stopped run no old file with which to replace a part that has grown.
         self.publish()
@@ -154,6 +172,7 @@ class Committer:
         self.publish()
 
     def publish(self) -> None:
+        """Move the last record's drafts to their names as parts, unless that is done."""
         state = self.state
         if self._published != state.number:
             for name, number in state.publish.items():
@@ -161,11 +180,12 @@ class Committer:
             self._published = state.number
 
     def is_superseded(self) -> bool:
+        """Tell whether another run has taken the folder over from this one."""
         return is_superseded(self.folder, self.names, self.state)
 
 
 def is_superseded(folder: Folder, names: Names, state: State) -> bool:
-    """Whether another run has replaced the job, or added a record after `state`."""
+    """Tell whether another run has replaced the job, or added a record after `state`."""
     try:
         manifest = read_manifest(folder)
         last = max(record_numbers(folder, names), default=0)
@@ -175,6 +195,7 @@ def is_superseded(folder: Folder, names: Names, state: State) -> bool:
 
 
 def taken_over(folder: Folder) -> Raced:
+    """Return the error for a run whose folder another run has taken over."""
     return Raced(
         f"Another run has taken over {folder}, so this one stops. "
         "`dscan info` shows how far the other has come."
@@ -182,8 +203,8 @@ def taken_over(folder: Folder) -> Raced:
 
 
 @contextmanager
-def _under_way() -> Iterator[None]:
-    """Damage that appears during a run is no fault of its input, and the next run repairs it."""
+def _damage_as_failure() -> Iterator[None]:
+    """Report damage that appears during a run as a failure, since it is no fault of the input."""
     try:
         yield
     except Damaged as error:

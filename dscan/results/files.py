@@ -14,6 +14,8 @@ REMEDY = "Run the command that made the result again, which repairs it."
 
 
 class Entry(TypedDict, total=False):
+    """What the log says of one file."""
+
     size: int
     checksum: str
     """A file of format 1 has neither, until its scan is continued."""
@@ -27,19 +29,22 @@ class Entry(TypedDict, total=False):
 
 @contextmanager
 def writing_file(folder: Folder, name: str, entry: Entry) -> Iterator[BinaryIO]:
-    """At the end, `entry` gets the file's size and checksum."""
+    """Give a new file to write, and put its size and checksum in `entry` at the end."""
     with folder.write(name) as file:
-        yield cast(BinaryIO, summing := Summing(file))
+        summing = Summing(file)
+        yield cast(BinaryIO, summing)
     entry.update({"size": summing.size, "checksum": summing.checksum})
 
 
 def entry_of(content: bytes) -> Entry:
+    """Return the size and checksum of a file with this content."""
     return {"size": len(content), "checksum": checksum(content)}
 
 
 def join_entries(entries: Iterable[Entry]) -> Entry:
-    """What a file holds that joins the hits of these."""
-    entries, tallies = list(entries), Counter[str]()
+    """Return the rows, tiles, pairs and tallies of a file that joins the hits of these."""
+    entries = list(entries)
+    tallies = Counter[str]()
     joined: Entry = {"rows": sum(entry["rows"] for entry in entries)}
     if all("tiles" in entry for entry in entries):
         for entry in entries:
@@ -50,7 +55,7 @@ def join_entries(entries: Iterable[Entry]) -> Entry:
 
 
 def read_file(folder: Folder, name: str, entry: Entry, draft: str | None = None) -> bytes:
-    """`draft` is where the file lies until it is published."""
+    """Read a file and check it against its `entry`. Until it is published, it lies at `draft`."""
     try:
         try:
             content = folder.read(draft or name)
@@ -66,6 +71,7 @@ def read_file(folder: Folder, name: str, entry: Entry, draft: str | None = None)
 
 
 def check_size(folder: Folder, name: str, entry: Entry, size: int | None) -> None:
+    """Raise `Damaged` if a file is missing, or has another `size` than its entry says."""
     if size is None:
         raise damaged(folder, name, "is missing")
     if size != entry.get("size", size):
@@ -73,6 +79,7 @@ def check_size(folder: Folder, name: str, entry: Entry, size: int | None) -> Non
 
 
 def damaged(folder: Folder, name: str, how: str) -> Damaged:
+    """Return the error for a result's file, which says `how` it is damaged."""
     error = Damaged(f"{folder / name} {how}. {REMEDY}")
     error.fault = f"{folder / name} {how}."
     return error

@@ -29,6 +29,8 @@ class PassState(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class State:
+    """One record of the log, which says all that a job has done."""
+
     number: int = 0
     """Of this record, from 1."""
     job: str = ""
@@ -56,33 +58,37 @@ class State:
     summary: dict[str, Any] = field(default_factory=dict)
     """What the analysis has found beside its rows."""
 
-    def progress(self, name: str | None) -> tuple[Ranges, int]:
-        """The tiles and the units that are done: of a pass, or else of the table's hits."""
-        if name is None:
+    def progress(self, key: str | None) -> tuple[Ranges, int]:
+        """Return the tiles and the units that are done: of a pass, or else of the hit table."""
+        if key is None:
             return Ranges(self.tiles), self.pairs_done
-        own = self.passes.get(name, {})
-        is_kept = own.get("file") in self.files
-        return (Ranges(own["tiles"]), own["done"]) if is_kept else (Ranges(), 0)
+        saved = self.passes.get(key, {})
+        if saved.get("file") not in self.files:
+            return Ranges(), 0
+        return Ranges(saved["tiles"]), saved["done"]
 
     @property
     def table(self) -> list[str]:
-        """The parts."""
+        """Return the names of the hit table's parts."""
         return sorted(parts_in(self.files))
 
     def draft_of(self, name: str) -> str | None:
-        """Where a file may still lie. Only those of the last record can be yet to come."""
+        """Return where a part of the last record lies until it is published, or None."""
         names = Names(self.job)
         drafts = (draft for draft, number in self.publish.items() if names.part(number) == name)
         return next((f"{names.work}/{draft}" for draft in drafts), None)
 
 
 def record_numbers(folder: Folder, names: Names) -> list[int]:
+    """Return the numbers of the records in a job's log, ascending."""
     stems = (name.removesuffix(".json") for name in folder.list(names.log))
     return [int(stem) for stem in stems if len(stem) == 8 and stem.isdecimal()]
 
 
 def read_state(folder: Folder, manifest: Manifest) -> State:
-    names, unreadable = manifest.names, None
+    """Read the last record of a job's log, and raise `Damaged` if that is not sound."""
+    names = manifest.names
+    unreadable = None
     while numbers := record_numbers(folder, names):
         try:
             return read_record(folder, manifest, numbers[-1])
@@ -97,10 +103,11 @@ def read_state(folder: Folder, manifest: Manifest) -> State:
 
 
 def last_sound_state(folder: Folder, manifest: Manifest) -> State:
-    """For a run that will repair the result. If it is not the last record's, it is unfinished."""
+    """Read the last record that is sound. If a later one is not, the job counts as unfinished."""
     with suppress(Damaged):
         return read_state(folder, manifest)
-    numbers, state = record_numbers(folder, manifest.names), State(job=manifest.id)
+    numbers = record_numbers(folder, manifest.names)
+    state = State(job=manifest.id)
     for number in numbers[-RECORDS_KEPT:]:
         with suppress(Damaged):
             state = read_record(folder, manifest, number)
@@ -108,6 +115,7 @@ def last_sound_state(folder: Folder, manifest: Manifest) -> State:
 
 
 def read_record(folder: Folder, manifest: Manifest, number: int) -> State:
+    """Read one record, and check its checksum, its job and its number."""
     name = manifest.names.record(number)
     try:
         fields = json.loads(folder.read(name))
@@ -125,7 +133,7 @@ def read_record(folder: Folder, manifest: Manifest, number: int) -> State:
 
 
 def _from_format_1(fields: dict[str, Any], names: Names) -> State:
-    """Its records say which files there are, but nothing of each. They know one other pass."""
+    """Convert a record of format 1, which has no entries for its files and only one other pass."""
     state = State(**{key: fields[key] for key in fields if key != "permuted"})
     if permuted := fields.get("permuted"):
         done = PassState(tiles=permuted["tiles"], done=permuted["pairs_done"])
@@ -137,6 +145,7 @@ def _from_format_1(fields: dict[str, Any], names: Names) -> State:
 
 
 def create(folder: Folder, state: State) -> bool:
+    """Write a record, and return False if one of its number exists."""
     content = json.dumps(checksums.with_checksum(vars(state))).encode()
     return folder.create(Names(state.job).record(state.number), content)
 

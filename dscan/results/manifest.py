@@ -44,14 +44,18 @@ class Names:
     """A job's files. They carry its id, so no job can write among another's."""
 
     def __init__(self, id: str) -> None:
-        self.id, self.home = id, (home := f"{INTERNAL}/job-{id}")
-        self.variants, self.extents = f"{home}/variants.arrow", f"{home}/extents.json"
-        self.log, self.work = f"{home}/log", f"{home}/work"
+        self.id = id
+        self.home = home = f"{INTERNAL}/job-{id}"
+        self.variants = f"{home}/variants.arrow"
+        self.extents = f"{home}/extents.json"
+        self.log = f"{home}/log"
+        self.work = f"{home}/work"
         self.drafts = f"{home}/drafts"
         self.copy = f"{home}/manifest.json"
         """Of the manifest."""
 
     def record(self, number: int) -> str:
+        """Return the name of the log's record with this number."""
         return f"{self.log}/{number:08}.json"
 
     def replacing_note(self, command: str) -> str:
@@ -59,11 +63,14 @@ class Names:
         return f"{self.home}/overwrite-{command}"
 
     def part(self, number: int) -> str:
+        """Return the name of the hit table's part with this number."""
         return f"part-{number:05}-{self.id[:8]}.parquet"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """What a job is: its analysis, options, inputs and tiles. It never changes."""
+
     format_version: int = FORMAT_VERSION
     id: str
     scan: str
@@ -83,14 +90,19 @@ class Manifest:
 
     @property
     def names(self) -> Names:
+        """Return the names of the job's files."""
         return Names(self.id)
 
     @property
     def tables(self) -> list[str]:
-        """The files that planning makes, and can make again."""
+        """Name the files that planning makes, and can make again."""
         # The extents of many contigs have a file of their own, since this is read at every commit.
-        apart = [self.names.extents] * (self.study.get("extents", True) is None)
-        return [self.names.variants, *apart] if self.figures else []
+        if not self.figures:
+            return []
+        has_extents_file = self.study.get("extents", True) is None
+        return (
+            [self.names.variants, self.names.extents] if has_extents_file else [self.names.variants]
+        )
 
     @property
     def has_samples_inside(self) -> bool:
@@ -110,7 +122,7 @@ class Manifest:
         ]
         stems = {*given, *(os.path.splitext(path)[0] for path in given)}
         filesets = [stem + suffix for stem in stems for suffix in _FILESET_SUFFIXES]
-        values = [str(one) for value in self.options.values() for one in as_list(value)]
+        values = [str(item) for value in self.options.values() for item in as_list(value)]
         return given + [
             path for path in filesets + values if os.path.isabs(path) and os.path.isfile(path)
         ]
@@ -122,25 +134,31 @@ def import_name(digest: str) -> str:
 
 
 def is_import(name: str) -> bool:
+    """Tell whether a name is that of a store which a job has imported."""
     return bool(_IMPORT.fullmatch(name))
 
 
 def parts_in(names: Iterable[str]) -> list[str]:
+    """Return those of `names` that are parts of a hit table."""
     return list(filter(_PART.fullmatch, names))
 
 
 def other_jobs(folder: Folder, manifest: Manifest | None) -> list[str]:
+    """Return the folders of the jobs in a result, but for that of `manifest`."""
     homes = (f"{INTERNAL}/{name}" for name in folder.list(INTERNAL) if _JOB.fullmatch(name))
     return [home for home in homes if not manifest or home != manifest.names.home]
 
 
 def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest | None:
+    """Read a folder's manifest or a copy of it. Return None if there is none."""
     try:
-        fields = json.loads(folder.read(name))
-        if (own := checksums.checked(fields))["format_version"] <= FORMAT_VERSION:
-            if checksums.KEY not in fields and own["format_version"] != 1:
+        stored = json.loads(folder.read(name))
+        fields = checksums.checked(stored)
+        if fields["format_version"] <= FORMAT_VERSION:
+            if checksums.KEY not in stored and fields["format_version"] != 1:
                 raise ValueError("it has no checksum")
-            return Manifest(**{"top": own["options"].get("top")} | own)
+            # Format 1 had `top` only among the options.
+            return Manifest(**{"top": fields["options"].get("top")} | fields)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, KeyError, RecursionError) as error:
@@ -149,28 +167,29 @@ def read_manifest(folder: Folder, name: str = MANIFEST) -> Manifest | None:
 
 
 def existing_manifest(folder: Folder) -> Manifest:
-    """For a reader."""
+    """Read a result's manifest for a reader, and wait if another run is replacing it."""
     with suppress(Damaged):
-        return _own_manifest(folder)
+        return _checked_manifest(folder)
     with ExitStack() as stack:
         # Another run may be replacing the job. A reader that may not write cannot wait its turn.
         with suppress(OSError):
             if not is_free(folder / INTERNAL):
                 stack.enter_context(locked(folder / INTERNAL))
-        return _own_manifest(folder)
+        return _checked_manifest(folder)
 
 
 def job_in(folder: Folder) -> str | None:
-    """The id of the folder's job, if its manifest can be read."""
+    """Return the id of the folder's job, if its manifest can be read."""
     with suppress(OSError, DscanError):
         if manifest := read_manifest(folder):
             return manifest.id
     return None
 
 
-def _own_manifest(folder: Folder) -> Manifest:
+def _checked_manifest(folder: Folder) -> Manifest:
+    """Read a result's manifest, or raise the error that says why the folder has none."""
     manifest = read_manifest(folder)
-    if _copy_in_place_of(folder, manifest):
+    if _copy_of_lost_manifest(folder, manifest):
         raise damaged(folder, MANIFEST, "is another result's" if manifest else "is missing")
     if manifest:
         return manifest
@@ -185,17 +204,18 @@ def _own_manifest(folder: Folder) -> Manifest:
 
 
 def recovered_manifest(folder: Folder) -> Manifest | None:
-    """For a writer. If it is lost, it is put back from its copy."""
+    """Read a result's manifest for a writer, and put it back from its copy if it is lost."""
+    manifest = error = None
     try:
-        manifest, error = read_manifest(folder), None
-    except Damaged as found:
-        manifest, error = None, found
-    if _copy_in_place_of(folder, manifest):
+        manifest = read_manifest(folder)
+    except Damaged as damage:
+        error = damage
+    if _copy_of_lost_manifest(folder, manifest):
         with locked(folder / INTERNAL):
             # Another run may have been replacing the job.
             with suppress(Damaged):
                 manifest = read_manifest(folder)
-            if copy := _copy_in_place_of(folder, manifest):
+            if copy := _copy_of_lost_manifest(folder, manifest):
                 logger.warning("%s is put back from its copy.", folder / MANIFEST)
                 folder.remove(MANIFEST)
                 folder.create(MANIFEST, _encode(copy))
@@ -209,6 +229,7 @@ def recovered_manifest(folder: Folder) -> Manifest | None:
 
 
 def _has_only_parts(folder: Folder) -> bool:
+    """Tell whether a folder has parts of a hit table, but no manifest."""
     if not parts_in(folder.list()):
         return False
     # Another run may have been replacing the job.
@@ -216,8 +237,8 @@ def _has_only_parts(folder: Folder) -> bool:
         return not folder.exists(MANIFEST) and bool(parts_in(folder.list()))
 
 
-def _copy_in_place_of(folder: Folder, manifest: Manifest | None) -> Manifest | None:
-    """That of the folder's own job, unless that is `manifest`'s."""
+def _copy_of_lost_manifest(folder: Folder, manifest: Manifest | None) -> Manifest | None:
+    """Return the copy of the folder's own manifest, if `manifest` is missing or another job's."""
     if manifest and folder.exists(manifest.names.home):
         return None
     for home in other_jobs(folder, manifest):
@@ -229,16 +250,18 @@ def _copy_in_place_of(folder: Folder, manifest: Manifest | None) -> Manifest | N
 
 
 def faults_of_copy(folder: Folder, manifest: Manifest, is_due: bool = False) -> list[str]:
-    """If it `is_due`, its absence is one."""
+    """Return a sentence if the manifest's copy is damaged, or is missing though it `is_due`."""
     name = manifest.names.copy
     try:
         is_sound = folder.read(name) == _encode(manifest)
     except FileNotFoundError:
-        return [str(damaged(folder, name, "is missing"))] * (is_due and manifest.format_version > 1)
+        is_missed = is_due and manifest.format_version > 1
+        return [str(damaged(folder, name, "is missing"))] if is_missed else []
     return [] if is_sound else [str(damaged(folder, name, "is damaged"))]
 
 
 def keep_copy(folder: Folder, manifest: Manifest) -> None:
+    """Write the copy of a manifest, if that is missing or damaged."""
     if faults_of_copy(folder, manifest):
         folder.remove(manifest.names.copy)
     if manifest.format_version > 1 and not folder.exists(manifest.names.copy):
@@ -246,6 +269,7 @@ def keep_copy(folder: Folder, manifest: Manifest) -> None:
 
 
 def _encode(manifest: Manifest) -> bytes:
+    """Return a manifest as JSON with a checksum."""
     return json.dumps(checksums.with_checksum(asdict(manifest)), indent=1).encode()
 
 

@@ -132,7 +132,7 @@ class HitLog(PassLog):
 
     def flush(self) -> None:
         """Commit all held tasks, and publish all waiting hits."""
-        self._committer.settle()
+        self._committer.recover_from_interruption()
         super().flush()
         self._publish_waiting()
 
@@ -212,6 +212,7 @@ class HitLog(PassLog):
         """Write the hits of the growing part and of the `waiting` files as one Parquet file."""
 
         def read_all() -> Iterator[pa.RecordBatch]:
+            """Yield the rows of the growing part, and then those that wait."""
             yield from self._read_growing_part()
             for source in waiting:
                 yield from parts.unpack_rows(self._committer.read(source))

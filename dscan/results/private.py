@@ -1,7 +1,8 @@
 """The private folder beside a result, which holds all that a job keeps of single samples.
 
 It has the stores that were imported from genotype files, and a file of *sample data*: which
-samples were in each group, their ploidy, and a regression's trait and covariates.
+samples were in each group, their ploidy, and a regression's trait and covariates. While
+principal components are being found, it has *checkpoints* of those passes too.
 """
 
 import io
@@ -24,8 +25,11 @@ from dscan.results.log import State
 from dscan.results.manifest import INTERNAL, Manifest, is_import, parts_in
 from dscan.tables.rough_range import rough_range
 
-GROUP, DIPLOID, HAPLOID, MODEL = "group_", "diploid_samples", "haploid_samples", "model"
-"""The keys of sample data. The first is followed by a group's name."""
+# The keys of sample data. The first is followed by a group's name.
+GROUP = "group_"
+DIPLOID = "diploid_samples"
+HAPLOID = "haploid_samples"
+MODEL = "model"
 
 # The job's id and the file's checksum, so that it is never taken for another result's.
 _SAMPLE_FILE = re.compile(r"samples-([0-9a-f]{16})-([0-9a-f]{16})\.npz")
@@ -33,6 +37,7 @@ _CHECKPOINT = re.compile(r"checkpoint-[0-9a-f]{16}\.npz")
 
 
 def private_folder(result: Folder) -> Folder:
+    """Return the private folder that lies beside a result."""
     return result.beside(".private")
 
 
@@ -91,11 +96,11 @@ def write_sample_data(private: Folder, job: str, data: Mapping[str, Array]) -> N
     archive = io.BytesIO()
     np.savez(archive, **data)  # type: ignore[arg-type]
     content = archive.getvalue()
-    own = f"samples-{job}-{checksum(content)}.npz"
+    new_name = f"samples-{job}-{checksum(content)}.npz"
     with private.prepared_for_owner():
-        private.put(own, content)
+        private.put(new_name, content)
         for name, (other_job, _) in sample_files(private).items():
-            if other_job == job and name != own:
+            if other_job == job and name != new_name:
                 private.remove(name)
 
 
@@ -179,4 +184,5 @@ def without_extremes(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_of_samples(key: bytes) -> bool:
+    """Tell whether a key of the variants' metadata holds data of single samples."""
     return key.decode().startswith((GROUP, DIPLOID, HAPLOID))

@@ -13,7 +13,7 @@ from dscan.messages.errors import Damaged
 from dscan.results import log
 from dscan.results.files import Entry, damaged, entry_of, join_entries, read_file
 from dscan.results.log import State
-from dscan.results.manifest import Manifest, faults_of_copy, parts_in
+from dscan.results.manifest import Manifest, Names, faults_of_copy, parts_in
 from dscan.results.parts import unpack_rows
 from dscan.tiles import Ranges
 
@@ -21,28 +21,32 @@ _THREADS = 4
 
 
 class Findings(NamedTuple):
+    """Which of a result's files are sound, and what is wrong with the others."""
+
     sound: dict[str, Entry]
     faults: dict[str, Damaged]
     """By the file's name."""
 
 
 def examine(folder: Folder, manifest: Manifest, state: State) -> Findings:
-    """Every file that `state` names. One of format 1 gets an entry, if it can be read whole."""
+    """Read and check every file that `state` names."""
 
-    def read(name: str, entry: Entry) -> Entry | Damaged:
+    def check_file(name: str, entry: Entry) -> Entry | Damaged:
+        """Return a file's entry if it is sound, and else the error that says why it is not."""
         try:
             content = read_file(folder, name, entry, state.draft_of(name))
-            return entry if "checksum" in entry else _parsed(folder, manifest, name, content)
+            return (
+                entry if "checksum" in entry else _entry_by_parsing(folder, manifest, name, content)
+            )
         except Damaged as error:
             return error
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        found = dict(
-            zip(state.files, pool.map(read, state.files, state.files.values()), strict=True)
-        )
-    faults = {name: one for name, one in found.items() if isinstance(one, Damaged)}
-    sound = {name: one for name, one in found.items() if not isinstance(one, Damaged)}
-    for name in set(manifest.tables) - found.keys():
+        outcomes = pool.map(check_file, state.files, state.files.values())
+        checked = dict(zip(state.files, outcomes, strict=True))
+    faults = {name: error for name, error in checked.items() if isinstance(error, Damaged)}
+    sound = {name: entry for name, entry in checked.items() if not isinstance(entry, Damaged)}
+    for name in set(manifest.tables) - checked.keys():
         faults[name] = damaged(folder, name, "is not in the log")
     rows = sum(entry.get("rows", 0) for entry in sound.values())
     # The waiting hits of --top may yet displace others.
@@ -53,7 +57,8 @@ def examine(folder: Folder, manifest: Manifest, state: State) -> Findings:
     return Findings(sound, faults)
 
 
-def _parsed(folder: Folder, manifest: Manifest, name: str, content: bytes) -> Entry:
+def _entry_by_parsing(folder: Folder, manifest: Manifest, name: str, content: bytes) -> Entry:
+    """Check a file of format 1, which has no checksum, by parsing it, and return its entry."""
     try:
         if name == manifest.names.variants:
             pa.ipc.open_file(content).read_all().validate(full=True)
@@ -68,8 +73,9 @@ def _parsed(folder: Folder, manifest: Manifest, name: str, content: bytes) -> En
 
 
 def without_losses(manifest: Manifest, state: State, findings: Findings) -> State:
-    """With the tiles of the damaged files still to do."""
-    names, files = manifest.names, findings.sound
+    """Return `state` without its damaged files, so that their tiles are to do again."""
+    names = manifest.names
+    files = findings.sound
     lost = [state.files[name] for name in findings.faults if name.endswith((".parquet", ".arrows"))]
     state = replace(state, files=files, publish={}, complete=state.complete and not findings.faults)
     if not lost:
@@ -79,7 +85,8 @@ def without_losses(manifest: Manifest, state: State, findings: Findings) -> Stat
         files = {name: entry for name, entry in files.items() if "rows" not in entry}
         kept = {name: getattr(state, name) for name in ("passes", "summary", "seconds", "workers")}
         return State(number=state.number, job=state.job, files=files, **kept)
-    share, tallies = join_entries(lost), Counter(state.tallies)
+    share = join_entries(lost)
+    tallies = Counter(state.tallies)
     tallies.subtract(share["tallies"])
     waiting = [name for name in state.waiting if f"{names.work}/{name}" in files]
     is_growing = state.growing_part is not None and names.part(state.growing_part) in files
@@ -96,21 +103,25 @@ def without_losses(manifest: Manifest, state: State, findings: Findings) -> Stat
 
 
 def stray_parts(folder: Folder, state: State) -> list[str]:
-    """Other programs would read them as part of the table."""
-    # A record of format 1 does not count the part that only shows the columns.
-    known = {*state.files, *[f"part-00000-{state.job[:8]}.parquet"] * (not state.parts)}
+    """Return the parts that the log does not name. Other programs would read them as hits."""
+    known = set(state.files)
+    if not state.parts:
+        # A record of format 1 does not count the part that only shows the columns.
+        known.add(Names(state.job).part(0))
     return [name for name in parts_in(folder.list()) if name not in known]
 
 
 def faults_of_result(folder: Folder, manifest: Manifest) -> list[str]:
-    """A sentence on each damaged file. Those that a running scan changes are looked at again."""
+    """Return a sentence on each damaged file. Look again at any that a running scan changes."""
     try:
         faults: dict[str, Damaged] = {}
         state = log.read_state(folder, manifest)
         for _ in range(5):
-            faults, strays = examine(folder, manifest, state).faults, stray_parts(folder, state)
+            faults = examine(folder, manifest, state).faults
+            strays = stray_parts(folder, state)
             faults |= {name: damaged(folder, name, "is not in the log") for name in strays}
-            before, state = state, log.read_state(folder, manifest)
+            before = state
+            state = log.read_state(folder, manifest)
             if not faults or state.number == before.number:
                 break
     except Damaged as error:
@@ -120,7 +131,7 @@ def faults_of_result(folder: Folder, manifest: Manifest) -> list[str]:
 
 
 def state_to_continue(folder: Folder, manifest: Manifest) -> State:
-    """It is complete only if all of its files are sound."""
+    """Return the state from which a run goes on. It is complete only if all files are sound."""
     state = log.last_sound_state(folder, manifest)
     if state.complete and (findings := examine(folder, manifest, state)).faults:
         return without_losses(manifest, state, findings)

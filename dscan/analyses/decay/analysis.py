@@ -99,6 +99,7 @@ class Decay(PairAnalysis[DecayOptions]):
         return [path for path in (output, picture) if path]
 
     def choose(self) -> Fingerprints:
+        """Check the width of the bins, and then choose the study as usual."""
         width = bases(self.options.bin_kb)
         if width != int(width):
             raise InputError(
@@ -107,6 +108,7 @@ class Decay(PairAnalysis[DecayOptions]):
         return super().choose()
 
     def read_side_files(self) -> Fingerprints:
+        """Read the groups of samples, each of which gets a curve."""
         self.groups, warnings = _read_groups(self.study, self.options)
         self.warn(*warnings)
         if self.study.stores.first.description["source"]["format"] in _FORMATS_WITHOUT_POSITIONS:

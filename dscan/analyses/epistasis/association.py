@@ -169,6 +169,7 @@ class TableAssociation(Association):
 
     @property
     def figures(self) -> tuple[str, ...]:
+        """Name the hit table's columns after those of the two variants."""
         names = ["statistic", "df", "p", "neglog10_p", "n_case", "n_control"]
         names += ["p_single_a", "p_single_b", "counts_case", "counts_control", "freq_a", "freq_b"]
         if self.interaction_p is not None:
@@ -202,6 +203,7 @@ class TableAssociation(Association):
         return np.where(tests["p"] <= self.max_p, strengths, np.nan)
 
     def judge(self, candidates: PairValues, floor: float) -> Judgement:
+        """Test each candidate's table, and return the hits with their figures."""
         counts = candidates.counts
         cases, controls = counts.reshape(-1, 2, 9).astype(np.int64).transpose(1, 0, 2)
         pooled = from_genotypes(counts[:, 0] + counts[:, 1])

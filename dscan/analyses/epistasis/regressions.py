@@ -46,6 +46,7 @@ class RegressionAssociation(Association):
 
     @property
     def figures(self) -> tuple[str, ...]:
+        """Name the hit table's columns after those of the two variants."""
         names = ["statistic", "df", "p", "neglog10_p"]
         if self.test.dfs == (1,):
             names += ["beta", "se"]
@@ -58,6 +59,7 @@ class RegressionAssociation(Association):
         return tuple(names)
 
     def screen(self, floor: float = 0.0) -> Screen:
+        """Return the kernel's screen for hits whose -log10(p) is at least `floor`."""
         least = self.min_statistic
         if not self.is_quantitative:
             # The screen will raise it again for the degrees of freedom.
@@ -82,6 +84,7 @@ class RegressionAssociation(Association):
         return float(np.fmax.reduce(pairs.figures["neglog10_p"], initial=0.0))
 
     def judge(self, candidates: PairValues, floor: float) -> Judgement:
+        """Find the hits among the fitted candidates, by their p and statistic."""
         singles = {"p_single_a": candidates.a["p_single"], "p_single_b": candidates.b["p_single"]}
         figures = candidates.figures | singles
         is_hit = (figures["p"] <= self.max_p) & (figures["statistic"] >= self.min_statistic)

@@ -35,6 +35,7 @@ class Ld(PairAnalysis[LdOptions]):
         return fingerprints
 
     def plan(self) -> JobPlan:
+        """Plan the one pass, which has covariates if the options give any."""
         options = self.options
         min_r2 = options.min_r2
         threshold = ThresholdSummary(r2=min_r2, rule=f"r2 >= {min_r2:g}")

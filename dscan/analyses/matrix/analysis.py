@@ -65,6 +65,7 @@ class Correlations(Dense):
         return Screen("r2_genotype", 0.0)
 
     def fill(self, tile: TileValues, pairs: Pairs) -> None:
+        """Compute r for a batch of pairs, and write it into their tile."""
         native.fill_correlations(
             np.ascontiguousarray(pairs.counts),
             native_side(pairs.a),
@@ -89,6 +90,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
 
     @classmethod
     def files(cls, output: Path | None, options: MatrixOptions) -> list[Path]:
+        """List the matrix's file or Zarr group, and any tables of variants beside it."""
         if output is None:
             return []
         if output.suffix.lower() == ".npy" or text.suffix_of(output) in text.SUFFIXES:
@@ -102,6 +104,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
 
     @classmethod
     def check_file(cls, path: Path, inputs: InputPaths, overwrite: bool) -> None:
+        """Refuse a file, or a Zarr group, that may not be written."""
         if text.suffix_of(path) in (".npy", *text.SUFFIXES):
             return super().check_file(path, inputs, overwrite)
         # Zarr is slow to import, and the other outputs have no use for it.
@@ -121,6 +124,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         return fingerprints | {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
 
     def plan(self) -> JobPlan:
+        """Choose the matrix's variants, check that it has room, and plan its pass."""
         study = self.study
         model = self._model and complete_model(self, self._model, self.options.pcs)
         selection = self.select(hwe_samples=controls_if_any(study))
@@ -246,6 +250,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         return zarr_group.draft_cells(drafts[0], findings, samples, self._block_size)
 
     def open(self, findings: Json) -> LdMatrix:
+        """Return the finished matrix, in memory or from its file."""
         output = self.context.output
         if not isinstance(output, Path):
             return LdMatrix(None, findings, self._values)

@@ -63,12 +63,14 @@ class FitSource(Source[Columns]):
 
     @property
     def grid(self) -> Grid:
+        """Return the tiles, with a row for each panel."""
         tiles = -(-self.total // self.tile_hits)
         step = self.panel_tiles
         panels = enumerate(range(0, tiles, step))
         return Grid([(0, panel, start, min(start + step, tiles)) for panel, start in panels])
 
     def needs(self, fold: Fold[Columns]) -> Needs:
+        """Return the memory that a worker needs for the model and its panels."""
         # The covariates in each of their forms; the panels, and one that is being read.
         shared = 5 * 8 * (self._terms + 4) * self._samples + (_PANELS_KEPT + 2) * PANEL_BYTES
         return Needs(base=BASE_BYTES + shared, thread=(64 << 20) + 32 * self._samples)
