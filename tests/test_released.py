@@ -11,7 +11,7 @@ import pytest
 
 import dscan
 from tests.helpers import snapshot
-from tests.released import make_format_2
+from tests.released import make_format_1_same_rules, make_format_2
 from tests.released.make_format_1 import SCANS
 from tests.released.make_format_1_from_files import FILES
 
@@ -55,27 +55,32 @@ class TestFormat1:
         assert result.plot("map.png").axes
         assert "r2" in result.to_pandas() or result.plot(rank=1).axes
 
-    @pytest.mark.parametrize("name", SCANS)
-    def test_an_unfinished_result_continues_under_its_own_rules(self, name, caplog):
-        assert not dscan.open_result(f"{name}-unfinished").complete
-        result = scan(name, f"{name}-unfinished")
-        assert exported(result) == Path(f"{name}.tsv").read_text()
-        assert result.info()["pairs_done"] == dscan.open_result(name).info()["pairs_tested"]
-        assert "see CHANGELOG.md" in caplog.text
-        # Or the fixture would not show that the rules were kept.
-        now = scan(name, "now").to_pandas()[list(result.to_pandas())]
-        assert name == "shuffled" or not now.equals(result.to_pandas())
+    @pytest.mark.parametrize(
+        ("name", "cause"),
+        [
+            ("chi8", "--marginal was drop and is now interacting"),
+            ("correlation", "dscan 0.1.0 began it under other rules"),
+            ("odds-ratio", "--ld-width-kb was not given and is now 1000"),
+            ("ld", "dscan 0.1.0 began it under other rules"),
+            ("window", "dscan 0.1.0 cut it into other tiles"),
+        ],
+    )
+    def test_an_unfinished_result_of_other_rules_is_kept_until_it_is_overwritten(self, name, cause):
+        output = f"{name}-unfinished"
+        before = snapshot(output)
+        with pytest.raises(dscan.InputError, match=f"{cause}.*--overwrite"):
+            scan(name, output)
+        assert snapshot(output) == before
+        assert exported(scan(name, output, overwrite=True)) == exported(scan(name, "now"))
 
-    def test_a_finished_one_is_left_alone_and_a_command_that_names_other_rules_is_refused(self):
+    def test_a_finished_one_is_left_alone_by_the_options_that_it_had(self):
         before = snapshot(".")
-        assert scan("chi8", "chi8").complete
-        assert dscan.refine("chi8", "refined", input="store").complete
+        assert scan("chi8", "chi8", marginal="drop", ld_width=100).complete
+        assert all(scan(name, name).complete for name in ("correlation", "ld", "window"))
         with pytest.raises(dscan.InputError, match="--marginal was drop and is now interacting"):
-            scan("chi8", "chi8-unfinished", marginal="interacting")
-        with pytest.raises(dscan.InputError, match="--ld-width-kb was not given"):
-            scan("chi8", "chi8-unfinished", ld_width_kb=1000)
-        with pytest.raises(dscan.InputError, match="--condition was none and is now auto"):
-            dscan.refine("chi8", "refined", input="store", condition="auto")
+            scan("chi8", "chi8")
+        with pytest.raises(dscan.InputError, match="--condition was not given and is now auto"):
+            dscan.refine("chi8", "refined", input="store")
         assert snapshot(".") == before
 
     def test_a_job_file_that_replaces_one_takes_todays_rules(self):
@@ -106,20 +111,18 @@ class TestFormat1:
 
     @pytest.mark.parametrize("name", ["ld", "ld-unfinished", "chi8", "odds-ratio"])
     @pytest.mark.parametrize("file", ["*.parquet", "_dscan/job-*/variants.arrow"])
-    def test_a_file_that_is_cut_is_named_and_made_again(self, name, file):
+    def test_a_file_that_is_cut_is_named(self, name, file):
         path = next(Path(name).glob(file))
         path.write_bytes(path.read_bytes()[:-20])
         assert path.name in dscan.verify(name)[0]
-        job = name.removesuffix("-unfinished")
-        assert exported(scan(job, name)) == Path(f"{job}.tsv").read_text()
-        assert dscan.verify(name) == []
+        with pytest.raises(dscan.InputError, match="--overwrite"):
+            scan(name.removesuffix("-unfinished"), name)
 
     def test_a_part_with_other_rows_than_the_log_counts_is_not_taken_for_the_whole(self):
         older, part = (next(Path(name).glob("*.parquet")) for name in ("ld-unfinished", "ld"))
         part.write_bytes(older.read_bytes())
         with pytest.raises(dscan.InputError, match="rows in its parts, and 350 in its log"):
             dscan.open_result("ld").to_pandas()
-        assert exported(scan("ld", "ld")) == Path("ld.tsv").read_text()
 
     def test_a_store_with_a_chunk_of_another_array_is_imported_again(self):
         Path("store/call_het_bits/c.0.0").write_bytes(
@@ -127,6 +130,24 @@ class TestFormat1:
         )
         assert "not those that were imported" in dscan.verify("store")[0]
         assert dscan.verify(dscan.import_genotypes("study.vcf", "store")) == []
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+@pytest.mark.parametrize("name", make_format_1_same_rules.SCANS)
+def test_a_result_of_format_1_continues_where_todays_rules_are_the_same(unpack, name, is_cut):
+    unpack("format-1-same-rules")
+    kind, options = make_format_1_same_rules.SCANS[name]
+    pheno = {"pheno": "status.tsv"} if kind == "epistasis" else {}
+    done = dscan.open_result(name).info()["pairs_done"]
+    if is_cut:
+        part = next(Path(name).glob("*.parquet"))
+        part.write_bytes(part.read_bytes()[:-20])
+    seen = []
+    result = getattr(dscan, kind)("store", name, progress=seen.append, **options | pheno)
+    assert done > 0
+    assert next(step.done for step in seen if step.stage == "scan") == (0 if is_cut else done)
+    assert exported(result) == Path(f"{name}.tsv").read_text()
+    assert (result.info()["format_version"], dscan.verify(name)) == (1, [])
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -1,7 +1,7 @@
 """A job's manifest, and how the one in its folder may differ from it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from importlib.metadata import version
 from typing import Any
 
@@ -83,8 +83,8 @@ def option_difference(earlier: Manifest, name: str, options: Options) -> str | N
     """Say how the earlier job's analysis or options differ from these, or return None."""
     if earlier.scan != name:
         return f"that was `dscan {earlier.scan}`"
-    # An option that is newer than the result had its default there.
-    defaults = asdict(type(options)().as_begun(earlier.options))
+    # An option that is newer than the result was not given there.
+    defaults = {option.name: option.default for option in fields(options)}
     before = options.compared(defaults | earlier.options)
     now = options.compared(asdict(options.as_begun(earlier.options)))
     changes = [

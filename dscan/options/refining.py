@@ -58,5 +58,5 @@ class RefineOptions(CovariateOptions):
     @classmethod
     def compared(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return the `values` that tell two jobs apart, with any list of conditions as "a list"."""
-        rule = values["condition"] if values["condition"] in ("auto", "none") else "a list"
+        rule = values["condition"] if values["condition"] in (None, "auto", "none") else "a list"
         return super().compared({**values, "condition": rule})
