@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 import dscan
 from dscan.fs import folder_at
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.store.reader import StoreReader
 from dscan.genotypes.store.writer import ensure_store, write_store
 from dscan.options.simulating import SimulationOptions
 from dscan.simulation.files import write_bed
-from dscan.simulation.generator import MISSING, Alleles, Generator
+from dscan.simulation.generator import MISSING, Alleles, StudyGenerator
 
 CASES, CONTROLS = 1963, 2938
 PLANTED = 1100
@@ -26,7 +26,7 @@ _HERITABILITY = 0.0065
 
 Planted = list[tuple[int, int, float]]
 """Two variants and their statistic, worked out here without dscan's scans."""
-Batches = Iterator[Variants]
+Batches = Iterator[VariantBatch]
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def case_control(study: Study, cases: int, controls: int) -> Study:
         missing_rate=0.005,
         seed=1,
     )
-    generator = Generator(options)
+    generator = StudyGenerator(options)
 
     def batches(planted: Planted) -> Batches:
         def measure(a: Alleles, b: Alleles) -> float:
@@ -160,17 +160,17 @@ def tiny(folder: Path) -> Study:
     return write_study(study, generator, lambda _: generator.variants())
 
 
-def null_generator(study: Study, samples: int, **options: Any) -> Generator:
+def null_generator(study: Study, samples: int, **options: Any) -> StudyGenerator:
     sizes: dict[str, Any] = {
         "cases": samples // 2,
         "controls": samples - samples // 2,
         "variants": study.variants,
     }
-    return Generator(SimulationOptions(planted_pairs=0, **sizes | options))
+    return StudyGenerator(SimulationOptions(planted_pairs=0, **sizes | options))
 
 
 def _with_pairs(
-    generator: Generator,
+    generator: StudyGenerator,
     pairs: list[tuple[int, int]],
     measure: Callable[[Alleles, Alleles], float],
     planted: Planted,
@@ -195,13 +195,15 @@ def _chi8(a: Alleles, b: Alleles, is_case: NDArray[np.bool_]) -> float:
     return float(np.sum((table - expected) ** 2 / expected))
 
 
-def write_study(study: Study, generator: Generator, batches: Callable[[Planted], Batches]) -> Study:
+def write_study(
+    study: Study, generator: StudyGenerator, batches: Callable[[Planted], Batches]
+) -> Study:
     """Write the study, unless an earlier run has."""
     done = study.folder / "planted.json"
     if done.exists():
         return study
     planted: Planted = []
-    for_peer: list[Variants] = []
+    for_peer: list[VariantBatch] = []
 
     def variants() -> Batches:
         wanted = study.peer_variants

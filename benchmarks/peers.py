@@ -10,7 +10,7 @@ from benchmarks.data import Study
 from benchmarks.timing import Run, Word, row, timed
 from dscan.arrays import Ints
 from dscan.fs import folder_at
-from dscan.genotypes.calls import PLANES, Variants
+from dscan.genotypes.calls import PLANES, VariantBatch
 from dscan.genotypes.store.reader import StoreReader
 from dscan.simulation.files import write_vcf
 
@@ -63,11 +63,11 @@ def _vcf(study: Study) -> Path:
     if not (path := study.folder / "peer.vcf.gz").exists():
         store = StoreReader(folder_at(study.store))
 
-        def batch(rows: Ints) -> Variants:
+        def batch(rows: Ints) -> VariantBatch:
             calls = store.calls(PLANES, rows)
             planes = {name: calls.get(name, 0 * calls["het"]) for name in PLANES}
             ref, alt = store.rows("variant_allele", rows).T.tolist()
-            return Variants(
+            return VariantBatch(
                 contig=[store.contigs[code] for code in store.contig[rows].tolist()],
                 position=store.position[rows],
                 id=store.rows("variant_id", rows).tolist(),

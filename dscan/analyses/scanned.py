@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from dscan.fs import folder_at
-from dscan.genotypes.importing import Input
+from dscan.genotypes.importing import GenotypeInput
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs import Context
 from dscan.messages.display import listing
@@ -33,9 +33,11 @@ def find_stores(
     def open_paths(paths: list[str]) -> str:
         """Open a store, or import files as the scan did, and return the fingerprint."""
         folders = tuple(map(folder_at, paths))
-        input = Input(folders, as_scanned, is_alone=False, is_format_1=info.format_version == 1)
+        input = GenotypeInput(
+            folders, as_scanned, is_alone=False, as_first_release=info.format_version == 1
+        )
         is_files = context().session.source_at(input)
-        store = context().open_input(input if is_files else Input(folders))
+        store = context().open_input(input if is_files else GenotypeInput(folders))
         stores[store.fingerprint] = store
         return store.fingerprint
 

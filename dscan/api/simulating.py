@@ -24,13 +24,13 @@ def simulate(
     A study that is already there is kept if it has the same options. Any other is replaced only
     with `overwrite`. `progress` is called now and then with a `dscan.Progress`.
     """
-    from dscan.simulation.generator import Generator
+    from dscan.simulation.generator import StudyGenerator
     from dscan.simulation.saving import save
 
     refuse_unknown(options, SimulationOptions, OutputOptions)
     overwrite = pick(OutputOptions, options).overwrite
     folder = output_folder(output, "study.zarr")
     check_place(folder, InputPaths())
-    study = Generator(pick(SimulationOptions, options))
+    study = StudyGenerator(pick(SimulationOptions, options))
     with reporter(progress) as report, writing(folder):
         return save(study, folder, overwrite, report)

@@ -7,35 +7,9 @@ import signal
 import sys
 import threading
 
+from dscan.cli.interruption import handle_stop_signals
 from dscan.messages.display import printable
 from dscan.messages.errors import DscanError, InputError
-
-INTERRUPTED = 130
-_SECONDS_TO_STOP = 10.0
-
-
-def _interrupt(*_: object) -> None:
-    """Handle a signal to stop: raise KeyboardInterrupt, and set a deadline for exiting."""
-    # Slurm and a batch script may each send a signal, and the second must not cut the saving short.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
-    # Storage that hangs must not keep the process, and a result survives an end at any moment.
-    deadline = threading.Timer(_SECONDS_TO_STOP, _exit_at_once)
-    deadline.daemon = True
-    deadline.start()
-    raise KeyboardInterrupt
-
-
-def _exit_at_once() -> None:
-    """End the process without cleaning up, since it has not stopped in time after a signal."""
-    try:
-        os.write(
-            2,
-            b"Interrupted, and storage or the cluster does not answer. A scan continues from "
-            b"what it had saved if you run the same command again, without --overwrite.\n",
-        )
-    finally:
-        os._exit(INTERRUPTED)
 
 
 def _run_command() -> None:
@@ -57,11 +31,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing makes millions of objects and no garbage, so collecting often would waste time.
     gc.set_threshold(100_000, 20, 20)
-    signal.signal(signal.SIGTERM, _interrupt)
-    for number in (signal.SIGINT, signal.SIGHUP):
-        # A signal that the parent has turned off, as nohup does, stays off.
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+    handle_stop_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dscan.cli import INTERRUPTED
+from dscan.cli.interruption import INTERRUPTED
 from dscan.messages.display import printable
 from dscan.messages.meter import Meter
 from dscan.messages.progress import Progress, Reporter, ignore

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from dscan.cli import INTERRUPTED
+from dscan.cli.interruption import INTERRUPTED
 from dscan.messages.display import excerpt
 from dscan.messages.errors import InputError
 from dscan.options import Options, Repeated, declared_in, flag_of

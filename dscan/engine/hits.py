@@ -18,7 +18,7 @@ from dscan.kernels.contract import BATCH
 from dscan.results import parts
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.manifest import Names
-from dscan.results.parts.leaders import Floor
+from dscan.results.parts.best_hits import StrengthFloor
 from dscan.results.parts.sink import Delivery, HitSink
 from dscan.results.schema import HitTable
 
@@ -61,7 +61,7 @@ class Hits(PairFold):
         """Judge the pairs of each packing by its own one of `measures`."""
         self.measures = measures
         self.table = table
-        self.floor = Floor()
+        self.floor = StrengthFloor()
         self._folder = folder
         self._names = names
         self._judged_at_once = BATCH // 2

@@ -11,7 +11,7 @@ from dscan.arrays import Columns
 from dscan.cluster.work import Offer, TaskResult
 from dscan.machine.memory import Budget, Needs
 from dscan.machine.resources import Resources
-from dscan.results.parts.leaders import Floor
+from dscan.results.parts.best_hits import StrengthFloor
 from dscan.tiles import Grid, Ranges, Rectangle, Tile
 
 Batch = TypeVar("Batch")
@@ -65,7 +65,7 @@ class Fold(ABC, Generic[Batch]):
     """The memory that it takes on a worker, whatever the number of threads."""
     thread_bytes = 70_000_000
     """The memory that it takes on each thread."""
-    floor = Floor()
+    floor = StrengthFloor()
     """The value that a pair must reach to matter. A fold that raises it makes its own."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ from dscan.engine.passes import Task
 from dscan.fs import Folder
 from dscan.kernels.contract import BATCH
 from dscan.results.manifest import Names
-from dscan.results.parts.leaders import Leaders
+from dscan.results.parts.best_hits import BestHits
 from dscan.results.schema import HitTable
 
 
@@ -50,7 +50,7 @@ class TopK(Hits):
 
     def rows(self, task: Task[Pairs], tallies: Counter[str]) -> Iterator[pa.RecordBatch]:
         """Yield the best of a task's hits."""
-        best = Leaders(self.table, self.floor)
+        best = BestHits(self.table, self.floor)
         for batch in super().rows(task, tallies):
             best.add(batch)
         yield from best.best()

@@ -23,7 +23,7 @@ PLANES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variants:
+class VariantBatch:
     """A batch of consecutive variants of an input, with their calls."""
 
     contig: Sequence[str]
@@ -45,7 +45,7 @@ class Variants:
     note_counts: Mapping[str, NDArray[np.integer]] = field(default_factory=dict)
     """The count for each of the import's notes in each record, kept with its first variant."""
 
-    def only(self, keep: Flags) -> "Variants":
+    def only(self, keep: Flags) -> "VariantBatch":
         """Return a batch of the variants for which `keep` is true."""
         if keep.all():
             return self
@@ -57,7 +57,7 @@ class Variants:
             return values[keep] if isinstance(values, np.ndarray) else [*compress(values, keep)]
 
         fields = {name: select(values) for name, values in vars(self).items() if values is not None}
-        return Variants(**fields)
+        return VariantBatch(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Genotypes:
 
     format: str
     samples: Sequence[str]
-    variants: Iterable[Variants]
+    variants: Iterable[VariantBatch]
     has_names: bool = True
     """False if the samples are only numbered by their rows."""
     families: Sequence[str] | None = None

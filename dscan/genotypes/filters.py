@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dscan.arrays import Flags, count
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
 from dscan.genotypes.formats.vcf.index import bounds_on
 from dscan.messages.display import listing, quoted
@@ -18,8 +18,11 @@ _NOT_BASES = frozenset("*-ID")
 
 
 def keep_regions(
-    batches: Iterable[Variants], name: str, regions: list[Region], skipped_contigs: dict[str, None]
-) -> Iterator[Variants]:
+    batches: Iterable[VariantBatch],
+    name: str,
+    regions: list[Region],
+    skipped_contigs: dict[str, None],
+) -> Iterator[VariantBatch]:
     """Yield the variants that lie in `regions`, and refuse at the end a region that has none.
 
     `name` is the input's, for errors. The readers add to `skipped_contigs` as they go.
@@ -66,12 +69,12 @@ def _empty_region_error(name: str, region: Region, contigs: list[str]) -> InputE
 
 
 def apply_filters(
-    batches: Iterable[Variants],
+    batches: Iterable[VariantBatch],
     name: str,
     samples: int,
     options: ImportOptions,
     notes: Counter[str],
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Yield the variants that pass the import's filters, and add their counts to `notes`.
 
     At the end, refuse an input that is mostly polyploid, has no calls or has no variant left.
@@ -112,7 +115,7 @@ def _list_option_notes(notes: Counter[str]) -> str:
     return "; ".join(f"{note}: {n:,}" for note, n in notes.items() if n and "--" in note)
 
 
-def _flag_passing(variants: Variants, options: ImportOptions, notes: Counter[str]) -> Flags:
+def _flag_passing(variants: VariantBatch, options: ImportOptions, notes: Counter[str]) -> Flags:
     """Flag the variants that pass --pass-only, --multiallelic and --snps-only.
 
     The numbers that each filter drops are added to `notes`.

@@ -20,11 +20,11 @@ from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats.plink import pgen
 from dscan.genotypes.formats.reading import ReadContext
 from dscan.genotypes.recognition import READERS, Fileset
-from dscan.genotypes.source import Source, find_source
+from dscan.genotypes.source import GenotypeFiles, find_source
 from dscan.options import ImportOptions
 
 
-class FirstReleaseFiles(Source):
+class FirstReleaseFiles(GenotypeFiles):
     """Genotype files that give the store which the first release made of them."""
 
     digest_suffix = b"format 1"

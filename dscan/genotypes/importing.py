@@ -18,21 +18,23 @@ from dscan.tables import phenotypes
 if TYPE_CHECKING:
     from dscan.genotypes.formats.array import ArraySource
     from dscan.genotypes.formats.dataset import DatasetSource
-    from dscan.genotypes.source import Source
+    from dscan.genotypes.source import GenotypeFiles
 
 
-class Input(NamedTuple):
+class GenotypeInput(NamedTuple):
     """What a job is given to read: a store, or genotype files with the same samples."""
 
     paths: tuple[Folder, ...]
     options: ReadOptions = ReadOptions()
     is_alone: bool = True
     """Whether it is the job's only input. If not, options for other formats are ignored."""
-    is_format_1: bool = False
+    as_first_release: bool = False
     """Whether to read the files as the first release did. first_release.py says why."""
 
 
-def source_at(input: Input, threads: int | None, memory: int | None) -> "Source | None":
+def source_at(
+    input: GenotypeInput, threads: int | None, memory: int | None
+) -> "GenotypeFiles | None":
     """Return the genotype files that an input names, or None if it names a store."""
     files = []
     for path in input.paths:
@@ -54,7 +56,7 @@ def source_at(input: Input, threads: int | None, memory: int | None) -> "Source 
     from dscan.genotypes.source import find_source
 
     options = ImportOptions(**asdict(input.options), threads=threads, memory=memory)
-    if input.is_format_1:
+    if input.as_first_release:
         return FirstReleaseFiles.find(files, options)
     return find_source(files, options, input.is_alone)
 
@@ -82,7 +84,7 @@ def check_options(store: StoreReader, options: ReadOptions) -> None:
 
 
 def import_source(
-    source: "Source | ArraySource | DatasetSource",
+    source: "GenotypeFiles | ArraySource | DatasetSource",
     digest: str,
     path: Folder,
     overwrite: bool,

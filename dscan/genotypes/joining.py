@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Ints, take_samples
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.machine.threads import Pool
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
@@ -48,7 +48,7 @@ def match_samples(first: Genotypes, other: Genotypes, paths: tuple[Path, Path]) 
 
 def in_first_files_order(
     first: Genotypes, other: Genotypes, paths: tuple[Path, Path], pool: Pool, notes: Counter[str]
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Yield the variants of `other`, with its samples in the order of `first`."""
     order = match_samples(first, other, paths)
     if other.phenotypes:
@@ -62,7 +62,7 @@ def in_first_files_order(
         return
     notes["files with samples in another order, matched by name"] += 1
 
-    def reorder(variants: Variants) -> Variants:
+    def reorder(variants: VariantBatch) -> VariantBatch:
         """Return a batch with its samples in the first file's order."""
         planes = {
             name: take_samples(bits, order) if bits.any() else bits

@@ -14,7 +14,7 @@ from typing import ClassVar
 from dask.system import CPU_COUNT
 
 from dscan.fs.streams import open_file
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.filters import apply_filters, keep_regions
 from dscan.genotypes.formats.reading import ReadContext, check_sample_count
 from dscan.genotypes.formats.vcf import vcz
@@ -49,7 +49,7 @@ _QUICK_TO_OPEN = {"vcf", "bcf", "vcz", "bed", "pgen", "tped", "bgen", "gen", "ha
 
 
 @dataclass(frozen=True)
-class Source:
+class GenotypeFiles:
     """One or more filesets with the same samples, which are imported into one store."""
 
     filesets: list[Fileset]
@@ -115,7 +115,7 @@ class Source:
                     with self._open_fileset(number, ignore, pool, Counter(), {}) as other:
                         match_samples(first, other, (paths[0], paths[number]))
 
-            def read_in_turn() -> Generator[Variants]:
+            def read_in_turn() -> Generator[VariantBatch]:
                 """Yield the variants of each fileset, and close it before the next is opened."""
                 with stack.pop_all():
                     yield from first.variants
@@ -125,7 +125,7 @@ class Source:
 
             name = f"{paths[0]} and the other files" if len(paths) > 1 else str(paths[0])
             with closing(read_in_turn()) as everything:
-                variants: Iterator[Variants] = everything
+                variants: Iterator[VariantBatch] = everything
                 regions = [Region.parse(text) for text in as_list(self.options.region)]
                 if regions:
                     variants = keep_regions(variants, name, regions, skipped_contigs)
@@ -222,7 +222,9 @@ def _check_memory(options: ImportOptions, samples: int) -> None:
         raise InputError(f"This import needs {size(needed)}. Give --memory {megabytes}MB or more.")
 
 
-def find_source(paths: Sequence[Path], options: ImportOptions, is_alone: bool = True) -> Source:
+def find_source(
+    paths: Sequence[Path], options: ImportOptions, is_alone: bool = True
+) -> GenotypeFiles:
     """Recognise the genotype files at `paths`, and check that the options apply to them.
 
     Unless they are the job's only input (`is_alone`), options for other formats are dropped and not
@@ -238,4 +240,4 @@ def find_source(paths: Sequence[Path], options: ImportOptions, is_alone: bool = 
     if not is_alone:
         options = options_for([fileset.format for fileset in filesets], options)
     check_options(filesets, options)
-    return Source(filesets, options)
+    return GenotypeFiles(filesets, options)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NamedTuple
 from dscan.engine import Pass
 from dscan.fs import Folder
 from dscan.fs.targets import InputPaths, check_file
-from dscan.genotypes.importing import Input
+from dscan.genotypes.importing import GenotypeInput
 from dscan.jobs.context import Context
 from dscan.jobs.execution import Execution
 from dscan.messages.errors import InputError
@@ -69,7 +69,7 @@ class Analysis(ABC, Generic[OptionsT]):
     """Whether it needs a figure of every pair, which cores give sooner than a GPU does."""
 
     @classmethod
-    def genotype_inputs(cls, paths: tuple[Folder, ...], options: OptionsT) -> list[Input]:
+    def genotype_inputs(cls, paths: tuple[Folder, ...], options: OptionsT) -> list[GenotypeInput]:
         """List the genotypes that it will open, so that a wrong path is found before any import."""
         if len(paths) > 1:
             raise InputError(f"{cls.name} takes one input, not {len(paths)}. Give one.")

@@ -8,7 +8,7 @@ from dscan.arrays import Columns
 from dscan.engine import Pass
 from dscan.engine.reducers import MergingReducer, Reducer
 from dscan.fs import Folder
-from dscan.genotypes.importing import Input
+from dscan.genotypes.importing import GenotypeInput
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.inputs import JobInputs
 from dscan.jobs.running import run_pass
@@ -50,7 +50,7 @@ class Context:
         """Return the last record of the run that this one continues, or else an empty one."""
         return self.workspace.earlier.state if self.workspace.earlier else State()
 
-    def open_input(self, input: Input) -> StoreReader:
+    def open_input(self, input: GenotypeInput) -> StoreReader:
         """Open a store, or import genotype files into the job's private folder."""
         has_imports_inside = self.earlier and self.earlier.has_samples_inside
         earlier_home = self.workspace.folder / INTERNAL if has_imports_inside else None

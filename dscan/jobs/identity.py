@@ -86,7 +86,7 @@ def option_difference(earlier: Manifest, name: str, options: Options) -> str | N
     # An option that is newer than the result was not given there.
     defaults = {option.name: option.default for option in fields(options)}
     before = options.compared(defaults | earlier.options)
-    now = options.compared(asdict(options.as_begun(earlier.options)))
+    now = options.compared(asdict(options.with_earlier_defaults(earlier.options)))
     changes = [
         f"{flag_of(key)} was {_spell_option(before[key])} and is now {_spell_option(value)}"
         for key, value in now.items()

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from dscan.fs import Folder, unique
-from dscan.genotypes.importing import Input, check_options, import_source
+from dscan.genotypes.importing import GenotypeInput, check_options, import_source
 from dscan.genotypes.store.layout import description_at
 from dscan.genotypes.store.reader import StoreReader
 from dscan.jobs.private_files import PrivateFiles
@@ -26,7 +26,7 @@ class JobInputs:
         self.new: list[Folder] = []
         """The imports that were not there before this run."""
 
-    def open(self, input: Input, earlier_home: Folder | None = None) -> StoreReader:
+    def open(self, input: GenotypeInput, earlier_home: Folder | None = None) -> StoreReader:
         """Open a store, or import genotype files.
 
         A job that was begun before there were private folders has its imports in `earlier_home`.
@@ -44,7 +44,7 @@ class JobInputs:
             with suppress(OSError):
                 store.remove("")
 
-    def _import(self, input: Input, earlier_home: Folder | None) -> StoreReader | None:
+    def _import(self, input: GenotypeInput, earlier_home: Folder | None) -> StoreReader | None:
         """Return the store of an input's genotype files, or None if the input is a store."""
         source = self._session.source_at(input)
         if not source:
@@ -76,7 +76,7 @@ class JobInputs:
         return self._private.folder / name
 
 
-def _open_store(input: Input) -> StoreReader:
+def _open_store(input: GenotypeInput) -> StoreReader:
     """Open an input that is a store, and refuse options that would only apply to an import."""
     reader = StoreReader(input.paths[0])
     options = input.options

@@ -180,6 +180,7 @@ class Job:
         if output.is_result and self.request.analysis.has_private_folder:
             output.private.save_sample_data(workspace.names.id, workspace.sample_data)
         workspace.sample_data.clear()
+        workspace.publish_tables()
         if workspace.is_new and is_queued:
             # That leaves a table which can be read while the job waits for its turn.
             self._take_over(planned)

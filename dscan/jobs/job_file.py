@@ -263,12 +263,9 @@ def _overlap_error(request: Request, output: Folder, relation: str) -> InputErro
 
 def _refuse_reading_ahead(requests: list[Request], owners: Mapping[Folder, Request]) -> None:
     """Refuse a scan whose input is the output of another that will not have run before it."""
-    rounds: dict[Request, int] = {}
-    for request in requests:
-        rounds[request] = max((rounds[needed] + 1 for needed in request.needs), default=0)
     for request in requests:
         writer = owners.get(request.input.resolved(), request)
-        if writer is not request and rounds[request] <= rounds[writer]:
+        if writer is not request and request.round <= writer.round:
             raise InputError(
                 f"{request.label}: It reads a later scan's output. Move it below that one."
             )

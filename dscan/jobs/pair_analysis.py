@@ -11,7 +11,7 @@ from dscan.engine import Hits, Measure, PairSpec, Pass, TopK, specify_pairs
 from dscan.engine.counting import CountFold, CountSource, to_variant_counts
 from dscan.engine.variant_table import write_variants
 from dscan.fs import Folder
-from dscan.genotypes.importing import Input
+from dscan.genotypes.importing import GenotypeInput
 from dscan.jobs.analysis import Analysis, Fingerprint, Fingerprints
 from dscan.jobs.context import Context
 from dscan.kernels import Packing
@@ -63,11 +63,11 @@ class PairAnalysis(Analysis[DataT]):
     """The groups of samples that it tells apart. By default, all chosen ones are `all`."""
 
     @classmethod
-    def genotype_inputs(cls, paths: tuple[Folder, ...], options: DataT) -> list[Input]:
+    def genotype_inputs(cls, paths: tuple[Folder, ...], options: DataT) -> list[GenotypeInput]:
         """List the job's INPUT, and any further genotypes that --input-b or --pairs names."""
         scan = options.as_scan()
         further = [(path,) for path in further_inputs(scan)]
-        return [Input(files, scan.reading(), not further) for files in (paths, *further)]
+        return [GenotypeInput(files, scan.reading(), not further) for files in (paths, *further)]
 
     def choose(self) -> Fingerprints:
         """Open the genotypes, choose the study, and read the analysis's own side files."""

@@ -1,15 +1,14 @@
 """What the user has asked of one job, and which paths that reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dscan.fs import Folder, LocalFolder, folder_at
 from dscan.fs.checksums import checksum
 from dscan.fs.targets import InputPaths
-from dscan.genotypes.importing import Input
+from dscan.genotypes.importing import GenotypeInput
 from dscan.jobs.analysis import Analysis
 from dscan.jobs.session import Session
 from dscan.messages.errors import DscanError
@@ -36,10 +35,11 @@ class Request:
     needs: tuple["Request", ...] = ()
     """The earlier jobs of its file whose outputs it reads."""
 
-    @cached_property
-    def round(self) -> int:
-        """Return the round in which the job runs, which is after those of the jobs it `needs`."""
-        return max((other.round + 1 for other in self.needs), default=0)
+    round: int = field(init=False)
+    """Jobs run round by round, and each in a later round than those that it `needs`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "round", max((job.round + 1 for job in self.needs), default=0))
 
     @property
     def input(self) -> Folder:
@@ -47,7 +47,7 @@ class Request:
         return self.paths[0]
 
     @property
-    def genotype_inputs(self) -> list[Input]:
+    def genotype_inputs(self) -> list[GenotypeInput]:
         """Return the stores and genotype files that the job will open."""
         return self.analysis.genotype_inputs(self.paths, self.options)
 

@@ -53,41 +53,60 @@ class Workspace:
         self.is_installed = not self.is_new
         """Whether the folder's manifest names these files, or may soon."""
         self._stack = stack
+        self._token = ""
+        self._drafts: dict[str, str] = {}
+        """The tables that are not yet published, with the names that they will have."""
 
-    @cached_property
-    def token(self) -> str:
-        """Make a file which shows other runs that this one is at work, and return its name."""
-        token = self._stack.enter_context(token_in(self.folder, self.names.id))
-        self._stack.callback(self._remove_unless_installed)
-        return token
+    def _ensure_token(self) -> str:
+        """Make a file which shows other runs that this one is at work, and return its name.
 
-    def _remove_unless_installed(self) -> None:
-        """Remove the job's files if it ends before it has been saved."""
-        if not self.is_installed:
-            with suppress(OSError):
+        Without it, they would take this one's files for the leftovers of a killed run.
+        """
+        if not self._token:
+            self._token = self._stack.enter_context(token_in(self.folder, self.names.id))
+            self._stack.callback(self._remove_unsaved)
+        return self._token
+
+    def _remove_unsaved(self) -> None:
+        """Remove what planning has written, if the job ends before it has been saved."""
+        with suppress(OSError):
+            for draft in self._drafts:
+                self.folder.remove(draft)
+            if not self.is_installed:
                 self.folder.remove(self.names.home)
 
     def make_folders(self) -> None:
         """Make the folders for the job's log and for its files under way."""
-        # Without the token, another run would take them for the leftovers of a killed one.
-        _ = self.token
+        self._ensure_token()
         self.folder.make(self.names.log)
         self.folder.make(self.names.work)
 
     def addresses(self, stores: Stores) -> Addresses:
         """Return the paths that workers need: the stores, and the folder if they write in it."""
         if self.is_shared:
-            return Addresses.of(stores, self.folder, self.token)
+            return Addresses.of(stores, self.folder, self._ensure_token())
         return Addresses.of(stores)
 
     @contextmanager
     def writing_table(self, name: str) -> Iterator[BinaryIO]:
-        """Give a file for one of the tables that planning makes, and put it in place after."""
-        self.make_folders()
+        """Give a file for one of the tables that planning makes.
+
+        An earlier run may yet prove to be another job, so its table stays until `publish_tables`.
+        """
+        self._ensure_token()
+        if self.is_new or not self.folder.exists(self.names.home):
+            self.make_folders()
         draft = f"{name}.{unique()}.tmp"
+        self._drafts[draft] = name
         with writing_file(self.folder, draft, self.tables.setdefault(name, {})) as file:
             yield file
-        self.folder.publish(draft, name)
+        if self.is_new:
+            self.publish_tables()
+
+    def publish_tables(self) -> None:
+        """Put the tables that planning has written in the place of any earlier ones."""
+        for draft in list(self._drafts):
+            self.folder.publish(draft, self._drafts.pop(draft))
 
     @cached_property
     def earlier_sample_data(self) -> Columns:

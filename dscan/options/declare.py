@@ -105,7 +105,7 @@ class Options:
             if declared.metadata["kind"] not in PATHS and name not in cls.not_compared
         }
 
-    def as_begun(self, earlier: Mapping[str, Any]) -> Self:
+    def with_earlier_defaults(self, earlier: Mapping[str, Any]) -> Self:
         """Return these options with the defaults that an earlier run took from its inputs.
 
         Some defaults, such as the test, are known only once the inputs are read. `earlier` holds

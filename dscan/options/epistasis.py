@@ -190,7 +190,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         transform = self.transform or ("rank" if is_quantitative else None)
         return replace(self, test=test, marginal=marginal, transform=transform)
 
-    def as_begun(self, earlier: Mapping[str, Any]) -> Self:
+    def with_earlier_defaults(self, earlier: Mapping[str, Any]) -> Self:
         """Return these options with the defaults for the kind of trait that an earlier run had."""
         was_quantitative = earlier.get("transform") is not None
         try:

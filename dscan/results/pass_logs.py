@@ -13,7 +13,7 @@ from dscan.machine import seams
 from dscan.results import parts
 from dscan.results.commit import Committer
 from dscan.results.files import Entry, join_entries, writing_file
-from dscan.results.parts.leaders import Floor, Leaders
+from dscan.results.parts.best_hits import BestHits, StrengthFloor
 from dscan.results.parts.sink import best_of
 from dscan.results.schema import HitTable
 from dscan.tiles import Ranges, Rectangle
@@ -104,7 +104,7 @@ def add_up_workers(workers: list[dict[str, Any]], outcomes: list[Outcome]) -> li
 class HitLog(PassLog):
     """Puts the tasks' hits in the table. A few wait in files of the log until they fill a part."""
 
-    def __init__(self, committer: Committer, table: HitTable, floor: Floor) -> None:
+    def __init__(self, committer: Committer, table: HitTable, floor: StrengthFloor) -> None:
         """Continue the log. If the table keeps only the best hits, raise `floor` to the weakest."""
         super().__init__(*committer.state.progress(None), committer.started)
         self.hits = committer.state.hits
@@ -234,7 +234,7 @@ class HitLog(PassLog):
 
     def _keep_best(self, batches: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
         """Return the table's `top` best rows of `batches`, and raise the floor to the weakest."""
-        best = Leaders(self._table, self._floor)
+        best = BestHits(self._table, self._floor)
         for batch in batches:
             best.add(batch)
         return best.best()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Codes, unpack
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.results.arrow import from_text
 from dscan.results.text import tsv_layout, write_table
 
@@ -20,7 +20,7 @@ def write_bed(
     paths: Sequence[Path],
     samples: Sequence[str],
     phenotypes: Sequence[str],
-    batches: Iterable[Variants],
+    batches: Iterable[VariantBatch],
 ) -> None:
     """Write a PLINK 1 fileset. `paths` are the .bed, the .bim and the .fam."""
     bed_path, bim_path, fam_path = paths
@@ -41,7 +41,7 @@ def write_bed(
 
 
 def write_vcf(
-    path: Path, samples: Sequence[str], contigs: Sequence[str], batches: Iterable[Variants]
+    path: Path, samples: Sequence[str], contigs: Sequence[str], batches: Iterable[VariantBatch]
 ) -> None:
     """Write a phased VCF, compressed in BGZF so that it can be indexed."""
     header = [
@@ -82,7 +82,7 @@ def _bgzf_block(content: bytes) -> bytes:
 BGZF_END = _bgzf_block(b"")
 
 
-def _vcf_lines(batch: Variants, samples: int) -> bytes:
+def _vcf_lines(batch: VariantBatch, samples: int) -> bytes:
     """Format a batch of variants as lines of a VCF."""
     het, hom_alt, missing, alt_first = _unpack_planes(
         batch, samples, "het", "hom_alt", "missing", "alt_first"
@@ -96,11 +96,11 @@ def _vcf_lines(batch: Variants, samples: int) -> bytes:
     )
 
 
-def _unpack_planes(batch: Variants, samples: int, *planes: str) -> list[Codes]:
+def _unpack_planes(batch: VariantBatch, samples: int, *planes: str) -> list[Codes]:
     """Unpack the named bit planes of a batch into [variant, sample] zeros and ones."""
     return [unpack(batch.planes[plane], samples).view(np.uint8) for plane in planes]
 
 
-def _labels(batch: Variants) -> Iterator[tuple[str, int, str, str, str]]:
+def _labels(batch: VariantBatch) -> Iterator[tuple[str, int, str, str, str]]:
     """Yield each variant's contig, position, ID, REF and ALT."""
     return zip(batch.contig, batch.position.tolist(), batch.id, batch.ref, batch.alt, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Flags, Floats, Ints, pack
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.messages.display import counted
 from dscan.messages.progress import Progress, Reporter, ignore
@@ -67,7 +67,7 @@ class _RandomStream:
         return flags
 
 
-class Generator:
+class StudyGenerator:
     """Draws a simulated study. Creating it checks the model, and draws only the phenotype."""
 
     def __init__(self, options: SimulationOptions) -> None:
@@ -155,7 +155,7 @@ class Generator:
             size = f"alpha {self._effect.alpha:.4g}, theta {self._effect.theta:.4g}"
         return f"{pairs}: model {options.model}, {size}"
 
-    def variants(self, report: Reporter = ignore) -> Iterator[Variants]:
+    def variants(self, report: Reporter = ignore) -> Iterator[VariantBatch]:
         """Yield the study's variants in batches, and report the progress."""
         for start, alleles in self.alleles():
             yield self.labelled(start, alleles)
@@ -175,14 +175,14 @@ class Generator:
                 np.copyto(alleles, MISSING, where=missing[:, None])
             yield start, alleles
 
-    def labelled(self, start: int, alleles: Alleles) -> Variants:
+    def labelled(self, start: int, alleles: Alleles) -> VariantBatch:
         """Convert the alleles of the variants from index `start` to a batch with labels."""
         indexes = range(start, start + len(alleles))
         codes, offsets = self._locate(indexes)
         first = alleles[:, 0]
         second = alleles[:, 1]
         het = pack(first != second)
-        return Variants(
+        return VariantBatch(
             contig=[self.contigs[code] for code in codes.tolist()],
             position=_SPACING * (offsets + 1),
             id=[self._variant_id(index) for index in indexes],

@@ -16,14 +16,14 @@ from dscan.genotypes.store.writer import ensure_store, write_store
 from dscan.messages.errors import InputError
 from dscan.messages.progress import Reporter
 from dscan.simulation import files
-from dscan.simulation.generator import Generator
+from dscan.simulation.generator import StudyGenerator
 from dscan.simulation.study import Simulation, describe_samples
 
 # Whoever gives one of these expects such a file, and not a store by that name.
 _OTHER_FILES = (".vcf", ".bcf", ".gz", ".bgz", ".bim", ".fam", ".pgen", ".ped", ".tped", ".vcz")
 
 
-def save(study: Generator, output: Folder, overwrite: bool, report: Reporter) -> Simulation:
+def save(study: StudyGenerator, output: Folder, overwrite: bool, report: Reporter) -> Simulation:
     """Write a study as a .bed, a .vcf.gz or a store, by the suffix of `output`."""
     name = str(output)
     record = study.record()
@@ -55,7 +55,7 @@ def save(study: Generator, output: Folder, overwrite: bool, report: Reporter) ->
 
 
 def _save_store(
-    study: Generator, output: Folder, record: dict[str, Any], overwrite: bool, report: Reporter
+    study: StudyGenerator, output: Folder, record: dict[str, Any], overwrite: bool, report: Reporter
 ) -> None:
     """Write a study as a store, unless one with the same options is there."""
     source = {

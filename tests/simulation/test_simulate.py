@@ -21,7 +21,7 @@ OUTPUTS = ["study.zarr", "study.bed", "study.vcf.gz"]
 
 def drawn(**options):
     """Return the generator of a study with these options, and all its alleles."""
-    study = generator.Generator(SimulationOptions(**options))
+    study = generator.StudyGenerator(SimulationOptions(**options))
     return study, np.concatenate([alleles for _, alleles in study.alleles()])
 
 
@@ -37,7 +37,7 @@ def population(model, maf, alpha, theta):
     [(1, 0.0912, 1.300), (2, 0.0647, 1.640), (3, 0.0892, 1.794), (4, 0.0670, 1.601)],
 )
 def test_alpha_and_theta_are_the_known_ones(model, alpha, theta):
-    record = generator.Generator(SimulationOptions(model=model, maf=0.2)).record()
+    record = generator.StudyGenerator(SimulationOptions(model=model, maf=0.2)).record()
     assert (round(record["alpha"], 4), round(record["theta"], 3)) == (alpha, theta)
 
 

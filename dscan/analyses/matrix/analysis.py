@@ -27,7 +27,7 @@ from dscan.analyses.matrix.result import (
     table_beside,
 )
 from dscan.analyses.matrix.sides import rectangle_rules, spans_of_sides, variants_of_side
-from dscan.analyses.matrix.statistics import Alignment
+from dscan.analyses.matrix.statistics import MatchedStatistics
 from dscan.arrays import Array, Ints, pack
 from dscan.engine import Pairs, PairSpec, Pass
 from dscan.engine.dense import Cells, Dense, MatrixWriter, TileValues
@@ -118,7 +118,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         self._model, fingerprints = read_covariates(self, options)
         self._statistics = None
         if options.stats:
-            self._statistics = Alignment(Path(options.stats), self.study, options.id_column)
+            self._statistics = MatchedStatistics(Path(options.stats), self.study, options.id_column)
             self.study = self.study.only(self._statistics.used)
         digest = self._statistics.fingerprint if self._statistics else None
         return fingerprints | {"stats_fingerprint": Fingerprint(digest, "summary statistics")}

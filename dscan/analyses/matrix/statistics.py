@@ -27,7 +27,7 @@ _HOW_STRAND_IS_CHOSEN = {
 }
 
 
-class Alignment:
+class MatchedStatistics:
     """The lines of summary statistics within a study's regions, matched to its variants.
 
     Each line has an outcome: "same", "other_strand" or "ambiguous" if its alleles fit, or else a

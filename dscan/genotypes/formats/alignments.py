@@ -8,7 +8,7 @@ import numpy as np
 
 from dscan.arrays import Codes
 from dscan.fs.streams import decode, text_head_of
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.alleles import MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import ReadContext
 from dscan.genotypes.formats.transpose import transposing
@@ -124,7 +124,7 @@ def _find_reference(path: Path, samples: list[str], context: ReadContext) -> int
 
 def _varying_columns(
     path: Path, batches: Iterator[Codes], reference: int | None, context: ReadContext
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Yield a record for each column of the alignment that varies.
 
     REF is the base of the sample `reference`, or else the commonest base. Positions count the

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dscan.arrays import Array, Codes, Flags, pack
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.messages.errors import InputError
 
 MISSING = -1
@@ -49,7 +49,7 @@ def from_alleles(
     phased: Flags | bool = False,
     in_phase_set: Flags | None = None,
     note_counts: Sequence[Mapping[str, int]] = (),
-) -> Variants:
+) -> VariantBatch:
     """Convert [site, sample, copy] allele numbers, with 0 for REF, to a variant for each ALT.
 
     `origin` names the input in errors. `note_counts` has the caller's counts for each site.
@@ -81,7 +81,7 @@ def from_alleles(
     if in_phase_set is not None:
         has_phase_set = np.asarray((has_phase & pack(in_phase_set)[site_of]).any(axis=1))
     repeated_sites = [sites[site] for site in site_of.tolist()]
-    return Variants(
+    return VariantBatch(
         **_labels(repeated_sites, [name for site in sites for name in site.alts or ["."]]),
         planes={
             "het": het,
@@ -125,13 +125,13 @@ def _classify_calls(
     return first, second, missing, haploid, counts
 
 
-def from_genotypes(sites: Sequence[Site], genotypes: Array) -> Variants:
+def from_genotypes(sites: Sequence[Site], genotypes: Array) -> VariantBatch:
     """Convert [site, sample] counts of the only ALT to variants. All but 0, 1 and 2 are missing."""
     het = genotypes == 1
     hom_alt = genotypes == 2
     missing = ~(het | hom_alt | (genotypes == 0))
     planes = {"het": pack(het), "hom_alt": pack(hom_alt), "missing": pack(missing)}
-    return Variants(**_labels(sites, [site.alts[0] for site in sites]), planes=planes)
+    return VariantBatch(**_labels(sites, [site.alts[0] for site in sites]), planes=planes)
 
 
 def _labels(sites: Sequence[Site], alts: Sequence[str]) -> dict[str, Any]:
@@ -170,7 +170,7 @@ def from_letters(
     unknown: bytes,
     keep_half_calls: bool,
     doubtful: bytes = b"",
-) -> Variants:
+) -> VariantBatch:
     """Convert calls that spell their alleles out, as [site, sample, copy] `codes`, to variants.
 
     A site's alleles are those that it lists and those that occur. REF is the listed one, or else

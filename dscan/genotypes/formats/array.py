@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 
 from dscan.arrays import Array
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles, from_genotypes
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
@@ -78,7 +78,7 @@ class ArraySource:
     def open(self, report: Reporter, pool: Pool) -> Iterator[Genotypes]:
         """Open the array as a stream of variants."""
 
-        def variants() -> Iterator[Variants]:
+        def variants() -> Iterator[VariantBatch]:
             """Yield the array's variants in batches, and report the progress."""
             done = 0
             for batch in pool.map(self._decode, self._batches()):
@@ -120,7 +120,7 @@ class ArraySource:
             )
         return values.astype(np.int8)
 
-    def _decode(self, rows: slice) -> Variants:
+    def _decode(self, rows: slice) -> VariantBatch:
         """Convert a slice of the array's rows to a batch of variants."""
         columns: tuple[list[Any], ...] = (self._contigs, self._positions, *self._names)
         labels = zip(*(column[rows] for column in columns), strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from dscan.arrays import Array, Codes, Flags
 from dscan.fs.streams import head_of, open_file
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats import dosages, oxford
 from dscan.genotypes.formats.alleles import MISSING, Site
 from dscan.genotypes.formats.reading import (
@@ -166,7 +166,7 @@ def _check_block_size(descriptor: int, variant: Any, alleles: list[str], samples
         raise ValueError(f"its block claims {size(claimed)}, and the limit is {size(limit)}")
 
 
-def _decode(path: Path, batch: list[_BgenRecord], context: ReadContext) -> Variants:
+def _decode(path: Path, batch: list[_BgenRecord], context: ReadContext) -> VariantBatch:
     """Call the genotypes of some records, and convert them to a batch of variants."""
     calls = (_call_genotypes(record, context) for record in batch)
     alleles, uncertain, phased = map(np.array, zip(*calls, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from dscan.arrays import Array
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
@@ -98,7 +98,7 @@ class DatasetSource:
     def open(self, report: Reporter, pool: Pool) -> Iterator[Genotypes]:
         """Open the Dataset as a stream of variants."""
 
-        def variants() -> Iterator[Variants]:
+        def variants() -> Iterator[VariantBatch]:
             """Yield the Dataset's variants in batches, and report the progress."""
             keep_half = self._options.half_calls == "haploid"
             total = self._dataset["call_genotype"].size

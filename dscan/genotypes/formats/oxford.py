@@ -10,7 +10,7 @@ import numpy as np
 
 from dscan.arrays import Flags
 from dscan.fs.streams import check_limits, decode, lines_of, numbered_lines
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
@@ -199,7 +199,7 @@ def as_variants(
     called: dosages.HardCalls,
     phased: Flags | bool,
     context: ReadContext,
-) -> Variants:
+) -> VariantBatch:
     """Convert the calls of a .gen or BGEN to a batch of variants.
 
     `sites` come from `choose_ref`, and `called` numbers the alleles in the file's order.

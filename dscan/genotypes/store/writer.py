@@ -18,7 +18,7 @@ from dscan.fs import Folder, unique
 from dscan.fs.checksums import checksum, with_checksum
 from dscan.fs.folder import is_lock
 from dscan.fs.lock import check_still_locked, is_free, locked
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.chromosomes import non_autosomes
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.arrays import Appender
@@ -237,7 +237,7 @@ def _write_contigs_and_samples(
     return digests
 
 
-def _note_kinds_of_calls(variants: Variants, samples: int, has_calls: dict[str, bool]) -> None:
+def _note_kinds_of_calls(variants: VariantBatch, samples: int, has_calls: dict[str, bool]) -> None:
     """Record in `has_calls` whether a batch has diploid calls, and unphased heterozygotes.
 
     It spares a scan of a region from reading the whole store to learn that there are none.
@@ -275,7 +275,7 @@ def _variant_arrays(group: zarr.Group, samples: int, pool: Pool) -> dict[str, Ap
     }
 
 
-def _rows_by_array(variants: Variants, contigs: dict[str, int]) -> Columns:
+def _rows_by_array(variants: VariantBatch, contigs: dict[str, int]) -> Columns:
     """Return a batch's rows for each of the store's arrays.
 
     `contigs` numbers the contigs by name, and gains those that are new.

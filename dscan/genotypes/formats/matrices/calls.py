@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import Site, from_genotypes, from_letters
 from dscan.genotypes.formats.matrices.cells import DOSAGE, MINUS_ONE, UNCERTAIN, UNKNOWN_LETTERS
@@ -23,7 +23,7 @@ def codes_to_variants(
     batches: Iterable[tuple[Sequence[Site], Codes]],
     context: ReadContext,
     is_stated: bool = False,
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Convert batches of a table's cell codes to variants, and refuse a -1 of doubtful meaning.
 
     The codes are [variant, sample] of `CountCoding`, or [variant, sample, copy] of `LetterCoding`.

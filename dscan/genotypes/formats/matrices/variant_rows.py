@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Array
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats import dosages, oxford
 from dscan.genotypes.formats.alleles import Site
 from dscan.genotypes.formats.matrices.calls import NO_POSITION, codes_to_variants
@@ -186,7 +186,7 @@ def read_gen(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
         )
         return oxford.choose_ref(site, context)
 
-    def decode(batch: tuple[list[Site], Array]) -> Variants:
+    def decode(batch: tuple[list[Site], Array]) -> VariantBatch:
         """Call the genotypes of some rows' probabilities, and convert them to variants."""
         sites, probabilities = batch
         probabilities = probabilities.reshape(len(sites), samples, 3)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dscan.arrays import Bits, pack, row_bytes
 from dscan.fs.streams import check_limits, decompressed
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import ReadContext
 from dscan.messages.errors import InputError
@@ -160,7 +160,7 @@ def _planes(low: Bits, high: Bits, sample_mask: Bits) -> dict[str, Bits]:
 
 def _with_labels(
     batches: Iterator[dict[str, Bits]], bim: Path, context: ReadContext
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Join each batch of bit planes with its lines of the .bim."""
     lines = plink.read_columns(bim, 5)
     for planes in batches:
@@ -174,6 +174,6 @@ def _with_labels(
         ]
         position = np.array(positions, np.int64)
         cm = np.array([*map(plink.parse_centimorgans, others[0])]) if len(others) > 3 else None
-        yield Variants(
+        yield VariantBatch(
             contig=contig, position=position, cm=cm, id=ids, ref=ref, alt=alt, planes=planes
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dscan.fs.streams import check_limits, numbered_lines
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.reading import ReadContext, check_sample_count
 from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
@@ -134,7 +134,7 @@ def as_fam_row(columns: list[str], row: list[str]) -> list[str]:
 
 
 def fam_genotypes(
-    format: str, pedigree: list[list[str]], variants: Iterator[Variants]
+    format: str, pedigree: list[list[str]], variants: Iterator[VariantBatch]
 ) -> Genotypes:
     """Make genotypes of `variants` and of `pedigree`, which are the rows of a .fam."""
     return Genotypes(

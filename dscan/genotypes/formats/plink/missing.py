@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Codes, Flags
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.genotypes.formats.alleles import Site, from_letters
 from dscan.genotypes.formats.reading import ReadContext
 from dscan.messages.errors import InputError
@@ -32,7 +32,7 @@ def letters_to_variants(
     codes: Codes,
     long_alleles: Sequence[list[str]],
     context: ReadContext,
-) -> Variants:
+) -> VariantBatch:
     """Convert the letter codes of a .ped or .tped to variants, as `from_letters` does.
 
     The missing allele is the one that --missing-allele states, or else the one that the calls show.
@@ -76,7 +76,7 @@ def _refuse_ambiguous_zero(path: Path, codes: Codes) -> None:
         )
 
 
-def _check_third_alleles(path: Path, variants: Variants) -> None:
+def _check_third_alleles(path: Path, variants: VariantBatch) -> None:
     """Refuse an allele that is written unlike the two or more others of its site."""
     if variants.alt_number is None or not variants.alt_number.any():
         return

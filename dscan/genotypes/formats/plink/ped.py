@@ -10,7 +10,7 @@ import numpy as np
 
 from dscan.arrays import Codes
 from dscan.fs.streams import check_limits, decode, numbered_lines
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.alleles import LONG, Site, single_characters
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.plink.missing import letters_to_variants, missing_words
@@ -51,7 +51,7 @@ def read_ped(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
             )
             pedigree.append(plink.as_fam_row(columns, person))
 
-        def variants() -> Iterator[Variants]:
+        def variants() -> Iterator[VariantBatch]:
             """Yield the transposed calls in batches, labelled by the lines of the .map."""
             rows = _map_rows(map_file)
             for start, codes in transposer.batches():
@@ -82,7 +82,7 @@ def read_tped(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
                 )
                 yield _parse_site(tped, number, labels, context), codes, long_alleles.get(0, [])
 
-    def variants() -> Iterator[Variants]:
+    def variants() -> Iterator[VariantBatch]:
         """Yield the lines of the .tped as batches of variants."""
         remaining = rows()
         while batch := list(islice(remaining, batch_rows(len(pedigree)))):

@@ -12,7 +12,7 @@ import numpy as np
 
 from dscan.arrays import Array, Counts, Flags
 from dscan.fs.streams import check_limits, numbered_lines, open_file
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import MISSING, Site, from_alleles
 from dscan.genotypes.formats.plink import files as plink
@@ -59,7 +59,7 @@ def read(files: list[Path], context: ReadContext, use_dosages: bool = True) -> I
             allele_idx_offsets=offsets if allele_counts.max() > 2 else None,
         )
 
-    def decode(batch: _Batch) -> Variants:
+    def decode(batch: _Batch) -> VariantBatch:
         """Convert what pgenlib read to a batch of variants, calling any dosages."""
         sites, alleles, phased, doses = batch
         # pgenlib writes -9 for a missing allele.

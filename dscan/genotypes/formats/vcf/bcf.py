@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dscan.arrays import Columns, Flags
 from dscan.fs import bgzf
 from dscan.fs.streams import head_of, open_file
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import ReadContext, batch_rows, import_extra
 from dscan.genotypes.formats.vcf import fields
@@ -167,7 +167,9 @@ def _as_floats(values: NDArray[Any]) -> NDArray[np.float32]:
         return np.where(values >= 0, values, np.nan).astype(np.float32)
 
 
-def _decode(path: Path, batch: list[_BcfRecord], samples: int, context: ReadContext) -> Variants:
+def _decode(
+    path: Path, batch: list[_BcfRecord], samples: int, context: ReadContext
+) -> VariantBatch:
     """Convert BCF records to a batch of variants, after applying depths and dosages."""
     ploidy = max(1 if record.calls is None else record.calls.shape[1] - 1 for record in batch)
     alleles = np.full((len(batch), samples, max(ploidy, 2)), ABSENT, np.int16)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dscan.arrays import Array, Flags, Ints, count, pack
-from dscan.genotypes.calls import Variants
+from dscan.genotypes.calls import VariantBatch
 from dscan.messages.errors import InputError
 
 _GAPS = frozenset("*Nn")
@@ -18,7 +18,7 @@ _BASES = frozenset("ACGTacgt")
 _FEWEST_MISSING = 10
 
 
-def mask_unknown_alleles(variants: Variants, samples: int) -> Variants:
+def mask_unknown_alleles(variants: VariantBatch, samples: int) -> VariantBatch:
     """Set the calls of a gap or an IUPAC code to missing, in all variants of their record.
 
     Such an ALT is flagged as no allele. If it is REF, the commonest ALT takes its place.
@@ -65,7 +65,7 @@ def mask_unknown_alleles(variants: Variants, samples: int) -> Variants:
 
 
 def _flag_unknown(
-    variants: Variants, alt_numbers: Array, starts: Ints, site_of: Ints
+    variants: VariantBatch, alt_numbers: Array, starts: Ints, site_of: Ints
 ) -> tuple[Flags, Flags]:
     """Flag the variants whose ALT is a gap or IUPAC code, and the records whose REF is one.
 
@@ -88,8 +88,8 @@ def _flag_unknown(
 
 
 def refuse_ref_as_missing(
-    batches: Iterable[Variants], path: Path, samples: int
-) -> Iterator[Variants]:
+    batches: Iterable[VariantBatch], path: Path, samples: int
+) -> Iterator[VariantBatch]:
     """Pass the batches on, and refuse at the end a VCF that seems to write REF as missing.
 
     That is one in which next to no call is REF, though many are missing.

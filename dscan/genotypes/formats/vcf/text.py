@@ -12,7 +12,7 @@ import numpy as np
 from dscan.arrays import count, row_bytes
 from dscan.fs import bgzf, streams
 from dscan.fs.streams import decode, decompressed, text_head_of, whole_lines
-from dscan.genotypes.calls import PLANES, Genotypes, Variants
+from dscan.genotypes.calls import PLANES, Genotypes, VariantBatch
 from dscan.genotypes.formats import dosages
 from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
 from dscan.genotypes.formats.reading import ReadContext, check_sample_count
@@ -31,7 +31,7 @@ _AFTER_COMMENTS = re.compile(rb"\n[^\S\n]*+((?i:#CHROM).*|[^#\s])")
 class _ParsedPiece(NamedTuple):
     """What the native parser made of one piece of a VCF's text."""
 
-    variants: Variants | None
+    variants: VariantBatch | None
     lines: int
     error: str
     unended: bytes
@@ -124,7 +124,7 @@ def _read_records(
     lines: int | None,
     context: ReadContext,
     advance: Callable[[], None],
-) -> Iterator[Variants]:
+) -> Iterator[VariantBatch]:
     """Parse the pieces of a VCF's text on the pool, and yield their variants in order.
 
     `lines` is the number of lines before the pieces; None if an index has skipped some.
@@ -182,7 +182,7 @@ def _parse_piece(piece: bytes, samples: int, options: ReadOptions) -> _ParsedPie
         np.frombuffer(records.facts, np.int32).reshape(len(bits), -1).T
     )
     notes = HALF_CALLS[keep_half_calls], POLYPLOID_CALLS, *RecordNotes(dosages.dosage_note(options))
-    variants = Variants(
+    variants = VariantBatch(
         contig=labels[0::4],
         position=np.frombuffer(records.positions, np.int64),
         id=labels[1::4],
@@ -197,7 +197,7 @@ def _parse_piece(piece: bytes, samples: int, options: ReadOptions) -> _ParsedPie
     return _ParsedPiece(variants, records.lines, error, unended)
 
 
-def _last_call_looks_cut(previous: Variants, last: Variants, samples: int) -> bool:
+def _last_call_looks_cut(previous: VariantBatch, last: VariantBatch, samples: int) -> bool:
     """Tell whether the file's last call seems to be cut after its first allele.
 
     It would then be the only call that has turned haploid since the variant before.

@@ -11,7 +11,7 @@ import numpy as np
 from dscan.arrays import Array, Columns, Flags
 from dscan.fs.streams import decode, open_file
 from dscan.fs.text_limits import binary_size
-from dscan.genotypes.calls import Genotypes, Variants
+from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles
 from dscan.genotypes.formats.reading import ReadContext, batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf import fields
@@ -117,7 +117,7 @@ def _check_arrays(path: Path, arrays: Mapping[str, Any]) -> str:
 
 def _decode(
     path: Path, batch: _Batch, samples: int, keys: set[str], context: ReadContext
-) -> Variants:
+) -> VariantBatch:
     """Convert rows of the call arrays to a batch of variants, after applying depths and dosages."""
     sites, calls = batch
     shape = len(sites), samples

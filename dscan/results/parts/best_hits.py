@@ -10,7 +10,7 @@ from dscan.results.schema import HitTable
 _BATCH = 32_768
 
 
-class Floor:
+class StrengthFloor:
     """A lower bound on the strength that a hit needs to be among a scan's best K.
 
     A hit's strength is the first sort key of its table. The weakest of any K different hits is such
@@ -37,10 +37,10 @@ class Floor:
         self.value = max(self.value, value)
 
 
-class Leaders:
+class BestHits:
     """The best hits so far. No two tie, so they are the same in whatever order they come."""
 
-    def __init__(self, table: HitTable, floor: Floor) -> None:
+    def __init__(self, table: HitTable, floor: StrengthFloor) -> None:
         self._count = table.top or 1
         self._order = table.best_first
         self._strength_column = table.best_first[0][0]
