@@ -56,7 +56,7 @@ def random_calls(
     return calls
 
 
-def sizes_for(screen: str, sizes: tuple[int, ...]) -> tuple[int, ...]:
+def group_sizes_for(screen: str, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """Return the sizes of two groups, or their sum if the screen takes one group."""
     return sizes if SCREEN_SHAPES[screen][0] == 2 and screen not in TRAIT_SCREENS else (sum(sizes),)
 
@@ -96,7 +96,7 @@ def random_block(
     """Make unlinked variants as `screen` takes them, for two groups of these `sizes`."""
     levels = SCREEN_SHAPES[screen][1]
     calls = random_calls(rng, variants, sum(sizes), levels, missing)
-    return with_trait(made_of(calls, sizes_for(screen, sizes), levels), screen)
+    return with_trait(made_of(calls, group_sizes_for(screen, sizes), levels), screen)
 
 
 def time_tile(

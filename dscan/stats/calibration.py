@@ -46,7 +46,7 @@ def for_odds_ratio(counts: Array) -> Floats:
     return _saddlepoint(counts, _odds_ratio_weights)
 
 
-def for_carriers(counts: Array) -> Floats:
+def sparse_table_carriers(counts: Array) -> Floats:
     """Compute the saddlepoint statistic for interaction in tables of carriers (levels 0 and 1)."""
     product = np.outer(np.arange(3.0), np.arange(3.0))[..., None]
     return _saddlepoint(counts, lambda pooled: product + 0 * pooled)

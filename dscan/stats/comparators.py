@@ -71,7 +71,7 @@ def for_ld_contrast(counts: Array) -> Floats:
     for coded in _carrier_tables(counts):
         contrast = _contrast(coded)
         may_win = contrast > best
-        capped = np.fmin(contrast[may_win], calibration.for_carriers(coded[may_win]))
+        capped = np.fmin(contrast[may_win], calibration.sparse_table_carriers(coded[may_win]))
         best[may_win] = np.fmax(best[may_win], capped)
     return best
 

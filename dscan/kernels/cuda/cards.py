@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from dscan.kernels.cuda import disk_cache
-from dscan.kernels.cuda.checking import check_apart, check_here
+from dscan.kernels.cuda.checking import check_apart, check_in_this_process
 from dscan.kernels.cuda.device import Compiler, Device
 from dscan.kernels.cuda.engines import engines_for
 from dscan.kernels.cuda.kernel import CudaKernel
@@ -53,7 +53,7 @@ class _OpenCard:
         verdicts = _check_and_save(self.gpu, wanted, self.verdicts)
         locked_out = [(v.engine, v.screen) for v in verdicts if "unavailable" in v.fault.lower()]
         if locked_out:
-            for verdict in check_here(self.device, locked_out):
+            for verdict in check_in_this_process(self.device, locked_out):
                 self.verdicts.put(verdict)
                 self.is_stuck |= verdict.hangs
                 verdicts.append(verdict)

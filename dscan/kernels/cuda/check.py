@@ -101,7 +101,7 @@ def _small_tiles(screen: str, narrow: int | None) -> list[_SmallTile]:
     """Make tiles that span several patches and steps, with ragged edges and scattered samples."""
     rng = np.random.default_rng(0)
     groups, levels = SCREEN_SHAPES[screen]
-    sizes = trial.sizes_for(screen, (801, 555)) if groups == 2 else (801,)
+    sizes = trial.group_sizes_for(screen, (801, 555)) if groups == 2 else (801,)
     mask = np.sort(rng.integers(0, 134, (131, 4), np.int32), axis=1)
     # About a null pair's median, so that the screen keeps some and drops some.
     medians = {"boost": 3.5, "odds_ratio": 0.45, "correlation": 0.45, "r2_ml": 0.03}

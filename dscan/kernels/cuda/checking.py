@@ -31,7 +31,7 @@ def check_apart(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
     return _check_each(wanted, lambda remaining: _check_in_subprocess(gpu, remaining))
 
 
-def check_here(device: Device, wanted: Wanted) -> Iterator[Verdict]:
+def check_in_this_process(device: Device, wanted: Wanted) -> Iterator[Verdict]:
     """Check engines in this process, for a card in exclusive mode, which admits no other.
 
     An engine that hangs goes on holding the card, so its verdict is the last.

@@ -16,7 +16,7 @@ from dscan.kernels.contract import Kernel, Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda.engines import Engine, Form
 from dscan.kernels.cuda.launch import CAPACITY
-from dscan.kernels.cuda.operand import steps_of
+from dscan.kernels.cuda.operand import steps_by_group
 from dscan.kernels.trial import Made, ScanResults
 from dscan.messages.errors import DscanError
 
@@ -77,7 +77,7 @@ class _FullTile:
 
     def __init__(self, kernel: Kernel, engine: Engine, form: Form, multiprocessors: int) -> None:
         a, b = _distinct_blocks(form, engine.narrow if form.wide else None)
-        patch = engine.launch(form, sum(steps_of(a.packing)))
+        patch = engine.launch(form, sum(steps_by_group(a.packing)))
         width = trial.VARIANTS * trial.COPIES_ON_A_CARD
         rows_of_patches = math.ceil(_WAVES * multiprocessors / math.ceil(width / patch.b))
         height = max(width, rows_of_patches * patch.a)

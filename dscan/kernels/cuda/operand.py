@@ -59,7 +59,7 @@ class _UploadedPacking(NamedTuple):
     """With a trait: its `RoundedTrait.facts`, and then the rounded value of each step."""
 
 
-def steps_of(packing: Packing) -> tuple[int, ...]:
+def steps_by_group(packing: Packing) -> tuple[int, ...]:
     """Return the steps of 256 samples that each group takes."""
     if packing.trait:
         return (packing.trait.padded_length(_STEP_BITS),)
@@ -73,8 +73,8 @@ def _padded(variants: int) -> int:
 
 def operand_bytes(packing: Packing, variants: int) -> int:
     """Return the most bytes that an operand of so many variants takes on the card."""
-    row = sum(steps_of(packing)) * packing.levels * _STEP_BITS // 8 + 4 * _MOST_TABLE_WORDS
-    weights = 1024 + 4 * sum(steps_of(packing)) if packing.trait else 0
+    row = sum(steps_by_group(packing)) * packing.levels * _STEP_BITS // 8 + 4 * _MOST_TABLE_WORDS
+    weights = 1024 + 4 * sum(steps_by_group(packing)) if packing.trait else 0
     return _padded(variants) * row + weights
 
 
@@ -117,7 +117,7 @@ class Packer:
     def pack(self, calls: CudaCalls, packing: Packing, variants: Places | None) -> CudaOperand:
         """Pack all variants of `calls`, or those at these offsets, into an operand."""
         weights = self._uploaded(packing).weights
-        steps = steps_of(packing)
+        steps = steps_by_group(packing)
         totals = self.totals(calls, packing)
         if variants is None:
             variants = np.arange(calls.variants)
@@ -154,7 +154,7 @@ class Packer:
         `sources` has the variant of each row, or -1. Returns the array, and where its parts start.
         """
         samples = self._uploaded(packing)
-        steps = sum(steps_of(packing))
+        steps = sum(steps_by_group(packing))
         padded = len(sources)
         *starts, length = accumulate([0, steps * planes * padded * 8, *map(len, tables)])
         with self._device.queue(is_urgent=True) as queue:
@@ -200,7 +200,7 @@ class Packer:
             return samples
         masks = []
         orders = []
-        for parts, steps in zip(packing.parts, steps_of(packing), strict=True):
+        for parts, steps in zip(packing.parts, steps_by_group(packing), strict=True):
             masks += [np.append(np.uint32(part), bits.view(np.uint32)) for part, bits in parts]
             order = np.concatenate([4 * np.flatnonzero(unpack(bits)) + p for p, bits in parts])
             orders.append(np.pad(order, (0, steps * _STEP_BITS - len(order)), constant_values=-1))
