@@ -14,7 +14,7 @@ from dscan.native import native
 
 
 @dataclass(frozen=True)
-class PackedBlock:
+class GroupedCalls:
     """Calls that are packed in the host's memory, for one or two groups of samples.
 
     A call has a level: 0 or 1 for a haplotype, 0 to 2 for a genotype. Each group is an array of
@@ -61,7 +61,7 @@ class Packing(Protocol):
     def parts(self) -> GroupParts:
         """Describe the packing for a kernel that packs calls itself."""
 
-    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+    def block(self, calls: Mapping[str, Bits], variants: int) -> GroupedCalls:
         """Pack a block's planes on the host. `calls` may lack planes that have no bit set."""
 
 
@@ -98,7 +98,7 @@ class GenotypePacking:
     def parts(self) -> GroupParts:
         return tuple(((CallPart.GENOTYPE, samples),) for samples in self.groups)
 
-    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+    def block(self, calls: Mapping[str, Bits], variants: int) -> GroupedCalls:
         """Pack each group's samples, or with a trait all samples in order of its value."""
         if self.trait:
             return self._block_by_trait(calls, variants)
@@ -109,20 +109,20 @@ class GenotypePacking:
                 if plane in calls:
                     native.select_bits(np.ascontiguousarray(calls[plane]), samples, out)
             groups.append(group)
-        return PackedBlock(tuple(groups), self.sizes)
+        return GroupedCalls(tuple(groups), self.sizes)
 
-    def _block_by_trait(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+    def _block_by_trait(self, calls: Mapping[str, Bits], variants: int) -> GroupedCalls:
         """Pack the samples so that those of one word have the same rounded trait."""
         order, weights = self._trait_layout
         group = np.zeros((self.levels, variants, len(order) // 8), np.uint8)
         for plane, out in zip(self.planes, group, strict=True):
             if plane in calls:
                 native.permute_bits(np.ascontiguousarray(calls[plane]), order, out)
-        return PackedBlock((group,), self.sizes, weights)
+        return GroupedCalls((group,), self.sizes, weights)
 
     @cached_property
     def _trait_layout(self) -> tuple[Counts, Counts]:
-        """Return the sample at each packed bit, and the `weights` of a `PackedBlock`."""
+        """Return the sample at each packed bit, and the `weights` of a `GroupedCalls`."""
         assert self.trait
         order, weights = self.trait.layout(WORD)
         return order, np.append(self.trait.facts, weights)
@@ -153,7 +153,7 @@ class HaplotypePacking:
         second = CallPart.SECOND_HAPLOTYPE, self.diploid
         return ((first, second, (CallPart.ONLY_HAPLOTYPE, self.haploid)),)
 
-    def block(self, calls: Mapping[str, Bits], variants: int) -> PackedBlock:
+    def block(self, calls: Mapping[str, Bits], variants: int) -> GroupedCalls:
         """Split the calls into haplotypes, and pack a plane of ALT and one of missing calls."""
         zeros = np.zeros((variants, len(self.diploid)), np.uint8)
         het, hom_alt, missing, haploid, first = (calls.get(name, zeros) for name in self.planes)
@@ -172,4 +172,4 @@ class HaplotypePacking:
             if self.haploid.any():
                 uncalled.append(select(~haploid, self.haploid))
             np.concatenate(uncalled, axis=1, out=group[1])
-        return PackedBlock((group,), self.sizes)
+        return GroupedCalls((group,), self.sizes)

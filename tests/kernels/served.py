@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from dscan.kernels import CandidateBatch, CpuKernel
-from dscan.kernels.packing import PackedBlock
+from dscan.kernels.packing import GroupedCalls
 from tests.emulation.compiler import cached
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +74,7 @@ class ServedKernel:
     def prepare(self, calls, packing, variants=None):
         block = packing.block(*calls)
         chosen = slice(None) if variants is None else variants
-        return PackedBlock(
+        return GroupedCalls(
             tuple(group[:, chosen] for group in block.groups), block.sizes, block.weights
         )
 
