@@ -14,7 +14,7 @@ from dscan.results.summary import SummaryRows
 
 class HaplotypeBlocks(Table):
     name = "ld-blocks"
-    figure_function = "dscan.analyses.pictures.tools:plot_blocks"
+    figure_function = "dscan.figures.content.tables:plot_blocks"
 
     def _describe_findings(self) -> SummaryRows:
         variants = counted(sum(self._rows["NSNPS"].to_pylist()), "variant")
@@ -30,7 +30,7 @@ class ClumpSummary(StudySummary, frozen=True, kw_only=True):
 class Clumps(Table):
     name = "clump"
     study_class = ClumpSummary
-    figure_function = "dscan.analyses.pictures.tools:plot_clumps"
+    figure_function = "dscan.figures.content.tables:plot_clumps"
     _info: AnalysisInfo[ClumpSummary]
 
     def _describe_findings(self) -> SummaryRows:
@@ -42,7 +42,7 @@ class Clumps(Table):
 class WindowSummaries(Table):
     name = "ld-windows"
     study_class = LdSummary
-    figure_function = "dscan.analyses.pictures.tools:plot_windows"
+    figure_function = "dscan.figures.content.tables:plot_windows"
 
     def _describe_findings(self) -> SummaryRows:
         findings = [("Windows", f"{len(self):,}")]
@@ -65,7 +65,7 @@ class ScoreSummary(StudySummary, frozen=True, kw_only=True):
 class Scores(Table):
     name = "ld-score"
     study_class = ScoreSummary
-    figure_function = "dscan.analyses.pictures.tools:plot_scores"
+    figure_function = "dscan.figures.content.tables:plot_scores"
     _info: AnalysisInfo[ScoreSummary]
 
     def _describe_findings(self) -> SummaryRows:
@@ -97,7 +97,7 @@ class PcaSummary(PruneSummary, frozen=True, kw_only=True):
 class Components(Table):
     name = "pca"
     study_class = PcaSummary
-    figure_function = "dscan.analyses.pictures.tools:plot_components"
+    figure_function = "dscan.figures.content.tables:plot_components"
     _info: AnalysisInfo[PcaSummary]
 
     @property

@@ -10,6 +10,7 @@ from dscan.fs import LocalFolder, local_path, reading
 from dscan.messages.meter import reporter
 from dscan.options import OutputOptions
 from dscan.options.signatures import takes
+from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
 from dscan.results.manifest import INTERNAL
 from dscan.results.result import Result
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from dscan.analyses.matrix.result import LdMatrix
 
 
-@takes(declared.PlotOptions, also=("ax",))
+@takes(declared.PlotOptions, also=PLOT_KEYWORDS)
 def plot(
     source: "Input | LdMatrix | Dataset", path: PathLike | None = None, **options: Any
 ) -> "Figure":
@@ -30,11 +31,10 @@ def plot(
     """
     from dscan.analyses.matrix.result import LdMatrix, matrix_at
     from dscan.api.store import GENOTYPES_FIGURE
-    from dscan.results.drawing import plot_with_options
 
     if isinstance(source, Result | LdMatrix):
         return source.plot(path, **options)
-    with reporter(None) as report:
+    with reporter(options.get("progress")) as report:
         (where,) = input_folders(source, report)
     with reading(where):
         if where.exists(INTERNAL):
@@ -47,7 +47,7 @@ def plot(
 
 def report(result: Result | PathLike, path: PathLike, *, overwrite: bool = False) -> None:
     """Write one web page with a result's summary, figures, best rows, command and versions."""
-    from dscan.analyses.report.page import write_report
+    from dscan.figures.report.page import write_report
 
     opened = result if isinstance(result, Result) else open_result(result)
     write_report(opened, local_path(path), OutputOptions(overwrite=overwrite).overwrite)

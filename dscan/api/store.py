@@ -16,17 +16,20 @@ from dscan.genotypes.store.reader import StoreReader
 from dscan.machine.resources import available_memory
 from dscan.messages.display import Facts, Summarised, listing, size
 from dscan.messages.errors import InputError
-from dscan.options import PlotOptions, SubsetOptions, flag_of
+from dscan.options import PlotOptions, ScanOptions, SubsetOptions, flag_of
 from dscan.options.signatures import takes
+from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
+from dscan.tables.in_memory import as_files
 
 if TYPE_CHECKING:
     import pandas
     import xarray
     from matplotlib.figure import Figure
 
-GENOTYPES_FIGURE = "dscan.analyses.pictures.region:of_genotypes"
+GENOTYPES_FIGURE = "dscan.figures.content.genotypes:plot_genotypes"
 
 _CALLS_AT_ONCE = 1 << 24
+_ALT_COUNTS = {"het": 1, "hom_alt": 2, "missing": -1}
 _KINDS_OF_CALLS = {
     "phased": "phased heterozygotes",
     "haploid": "haploid calls",
@@ -38,101 +41,98 @@ class Store(Summarised):
     """Imported genotypes, from `dscan.import_genotypes` or `dscan.open_store`."""
 
     def __init__(self, path: Folder) -> None:
-        self._reader = reader = StoreReader(path)
-        self.path, self.n_variants, self.n_samples = str(path), reader.n_variants, reader.n_samples
+        self._reader = StoreReader(path)
+        self.path = str(path)
+        self.n_variants = self._reader.n_variants
+        self.n_samples = self._reader.n_samples
 
     @property
     def samples(self) -> list[str]:
+        """Return the names of the samples, in the store's order."""
         return list(self._reader.samples.names)
 
     @property
     def contigs(self) -> list[str]:
+        """Return the names of the contigs, in the store's order."""
         return list(self._reader.contigs)
 
     def info(self) -> dict[str, Any]:
-        """What `dscan info --json` prints."""
-        own = self._reader.description
-        shown = {key: own[key] for key in own if key not in ("arrays", "checksums")}
+        """Return what `dscan info --json` prints."""
+        hidden = ("arrays", "checksums")
+        shown = {key: value for key, value in self._reader.description.items() if key not in hidden}
         return {"type": "store", "path": self.path, **shown, "contigs": self.contigs}
 
     @takes(SubsetOptions)
     def variants(self, **subset: Any) -> "pandas.DataFrame":
-        """A row for each variant, or for each of a subset, by its `index` in the store."""
+        """Return a row for each variant, or for each of a subset, by its `index` in the store."""
         import pandas
 
-        reader, (rows, _) = self._reader, self._subset(subset)
-        ref, alt = reader.rows("variant_allele", rows).T
+        reader = self._reader
+        indexes, _ = self._choose_subset(subset)
+        ref, alt = reader.rows("variant_allele", indexes).T
         columns = {
-            "chrom": np.array(reader.contigs, object)[reader.contig[rows]],
-            "pos": reader.position[rows],
-            **{
-                name: own.astype(object)
-                for name, own in (
-                    ("id", reader.rows("variant_id", rows)),
-                    ("ref", ref),
-                    ("alt", alt),
-                )
-            },
+            "chrom": np.array(reader.contigs, object)[reader.contig[indexes]],
+            "pos": reader.position[indexes],
+            "id": reader.rows("variant_id", indexes).astype(object),
+            "ref": ref.astype(object),
+            "alt": alt.astype(object),
         }
         if reader.has("variant_cm"):
-            columns["cm"] = reader.rows("variant_cm", rows)
-        return pandas.DataFrame(columns, pandas.Index(rows, name="index"))
+            columns["cm"] = reader.rows("variant_cm", indexes)
+        return pandas.DataFrame(columns, pandas.Index(indexes, name="index"))
 
     def sample_table(self) -> "pandas.DataFrame":
-        """A row for each sample, by its name, with any `family` and `phenotype` of the input."""
+        """Return a row for each sample, by name, with any `family` and `phenotype` of the input."""
         import pandas
 
         columns = {name: self._reader.text(f"sample_{name}") for name in ("family", "phenotype")}
         return pandas.DataFrame(
-            {name: own for name, own in columns.items() if own},
+            {name: cells for name, cells in columns.items() if cells},
             pandas.Index(self.samples, name="IID"),
         )
 
     @takes(SubsetOptions)
     def genotypes(self, **subset: Any) -> NDArray[np.int8]:
-        """[variant, sample] counts of ALT, with -1 for a missing call, in the store's order.
+        """Return counts of ALT by [variant, sample], in the store's order. A missing call is -1.
 
         A haploid call counts as a homozygote. The rows are those of `variants` for the same subset.
         """
-        rows, samples = self._subset(subset)
-        if (needed := len(rows) * len(samples)) > available_memory():
+        indexes, samples = self._choose_subset(subset)
+        needed = len(indexes) * len(samples)
+        if needed > available_memory():
             raise InputError(
                 f"Those genotypes take {size(needed)}. Give a region, or use to_xarray()."
             )
-        counts, step = (
-            np.zeros((len(rows), len(samples)), np.int8),
-            max(1, _CALLS_AT_ONCE // self.n_samples),
-        )
-        worth = {"het": 1, "hom_alt": 2, "missing": -1}
-        for first in range(0, len(rows), step):
-            for plane, bits in self._reader.calls([*worth], rows[first : first + step]).items():
-                counts[first : first + step] += unpack(bits).take(samples, axis=1) * np.int8(
-                    worth[plane]
-                )
+        counts = np.zeros((len(indexes), len(samples)), np.int8)
+        step = max(1, _CALLS_AT_ONCE // self.n_samples)
+        for first in range(0, len(indexes), step):
+            part = slice(first, first + step)
+            for plane, bits in self._reader.calls(list(_ALT_COUNTS), indexes[part]).items():
+                counts[part] += unpack(bits).take(samples, axis=1) * np.int8(_ALT_COUNTS[plane])
         self._reader.check_unchanged()
         return counts
 
     def to_xarray(self) -> "xarray.Dataset":
-        """A lazy Dataset, with sgkit's names. It needs xarray."""
+        """Return the genotypes as a lazy Dataset, with sgkit's names. It needs xarray."""
         import dask.array
 
         try:
             import xarray
         except ImportError as error:
             raise InputError("to_xarray needs xarray. Install it: pip install xarray.") from error
-        reader, chunk = self._reader, plane_chunk(self.n_samples)
-        rows = dask.array.arange(
-            self.n_variants, chunks=chunk * max(1, _CALLS_AT_ONCE // chunk // self.n_samples)
-        )
-        shape, by_call = (*rows.chunks, (self.n_samples,), (3,)), ("variants", "samples", "ploidy")
-        calls = rows.map_blocks(
-            _alleles,
+        reader = self._reader
+        store_chunk = plane_chunk(self.n_samples)
+        chunk = store_chunk * max(1, _CALLS_AT_ONCE // store_chunk // self.n_samples)
+        indexes = dask.array.arange(self.n_variants, chunks=chunk)
+        calls = indexes.map_blocks(
+            _read_alleles_and_phase,
             reader.path,
             reader.fingerprint,
             new_axis=(1, 2),
-            chunks=shape,
+            chunks=(*indexes.chunks, (self.n_samples,), (3,)),
             meta=np.empty((0, 0, 0), np.int8),
         )
+        by_call = ("variants", "samples", "ploidy")
         return xarray.Dataset(
             {
                 "call_genotype": (by_call, calls[..., :2]),
@@ -150,23 +150,18 @@ class Store(Summarised):
             }
         )
 
-    @takes(PlotOptions, also=("ax",))
+    @takes(PlotOptions, also=PLOT_KEYWORDS)
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw the LD of a `region`, and save the picture if a .png, .svg or .pdf is named."""
-        from dscan.results.drawing import plot_with_options
-
         return plot_with_options(GENOTYPES_FIGURE, self._reader.path, [self.path], path, given)
 
-    def _subset(self, given: dict[str, Any]) -> tuple[Ints, Ints]:
-        """The places of its variants, and of its samples."""
-        from dscan.options import ScanOptions
+    def _choose_subset(self, given: dict[str, Any]) -> tuple[Ints, Ints]:
+        """Return the indexes of the variants, and of the samples, that the keywords choose."""
         from dscan.study import Chooser
-        from dscan.tables.in_memory import as_files
 
-        with as_files(given, SubsetOptions) as own:
-            study = Chooser(
-                self._reader, {}, ScanOptions(**asdict(SubsetOptions.only(own)))
-            ).study()
+        with as_files(given, SubsetOptions) as keywords:
+            options = ScanOptions(**asdict(SubsetOptions.only(keywords)))
+            study = Chooser(self._reader, {}, options).study()
         for warning in study.warnings:
             logging.getLogger(__name__).warning("%s", warning)
         chosen = study.holds(np.arange(self.n_variants))
@@ -186,7 +181,10 @@ class Store(Summarised):
             ("Holds", ", ".join(calls) or "unphased diploid calls, none missing"),
         ]
         if options := source.get("options"):
-            words = (flag_of(k) + ("" if v is True else f" {v}") for k, v in options.items())
+            words = [
+                flag_of(name) if value is True else f"{flag_of(name)} {value}"
+                for name, value in options.items()
+            ]
             facts.insert(1, ("Options", " ".join(words)))
         if source.get("phenotype"):
             facts.append(("Phenotype", source["phenotype"]))
@@ -200,16 +198,22 @@ class Store(Summarised):
         return f"<dscan.Store {self.path}: {sizes}>"
 
 
-def _alleles(rows: Ints, path: Folder, fingerprint: str) -> Array:
-    """[variant, sample, first allele or second allele or whether it is phased]"""
+def _read_alleles_and_phase(indexes: Ints, path: Folder, fingerprint: str) -> Array:
+    """Read some variants' calls as [variant, sample, (first allele, second allele, is phased)].
+
+    As in sgkit, a missing allele is -1, and the second allele of a haploid call is -2.
+    """
     reader = StoreReader(path, fingerprint)
-    calls, none = reader.calls(PLANES, rows), np.zeros((len(rows), reader.n_samples), np.bool_)
+    calls = reader.calls(PLANES, indexes)
     reader.check_unchanged()
-    het, both, missing, haploid, phased, first = (
-        unpack(calls[name], reader.n_samples) if name in calls else none for name in PLANES
+    all_false = np.zeros((len(indexes), reader.n_samples), np.bool_)
+    het, hom_alt, missing, haploid, phased, alt_first = (
+        unpack(calls[name], reader.n_samples) if name in calls else all_false for name in PLANES
     )
-    alleles = np.stack([both | first, both | (het & ~first), phased | ~(het | missing)], 2).view(
-        np.int8
-    )
-    alleles[missing, :2], alleles[haploid, 1] = -1, -2
+    first = hom_alt | alt_first
+    second = hom_alt | (het & ~alt_first)
+    is_phased = phased | ~(het | missing)
+    alleles = np.stack([first, second, is_phased], 2).view(np.int8)
+    alleles[missing, :2] = -1
+    alleles[haploid, 1] = -2
     return alleles

@@ -9,19 +9,34 @@ import os
 import pkgutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dscan.fs import local_path
 from dscan.fs.output_files import OutputFiles
 from dscan.fs.targets import InputPaths, check_picture_name
+from dscan.messages.meter import reporter
+from dscan.messages.progress import Reporter
 from dscan.options import OutputOptions, PlotOptions
 from dscan.options.files import files_named_in
 from dscan.tables.in_memory import as_files
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 PicturePath = str | os.PathLike[str] | None
+
+PLOT_KEYWORDS = ("ax", "progress")
+"""What a `plot` with options takes in Python, beside those of `dscan plot`."""
+
+
+class PlotRequest(NamedTuple):
+    """What the user asks of a picture."""
+
+    options: PlotOptions
+    ax: "Axes | None"
+    """The axes to draw on. Without them, the picture gets a new figure."""
+    report: Reporter
 
 
 def draw_figure(function_name: str, *arguments: Any) -> "Figure":
@@ -32,7 +47,7 @@ def draw_figure(function_name: str, *arguments: Any) -> "Figure":
 
 def save_figure(figure: "Figure", file: Path) -> None:
     """Write a figure straight to a file, in the format that the file's suffix names."""
-    pkgutil.resolve_name("dscan.plots.figure:save")(figure, file, file.suffix)
+    pkgutil.resolve_name("dscan.figures.drawing.style:save_figure")(figure, file)
 
 
 def draw_and_save(
@@ -65,13 +80,14 @@ def plot_with_options(
 ) -> "Figure":
     """Draw `subject` by the named function, with the keywords of `plot`, and save it to `path`.
 
-    The function takes the subject, a `PlotOptions`, and matplotlib axes or None.
+    The function takes the subject and a `PlotRequest`.
     """
     ax = given.pop("ax", None)
-    with as_files(given, PlotOptions) as keywords:
+    progress = given.pop("progress", None)
+    with reporter(progress) as report, as_files(given, PlotOptions) as keywords:
         options = PlotOptions.only(keywords)
         return draw_and_save(
-            lambda: draw_figure(function_name, subject, options, ax),
+            lambda: draw_figure(function_name, subject, PlotRequest(options, ax, report)),
             [*inputs, *files_named_in(options)],
             path,
             options.overwrite,

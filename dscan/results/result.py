@@ -23,7 +23,7 @@ from dscan.messages.errors import DscanError, InputError
 from dscan.options import ExportOptions, FilterOptions, PlotOptions, pick
 from dscan.options.signatures import takes
 from dscan.results import private
-from dscan.results.drawing import plot_with_options
+from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
 from dscan.results.files import check_size, damaged, read_file
 from dscan.results.filtering import Filter
 from dscan.results.log import State, read_state
@@ -303,7 +303,7 @@ class Result(Summarised):
         """Return the suffix and the columns of the PLINK report that is like this result."""
         raise InputError(f"PLINK has no report like {self.path}. Leave out --format.")
 
-    @takes(PlotOptions, also=("ax",))
+    @takes(PlotOptions, also=PLOT_KEYWORDS)
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw the hits, on `ax` if given, and save them if a .png, .svg or .pdf is named."""
         if not self.figure_function:

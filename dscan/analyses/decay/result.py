@@ -83,7 +83,7 @@ class LdDecay(Summarised):
     ) -> "matplotlib.figure.Figure":
         """Draw a curve for each group, and save the picture if a .png, .svg or .pdf is named."""
         return draw_and_save(
-            lambda: draw_figure("dscan.analyses.pictures.tools:plot_decay", self._groups, ax),
+            lambda: draw_figure("dscan.figures.content.tables:plot_decay", self._groups, ax),
             [self._input],
             path,
             overwrite,

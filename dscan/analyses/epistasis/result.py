@@ -112,7 +112,7 @@ class EpistasisSummary(StudySummary, frozen=True, kw_only=True):
 class TraitResult(PairResult):
     """What an epistasis scan's result and a refined one have in common."""
 
-    figure_function = "dscan.analyses.pictures.of_epistasis:draw_result"
+    figure_function = "dscan.figures.content.epistasis:plot_epistasis_result"
     types = dict.fromkeys(["df", "n", "n_case", "n_control"], INT)
     types |= dict.fromkeys(["counts", "counts_case", "counts_control"], pa.list_(INT))
     types |= {"means": pa.list_(FLOAT), "rule": TEXT}

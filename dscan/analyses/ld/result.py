@@ -47,7 +47,7 @@ def rare_hits(is_hit: Flags, a: Columns, b: Columns) -> dict[str, int]:
 
 class LdResult(PairResult):
     study_class = LdSummary
-    figure_function = "dscan.analyses.pictures.of_ld:draw_result"
+    figure_function = "dscan.figures.content.ld_result:plot_ld_result"
     threshold_columns = {"min_r2": "r2"}
     types = {"n": INT, "method": TEXT}
     best_first = [("r2", "descending"), *BY_INDEX]

@@ -20,7 +20,7 @@ from dscan.messages.display import Facts, Summarised, counted, listing, size
 from dscan.messages.errors import Damaged, InputError
 from dscan.options import MatrixOptions, PlotOptions
 from dscan.options.signatures import takes
-from dscan.results.drawing import plot_with_options
+from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
 from dscan.results.records import AnalysisInfo, Json, Provenance, StudySummary, as_analysis_info
 from dscan.results.summary import SummaryRows, describe_study
 
@@ -135,7 +135,7 @@ class LdMatrix(Summarised):
         """Return the shape, the options, and the samples and variants used and left out."""
         return {"type": "ld-matrix", "path": self.path, **self._info.to_json()}
 
-    @takes(PlotOptions, also=("ax",))
+    @takes(PlotOptions, also=PLOT_KEYWORDS)
     def plot(self, path: str | os.PathLike[str] | None = None, **given: Any) -> "Figure":
         """Draw its r2, on `ax` if given, and save the picture if a .png, .svg or .pdf is named."""
         if len(self._variants) > 1:
@@ -147,7 +147,7 @@ class LdMatrix(Summarised):
         subject = SquareMatrix(variants, self.r, self._info.study.samples.used)
         inputs = [self._path] if self._path else []
         return plot_with_options(
-            "dscan.analyses.pictures.region:plot_matrix", subject, inputs, path, given
+            "dscan.figures.content.matrix:plot_matrix", subject, inputs, path, given
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

@@ -1,1 +1,0 @@
-"""Gathering what a picture shows, from results, genotypes and matrices. `plots` draws it."""
