@@ -13,28 +13,34 @@ COMMAND = Path(sys.executable).with_name("dscan")
 
 
 def run(folder: Path, vcf: Path) -> None:
-    """The window workload's result, and one with fewer hits to show that memory is flat."""
-    study, out = data.chr20(folder, vcf, copies=1), folder / "result"
-    scan: list[Word] = ["ld", study.store, "-o", out, "--min-r2", 0, "--threads", THREADS]
-    picture: list[Word] = ["-o", folder / "ld.png", "--overwrite"]
-    variants = library.open_store(study.store).variants()
-    region = f"{variants.chrom[0]}:1-{variants.pos[4999]}"
-    drawn = timed(COMMAND, "plot", study.store, "--region", region, *picture, repeats=3)
-    row(
-        "plot",
-        "a region of 5,000 variants",
-        f"{drawn.seconds:.1f} s, {drawn.megabytes:.0f} MB",
-        "5 s",
-    )
+    """Time the pictures of regions, and of results with few and with many hits."""
+    store = data.chr20(folder, vcf, copies=1).store
+    result = folder / "result"
+    _time_region(folder, store, 5000, target="5 s")
+    # Beyond 10,000 variants the picture is thinned, so that the time stays nearly flat.
+    longer = data.chr20(folder, vcf, copies=4).store
+    for variants in (9000, 91_000):
+        _time_region(folder, longer, variants, target="flat" if variants > 10_000 else "")
     for kb in (25, 100):
-        dscan(*scan, "--window-kb", kb)
-        hits = library.open_result(out).info()["hits"]
-        drawn = timed(COMMAND, "plot", out, *picture, repeats=3)
-        figure = f"{drawn.seconds:.1f} s, {drawn.megabytes:.0f} MB"
-        row("plot", f"time and peak memory with {hits:,} hits", figure)
-    status = [n % 2 for n in range(library.open_store(study.store).n_samples)]
+        dscan("ld", store, "-o", result, "--min-r2", 0, "--threads", THREADS, "--window-kb", kb)
+        hits = library.open_result(result).info()["hits"]
+        row("plot", f"time and peak memory with {hits:,} hits", _time_plot(folder, result))
+    status = [sample % 2 for sample in range(library.open_store(store).n_samples)]
     for p in (1e-4, 0.05):
-        shutil.rmtree(out)
-        hits = library.epistasis(study.store, out, pheno=status, max_p=p).info()["hits"]
-        drawn = timed(COMMAND, "plot", out, *picture, repeats=3)
-        row("plot", f"{hits:,} epistasis hits", f"{drawn.seconds:.1f} s, {drawn.megabytes:.0f} MB")
+        shutil.rmtree(result)
+        hits = library.epistasis(store, result, pheno=status, max_p=p).info()["hits"]
+        row("plot", f"{hits:,} epistasis hits", _time_plot(folder, result))
+
+
+def _time_region(folder: Path, store: Path, count: int, target: str) -> None:
+    """Print the row for a picture of the first `count` variants of a store."""
+    variants = library.open_store(store).variants()
+    region = f"{variants.chrom[0]}:1-{variants.pos[count - 1]}"
+    figure = _time_plot(folder, store, "--region", region)
+    row("plot", f"a region of {count:,} variants", figure, target)
+
+
+def _time_plot(folder: Path, *arguments: Word) -> str:
+    """Run `dscan plot` three times, and give its median time and its peak memory."""
+    drawn = timed(COMMAND, "plot", *arguments, "-o", folder / "ld.png", "--overwrite", repeats=3)
+    return f"{drawn.seconds:.1f} s, {drawn.megabytes:.0f} MB"

@@ -17,13 +17,18 @@ import dscan
 
 
 def save(name: str, figure: Figure) -> None:
-    figure.savefig(path := Path(__file__).with_name(f"{name}.png"), dpi=130)
+    """Save a figure beside this script, as a PNG of few colours."""
+    path = Path(__file__).with_name(f"{name}.png")
+    figure.savefig(path, dpi=130)
     Image.open(path).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path)
 
 
-def of_ld(store: dscan.Store, folder: Path) -> None:
-    region, rng = "20:288000-410000", np.random.default_rng(0)
-    variants, counts = store.variants(region=region), store.genotypes(region=region)
+def draw_ld(store: dscan.Store, folder: Path) -> None:
+    """Draw the pictures of LD, with a made-up trait and made-up genes."""
+    region = "20:288000-410000"
+    rng = np.random.default_rng(0)
+    variants = store.variants(region=region)
+    counts = store.genotypes(region=region)
     trait = 0.3 * counts[variants.id == "rs12481060"][0] + rng.normal(size=store.n_samples)
     z = np.corrcoef(counts + rng.normal(0, 1e-9, counts.shape), trait)[-1, :-1] * len(trait) ** 0.5
     genes = [(295, 318, "+"), (327, 361, "-"), (352, 372, "+"), (385, 402, "-")]
@@ -41,14 +46,16 @@ def of_ld(store: dscan.Store, folder: Path) -> None:
     save("two-regions", dscan.ld(store, maf=0.05, min_r2=0.1, **sides).plot())
 
 
-def of_epistasis(folder: Path) -> None:
+def draw_epistasis(folder: Path) -> None:
+    """Draw the pictures of epistasis, from a simulated study."""
     study = {"variants": 6000, "contigs": 12, "ld_block": 25, "ld_model": "genealogy", "seed": 2}
     bed = dscan.simulate(folder / "s.bed", planted_pairs=3, maf=0.5, heritability=0.03, **study)
     hits = dscan.epistasis(bed.path, top=30)
     save("arcs", hits.plot())
     save("table", hits.plot(rank=1))
     save("map", dscan.epistasis(bed.path, max_p=1e-3).plot())
-    store, rng = dscan.import_genotypes(bed.path, folder / "s.zarr"), np.random.default_rng(0)
+    store = dscan.import_genotypes(bed.path, folder / "s.zarr")
+    rng = np.random.default_rng(0)
     a, b = store.genotypes(variants=["planted_a", "planted_b"]) - 1
     trait = pd.Series(0.4 * a * b + rng.normal(size=len(a)), store.samples)
     hits = dscan.epistasis(store, pheno=trait, top=2000)
@@ -57,5 +64,5 @@ def of_epistasis(folder: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as name:
-    of_ld(dscan.import_genotypes(sys.argv[1], Path(name, "store")), Path(name))
-    of_epistasis(Path(name))
+    draw_ld(dscan.import_genotypes(sys.argv[1], Path(name, "store")), Path(name))
+    draw_epistasis(Path(name))

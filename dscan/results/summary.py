@@ -106,9 +106,8 @@ def describe_devices(workers: list[tuple[str, int]]) -> str:
     )
 
 
-def covariate_names(study: StudySummary | Info) -> list[str]:
+def covariate_names(study: StudySummary) -> list[str]:
     """Return the names of the covariates in the model, and then any principal components."""
-    study = StudySummary.from_json(study)
     columns = study.covariates.columns if study.covariates else []
     names = [column.name for column in columns if not column.left_out]
     if study.pcs:

@@ -9,33 +9,40 @@ from matplotlib.collections import QuadMesh
 from matplotlib.image import imread
 from matplotlib.text import Text
 
-GREY, WHITE = (228, 230, 234), (255, 255, 255)
+GREY = (228, 230, 234)
+WHITE = (255, 255, 255)
 
 
 class Looking:
+    """A rendered figure: its first axes, its pixels, and all its text as one string."""
+
     def __init__(self, figure):
-        self.figure, self.axes = figure, figure.axes[0]
+        self.figure = figure
+        self.axes = figure.axes[0]
         self.pixels = np.rint(255 * imread(io.BytesIO(figure._repr_png_()))[..., :3]).astype(int)
-        self.words = " ".join(" ".join(t.get_text() for t in figure.findobj(Text)).split())
+        self.words = " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
 
     def at(self, x, y):
-        """The colour at these coordinates of the axes."""
+        """Return the colour of the pixel at these coordinates of the axes."""
         across, up = self.axes.transData.transform((x, y))
         return tuple(self.pixels[int(len(self.pixels) - up), int(across)].tolist())
 
     def colour_of(self, value):
-        colour = mesh(self.figure).to_rgba(value)[:3]
+        """Return the colour that the heatmap's scale gives a value."""
+        colour = mesh_of(self.figure).to_rgba(value)[:3]
         return tuple(round(255 * share) for share in colour)
 
 
-def mesh(figure):
-    (found,) = (item for item in figure.axes[0].collections if isinstance(item, QuadMesh))
-    return found
+def mesh_of(figure):
+    """Return the mesh of bins of a heatmap."""
+    (mesh,) = (item for item in figure.axes[0].collections if isinstance(item, QuadMesh))
+    return mesh
 
 
 def filled_bins(figure):
-    """Each coloured bin's value, by its centre."""
-    corners, values = mesh(figure).get_coordinates(), mesh(figure).get_array()
+    """Return the value of each coloured bin of a heatmap, by its centre."""
+    corners = mesh_of(figure).get_coordinates()
+    values = mesh_of(figure).get_array()
     centres = (corners[:-1, :-1] + corners[1:, 1:]) / 2
     return {
         tuple(centres[y, x].tolist()): float(values[y, x])
@@ -43,17 +50,23 @@ def filled_bins(figure):
     }
 
 
-def overlapping_texts(figure):
-    """The pairs of words whose boxes meet, as they are drawn."""
-    boxes, draw = {}, Text.draw
+def cells_of(figure):
+    """Return the cells of a region's heatmap, with NaN for those that are empty."""
+    return figure.axes[0].images[0].get_array().filled(np.nan)
 
-    def noting(text, renderer):
+
+def overlapping_texts(figure):
+    """Return the pairs of texts whose boxes meet when the figure is drawn."""
+    boxes = {}
+    draw = Text.draw
+
+    def draw_and_note_box(text, renderer):
         draw(text, renderer)
         if text.get_visible() and text.get_text().strip():
             boxes[text] = Text.get_window_extent(text, renderer).padded(-1)
 
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    with patch.object(Text, "draw", noting):
+    with patch.object(Text, "draw", draw_and_note_box):
         figure.draw_without_rendering()
     return [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]

@@ -40,8 +40,8 @@ def test_the_map_has_a_dot_for_the_best_hit_of_each_bin(result):
 )
 def test_only_a_significant_pair_is_called_a_hit(tmp_path, columns, study):
     hit, other = (
-        epistasis_hit(("1", 1010 + 7000 * n), ("2", 5010), **{"neglog10_p": 9 - n} | own)
-        for n, own in enumerate(columns)
+        epistasis_hit(("1", 1010 + 7000 * n), ("2", 5010), **{"neglog10_p": 9 - n} | figures)
+        for n, figures in enumerate(columns)
     )
     both = make_result(tmp_path / "both", [hit, other], extents=EXTENTS, **study)
     *_, grey, coloured = both.plot(kind="map").axes[0].collections

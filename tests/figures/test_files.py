@@ -36,7 +36,8 @@ def test_a_pdf_embeds_a_font_that_journals_take(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"rank": 1}])
 def test_users_text_stays_text(tmp_path, options):
-    a, b = r"$\nosuch$", "<b>$x^$\x1b"
+    a = r"$\nosuch$"
+    b = "<b>$x^$\x1b"
     hit = epistasis_hit((a, 100), (b, 900), 8, id_a=r"$\frac$", ref_a="$_$")
     with matplotlib.rc_context({"text.usetex": True}):
         make_result(tmp_path / "hits", [hit]).plot(tmp_path / "hits.svg", **options)

@@ -25,7 +25,9 @@ HITS = [
 def test_a_bin_of_the_triangle_lies_below_its_midpoint_and_joins_its_hits(
     tmp_path, options, values
 ):
-    figure = make_result(tmp_path, HITS, extents=WHOLE, threshold={"r2": 0}).plot(**options)
+    figure = make_result(tmp_path, HITS, extents=WHOLE, threshold={"r2": 0, "rule": ""}).plot(
+        **options
+    )
     expected = dict(zip([(3050, 4000), (7550, 1000)], values, strict=True))
     assert filled_bins(figure) == pytest.approx(expected)
 
@@ -112,19 +114,21 @@ def test_an_empty_unfinished_result_says_both(tmp_path):
 def test_every_hit_of_a_real_scan_is_in_a_bin_at_least_as_strong(tmp_path, options):
     vcf = make_study(1, 100).write_vcf(tmp_path / "in.vcf")
     result = dscan.ld(vcf, tmp_path / "out", **options)
-    hits, figure = result.to_pandas(), result.filter(min_r2=0.2).plot()
+    hits = result.to_pandas()
+    figure = result.filter(min_r2=0.2).plot()
     bins = filled_bins(figure)
     assert set(bins.values()) <= set(hits.r2)
     span = hits.pos_b.max() - hits.pos_a.min()
     for hit in hits.itertuples():
-        place = np.array([(hit.pos_a + hit.pos_b) / 2, hit.pos_b - hit.pos_a])
-        near = [r2 for centre, r2 in bins.items() if np.abs(place - centre).max() < span / 20]
+        point = np.array([(hit.pos_a + hit.pos_b) / 2, hit.pos_b - hit.pos_a])
+        near = [r2 for centre, r2 in bins.items() if np.abs(point - centre).max() < span / 20]
         assert max(near) >= hit.r2
 
 
 def test_binning_holds_one_batch_at_a_time():
-    bins, places = AxisBins.covering(0, 10**4, 100), np.arange(10**4)
-    batches = ((places.copy(), places.copy(), np.full(10**4, n / 400)) for n in range(401))
+    bins = AxisBins.covering(0, 10**4, 100)
+    diagonal = np.arange(10**4)
+    batches = ((diagonal.copy(), diagonal.copy(), np.full(10**4, n / 400)) for n in range(401))
     tracemalloc.start()
     grid = values_of_tally(tally_points(batches, bins, bins, "mean"), bins, bins, "mean")
     _, peak = tracemalloc.get_traced_memory()

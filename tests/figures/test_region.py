@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import dscan
 from dscan import InputError
-from tests.figures.looking import Looking, overlapping_texts
+from tests.figures.looking import Looking, cells_of, overlapping_texts
 
 
 @pytest.fixture(scope="module")
@@ -22,22 +22,20 @@ def store(tmp_path_factory):
 
 
 def r2_of(store, **subset):
+    """Return the r2 of a subset of variants below the diagonal, and NaN elsewhere."""
     r2 = np.corrcoef(store.genotypes(**subset)) ** 2
     return np.where(np.tri(len(r2), k=-1), r2, np.nan)
-
-
-def cells(figure):
-    return figure.axes[0].images[0].get_array().filled(np.nan)
 
 
 def test_a_store_a_result_and_a_matrix_show_every_pair(store):
     region = "1:1-20000"
     for source in (store, dscan.ld(store, min_r2=0.8), dscan.ld_matrix(store, region="1")):
         np.testing.assert_allclose(
-            cells(source.plot(region=region)), r2_of(store, region=region), atol=1e-7
+            cells_of(source.plot(region=region)), r2_of(store, region=region), atol=1e-7
         )
     seen = Looking(store.plot(region=region, blocks="none"))
-    r2, names = r2_of(store, region=region), store.variants(region=region).id
+    r2 = r2_of(store, region=region)
+    names = store.variants(region=region).id
     assert all(name in seen.words for name in names)
     j, i = np.unravel_index(np.nanargmax(r2), r2.shape)
     colour = seen.axes.images[0].to_rgba(r2[j, i])[:3]
@@ -46,14 +44,14 @@ def test_a_store_a_result_and_a_matrix_show_every_pair(store):
 
 def test_dprime_covers_the_pairs_that_are_no_hits(store):
     every = dscan.ld(store, region="1:1-30000", method="ml", min_r2=0).to_pandas()
-    drawn = cells(dscan.ld(store, min_r2=0.9).plot(region="1:1-30000", statistic="dprime"))
+    drawn = cells_of(dscan.ld(store, min_r2=0.9).plot(region="1:1-30000", statistic="dprime"))
     np.testing.assert_allclose(drawn[every.index_b, every.index_a], every.dprime.abs(), atol=1e-9)
 
 
 @pytest.mark.parametrize(("aggregate", "pool"), [("max", np.nanmax), ("mean", np.nanmean)])
-def test_pooled_cells(store, monkeypatch, aggregate, pool):
+def test_a_cell_of_several_pairs_has_their_highest_or_mean(store, monkeypatch, aggregate, pool):
     monkeypatch.setattr("dscan.figures.content.region.MOST_CELLS", 50)
-    drawn = cells(dscan.ld(store, region="1").plot(aggregate=aggregate))
+    drawn = cells_of(dscan.ld(store, region="1").plot(aggregate=aggregate))
     runs = r2_of(store, region="1").reshape(50, 4, 50, 4).swapaxes(1, 2)
     lower = np.tril_indices(50)
     np.testing.assert_allclose(drawn[lower], pool(runs[lower], axis=(1, 2)), atol=1e-9)
@@ -71,16 +69,17 @@ def test_without_its_genotypes_a_result_draws_its_rows(store, tmp_path):
     result = dscan.ld(tmp_path / "copy", min_r2=0.3)
     shutil.rmtree(tmp_path / "copy")
     r2 = r2_of(store, region="2")
-    np.testing.assert_allclose(cells(result.plot(region="2")), np.where(r2 >= 0.3, r2, np.nan))
+    np.testing.assert_allclose(cells_of(result.plot(region="2")), np.where(r2 >= 0.3, r2, np.nan))
     with pytest.raises(InputError, match="A mean needs every pair"):
         result.plot(region="2", aggregate="mean")
 
 
 def test_outlines_are_the_blocks(store):
-    blocks, positions = dscan.ld_blocks(store, region="1").to_pandas(), store.variants().pos
+    blocks = dscan.ld_blocks(store, region="1").to_pandas()
+    positions = store.variants().pos
     (lines,) = (c for c in store.plot(region="1").axes[0].collections if c.get_label() == "blocks")
     ends = [
-        [positions[one[0, 0] + 0.5], positions[one[1, 1] - 0.5]] for one in lines.get_segments()
+        [positions[line[0, 0] + 0.5], positions[line[1, 1] - 0.5]] for line in lines.get_segments()
     ]
     assert ends == blocks[["BP1", "BP2"]].to_numpy().tolist() != []
 
@@ -96,7 +95,7 @@ GENES = {
 
 
 @pytest.mark.parametrize("kind", GENES)
-def test_tracks(store, tmp_path, kind):
+def test_tracks_show_the_genes_and_each_variants_p_and_r2_with_the_lead(store, tmp_path, kind):
     (genes := tmp_path / f"genes.{kind}").write_text(GENES[kind])
     variants = store.variants(region="1:1-50000")
     p = pd.Series(np.random.default_rng(0).uniform(1e-4, 1, 50), variants.id)
@@ -114,6 +113,20 @@ def test_tracks(store, tmp_path, kind):
     assert not overlapping_texts(figure)
 
 
+def test_blocks_are_read_from_a_file_of_ld_blocks(store, tmp_path):
+    def outlines(**options):
+        (lines,) = store.plot(region="1", **options).findobj(lambda a: a.get_label() == "blocks")
+        return [line.tolist() for line in lines.get_segments()]
+
+    dscan.ld_blocks(store, tmp_path / "all.blocks.det")
+    assert outlines(blocks=str(tmp_path / "all.blocks.det")) == outlines() != []
+
+
+def test_a_warning_about_the_samples_is_logged(store, caplog):
+    store.plot(region="1:1-20000", samples=[*store.samples[:99], "nobody"])
+    assert "1 name that the genotypes do not" in caplog.text
+
+
 def test_it_draws_on_the_callers_axes(store):
     left, right = (figure := Figure()).subplots(1, 2)
     assert dscan.plot(store, region="1:1-20000", ax=right) is figure
@@ -125,7 +138,8 @@ def test_it_draws_on_the_callers_axes(store):
 @pytest.mark.parametrize("size", [(6.4, 4.8), (5.5, 4)])
 def test_no_words_overlap_on_small_axes(store, tmp_path, size):
     (genes := tmp_path / "genes.bed").write_text(GENES["bed"])
-    p, figure = pd.Series(0.5, store.variants().id), Figure(size)
+    p = pd.Series(0.5, store.variants().id)
+    figure = Figure(size)
     store.plot(ax=figure.subplots(), region="1:1-25000", stats=p, genes=genes)
     assert not overlapping_texts(figure)
 

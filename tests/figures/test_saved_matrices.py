@@ -8,6 +8,7 @@ import pytest
 
 import dscan
 from dscan import InputError
+from tests.figures.looking import cells_of
 from tests.helpers import run
 
 FORMS = ["m.zarr", "m.npy", "m.ld", "m.tsv", "m.txt.gz"]
@@ -36,8 +37,9 @@ def saved(store, tmp_path_factory):
 
 
 def assert_shows(figure, genotypes):
+    """Check that a heatmap has the r2 of each pair of these genotypes."""
     r2 = np.corrcoef(genotypes) ** 2
-    drawn = figure.axes[0].images[0].get_array().filled(np.nan)
+    drawn = cells_of(figure)
     np.testing.assert_allclose(drawn, np.where(np.tri(len(r2), k=-1), r2, np.nan), atol=1e-6)
 
 

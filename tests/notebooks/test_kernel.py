@@ -11,11 +11,13 @@ def test_progress_completion_and_help(tmp_path):
     manager, client = start_new_kernel(cwd=str(tmp_path))
 
     def shown(code):
+        """Run code in the kernel, and return all that it displays."""
         messages = []
         reply = client.execute_interactive(code, output_hook=messages.append, timeout=60)
         assert reply["content"]["status"] == "ok", reply["content"]
         return " ".join(
-            str(one["content"].get("data", one["content"].get("text"))) for one in messages
+            str(message["content"].get("data", message["content"].get("text")))
+            for message in messages
         )
 
     def completions(code):

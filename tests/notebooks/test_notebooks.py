@@ -13,7 +13,9 @@ import dscan
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 NAMES = sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb"))
-FIRST, CLUSTER, QUICKLD = "1-first-scan", "2-on-a-cluster", "4-quickld-study"
+FIRST = "1-first-scan"
+CLUSTER = "2-on-a-cluster"
+QUICKLD = "4-quickld-study"
 
 pytestmark = pytest.mark.notebook
 
@@ -48,8 +50,8 @@ class Run:
         return dscan.open_result(self.folder / name)
 
 
-def execute(name, where, **settings):
-    """`settings` replace the values on the lines that a reader is told to change."""
+def execute(name, folder, **settings):
+    """Run a notebook, with `settings` on the lines that a reader is told to change."""
     # Imported here, since `make test` collects this file without Jupyter.
     import nbformat
     from nbclient import NotebookClient
@@ -58,8 +60,8 @@ def execute(name, where, **settings):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for setting, value in settings.items():
         line = f"{setting} = {str(value)!r}"
-        code[0].source, found = re.subn(f"(?m)^{setting} = .*", line, code[0].source)
-        assert found == 1
+        code[0].source, replaced = re.subn(f"(?m)^{setting} = .*", line, code[0].source)
+        assert replaced == 1
     before, expression = PROBES.get(name, ("", "{}"))
     code[-1].source = f"{before}\n{code[-1].source}"
     probe = nbformat.v4.new_code_cell(f"import json; print(json.dumps({expression}))")
@@ -67,22 +69,22 @@ def execute(name, where, **settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSCAN_NOTEBOOK_SMALL", "1")
         patch.delenv("MPLBACKEND", raising=False)
-        NotebookClient(notebook, resources={"metadata": {"path": str(where)}}).execute()
+        NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}).execute()
     outputs = [output for cell in code for output in cell.outputs]
-    return Run(where / name, outputs, json.loads("".join(out.text for out in probe.outputs)))
+    return Run(folder / name, outputs, json.loads("".join(out.text for out in probe.outputs)))
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """Each notebook as it is stored, run once."""
+    """Give a function that runs a notebook as it is stored, only once."""
     runs = {}
 
-    def of(name):
+    def run_once(name):
         if name not in runs:
             runs[name] = execute(name, tmp_path_factory.mktemp("notebook"))
         return runs[name]
 
-    return of
+    return run_once
 
 
 def best_pair(result):
@@ -147,7 +149,8 @@ def test_components_take_the_inflation_away_and_leave_the_planted_pair(run):
 
 def test_cluster_scan_is_interrupted_and_continues_to_the_same_hits(run):
     done = run(CLUSTER)
-    stopped, whole = done.values["interrupted"], done.result("whole")
+    stopped = done.values["interrupted"]
+    whole = done.result("whole")
     assert not stopped["complete"]
     assert 0 < stopped["pairs_done"] < stopped["pairs_tested"]
     continued = [step["pairs"] for step in done.values["history"] if step["run"] == "Continued"]
@@ -168,21 +171,23 @@ def test_cluster_listens_only_with_tls_on_loopback_and_leaves_no_process(run):
 
 
 def test_selection_outlasts_structure_in_one_population(run):
-    pooled, one = (run(QUICKLD).result(name) for name in ("pooled", "one-population"))
-    assert best_pair(pooled) == best_pair(one) == ("selected_a", "selected_b")
+    pooled, one_population = (run(QUICKLD).result(name) for name in ("pooled", "one-population"))
+    assert best_pair(pooled) == best_pair(one_population) == ("selected_a", "selected_b")
 
     def far_from_selection(result):
-        hits, best = result.to_pandas(), result.info()["best"][0]
+        hits = result.to_pandas()
+        best = result.info()["best"][0]
         distance = np.maximum(abs(hits.pos_a - best["pos_a"]), abs(hits.pos_b - best["pos_b"]))
         return (distance > 60_000).sum()
 
     assert far_from_selection(pooled) > 100
-    assert far_from_selection(one) == 0
+    assert far_from_selection(one_population) == 0
 
 
 def test_imputation_shrinks_r2_as_the_notebook_says(run):
     scatter = run(QUICKLD).values["scatter"]
-    few, many = scatter["2% missing"], scatter["20% missing"]
+    few = scatter["2% missing"]
+    many = scatter["20% missing"]
     assert few["share of r2 kept"] == pytest.approx(0.98**4, abs=0.02)
     assert many["share of r2 kept"] == pytest.approx(0.8**4, abs=0.02)
     assert 0 < few["SD of r2 between seeds"] < many["SD of r2 between seeds"] < 0.03
@@ -218,8 +223,8 @@ def test_quickld_study_runs_on_other_data(data, tmp_path):
         GROUP="CEU",
         ALIGNMENT=fasta,
     )
-    pooled, one = (done.result(name).info() for name in ("pooled", "one-population"))
-    assert (pooled["samples"]["used"], one["samples"]["used"]) == (1000, 494)
-    assert pooled["hits"] > 10 * one["hits"]
+    pooled, one_population = (done.result(name).info() for name in ("pooled", "one-population"))
+    assert (pooled["samples"]["used"], one_population["samples"]["used"]) == (1000, 494)
+    assert pooled["hits"] > 10 * one_population["hits"]
     assert done.values["scatter"]["Your data"]["SD of r2 between seeds"] > 0
     assert done.result("viral").info()["pairs_tested"] == 30 * 29 // 2

@@ -25,8 +25,10 @@ def browser(program):
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("<b>it's"), np.random.default_rng(0)
-    genotypes, ids = rng.binomial(2, 0.5, (30, 400)), [*NAMES, *(f"rs{n}" for n in range(27))]
+    folder = tmp_path_factory.mktemp("<b>it's")
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, 0.5, (30, 400))
+    ids = [*NAMES, *(f"rs{n}" for n in range(27))]
     status = (genotypes[0] % 2 != genotypes[1] % 2) ^ (rng.random(400) < 0.2)
     store = dscan.from_array(genotypes, folder / "in", ids=ids, phenotype=status)
     hits = dscan.epistasis(store, folder / "hits", ld_width=0, top=40)
@@ -35,8 +37,12 @@ def results(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "pictures"), [("hits", 3), ("refined", 3), ("ld", 1)])
-def test_the_page(browser, results, tmp_path, name, pictures):
-    result, page, events = results[name], browser.new_page(offline=True), []
+def test_the_page_works_offline_keeps_names_as_text_sorts_and_repeats_the_scan(
+    browser, results, tmp_path, name, pictures
+):
+    result = results[name]
+    page = browser.new_page(offline=True)
+    events = []
     run("report", result.path, "-o", tmp_path / "report.html")
     for event in ("request", "dialog", "pageerror", "console"):
         page.on(event, events.append)
@@ -47,8 +53,8 @@ def test_the_page(browser, results, tmp_path, name, pictures):
     assert page.locator("script").count() == 1
 
     def column(heading):
-        place = page.locator("#leads thead th").all_inner_texts().index(heading)
-        return page.locator(f"#leads td:nth-child({place + 1})").all_inner_texts()
+        offset = page.locator("#leads thead th").all_inner_texts().index(heading)
+        return page.locator(f"#leads td:nth-child({offset + 1})").all_inner_texts()
 
     rows = result.to_pandas().query("is_lead") if name == "refined" else result.to_pandas()
     assert sorted(column("id_a")) == sorted(rows.id_a)

@@ -27,7 +27,8 @@ def result(tmp_path_factory):
     ],
 )
 def test_filters_choose_what_pandas_does(result, tmp_path, given, query):
-    expected, narrower = result.to_pandas().query(query), result.filter(**given)
+    expected = result.to_pandas().query(query)
+    narrower = result.filter(**given)
     assert 0 < len(expected) < result.info()["hits"]
     pd.testing.assert_frame_equal(narrower.to_pandas(), expected.reset_index(drop=True))
     assert sorted(narrower.to_dask().r2.compute()) == sorted(expected.r2)

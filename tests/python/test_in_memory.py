@@ -20,7 +20,8 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def traits(store):
-    rng, count = np.random.default_rng(0), store.n_samples
+    rng = np.random.default_rng(0)
+    count = store.n_samples
     columns = {"height": rng.normal(170, 9, count), "age": rng.integers(20, 80, count)}
     columns |= {"centre": rng.choice(["Leeds, UK", "Lund"], count), "ill": rng.random(count) < 0.5}
     return pd.DataFrame(columns, store.samples)
@@ -31,7 +32,8 @@ def test_every_form_of_a_trait_is_the_same_job(store, traits, tmp_path):
     first = dscan.epistasis(
         store, tmp_path / "out", pheno=tmp_path / "traits.csv", pheno_name="height", **EVERY_PAIR
     )
-    height, parts = traits.height, {*(tmp_path / "out").glob("*.parquet")}
+    height = traits.height
+    parts = {*(tmp_path / "out").glob("*.parquet")}
     for given in [
         {"pheno": height.sample(frac=1, random_state=0)},
         {"pheno": height.to_dict()},
@@ -51,14 +53,15 @@ def test_covariates_and_status_are_matched_by_their_index(store, traits, tmp_pat
     traits.to_csv(file := tmp_path / "traits.csv", index_label="IID")
     named = {"pheno": file, "pheno_name": "ill", "covar": file, "covar_name": "age,centre"}
     expected = dscan.epistasis(store, **named, **EVERY_PAIR).to_pandas()
-    found = dscan.epistasis(
+    from_frames = dscan.epistasis(
         store, pheno=traits.ill, covar=traits[["age", "centre"]][::-1], **EVERY_PAIR
     )
-    pd.testing.assert_frame_equal(found.to_pandas(), expected)
+    pd.testing.assert_frame_equal(from_frames.to_pandas(), expected)
 
 
 def test_lists_masks_and_groups_choose_samples_and_variants(store, traits):
-    names, is_old = traits.index[traits.age > 50], traits.age > 50
+    names = traits.index[traits.age > 50]
+    is_old = traits.age > 50
     expected = store.genotypes()[[2, 5]][:, is_old]
     ids = store.variants().id[[2, 5]]
     for given in [
@@ -74,7 +77,7 @@ def test_lists_masks_and_groups_choose_samples_and_variants(store, traits):
 
 
 def test_statistics_may_be_a_series(store):
-    p = pd.Series(0.5, store.variants().id).mask(lambda own: own.index == "v7", 1e-9)
+    p = pd.Series(0.5, store.variants().id).mask(lambda series: series.index == "v7", 1e-9)
     assert dscan.clump(store, stats=p).to_pandas().SNP.tolist() == ["v7"]
 
 

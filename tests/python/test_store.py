@@ -17,15 +17,16 @@ def study(tmp_path):
 
 
 def test_variants_samples_and_genotypes(study):
-    store, variants = study.store, study.store.variants()
+    store = study.store
+    variants = study.store.variants()
     assert (variants.chrom.tolist(), variants.pos.tolist()) == ([*study.contig], [*study.position])
     assert store.sample_table().index.tolist() == store.samples == [*study.samples]
     np.testing.assert_array_equal(store.genotypes(), study.genotypes)
-    some = variants.query("chrom == '2'").query("8000 <= pos <= 12000")
+    in_region = variants.query("chrom == '2'").query("8000 <= pos <= 12000")
     region = "2:8000-12000"
-    assert len(some) > 3
-    assert store.variants(region=region).equals(some)
-    np.testing.assert_array_equal(store.genotypes(region=region), study.genotypes[some.index])
+    assert len(in_region) > 3
+    assert store.variants(region=region).equals(in_region)
+    np.testing.assert_array_equal(store.genotypes(region=region), study.genotypes[in_region.index])
 
 
 def test_a_dataset_is_lazy_and_has_the_calls(study):

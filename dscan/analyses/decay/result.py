@@ -117,14 +117,13 @@ class LdDecay(Summarised):
         return f"<dscan.LdDecay {self._input}: {counted(len(self._groups), 'group')}>"
 
 
-def describe_groups(input: str, groups: Mapping[str, DecayGroup | Json]) -> SummaryRows:
+def describe_groups(input: str, groups: Mapping[str, DecayGroup]) -> SummaryRows:
     """Return the summary's rows on the input, the method, and each group of samples."""
-    records = {name: DecayGroup.from_json(group) for name, group in groups.items()}
     # If groups differ in it, the reason is that of the one for which `auto` chose the method.
-    deciding = min(records.values(), key=lambda group: group.method_reason == "as asked")
+    deciding = min(groups.values(), key=lambda group: group.method_reason == "as asked")
     rows = [("Input", input), ("Method", deciding.method_description)]
     rows += describe_import_notes(deciding.import_notes)
-    for name, group in records.items():
+    for name, group in groups.items():
         curve = f", {_describe_curve(group.bins)}" if group.bins else ""
         rows.append(("Group", f"{name}: {counted(group.samples, 'sample')}{curve}"))
         rows.append(("", f"variants: {describe_used(group.variants)}"))

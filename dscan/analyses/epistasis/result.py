@@ -71,7 +71,7 @@ class PermutationSummary(JsonRecord, frozen=True, kw_only=True):
     """The permutations that were asked for. A result adds the last three from its commit log."""
 
     count: int
-    seed: int
+    seed: int = 0
     strata: StrataSummary | None = None
     done: int | UnsetType = UNSET
     pairs_done: int | UnsetType = UNSET

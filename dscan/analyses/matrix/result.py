@@ -64,9 +64,8 @@ def table_beside(path: Path, table: str) -> Path:
     return path.with_name(path.name.removesuffix(".gz")).with_suffix(f".{table}.tsv")
 
 
-def check_room(summary: MatrixSummary | Json, free: int, where: str, remedy: str) -> None:
+def check_room(summary: MatrixSummary, free: int, where: str, remedy: str) -> None:
     """Refuse a matrix that takes more than the `free` bytes in memory or on a disk."""
-    summary = MatrixSummary.from_json(summary)
     if summary.matrix_bytes <= free:
         return
     halve = ", or halve it with --dtype float32" if summary.dtype == "float64" else ""
@@ -77,9 +76,8 @@ def check_room(summary: MatrixSummary | Json, free: int, where: str, remedy: str
     )
 
 
-def describe_matrix(info: AnalysisInfo[MatrixSummary] | Json) -> SummaryRows:
+def describe_matrix(info: AnalysisInfo[MatrixSummary]) -> SummaryRows:
     """Return the summary's rows on the study and on the matrix's shape and size."""
-    info = as_analysis_info(info, MatrixSummary)
     matrix = f"{info.study.describe_shape()}, {size(info.study.matrix_bytes)}"
     return [*describe_study(info), ("Matrix", matrix)]
 

@@ -1,35 +1,39 @@
-"""A job that counts the LD of every pair for a picture, and keeps none of them."""
+"""Counting the LD of every pair for a picture, without keeping any of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from dscan.analyses.blocks import BlockSearch
-from dscan.analyses.ld.analysis import ld_pairs
+from dscan.analyses.ld.pairs import ld_pairs
+from dscan.analyses.ld.result import LdSummary
 from dscan.arrays import Columns, Flags, Floats, Ints, pack
 from dscan.cluster.connect import ClusterSetup
-from dscan.engine import Fold, Pairs, PairSource, Pass, Task
-from dscan.engine.scanner import Side
+from dscan.engine import PairFold, Pairs, Pass, Side, Task
+from dscan.engine.pair_reader import reader_of
 from dscan.figures.content.region import no_blocks
 from dscan.figures.content.scene import PairReducer
 from dscan.figures.content.thinning import offsets_to_keep
 from dscan.figures.genome import BatchSide, PairBatch
 from dscan.fs import Folder
-from dscan.jobs import PairAnalysis
-from dscan.jobs.driver import run_jobs
-from dscan.jobs.request import Request
+from dscan.jobs import JobPlan, PairAnalysis
+from dscan.jobs.scratch import scratch_context
+from dscan.jobs.session import Session
 from dscan.kernels import GenotypePacking, Screen
+from dscan.machine.cores import core_count
+from dscan.machine.threads import slicing_on
 from dscan.messages.progress import Progress, Reporter
 from dscan.native import native
 from dscan.options import BlockOptions, ClusterOptions, LdOptions
-from dscan.results.records import Json
 from dscan.stats import linkage
-from dscan.study import Loci, Selection, Stores, Study
+from dscan.study import Loci, Stores, Study
 
-T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 class PairsToCount(NamedTuple):
@@ -44,7 +48,7 @@ class PairsToCount(NamedTuple):
 
 
 @dataclass(eq=False)
-class _ReducerFold(Fold[Pairs]):
+class _ReducerFold(PairFold):
     """Gives the LD of each task's pairs to a picture's reducer, and joins what that returns."""
 
     reducer: PairReducer
@@ -60,8 +64,7 @@ class _ReducerFold(Fold[Pairs]):
 
     def _batches(self, task: Task[Pairs]) -> Iterator[PairBatch]:
         """Yield the task's pairs, with their r2 and the statistic that is drawn."""
-        assert isinstance(task.source, PairSource)
-        stores = task.source.stores
+        stores = reader_of(task).loader.stores
         for pairs in task:
             r2, dprime = self._r2_and_dprime(pairs)
             value = r2 if self.statistic == "r2" else dprime
@@ -80,6 +83,7 @@ class _ReducerFold(Fold[Pairs]):
         return estimates[0], estimates[1]
 
     def merge(self, states: Sequence[Columns]) -> Columns:
+        """Join the states' arrays by their highest values if named `max...`, else by their sum."""
         merged = {}
         for name in states[0]:
             combine = np.fmax if name.startswith("max") else np.add
@@ -91,61 +95,49 @@ def _batch_side(stores: Stores, side: Side) -> BatchSide:
     """Return the contig, position and index of each variant on one side of some pairs."""
     loci = side.block.loci
     contigs, positions, indexes = (
-        column[side.block.used].take(side.places)
-        for column in (loci.contig, loci.position, stores.index(loci.row))
+        column.take(side.offsets) for column in (loci.contig, loci.position, stores.index(loci.row))
     )
     return BatchSide(stores.contigs, contigs, positions, indexes)
 
 
 class _PictureAnalysis(PairAnalysis[LdOptions]):
-    """An analysis without planned passes, within which a picture runs those that it needs."""
+    """An analysis that only chooses a study. A `PairCounter` runs the passes that it needs."""
 
     name = "plot"
     options_class = LdOptions
-    last_selection: Selection
+    summary_class = LdSummary
 
-    def plan(self) -> list[Pass]:
-        return []
-
-    def select(self, *arguments: Any, **keywords: Any) -> Selection:
-        self.last_selection = super().select(*arguments, **keywords)
-        return self.last_selection
-
-    def open(self, summary: Json) -> Any:
-        return summary["value"]
+    def plan(self) -> JobPlan:
+        return JobPlan([])
 
 
 class PairCounter:
     """The variants that pass a picture's filters, and the passes over their pairs."""
 
     def __init__(
-        self,
-        analysis: _PictureAnalysis,
-        study: Study,
-        options: LdOptions,
-        statistic: str,
-        report: Reporter,
+        self, analysis: _PictureAnalysis, study: Study, options: LdOptions, statistic: str
     ) -> None:
-        self._source, self.method = ld_pairs(analysis, study, options)
-        if self.method == "genotype" and statistic == "dprime":
+        pairs = ld_pairs(analysis, study, options)
+        if pairs.method == "genotype" and statistic == "dprime":
             # Genotypes without phase have a D' only by estimate.
             options = replace(options, method="ml")
-            self._source, self.method = ld_pairs(analysis, study, options)
+            pairs = ld_pairs(analysis, study, options)
+        selection = pairs.selection
         self.study = study
+        self.method = pairs.method
+        self.rows = selection.rows[selection.listed]
+        self._maf = selection.maf[selection.listed]
+        self._spec = pairs.spec
         self._analysis = analysis
         self._options = options
         self._statistic = statistic
-        self._report = report
-        selection = analysis.last_selection
-        self.rows = selection.rows[selection.listed]
-        self._maf = selection.maf[selection.listed]
 
     def thinned(self, must_keep: Sequence[int] = ()) -> "PairCounter":
         """Return a counter of evenly spaced variants if there are too many pairs, or else this.
 
         The variants at the offsets `must_keep` are among them.
         """
-        kept = offsets_to_keep(len(self.rows), self._source.total, must_keep)
+        kept = offsets_to_keep(len(self.rows), self._spec.total, must_keep)
         if len(kept) == len(self.rows):
             return self
         options = self._options
@@ -154,13 +146,15 @@ class PairCounter:
             window = options.window_variants * (len(kept) - 2) // len(self.rows)
             options = replace(options, window_variants=max(1, window))
         study = self.study.only(self.rows[kept])
-        return PairCounter(self._analysis, study, options, self._statistic, self._report)
+        return PairCounter(self._analysis, study, options, self._statistic)
 
     def over_pairs(self, reducer: PairReducer) -> Columns:
         """Count every pair, and return what `reducer` makes of them all."""
-        self._report(Progress(stage="plot", done=0, total=self._source.total))
+        context = self._analysis.context
+        # The first task may take a while, and the bar is to show at once.
+        context.session.report(Progress(stage="plot", done=0, total=self._spec.total))
         fold = _ReducerFold(reducer, self.method, self._statistic)
-        return self._analysis.job.compute(Pass("plot", self._source, fold))
+        return context.compute(Pass("plot", self._spec, fold))
 
     def find_blocks(self) -> Ints:
         """Find haplotype blocks as `ld-blocks` does, as [block, offset of first or last]."""
@@ -172,26 +166,30 @@ class PairCounter:
         loci = Loci.of(stores, self.rows[common], common, self.rows[common])
         packing = GenotypePacking((pack(self.study.samples),))
         search = BlockSearch(stores, loci, packing, defaults.window_kb)
-        blocks: Ints = common[search.blocks(self._analysis.job.compute)]
+        blocks: Ints = common[search.blocks(self._analysis.context.compute)]
         return blocks
 
 
-def with_pair_counter(
-    use: Callable[[PairCounter], T], pairs: PairsToCount, statistic: str, report: Reporter
-) -> T:
-    """Start a job on this machine's cores, and return what `use` makes with its pair counter."""
-
-    class _ThisPicture(_PictureAnalysis):
-        def run(self, passes: list[Pass]) -> Json:
-            study = self.study
-            if pairs.samples is not None:
-                study = study.narrowed(pairs.samples)
-            if pairs.rows is not None:
-                study = study.only(pairs.rows)
-            return {"value": use(PairCounter(self, study, self.options, statistic, report))}
-
-    request = Request(
-        analysis=_ThisPicture, paths=(pairs.path,), output=None, options=pairs.options
-    )
-    value: T = run_jobs([request], ClusterSetup(None, ClusterOptions(gpus="none")), report)[0]
-    return value
+@contextmanager
+def open_pair_counter(
+    pairs: PairsToCount, statistic: str, report: Reporter
+) -> Iterator[PairCounter]:
+    """Open or import the genotypes, and give a counter of their pairs on this machine's cores."""
+    setup = ClusterSetup(None, ClusterOptions(gpus="none"))
+    session = Session(setup, report, dry_run=False)
+    with (
+        slicing_on(core_count()),
+        setup.opening() as session.runner,
+        scratch_context(session) as context,
+    ):
+        analysis = _PictureAnalysis(pairs.options, replace(context, paths=(pairs.path,)))
+        analysis.choose()
+        study = analysis.study
+        if pairs.samples is not None:
+            study = study.narrowed(pairs.samples)
+        if pairs.rows is not None:
+            study = study.only(pairs.rows)
+        counter = PairCounter(analysis, study, pairs.options, statistic)
+        for warning in analysis.summary.warnings:
+            logger.warning("%s", warning)
+        yield counter

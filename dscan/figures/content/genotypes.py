@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dscan.figures.content.every_pair import PairCounter, PairsToCount, with_pair_counter
+from dscan.figures.content.every_pair import PairsToCount, open_pair_counter
 from dscan.figures.content.refusals import refuse_options
 from dscan.figures.content.region import DrawnPairs, RegionVariants, plot_region
 from dscan.fs import Folder
@@ -28,9 +28,7 @@ def plot_counted_region(
     pairs: PairsToCount, request: PlotRequest, caption: Sequence[str] = ()
 ) -> "Figure":
     """Count the pairs of a region and draw their LD, with these sentences in the caption."""
-
-    def plot(counter: PairCounter) -> "Figure":
-        """Draw the region of the counter's variants."""
+    with open_pair_counter(pairs, request.options.statistic or "r2", request.report) as counter:
         stores = counter.study.stores
         rows = counter.rows
         samples = counter.study.samples.sum()
@@ -53,5 +51,3 @@ def plot_counted_region(
             alleles=stores.rows("variant_allele", rows),
         )
         return plot_region(variants, choose_pairs, request)
-
-    return with_pair_counter(plot, pairs, request.options.statistic or "r2", request.report)

@@ -9,7 +9,7 @@ from dscan.analyses.ld.result import LdResult, LdSummary
 from dscan.arrays import Columns, Ints
 from dscan.figures.bins import MOST_BINS, AxisBins
 from dscan.figures.content import captions, thinning
-from dscan.figures.content.every_pair import PairCounter, PairsToCount, with_pair_counter
+from dscan.figures.content.every_pair import PairsToCount, open_pair_counter
 from dscan.figures.content.genotypes import plot_counted_region
 from dscan.figures.content.refusals import refuse_options, refuse_options_of_scan
 from dscan.figures.content.region import (
@@ -214,9 +214,7 @@ class _LdResultPlot:
         if pairs is None:
             self._check_rows_suffice()
             return self._draw_map(scene, self._over_rows(), self._info, self._min_r2, [])
-
-        def plot(counter: PairCounter) -> "Figure":
-            """Draw the map from every pair of the counter's variants, thinned if need be."""
+        with open_pair_counter(pairs, self._statistic, self._request.report) as counter:
             thinned = counter.thinned()
             note = thinning.describe_thinning(len(thinned.rows), len(counter.rows))
             study = self._info.study.replace(method=thinned.method)
@@ -224,8 +222,6 @@ class _LdResultPlot:
                 study = study.replace(variants=study.variants.replace(used=len(thinned.rows)))
             info = replace(self._info, study=study, complete=True)
             return self._draw_map(scene, thinned.over_pairs, info, 0, note)
-
-        return with_pair_counter(plot, pairs, self._statistic, self._request.report)
 
     def _pairs_of_map(self) -> PairsToCount | None:
         """Return all the pairs of the map, or None if they cannot be counted again."""

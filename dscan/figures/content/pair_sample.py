@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment
-from dscan.analyses.epistasis.association import Association, chosen_test
+from dscan.analyses.epistasis.association import TableAssociation, chosen_test
 from dscan.analyses.epistasis.result import EpistasisSummary
 from dscan.arrays import Columns, Flags, Floats, Ints
 from dscan.figures.content.scan_inputs import SIDE_A, SIDE_B, ScanInputs
@@ -60,7 +60,7 @@ def sample_neglog10_p(
     b = random.integers(len(side_b), size=count)
     rows = variants["row"]
     calls = PairCalls(stores.planes(rows[side_a]), stores.planes(rows[side_b]), a, b)
-    calls = calls.only(_are_tested(stores, scan, variants, side_a[a], side_b[b]))
+    calls = calls.only(are_tested(stores, scan, variants, side_a[a], side_b[b]))
     if model:
         neglog10_p = _test_by_regression(calls, model, info.study.method)
     else:
@@ -82,7 +82,7 @@ def _sample_variants(
     ]
 
 
-def _are_tested(
+def are_tested(
     stores: Stores, scan: EpistasisOptions, variants: Columns, a: Ints, b: Ints
 ) -> Flags:
     """Flag the pairs of offsets in `variants` that the scan's rules of distance do not skip."""
@@ -129,6 +129,4 @@ def _test_by_tables(
     sums = LeastSquares(is_used, ones, is_case[is_used].astype(float), ones[0]).sums(calls)
     cases = np.rint(sums.cells[:, -1].T).astype(np.int64)
     tables = np.stack([cases, sums.counts - cases], 1).reshape(-1, 2, 3, 3)
-    not_marginal = {"p_single": np.ones(len(cases))}
-    figures = Association(chosen_test(options)).finish(tables, not_marginal, not_marginal, 0.0)[1]
-    return figures["neglog10_p"]
+    return TableAssociation(chosen_test(options)).test_tables(tables)["neglog10_p"]

@@ -18,7 +18,7 @@ from dscan.results.result import Result
 from dscan.study import Status, Stores
 
 if TYPE_CHECKING:
-    from dscan.jobs.inputs import Inputs
+    from dscan.jobs.context import Context
 
 SIDE_A = 1
 SIDE_B = 2
@@ -40,15 +40,15 @@ class ScanInputs(ExitStack):
         """Return the scan's genotypes. An `InputError` says why they are gone."""
 
         @cache
-        def start_importer() -> "Inputs":
-            """Start a job that can import genotype files again, and return its inputs."""
-            from dscan.jobs.driver import scratch_job
+        def open_context() -> "Context":
+            """Return a context in which genotype files can be imported again."""
+            from dscan.jobs.scratch import scratch_context
 
-            return self.enter_context(scratch_job()).inputs
+            return self.enter_context(scratch_context())
 
         if not self._table:
             raise InputError(f"{self._info.path} has no table of variants.")
-        return find_stores(self._info.to_json(), self._table.fingerprints(), start_importer, {})
+        return find_stores(self._info, self._table.fingerprints(), open_context, {})
 
     @cached_property
     def sample_data(self) -> Columns:
@@ -57,7 +57,7 @@ class ScanInputs(ExitStack):
             return data
         from dscan.analyses.rereading import reread_sample_data
 
-        return reread_sample_data(self._info.to_json(), self.stores)
+        return reread_sample_data(self._info, self.stores)
 
     @cached_property
     def are_available(self) -> bool:

@@ -84,7 +84,7 @@ def shade_scanned(
 def _outlines_within(frame: MapFrame, distance: float) -> list[Floats]:
     """Return, for each contig on both axes, the outline of its pairs at most `distance` apart."""
     outlines = []
-    for contig in frame.a.extents.keys() & frame.b.extents.keys():
+    for contig in sorted(frame.a.extents.keys() & frame.b.extents.keys()):
         shift = frame.b.shifts[contig] - frame.a.shifts[contig]
         outline = _rectangle(frame.a.span(contig), frame.b.span(contig))
         outline = _clip_by_diagonal(outline, 1, distance + shift)
