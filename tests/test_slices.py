@@ -19,14 +19,14 @@ def test_a_scan_planned_in_slices(tmp_path, monkeypatch):
         return counts, result.to_pandas().to_csv(), result.variants().to_csv()
 
     whole = scanned()
-    monkeypatch.setattr("dscan.machine.threads._AT_ONCE", 7)
+    monkeypatch.setattr("dscan.machine.threads._SLICE_LENGTH", 7)
     assert scanned() == whole
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_slices_keep_to_the_threads_that_were_given(monkeypatch, threads):
-    monkeypatch.setattr("dscan.machine.threads._AT_ONCE", 2)
+    monkeypatch.setattr("dscan.machine.threads._SLICE_LENGTH", 2)
     with slicing_on(threads):
-        (workers,) = by_slices(lambda some: [np.full(2, threading.get_ident())], 1000)
+        (workers,) = by_slices(lambda part: [np.full(2, threading.get_ident())], 1000)
     assert len(set(workers[2:])) <= threads
     assert (workers[-1] == threading.get_ident()) == (threads == 1)

@@ -1,10 +1,10 @@
-"""From the user's covariates to the samples and columns that every fit shares."""
+"""Turning the user's covariates into the samples and columns that every regression shares."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from dscan.tables.samples import Samples
 
 # A column is explained by the earlier ones if they leave less than this share of its length.
 _COLLINEAR = 1e-7
-# The statistic grows by about the terms' share of the samples.
+# A logistic test's statistic is inflated by about (covariate terms) / (samples).
 MOST_TERMS_A_SAMPLE = 0.05
+# The share of samples that may lack a covariate without a warning.
 _NOTABLE_LOSS = 0.1
 # A quantity is explained by covariates that leave less than this share of its variance.
 _EXPLAINED = 1e-6
@@ -30,59 +31,66 @@ _EXPLAINED = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class Adjustment:
+    """The trait and the covariates of the samples that the regressions use."""
+
     used: Flags
-    """Of each sample of the store. The next two cover only these."""
+    """For each sample of the store, whether it is used. The next two cover only the used ones."""
     trait: Array
-    """Flags for the cases, or a quantity."""
+    """Flags for the cases, or a quantitative trait."""
     covariates: Floats
     """[column, sample]: ones, and then uncorrelated columns of variance 1 that span the user's."""
     start: Floats = field(default_factory=lambda: np.empty(0))
-    """For case status: their coefficients, in the model without a pair."""
+    """For case status: the covariates' coefficients in the model without a pair."""
     removed: dict[str, int] = field(default_factory=dict)
+    """The number of samples that are left out for each reason."""
     description: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
     fingerprint: str = ""
-    """Of the values that were read, whatever their file and spelling."""
+    """A digest of the covariates' values, whatever their file and spelling."""
 
     @property
     def is_quantity(self) -> bool:
+        """Tell whether the trait is quantitative, and not case status."""
         return self.trait.dtype != np.bool_
 
     def spread(self, values: Array) -> Array:
-        """Values of the used samples, with zeros for the store's others."""
+        """Expand values of the used samples to all the store's, with zeros for the others."""
         everyone = np.zeros((*values.shape[:-1], len(self.used)), values.dtype)
         everyone[..., self.used] = values
         return everyone
 
     @property
     def columns(self) -> list[Covariate]:
+        """Return the covariates but the intercept, as unnamed columns over all samples."""
         return [Covariate("", values, None) for values in self.spread(self.covariates[1:])]
 
     def tests(self) -> AdjustedTests | LinearTests:
-        """Of pairs."""
+        """Return the linear or logistic tests of pairs, adjusted for these covariates."""
         if self.is_quantity:
             return LinearTests(self.covariates, self.trait)
         return AdjustedTests(self.covariates, self.trait, self.start)
 
     def additions(self) -> Model | LinearTests:
-        """What tells how much one more variant would add."""
+        """Return the model that tests how much one more variant would add to the covariates."""
         if self.is_quantity:
             return LinearTests(self.covariates, self.trait)
         return Model(self.covariates, self.trait, self.start)
 
     def with_columns(self, columns: Sequence[Covariate]) -> Self | None:
-        """None if the covariates would then leave nothing of the trait."""
-        trait, everything = self.spread(self.trait), [*self.columns, *columns]
-        if not (fitted := _fit(dict(enumerate(everything)), self.used, trait)):
+        """Refit with further covariates. Return None if they leave nothing of the trait."""
+        trait = self.spread(self.trait)
+        fit = _fit_trait(dict(enumerate([*self.columns, *columns])), self.used, trait)
+        if fit is None:
             return None
-        used, covariates, start, _ = fitted
-        return replace(self, used=used, trait=trait[used], covariates=covariates, start=start)
+        return replace(
+            self, used=fit.used, trait=trait[fit.used], covariates=fit.basis, start=fit.coefficients
+        )
 
     def with_components(self, vectors: Floats) -> Self:
-        """`vectors` is [principal component, used sample]."""
-        if not (
-            wider := self.with_columns([Covariate("", own, None) for own in self.spread(vectors)])
-        ):
+        """Refit with principal components, [component, used sample], as further covariates."""
+        components = [Covariate("", values) for values in self.spread(vectors)]
+        wider = self.with_columns(components)
+        if wider is None:
             raise InputError(
                 "The principal components explain the phenotype, so that nothing is left for a "
                 "pair. Give fewer with --pcs, or use samples of one population."
@@ -90,7 +98,7 @@ class Adjustment:
         return self.narrowed(wider)
 
     def narrowed(self, wider: Self) -> Self:
-        """A model with more covariates, with a count of the samples whose status those give."""
+        """Return `wider`, counting as removed the samples whose status its covariates give."""
         lost = self.removed.get("status_determined", 0) + len(self.trait) - len(wider.trait)
         return replace(wider, removed=self.removed | {"status_determined": lost})
 
@@ -101,10 +109,23 @@ class Adjustment:
 
     @classmethod
     def from_array(cls, rows: Floats, is_quantity: bool) -> Self:
+        """Rebuild an adjustment's samples, trait and covariates from `to_array`."""
         used = ~np.isnan(rows[0])
         trait, *columns = rows.compress(used, axis=1)
         covariates = np.array([np.ones(len(trait)), *columns])
         return cls(used=used, trait=trait if is_quantity else trait > 0, covariates=covariates)
+
+
+class _CovariateFit(NamedTuple):
+    """The model of the trait on the covariates alone."""
+
+    used: Flags
+    """The samples whose trait the covariates do not determine."""
+    basis: Floats
+    coefficients: Floats
+    """Empty for a quantitative trait."""
+    terms: dict[int, int]
+    """The number of rows that each covariate adds to `basis`."""
 
 
 def adjust(
@@ -114,118 +135,148 @@ def adjust(
     options: CovariateOptions,
     may_hold_trait: bool = True,
 ) -> Adjustment:
-    """`trait` covers all `samples`. It is all zeros if there is none.
+    """Read --covar, drop the useless columns and incomplete samples, and fit the trait on the rest.
 
-    If the file `may_hold_trait`, such a column is left out, and is no error.
+    `trait` covers all `samples`, and is all zeros if there is none. If the file `may_hold_trait`,
+    a column that equals the trait is left out, and is no error.
     """
-    columns: list[Covariate] = []
-    warnings: list[str] = []
-    description: dict[str, Any] | None = None
     path = Path(options.covar or "")
-    if options.covar:
-        read = read_covariates(path, samples, scanned, options)
-        columns, warnings = read.columns, read.warnings
-        description = {
-            "source": path.name,
-            "samples_not_in_file": read.absent,
-            "unmatched_rows": read.unmatched,
-        }
-    # Before any sample is left out for lacking a value in a column that is of no use.
-    unused = {
-        place: reason
-        for place, column in enumerate(columns)
-        if (reason := _unusable(column, trait, path, bool(options.covar_name), may_hold_trait))
-    }
-    usable = {place: column for place, column in enumerate(columns) if place not in unused}
+    table = read_covariates(path, samples, scanned, options) if options.covar else None
+    columns = table.columns if table else []
+    warnings = list(table.warnings) if table else []
+    # Columns go first, so that no sample is left out for lacking a value that is of no use.
+    dropped = {}
+    for offset, column in enumerate(columns):
+        if reason := _reason_to_drop(column, trait, path, bool(options.covar_name), may_hold_trait):
+            dropped[offset] = reason
+    usable = {offset: column for offset, column in enumerate(columns) if offset not in dropped}
     complete = scanned.copy()
     for column in usable.values():
         complete &= ~np.isnan(column.values)
     warnings += _check_losses(list(usable.values()), scanned, complete, trait, path)
 
-    if not (fitted := _fit(usable, complete, trait)):
-        does = (
-            "tell the cases from the controls"
-            if trait.dtype == np.bool_
-            else "explain the phenotype"
-        )
-        raise InputError(
-            f"The covariates of {path} {does}, so that nothing is left for a pair to explain. "
-            "Choose fewer with --covar-name, and leave out any that follow from the phenotype."
-        )
-    used, covariates, start, terms = fitted
-    if determined := int(np.count_nonzero(complete & ~used)):
-        warnings.append(_determined(list(usable.values()), complete, trait, determined))
-    for place, column in usable.items():
-        if not terms[place]:
-            is_constant = len(np.unique(column.values[used])) == 1
-            unused[place] = "constant" if is_constant else "explained by earlier covariates"
+    fit = _fit_trait(usable, complete, trait)
+    if fit is None:
+        raise _explained_error(path, trait)
+    determined = int(np.count_nonzero(complete & ~fit.used))
+    if determined:
+        warnings.append(_determined_warning(list(usable.values()), complete, trait, determined))
+    dropped |= _redundant_columns(usable, fit)
     warnings += [
-        f"The covariate {columns[place].name} is left out: it is {reason}."
-        for place, reason in sorted(unused.items())
+        f"The covariate {columns[offset].name} is left out: it is {reason}."
+        for offset, reason in sorted(dropped.items())
     ]
-    if (
-        trait.dtype == np.bool_
-        and (count := len(covariates) - 1) > MOST_TERMS_A_SAMPLE * used.sum()
-    ):
-        warnings.append(
-            f"The covariates have {counted(count, 'term')} for {used.sum():,} samples. With so "
-            "many, logistic regression gives p-values that are too low. Use fewer, or merge small "
-            "categories. Matched sets need conditional regression, which this is not."
-        )
-    if description:
-        description["columns"] = [
-            _describe(column, scanned, used, terms.get(place, 0), unused.get(place))
-            for place, column in enumerate(columns)
-        ]
-    total = hashlib.sha256()
-    for column in usable.values():
-        total.update(bytes([column.categories is None]) + column.values.tobytes())
+    if trait.dtype == np.bool_:
+        warnings += _check_term_count(fit)
+    description = None
+    if table:
+        description = {
+            "source": path.name,
+            "samples_not_in_file": table.absent,
+            "unmatched_rows": table.unmatched,
+            "columns": [
+                _describe_covariate(column, scanned, fit.used, fit.terms.get(i, 0), dropped.get(i))
+                for i, column in enumerate(columns)
+            ],
+        }
     return Adjustment(
-        used=used,
-        trait=trait[used],
-        covariates=covariates,
-        start=start,
+        used=fit.used,
+        trait=trait[fit.used],
+        covariates=fit.basis,
+        start=fit.coefficients,
         removed={
             "no_covariate": int(np.count_nonzero(scanned & ~complete)),
             "status_determined": determined,
         },
         description=description,
         warnings=warnings,
-        fingerprint=total.hexdigest(),
+        fingerprint=_digest_values(usable.values()),
     )
 
 
+def _explained_error(path: Path, trait: Array) -> InputError:
+    """Return the error for covariates that determine the trait of every sample."""
+    does = (
+        "tell the cases from the controls" if trait.dtype == np.bool_ else "explain the phenotype"
+    )
+    return InputError(
+        f"The covariates of {path} {does}, so that nothing is left for a pair to explain. "
+        "Choose fewer with --covar-name, and leave out any that follow from the phenotype."
+    )
+
+
+def _redundant_columns(columns: dict[int, Covariate], fit: _CovariateFit) -> dict[int, str]:
+    """Map each covariate that adds no term to the fit to the reason why."""
+    reasons = {}
+    for offset, column in columns.items():
+        if not fit.terms[offset]:
+            is_constant = len(np.unique(column.values[fit.used])) == 1
+            reasons[offset] = "constant" if is_constant else "explained by earlier covariates"
+    return reasons
+
+
+def _check_term_count(fit: _CovariateFit) -> list[str]:
+    """Return a warning if a logistic model has too many covariate terms for its samples."""
+    terms = len(fit.basis) - 1
+    samples = fit.used.sum()
+    if terms <= MOST_TERMS_A_SAMPLE * samples:
+        return []
+    return [
+        f"The covariates have {counted(terms, 'term')} for {samples:,} samples. With so "
+        "many, logistic regression gives p-values that are too low. Use fewer, or merge small "
+        "categories. Matched sets need conditional regression, which this is not."
+    ]
+
+
+def _digest_values(columns: Iterable[Covariate]) -> str:
+    """Return a digest of the covariates' values, and of which of them are numeric."""
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(bytes([column.categories is None]) + column.values.tobytes())
+    return digest.hexdigest()
+
+
 def with_factors(adjustment: Adjustment, levels: Levels) -> Adjustment | None:
-    """With a term for each level but one of some factors. None if they give everyone's trait."""
+    """Refit with further categorical covariates, given as each sample's level of each factor.
+
+    Return None if they determine every sample's trait.
+    """
     columns = [
-        Covariate("", own.astype(np.float64), [*map(str, range(own.max() + 1))]) for own in levels
+        Covariate("", factor.astype(np.float64), [*map(str, range(factor.max() + 1))])
+        for factor in levels
     ]
     return adjustment.with_columns(columns)
 
 
-def _fit(
-    columns: dict[int, Covariate], samples: Flags, trait: Array
-) -> tuple[Flags, Floats, Floats, dict[int, int]] | None:
-    """The samples whose trait `columns` leave open, and their basis, coefficients and terms."""
+def _fit_trait(columns: dict[int, Covariate], samples: Flags, trait: Array) -> _CovariateFit | None:
+    """Fit the trait on the covariates. Return None if they leave nothing of it to explain.
+
+    Samples whose case status the covariates separate perfectly are dropped, and the rest refitted.
+    """
     used = samples.copy()
     if trait.dtype != np.bool_:
-        covariates, terms = basis_of(columns, used)
-        is_left = residuals(covariates, trait[used]).var() >= _EXPLAINED * trait[used].var()
-        return (used, covariates, np.empty(0), terms) if is_left else None
+        basis, terms = _orthogonal_basis(columns, used)
+        has_residual = residuals(basis, trait[used]).var() >= _EXPLAINED * trait[used].var()
+        return _CovariateFit(used, basis, np.empty(0), terms) if has_residual else None
     while trait[used].any() and not trait[used].all():
-        covariates, terms = basis_of(columns, used)
-        start, separated = fit_covariates(covariates, trait[used])
+        basis, terms = _orthogonal_basis(columns, used)
+        coefficients, separated = fit_covariates(basis, trait[used])
         if not separated.any():
-            return used, covariates, start, terms
+            return _CovariateFit(used, basis, coefficients, terms)
         used[used] = ~separated
     return None
 
 
-def _unusable(
+def _reason_to_drop(
     column: Covariate, trait: Array, path: Path, is_named: bool, may_hold_trait: bool
 ) -> str | None:
-    has = ~np.isnan(column.values)
-    values, status = column.values[has], trait[has]
+    """Say why a covariate is useless: it is constant, empty or the trait itself; else None.
+
+    An empty one, or the trait, is an error if the user has named the column.
+    """
+    is_known = ~np.isnan(column.values)
+    values = column.values[is_known]
+    status = trait[is_known]
     distinct = np.unique(values)
     if len(distinct) == 1:
         return "constant"
@@ -248,6 +299,7 @@ def _unusable(
 def _check_losses(
     columns: list[Covariate], scanned: Flags, complete: Flags, trait: Array, path: Path
 ) -> list[str]:
+    """Warn if many samples lack a covariate, and raise if all cases or all controls do."""
     lost = int(np.count_nonzero(scanned & ~complete))
     if not lost:
         return []
@@ -260,63 +312,72 @@ def _check_losses(
         else {"sample": scanned}
     )
     shares = {name: 1 - complete[members].mean() for name, members in groups.items()}
-    for name in (name for name, share in shares.items() if share == 1):
-        raise InputError(
-            f"No {name} has every covariate of {path}: {cause}. Fill them in, or choose other "
-            "columns with --covar-name."
-        )
+    for name, share in shares.items():
+        if share == 1:
+            raise InputError(
+                f"No {name} has every covariate of {path}: {cause}. Fill them in, or choose other "
+                "columns with --covar-name."
+            )
     if max(shares.values()) <= _NOTABLE_LOSS:
         return []
     who = " and ".join(f"{share:.0%} of the {name}s" for name, share in shares.items())
     return [f"{who} lack a covariate, and are left out: {cause}."]
 
 
-def basis_of(columns: dict[int, Covariate], used: Flags) -> tuple[Floats, dict[int, int]]:
-    """The columns of `Adjustment.covariates`, and how many each covariate adds.
+def _orthogonal_basis(columns: dict[int, Covariate], used: Flags) -> tuple[Floats, dict[int, int]]:
+    """Orthogonalise the covariates by Gram-Schmidt, and count the terms that each one adds.
 
-    No test depends on how covariates are scaled or mixed, and in this form they cost no precision.
+    The basis is `Adjustment.covariates`. No test depends on how covariates are scaled or mixed, and
+    in this form they cost no precision.
     """
     n = int(used.sum())
     basis = np.ones((1 + sum(len(c.categories or [0]) for c in columns.values()), n))
-    size, terms = 1, {}
-    for place, column in columns.items():
-        values, before = column.values[used], size
-        for term in np.unique(values)[1:] if column.categories else [None]:
-            raw = values if term is None else (values == term).astype(np.float64)
+    size = 1
+    terms = {}
+    for offset, column in columns.items():
+        values = column.values[used]
+        size_before = size
+        for category in np.unique(values)[1:] if column.categories else [None]:
+            term = values if category is None else (values == category).astype(np.float64)
             # A power of two, which is exact, keeps squares from overflowing.
-            rest = np.ldexp(raw, -np.frexp(np.abs(raw).max())[1])
-            rest -= np.median(rest)
-            length = np.linalg.norm(rest)
+            residual = np.ldexp(term, -np.frexp(np.abs(term).max())[1])
+            residual -= np.median(residual)
+            length = np.linalg.norm(residual)
+            # The second round removes the rounding errors of the first.
             for _ in range(2):
-                rest -= basis[:size] @ rest / n @ basis[:size]
-            if (left := np.linalg.norm(rest)) > _COLLINEAR * length:
-                basis[size] = rest * (np.sqrt(n) / left)
+                residual -= basis[:size] @ residual / n @ basis[:size]
+            residual_length = np.linalg.norm(residual)
+            if residual_length > _COLLINEAR * length:
+                basis[size] = residual * (np.sqrt(n) / residual_length)
                 size += 1
-        terms[place] = size - before
+        terms[offset] = size - size_before
     return basis[:size], terms
 
 
-def _determined(columns: list[Covariate], complete: Flags, case: Flags, count: int) -> str:
-    """The warning for samples that could tell nothing about any pair."""
+def _determined_warning(columns: list[Covariate], complete: Flags, case: Flags, count: int) -> str:
+    """Write the warning that the covariates alone give the status of `count` samples."""
     causes = []
     for column in columns:
-        values, status = column.values[complete], case[complete]
+        values = column.values[complete]
         distinct = np.unique(values)
         for value in distinct if column.categories or len(distinct) == 2 else []:
-            own = status[values == value]
+            is_case = case[complete][values == value]
             # The warning stays in the result, and so must not give one sample's status.
-            if len(own) > 1 and (own.all() or not own.any()):
+            if len(is_case) > 1 and (is_case.all() or not is_case.any()):
                 label = column.categories[int(value)] if column.categories else f"{value:g}"
-                causes.append(f"{column.name} {label} has only {'cases' if own[0] else 'controls'}")
+                group = "cases" if is_case[0] else "controls"
+                causes.append(f"{column.name} {label} has only {group}")
+    examples = f": {listing(causes, 5)}" if causes else ""
     return (
         f"The covariates alone give the status of {counted(count, 'sample')}, which can say "
-        f"nothing about any pair and are left out{': ' * bool(causes)}{listing(causes, 5)}."
+        f"nothing about any pair and are left out{examples}."
     )
 
 
-def _describe(
+def _describe_covariate(
     column: Covariate, scanned: Flags, used: Flags, terms: int, left_out: str | None
 ) -> dict[str, Any]:
+    """Describe a covariate for the summary, without giving away any one sample's value."""
     values = column.values[used]
     described: dict[str, Any] = {
         "name": column.name,

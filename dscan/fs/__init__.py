@@ -9,6 +9,7 @@ from dscan.fs.s3 import S3Folder
 
 
 def folder_at(path: object) -> Folder:
+    """Return the `Folder` for a local path or an s3:// address."""
     path = os.fspath(path) if isinstance(path, os.PathLike) else path
     if isinstance(path, str) and path.lower().startswith("s3://"):
         return S3Folder.at(path)

@@ -11,21 +11,23 @@ from dscan.machine.threads import Pool
 from dscan.messages.errors import InputError
 
 Span = tuple[int, int]
-"""Two virtual offsets: a block's place in the file times 65,536, plus a place in its content."""
+"""Two virtual offsets. Each is a block's file offset times 65,536, plus an offset in its text."""
 
 # The empty block with which every BGZF file ends.
-_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_END_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _HEADER_BYTES = 18
 
 
 def is_block(head: bytes) -> bool:
-    return len(head) >= _HEADER_BYTES and head[:4] == _END[:4] and head[12:14] == b"BC"
+    """Tell whether some bytes begin with the header of a BGZF block."""
+    return len(head) >= _HEADER_BYTES and head[:4] == _END_BLOCK[:4] and head[12:14] == b"BC"
 
 
 def check_end(path: Path, file: BufferedReader) -> None:
+    """Refuse a BGZF file that lacks its end-of-file block, and rewind any other."""
     # Cut between two blocks, a BGZF file is still valid gzip and may end on a whole record.
-    file.seek(max(0, file.seek(0, os.SEEK_END) - len(_END)))
-    if file.read() != _END:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - len(_END_BLOCK)))
+    if file.read() != _END_BLOCK:
         raise InputError(
             f"{path} is truncated: it lacks BGZF's end-of-file block. Copy or download it again. "
             "If you know that it is whole, decompress it and give that."
@@ -34,8 +36,10 @@ def check_end(path: Path, file: BufferedReader) -> None:
 
 
 def content(file: BufferedReader, pool: Pool, size: int) -> Iterator[bytes]:
-    """The rest of the file, in pieces of about `size` bytes."""
-    yield from pool.map(_inflate, _grouped(((block, slice(None)) for block in _blocks(file)), size))
+    """Yield the rest of the file decompressed, in pieces of about `size` bytes."""
+    yield from pool.map(
+        _inflate, _in_batches(((block, slice(None)) for block in _read_blocks(file)), size)
+    )
     # Ordinary gzip may have been joined on, and if this is damage it will say so.
     with igzip.IGzipFile(fileobj=file, mode="rb") as rest:
         while piece := rest.read(size):
@@ -43,34 +47,41 @@ def content(file: BufferedReader, pool: Pool, size: int) -> Iterator[bytes]:
 
 
 def spans(file: BufferedReader, wanted: Iterable[Span], pool: Pool, size: int) -> Iterator[bytes]:
-    """The content of the `wanted` spans, end to end."""
+    """Yield the decompressed content of the `wanted` spans, end to end."""
 
-    def parts() -> Iterator[tuple[bytes, slice]]:
+    def blocks_with_slices() -> Iterator[tuple[bytes, slice]]:
+        """Yield each compressed block in the spans, with the slice of its content that is in it."""
         for start, stop in wanted:
-            at, skipped = file.seek(start >> 16), start & 0xFFFF
-            blocks = _blocks(file)
-            while at << 16 < stop:
-                if (block := next(blocks, None)) is None:
-                    raise EOFError(f"no block begins at byte {at:,}")
-                yield block, slice(skipped, stop & 0xFFFF if at == stop >> 16 else None)
-                at, skipped = at + len(block), 0
+            file_offset = file.seek(start >> 16)
+            skipped = start & 0xFFFF
+            blocks = _read_blocks(file)
+            while file_offset << 16 < stop:
+                block = next(blocks, None)
+                if block is None:
+                    raise EOFError(f"no block begins at byte {file_offset:,}")
+                is_last = file_offset == stop >> 16
+                yield block, slice(skipped, stop & 0xFFFF if is_last else None)
+                file_offset += len(block)
+                skipped = 0
 
-    return pool.map(_inflate, _grouped(parts(), size))
+    return pool.map(_inflate, _in_batches(blocks_with_slices(), size))
 
 
 def ends_at(file: BufferedReader, offset: int) -> bool:
-    """Whether the content ends at this virtual offset."""
+    """Tell whether the file's content ends at this virtual offset."""
     file.seek(offset >> 16)
-    left, is_in_block = offset & 0xFFFF, False
-    for block in _blocks(file):
-        left, is_in_block = left - _inflated_size(block), True
+    left = offset & 0xFFFF
+    is_in_block = False
+    for block in _read_blocks(file):
+        left -= _inflated_size(block)
+        is_in_block = True
         if left < 0:
             return False
     return is_in_block and left == 0 and not file.read(1)
 
 
-def _blocks(file: BufferedReader) -> Iterator[bytes]:
-    """Stops at the end, or before the first thing that is no block."""
+def _read_blocks(file: BufferedReader) -> Iterator[bytes]:
+    """Yield compressed blocks up to the file's end, or up to the first thing that is no block."""
     while is_block(head := file.read(_HEADER_BYTES)):
         size = int.from_bytes(head[16:], "little") + 1
         yield head + file.read(max(0, size - _HEADER_BYTES))
@@ -78,23 +89,28 @@ def _blocks(file: BufferedReader) -> Iterator[bytes]:
 
 
 def _inflated_size(block: bytes) -> int:
+    """Return the size of a block's content, from its gzip trailer."""
     return int.from_bytes(block[-4:], "little")
 
 
-def _grouped(
+def _in_batches(
     parts: Iterable[tuple[bytes, slice]], size: int
 ) -> Iterator[list[tuple[bytes, slice]]]:
-    group, total = [], 0
+    """Gather blocks into lists whose content is about `size` bytes."""
+    batch = []
+    total = 0
     for part in parts:
-        group.append(part)
+        batch.append(part)
         total += max(len(part[0]), _inflated_size(part[0]))
         if total >= size:
-            yield group
-            group, total = [], 0
-    if group:
-        yield group
+            yield batch
+            batch = []
+            total = 0
+    if batch:
+        yield batch
 
 
-def _inflate(group: list[tuple[bytes, slice]]) -> bytes:
+def _inflate(batch: list[tuple[bytes, slice]]) -> bytes:
+    """Decompress a batch of blocks, and join the wanted slice of each."""
     # 31 asks for gzip's framing, with its checksum.
-    return b"".join(isal_zlib.decompress(block, 31, 1 << 16)[kept] for block, kept in group)
+    return b"".join(isal_zlib.decompress(block, 31, 1 << 16)[kept] for block, kept in batch)

@@ -10,16 +10,17 @@ KEY = "checksum"
 
 
 def checksum(content: bytes) -> str:
+    """Return the XXH3 checksum of some bytes, as 16 hexadecimal digits."""
     return xxh3_64_hexdigest(content)
 
 
 def with_checksum(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """For JSON, which must keep their order."""
+    """Return JSON fields with their checksum added. It depends on the fields' order."""
     return {**fields, KEY: checksum(json.dumps(fields).encode())}
 
 
 def checked(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Without their checksum. If there is one and it is wrong, a ValueError."""
+    """Verify and remove the checksum of JSON fields, if they have one; ValueError if wrong."""
     rest = {name: value for name, value in dict(fields).items() if name != KEY}
     if KEY in fields and fields[KEY] != with_checksum(rest)[KEY]:
         raise ValueError("its checksum is wrong")
@@ -27,23 +28,27 @@ def checked(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Summing:
-    """Passes on what is written, and keeps its size and checksum."""
+    """A wrapper of a file that keeps the size and checksum of all that is written to it."""
 
     closed = False
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._sum, self.size = file, xxh3_64(), 0
+        self._file = file
+        self._sum = xxh3_64()
+        self.size = 0
 
     def write(self, content: Any) -> int:
+        """Write bytes to the file, and add them to the size and the checksum."""
         self._sum.update(content)
         self.size += memoryview(content).nbytes
         return self._file.write(content)
 
     def flush(self) -> None:
-        pass
+        """Do nothing, since the file's owner flushes and closes it."""
 
     close = flush
 
     @property
     def checksum(self) -> str:
+        """Return the checksum of all that has been written."""
         return self._sum.hexdigest()

@@ -1,4 +1,4 @@
-"""Parses JSON and TOML that users give, within limits of size and nesting."""
+"""Parsing the JSON and TOML that users give, within limits of size and nesting."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _DEEP_KEY = re.compile(rb"\.(?:[\w \t-]*+\.){%d}" % MAX_NESTING)
 
 def read_json(path: Path) -> Any:
     """Read a JSON file. Raise InputError beyond a limit, and ValueError if it is no JSON."""
-    return parse_json(_read(path, MAX_JSON_BYTES, "JSON"), path)
+    return parse_json(_read_at_most(path, MAX_JSON_BYTES, "JSON"), path)
 
 
 def check_json_size(source: object, size: int) -> None:
@@ -51,7 +51,7 @@ def _as_int(digits: str) -> int | float:
 
 def read_job_toml(path: Path) -> dict[str, Any]:
     """Read the TOML of a job file."""
-    content = _read(path, MAX_JOB_FILE_BYTES, "a job file")
+    content = _read_at_most(path, MAX_JOB_FILE_BYTES, "a job file")
     try:
         text = content.decode(json.detect_encoding(content))
         _check_toml(path, text)
@@ -66,58 +66,65 @@ def read_job_toml(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _read(path: Path, most: int, kind: str) -> bytes:
+def _read_at_most(path: Path, max_bytes: int, kind: str) -> bytes:
+    """Read a whole file, and refuse it if it has more than `max_bytes`."""
     with open_file(path) as file:
-        _check_size(path, path.stat().st_size, most, kind)
+        _check_size(path, path.stat().st_size, max_bytes, kind)
         # A pipe does not know its size.
-        content = file.read(most + 1)
-    _check_size(path, len(content), most, kind)
+        content = file.read(max_bytes + 1)
+    _check_size(path, len(content), max_bytes, kind)
     return content
 
 
-def _check_size(source: object, size: int, most: int, kind: str) -> None:
-    if size > most:
+def _check_size(source: object, size: int, max_bytes: int, kind: str) -> None:
+    """Refuse a document whose `size` is above `max_bytes`, dscan's limit for its `kind`."""
+    if size > max_bytes:
         raise InputError(
-            f"{source} has more than {binary_size(most)}, which is dscan's limit for {kind}. "
+            f"{source} has more than {binary_size(max_bytes)}, which is dscan's limit for {kind}. "
             "Check that it is the right file."
         )
 
 
 def _check_toml(path: Path, text: str) -> None:
-    """Refuse what tomllib would crash on or take hours over."""
+    """Refuse TOML that is nested too deeply or has overlong words, on which tomllib would hang."""
     syntax = _TOML_STRINGS_AND_COMMENTS.sub(
-        lambda found: b"\n" * found[0].count(b"\n"), text.encode()
+        lambda match: b"\n" * match[0].count(b"\n"), text.encode()
     )
     _check_nesting(path, syntax)
     if key := _DEEP_KEY.search(syntax):
-        raise _too_deep(path, syntax, key.start())
+        raise _too_deep_error(path, syntax, key.start())
     if word := _LONG_WORD.search(syntax):
         raise InputError(
-            f"{_place(path, syntax, word.start())}: a number or key has more than {_LONGEST_WORD} "
-            "characters. Correct it, or put it in quotes if it is text."
+            f"{_file_and_line(path, syntax, word.start())}: a number or key has more than "
+            f"{_LONGEST_WORD} characters. Correct it, or put it in quotes if it is text."
         )
 
 
 def _check_nesting(source: object, syntax: bytes) -> None:
     """Check the depth of brackets in a document that has been stripped of its strings."""
-    depth, step = 0, 1 << 20
+    depth = 0
+    step = 1 << 20
     for first in range(0, len(syntax), step):
         codes = np.frombuffer(syntax[first : first + step], np.uint8)
         opens = (codes == ord("[")) | (codes == ord("{"))
         closes = (codes == ord("]")) | (codes == ord("}"))
         depths = depth + np.cumsum(opens.astype(np.int8) - closes)
-        if (is_deep := depths > MAX_NESTING).any():
-            raise _too_deep(source, syntax, first + int(is_deep.argmax()))
+        is_deep = depths > MAX_NESTING
+        if is_deep.any():
+            raise _too_deep_error(source, syntax, first + int(is_deep.argmax()))
         depth = int(depths[-1])
 
 
-def _too_deep(source: object, syntax: bytes, offset: int) -> InputError:
+def _too_deep_error(source: object, syntax: bytes, offset: int) -> InputError:
+    """Return the error for a document that is nested too deeply at `offset`."""
     return InputError(
-        f"{_place(source, syntax, offset)}: lists or tables are nested more than {MAX_NESTING} "
-        "deep, which is dscan's limit. Correct that line, or check that it is the right file."
+        f"{_file_and_line(source, syntax, offset)}: lists or tables are nested more than "
+        f"{MAX_NESTING} deep, which is dscan's limit. Correct that line, or check that it is the "
+        "right file."
     )
 
 
-def _place(source: object, syntax: bytes, offset: int) -> str:
+def _file_and_line(source: object, syntax: bytes, offset: int) -> str:
+    """Return `FILE, line N` for an offset in a document."""
     line = syntax.count(b"\n", 0, offset) + 1
     return f"{source}, line {line}"

@@ -13,29 +13,30 @@ from dscan.fs.local import LocalFolder
 from dscan.fs.lock import check_still_locked, is_free, locked
 from dscan.fs.paths import new_folders
 
-_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
+_held_folders: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 
 @contextmanager
 def scratch_for(output: Path) -> Iterator[Path]:
-    """A new folder. Beside the output it has room, and other machines are likely to see it.
+    """Yield a temporary folder beside `output`, while any other run for that output waits.
 
-    While it lasts, any other run for the same output waits.
+    There it has room, and other machines are likely to see it. Leftovers of a kill are cleared.
     """
-    home = hidden_beside(output)
+    hidden = hidden_beside(output)
     with new_folders(output.parent), ExitStack() as stack:
-        if home not in _held.get():
-            stack.callback(remove_if_empty, home)
-            stack.enter_context(locked(folder := LocalFolder(home)))
-            stack.callback(_held.reset, _held.set(_held.get() | {home}))
+        if hidden not in _held_folders.get():
+            stack.callback(remove_if_empty, hidden)
+            folder = LocalFolder(hidden)
+            stack.enter_context(locked(folder))
+            stack.callback(_held_folders.reset, _held_folders.set(_held_folders.get() | {hidden}))
             for name in folder.list():
                 if not is_lock(name):
                     folder.remove(name)
-        yield Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home)))
+        yield Path(stack.enter_context(tempfile.TemporaryDirectory(dir=hidden)))
 
 
 def check_turn(output: Path) -> None:
-    """Within `scratch_for`, before an earlier output is removed."""
+    """Raise an error if this run has lost the lock that `scratch_for` took for `output`."""
     check_still_locked(LocalFolder(hidden_beside(output)))
 
 
@@ -43,24 +44,27 @@ def check_turn(output: Path) -> None:
 def whole_file(path: Path) -> Iterator[Path]:
     """Give a path to write to, which becomes `path` only if no error is raised."""
     with scratch_for(path) as scratch:
-        yield (draft := scratch / "draft")
+        draft = scratch / "draft"
+        yield draft
         draft.replace(path)
 
 
 def clear_scratch(output: Path) -> None:
-    """What a killed run has left, even if its output was finished."""
+    """Remove the scratch folder that a killed run left beside `output`, unless it is in use."""
     with suppress(OSError):
-        if (home := hidden_beside(output)).exists() and is_free(LocalFolder(home)):
+        hidden = hidden_beside(output)
+        if hidden.exists() and is_free(LocalFolder(hidden)):
             with scratch_for(output):
                 pass
 
 
 def hidden_beside(output: Path, suffix: str = "") -> Path:
-    """The folder in which work on `output` is kept."""
+    """Return the hidden path beside `output` under which work on it is kept."""
     name = f".dscan-{checksum(os.fsencode(output.name))}{suffix}"
     return Path(os.path.realpath(output.parent), name)
 
 
 def remove_if_empty(folder: Path) -> None:
+    """Remove a folder if it is there and empty."""
     with suppress(OSError):
         folder.rmdir()

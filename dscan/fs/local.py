@@ -16,14 +16,16 @@ from dscan.fs.paths import new_folders, unique
 from dscan.messages.errors import InputError
 
 
-class _Eager(io.BufferedWriter):
-    """Has the disk begin on a large file, so that less is left to wait for at its end."""
+class _EagerWriter(io.BufferedWriter):
+    """A writer that has the disk begin on a large file, so that the final sync is short."""
 
     _sent = 0
 
     def write(self, content: Any, /) -> int:
+        """Write bytes, and after every 4 MiB ask the system to start writing them to the disk."""
         count = super().write(content)
-        if (unsent := self.tell() - self._sent) >= 4 << 20 and hasattr(os, "posix_fadvise"):
+        unsent = self.tell() - self._sent
+        if unsent >= 4 << 20 and hasattr(os, "posix_fadvise"):
             os.posix_fadvise(self.fileno(), self._sent, unsent, os.POSIX_FADV_DONTNEED)
             self._sent += unsent
         return count
@@ -31,6 +33,8 @@ class _Eager(io.BufferedWriter):
 
 @dataclass(frozen=True)
 class LocalFolder:
+    """A `Folder` on a local or shared file system."""
+
     root: Path
 
     def __str__(self) -> str:
@@ -40,26 +44,32 @@ class LocalFolder:
         return LocalFolder(self.root / name)
 
     def parents(self) -> Sequence["LocalFolder"]:
+        """List the folders that hold this one, nearest first and with links followed."""
         return [LocalFolder(parent) for parent in self.resolved().root.parents]
 
     def resolved(self) -> "LocalFolder":
+        """Return this folder with all symbolic links followed."""
         return LocalFolder(Path(os.path.realpath(self.root)))
 
     def beside(self, suffix: str) -> "LocalFolder":
+        """Return the folder next to this one, whose name is this one's and then `suffix`."""
         return LocalFolder(Path(f"{self.resolved()}{suffix}"))
 
     @contextmanager
     def prepared(self, will_create: bool = False) -> Iterator[None]:
+        """Make the folder for output, checking that it has hard links if `will_create`."""
         with new_folders(self.root):
             # Another run may be tidying up the folder, which is then no fault of the file system.
             if will_create:
                 with suppress(FileNotFoundError):
-                    self.create(probe := f"{unique()}.tmp", b"")
+                    probe = f"{unique()}.tmp"
+                    self.create(probe, b"")
                     self.remove(probe)
             yield
 
     @contextmanager
     def prepared_for_owner(self) -> Iterator[None]:
+        """Make the folder with no rights for other users. On leaving, remove it if empty."""
         others = stat.S_IRWXG | stat.S_IRWXO
         with new_folders(self.root, stat.S_IRWXU):
             status = self.root.stat()
@@ -78,23 +88,27 @@ class LocalFolder:
                     self.root.rmdir()
 
     def make(self, name: str) -> None:
+        """Make a folder within this one, with its parents."""
         (self.root / name).mkdir(parents=True, exist_ok=True)
 
     def exists(self, name: str = "") -> bool:
         return os.path.lexists(self.root / name)
 
     def is_vacant(self) -> bool:
+        """Tell whether nothing is at this path, or only a folder with nothing but locks."""
         return not self.exists() or (
             os.path.isdir(self.root) and all(is_lock(name) for name in self.list())
         )
 
     def list(self, name: str = "") -> Sequence[str]:
+        """List the names in a folder, sorted; none if there is no such folder."""
         try:
             return sorted(os.listdir(self.root / name))
         except (FileNotFoundError, NotADirectoryError):
             return []
 
     def sizes(self) -> Mapping[str, int]:
+        """Map the name of each file directly in this folder to its size in bytes."""
         sizes = {}
         for name in self.list():
             with suppress(FileNotFoundError):
@@ -109,18 +123,20 @@ class LocalFolder:
 
     @contextmanager
     def write(self, name: str) -> Iterator[BinaryIO]:
+        """Open a new file for writing. Sync it at the end, or remove it after an error."""
         path = self.root / name
         try:
-            with _Eager(io.FileIO(path, "x")) as file:
+            with _EagerWriter(io.FileIO(path, "x")) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        _sync(path.parent)
+        _sync_folder(path.parent)
 
     def create(self, name: str, content: bytes) -> bool:
+        """Make a file appear whole by a hard link, unless it exists. Return whether it did."""
         path = self.root / name
         draft = str(Path(name).with_name(f"{unique()}.tmp"))
         with self.write(draft) as file:
@@ -142,31 +158,36 @@ class LocalFolder:
             ) from error
         finally:
             (self.root / draft).unlink(missing_ok=True)
-        _sync(path.parent)
+        _sync_folder(path.parent)
         return True
 
     def put(self, name: str, content: bytes) -> None:
+        """Write a small file in place of any there, without syncing it."""
         (self.root / name).write_bytes(content)
 
     def publish(self, source: str, name: str) -> None:
+        """Rename a file to its final name, durably. Doing so again does no harm."""
         try:
             os.replace(self.root / source, self.root / name)
         except FileNotFoundError:
             if not self.exists(name):
                 raise
-        _sync((self.root / name).parent)
+        _sync_folder((self.root / name).parent)
 
     @contextmanager
     def scratch(self, name: str) -> Iterator[Path]:
+        """Yield a path in this folder to build a file or folder at, and remove it afterwards."""
         try:
             yield self.root / name
         finally:
             self.remove(name)
 
     def take(self, source: Path, name: str) -> None:
+        """Move a file or folder from `scratch` to `name` in this folder."""
         source.rename(self.root / name)
 
     def remove(self, name: str) -> None:
+        """Remove a file, or a folder and all in it, if it exists."""
         path = self.root / name
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
@@ -174,7 +195,8 @@ class LocalFolder:
             path.unlink(missing_ok=True)
 
 
-def _sync(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
+    """Write a folder's list of names to the disk, so that a crash loses no new name."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         # Some network file systems refuse this, and keep their folders in step without it.

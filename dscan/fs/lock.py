@@ -24,17 +24,21 @@ from dscan.messages.errors import DscanError
 
 logger = logging.getLogger(__name__)
 
-BEAT_SECONDS, SILENT_SECONDS = 2.0, 30.0
+BEAT_SECONDS = 2.0
+"""How often a holder changes its file."""
+SILENT_SECONDS = 30.0
+"""For how long a file must stay unchanged before its holder is taken for dead."""
 
-_own: set[str] = set()
+_names_in_use: set[str] = set()
 
 
 @contextmanager
 def locked(folder: Folder) -> Iterator[None]:
-    """It waits for any other holder, and makes the folder if need be."""
+    """Hold a folder's lock, first waiting for any other holder and making the folder."""
     done = threading.Event()
 
     def beat() -> None:
+        """Rewrite the lock's file at intervals, until it is released or another run removes it."""
         for number in count(1):
             if done.wait(BEAT_SECONDS):
                 return
@@ -55,8 +59,8 @@ def locked(folder: Folder) -> Iterator[None]:
 
 
 def check_still_locked(folder: Folder) -> None:
-    """Call it before a step that destroys something: a stalled holder may have lost its turn."""
-    if _own.isdisjoint(_locks(folder)):
+    """Raise an error if this process stalled and lost the lock. Call it before destroying data."""
+    if _names_in_use.isdisjoint(_list_locks(folder)):
         raise DscanError(
             f"This run stalled for so long that another took its turn in {folder}. "
             "Run the same command again."
@@ -64,93 +68,105 @@ def check_still_locked(folder: Folder) -> None:
 
 
 def process_name(prefix: str) -> str:
-    """Return a new name that tells this process and its machine."""
-    return f"{prefix}-{_machine()}-{os.getpid()}-{unique()}"
+    """Return a new, unique name that holds the IDs of this machine and process."""
+    return f"{prefix}-{_machine_id()}-{os.getpid()}-{unique()}"
 
 
 @contextmanager
 def passing_name(folder: Folder, prefix: str = ".lock") -> Iterator[str]:
-    """Give a `process_name` for a file that is removed at the end."""
-    _own.add(name := process_name(prefix))
+    """Yield a `process_name` for a temporary file in `folder`, and remove that file at the end."""
+    name = process_name(prefix)
+    _names_in_use.add(name)
     try:
         yield name
     finally:
-        _own.discard(name)
+        _names_in_use.discard(name)
         with suppress(OSError):
             folder.remove(name)
 
 
 def is_from_here(name: str) -> bool:
-    """Whether a `process_name` was made on this machine."""
-    return name.split("-")[-3:-2] == [_machine()]
+    """Tell whether a `process_name` was made on this machine."""
+    return name.split("-")[-3:-2] == [_machine_id()]
 
 
 def has_ended(name: str) -> bool:
-    """Whether it is certain that the maker of a `process_name` no longer needs it."""
+    """Tell whether it is certain that the maker of a `process_name` no longer needs it."""
     return _is_alive(name) is False
 
 
 def is_free(folder: Folder) -> bool:
-    """Whether it is certain, without waiting, that nobody holds the lock."""
-    return all(map(has_ended, _locks(folder)))
+    """Tell whether it is certain, without waiting, that nobody holds a folder's lock."""
+    return all(map(has_ended, _list_locks(folder)))
 
 
-def _acquire(folder: Folder, own: str) -> None:
-    heard: dict[str, tuple[bytes, float]] = {}
-    started, has_said = time.monotonic(), False
+def _acquire(folder: Folder, lock_name: str) -> None:
+    """Wait until the file `lock_name` is the only lock in the folder."""
+    last_beats: dict[str, tuple[bytes, float]] = {}
+    started = time.monotonic()
+    has_logged = False
     while True:
-        if not [name for name in _locks(folder) if not _has_gone(folder, name, heard)]:
+        # Every lock is looked at in each round, so that all their silences are timed at once.
+        are_gone = [_remove_if_abandoned(folder, name, last_beats) for name in _list_locks(folder)]
+        if all(are_gone):
             folder.make("")
             # The last holder may remove the folder with its lock.
             with suppress(FileNotFoundError):
-                folder.put(own, b"0")
-                if _locks(folder) == [own]:
+                folder.put(lock_name, b"0")
+                if _list_locks(folder) == [lock_name]:
                     return
-                folder.remove(own)
+                folder.remove(lock_name)
         waited = time.monotonic() - started
-        if waited > BEAT_SECONDS and not has_said:
+        if waited > BEAT_SECONDS and not has_logged:
             logger.info("Waiting for another run, which is writing in %s.", folder)
-            has_said = True
+            has_logged = True
         time.sleep(random.SystemRandom().uniform(0, min(0.05 + waited / 4, BEAT_SECONDS)))
 
 
-def _locks(folder: Folder) -> list[str]:
+def _list_locks(folder: Folder) -> list[str]:
+    """List the names of the lock files in a folder."""
     return list(filter(is_lock, folder.list()))
 
 
-def _has_gone(folder: Folder, name: str, heard: dict[str, tuple[bytes, float]]) -> bool:
-    """If so, its file is removed. Silence is timed here, since machines' clocks differ."""
-    if (is_alive := _is_alive(name)) is None:
+def _remove_if_abandoned(
+    folder: Folder, name: str, last_beats: dict[str, tuple[bytes, float]]
+) -> bool:
+    """Remove a lock whose holder has died or fallen silent, and return whether it is gone.
+
+    `last_beats` keeps each lock's content and when that last changed, by this machine's clock.
+    """
+    is_alive = _is_alive(name)
+    if is_alive is None:
         try:
             content = folder.read(name)
         except FileNotFoundError:
             return True
-        if name not in heard or heard[name][0] != content:
-            heard[name] = content, time.monotonic()
-        is_alive = time.monotonic() - heard[name][1] < SILENT_SECONDS
+        if name not in last_beats or last_beats[name][0] != content:
+            last_beats[name] = content, time.monotonic()
+        is_alive = time.monotonic() - last_beats[name][1] < SILENT_SECONDS
     if not is_alive:
         folder.remove(name)
     return not is_alive
 
 
 def _is_alive(name: str) -> bool | None:
-    """None for a holder on another machine."""
+    """Tell whether the maker of a `process_name` still holds it; None if that is uncertain."""
     if not is_from_here(name):
         return None
     process = name.split("-")[-2]
     if int(process) == os.getpid():
-        return name in _own
+        return name in _names_in_use
     try:
         status = psutil.Process(int(process)).status()
     except psutil.NoSuchProcess:
         # Another user's processes may be hidden, but can still be signalled in vain.
         return None if psutil.pid_exists(int(process)) else False
-    # One that runs may only have inherited the number. One that is suspended cannot beat.
+    # A running process may only have inherited the ID. A suspended one cannot change its file.
     return {psutil.STATUS_ZOMBIE: False, psutil.STATUS_STOPPED: True}.get(status)
 
 
-def _machine() -> str:
-    """The same for processes that know each other by the same numbers."""
+def _machine_id() -> str:
+    """Return an ID that processes share if they see each other under the same process IDs."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         parts += [

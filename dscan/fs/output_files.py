@@ -18,18 +18,22 @@ from dscan.fs.paths import writing
 from dscan.fs.targets import InputPaths, check_file
 
 Stamp = list[int] | None
+"""The size and the modification time of a file or folder; None if it is absent."""
 
 
 def stamp_of(path: Path) -> Stamp:
     """Return the size and time of a file or folder, which moving it keeps; None if it is absent."""
-    facts = [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]
-    if not facts:
+    statuses = [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]
+    if not statuses:
         return None
-    return [sum(fact.st_size for fact in facts), max(fact.st_mtime_ns for fact in facts)]
+    return [
+        sum(status.st_size for status in statuses),
+        max(status.st_mtime_ns for status in statuses),
+    ]
 
 
 class OutputFiles:
-    """The files that one command writes, the chief one first."""
+    """The files that one command writes, the main one first."""
 
     def __init__(
         self,
@@ -39,7 +43,7 @@ class OutputFiles:
         overwrite: bool,
         check: Callable[[Path, InputPaths, bool], None] = check_file,
     ) -> None:
-        """`command` is any text that tells this command from others with the same output."""
+        """Read any earlier note. `command` tells this command from others with this output."""
         self.paths = paths
         self._inputs = inputs
         self._command = checksum(ascii(command).encode())
@@ -49,7 +53,7 @@ class OutputFiles:
         self._replaceable = self._read_note()
 
     def check(self, is_replaceable: Callable[[Path], bool] = lambda _: False) -> None:
-        """Refuse the paths unless all may be written. Some may be `is_replaceable` as they are."""
+        """Refuse the paths unless each is free, is to be overwritten, or `is_replaceable`."""
         for path in self.paths:
             may_replace = self._overwrite or self._is_noted(path) or is_replaceable(path)
             self._check(path, self._inputs, may_replace)
@@ -64,10 +68,10 @@ class OutputFiles:
             self._replaceable.update(present)
 
     def put_in_place(self, folder: Path) -> None:
-        """Move the files from `folder`. A path without a draft there is removed."""
+        """Move the drafts in `folder` to the output paths. A path without a draft is removed."""
         drafts = [folder / path.name for path in self.paths]
         self.allow_replacing(drafts)
-        # The chief file goes first and comes last, so it never lies beside another run's.
+        # The main file is removed first and put last, so it never lies beside another run's.
         for path in self.paths:
             if path.is_dir():
                 earlier = folder / "earlier"
@@ -88,16 +92,17 @@ class OutputFiles:
     def drafting(self) -> Iterator[Path]:
         """Give a folder to write the files in, and put them in place if no error is raised."""
         self.check()
-        chief = self.paths[0]
-        with writing(chief), scratch_for(chief) as folder:
+        main_file = self.paths[0]
+        with writing(main_file), scratch_for(main_file) as folder:
             # Another run may have finished in the meantime.
             self.check()
             yield folder
-            check_turn(chief)
+            check_turn(main_file)
             self.put_in_place(folder)
         self.remove_note()
 
     def _is_noted(self, path: Path) -> bool:
+        """Tell whether the note allows replacing a file as it is now."""
         return bool(self._replaceable) and (path.name, *(stamp_of(path) or ())) in self._replaceable
 
     def _read_note(self) -> set[tuple[object, ...]]:
@@ -115,6 +120,7 @@ class OutputFiles:
 
 
 def _move(draft: Path, path: Path) -> None:
+    """Move a draft to its path so that it appears whole, even across file systems."""
     try:
         draft.replace(path)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Creating output so that a failure leaves nothing behind."""
+"""Checking local paths, making folders, and reporting failures of the storage."""
 
 import os
 import uuid
@@ -13,7 +13,7 @@ _LONGEST_PATH = 4095
 
 
 def unique() -> str:
-    """A name that no other run or task will choose."""
+    """Return a random name that no other run or task will choose."""
     return uuid.uuid4().hex[:16]
 
 
@@ -38,7 +38,7 @@ def new_folders(path: Path, mode: int = 0o777) -> Iterator[None]:
 
 
 def local_path(path: object) -> Path:
-    """Absolute, since workers have other working folders."""
+    """Check a user's local path, and make it absolute since workers have other working folders."""
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
     if text in ("", "-"):
         raise InputError(f"Expected the path of a file or folder, not {path!r}.")
@@ -55,7 +55,7 @@ def local_path(path: object) -> Path:
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
-    """Report a failure of the storage as a message."""
+    """Turn an OSError within the context into a DscanError that says `path` was not written."""
     try:
         yield
     except OSError as error:
@@ -66,6 +66,7 @@ def writing(path: object) -> Iterator[None]:
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
+    """Turn an OSError within the context into a DscanError that says `path` was not read."""
     try:
         yield
     except OSError as error:

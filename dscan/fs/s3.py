@@ -16,13 +16,15 @@ from dscan.fs.folder import is_lock
 from dscan.fs.lock import passing_name
 from dscan.messages.errors import InputError
 
-_UPLOAD_BYTES, _KEYS_AT_ONCE = 8 << 20, 1000
+_UPLOAD_BYTES = 8 << 20
+_KEYS_AT_ONCE = 1000
 # Seconds before each further try of what botocore does not try again.
 PAUSES = (0.1, 0.3, 1.0, 3.0)
 
 
 @lru_cache(maxsize=1)
 def _connection(_settings: tuple[tuple[str, str], ...]) -> Any:
+    """Return the cached s3fs connection, which is made anew when the AWS settings change."""
     try:
         from s3fs import S3FileSystem
     except ImportError as error:
@@ -35,8 +37,8 @@ def _connection(_settings: tuple[tuple[str, str], ...]) -> Any:
 
 
 @contextmanager
-def _s3() -> Iterator[Any]:
-    """The file system, with botocore's own errors turned into OSError."""
+def _file_system() -> Iterator[Any]:
+    """Yield the s3fs file system, and turn botocore's errors into OSErrors with a remedy."""
     s3 = _connection(tuple(item for item in os.environ.items() if item[0].startswith("AWS_")))
     from botocore import exceptions
 
@@ -72,11 +74,14 @@ def _s3() -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class S3Folder:
+    """A `Folder` that is a prefix of keys in an S3 bucket."""
+
     prefix: str
     """The bucket, and any key after it."""
 
     @classmethod
     def at(cls, url: str) -> "S3Folder":
+        """Make the folder for an s3:// address, refusing credentials and wildcards in it."""
         bucket, *steps = url[len("s3://") :].rstrip("/").split("/")
         # Neither message repeats the address, since a secret may be what is wrong with it.
         if ":" in bucket or "@" in bucket or "?" in url:
@@ -98,16 +103,20 @@ class S3Folder:
         return S3Folder(self._key(name))
 
     def _key(self, name: str) -> str:
+        """Return the bucket and key of a name in this folder."""
         return f"{self.prefix}/{name}" if name else self.prefix
 
     def parents(self) -> Sequence["S3Folder"]:
+        """List the prefixes that hold this one, from the nearest to the bucket."""
         steps = self.prefix.split("/")
         return [S3Folder("/".join(steps[:count])) for count in range(len(steps) - 1, 0, -1)]
 
     def resolved(self) -> "S3Folder":
+        """Return this folder, since S3 has no links to follow."""
         return self
 
     def beside(self, suffix: str) -> "S3Folder":
+        """Return the prefix with `suffix` added, or for a whole bucket a folder inside it."""
         # Beside a bucket would lie another bucket, which may be a stranger's.
         return S3Folder(self.prefix + suffix) if self.parents() else self / suffix
 
@@ -117,6 +126,7 @@ class S3Folder:
 
     @contextmanager
     def prepared(self, will_create: bool = False) -> Iterator[None]:
+        """Refuse the prefix as an output unless it is writable and honours If-None-Match."""
         try:
             with passing_name(self) as probe:
                 self.create(probe, b"first")
@@ -133,10 +143,11 @@ class S3Folder:
         yield
 
     def make(self, name: str) -> None:
-        """A folder is only what its keys have in common."""
+        """Do nothing, since a folder on S3 is only the prefix that its keys share."""
 
     def exists(self, name: str = "") -> bool:
-        with _s3() as s3:
+        """Tell whether an object or a prefix of this name exists."""
+        with _file_system() as s3:
             try:
                 s3.info(self._key(name))
             except FileNotFoundError:
@@ -144,7 +155,8 @@ class S3Folder:
             return True
 
     def is_vacant(self) -> bool:
-        with _s3() as s3:
+        """Tell whether this address is no object, and has nothing under it but locks."""
+        with _file_system() as s3:
             if not all(is_lock(name) for name in self.list()):
                 return False
             # fsspec's own test for a file takes any failure for a no.
@@ -153,29 +165,37 @@ class S3Folder:
         return True
 
     def list(self, name: str = "") -> Sequence[str]:
+        """List the names directly under a prefix, sorted."""
         start = f"{self._key(name)}/"
-        with _s3() as s3, suppress(FileNotFoundError):
+        with _file_system() as s3, suppress(FileNotFoundError):
             keys = s3.ls(self._key(name), detail=False)
             return sorted({key[len(start) :].strip("/") for key in keys} - {""})
         return []
 
     def sizes(self) -> Mapping[str, int]:
-        with _s3() as s3, suppress(FileNotFoundError):
-            return {one["name"].rpartition("/")[2]: one["size"] for one in s3.ls(self.prefix, True)}
+        """Map the name of each object directly under this prefix to its size in bytes."""
+        with _file_system() as s3, suppress(FileNotFoundError):
+            return {
+                entry["name"].rpartition("/")[2]: entry["size"]
+                for entry in s3.ls(self.prefix, True)
+            }
         return {}
 
     def open(self, name: str) -> BinaryIO:
-        with _s3() as s3:
+        """Open an object for reading, without a cache."""
+        with _file_system() as s3:
             file: BinaryIO = s3.open(self._key(name), "rb", cache_type="none")
             return file
 
     def read(self, name: str) -> bytes:
-        with _s3() as s3:
+        """Download an object's whole content."""
+        with _file_system() as s3:
             return bytes(s3.cat_file(self._key(name), max_concurrency=1))
 
     @contextmanager
     def write(self, name: str) -> Iterator[BinaryIO]:
-        with _s3() as s3:
+        """Open an object for upload, which is completed at the end or discarded on an error."""
+        with _file_system() as s3:
             file = s3.open(self._key(name), "wb", block_size=_UPLOAD_BYTES)
             try:
                 yield file
@@ -187,9 +207,10 @@ class S3Folder:
                 raise
 
     def create(self, name: str, content: bytes) -> bool:
+        """Upload an object unless its key exists. Return whether the key now has `content`."""
         for pause in (*PAUSES, None):
             try:
-                with _s3() as s3:
+                with _file_system() as s3:
                     s3.pipe_file(self._key(name), content, mode="create")
                 return True
             except OSError as error:
@@ -204,11 +225,13 @@ class S3Folder:
         raise AssertionError
 
     def put(self, name: str, content: bytes) -> None:
-        with _s3() as s3:
+        """Upload a small object in place of any there."""
+        with _file_system() as s3:
             s3.pipe_file(self._key(name), content)
 
     def publish(self, source: str, name: str) -> None:
-        with _s3() as s3:
+        """Copy an object to its final name, and delete the source. Doing so again does no harm."""
+        with _file_system() as s3:
             try:
                 s3.cp_file(self._key(source), self._key(name))
             except FileNotFoundError:
@@ -219,6 +242,7 @@ class S3Folder:
 
     @contextmanager
     def scratch(self, name: str) -> Iterator[Path]:
+        """Yield a path in a local temporary folder, marked by an empty object while in use."""
         # As on a file system, the name shows whose leftovers these are after a crash.
         self.create(name, b"")
         with tempfile.TemporaryDirectory(prefix="dscan-") as path:
@@ -228,29 +252,36 @@ class S3Folder:
                 self.remove(name)
 
     def take(self, source: Path, name: str) -> None:
-        with _s3() as s3:
+        """Upload a local file or a flat folder under `name`."""
+        with _file_system() as s3:
             if source.is_dir():
                 s3.put(f"{source}/", f"{self._key(name)}/", recursive=True, batch_size=16)
             else:
                 s3.put_file(str(source), self._key(name))
 
     def remove(self, name: str) -> None:
+        """Delete an object, and all objects under its name."""
         bucket, _, key = self._key(name).partition("/")
-        with _s3() as s3, suppress(FileNotFoundError):
-            keys = [key, *(found.partition("/")[2] for found in s3.find(f"{bucket}/{key}/"))]
+        with _file_system() as s3, suppress(FileNotFoundError):
+            keys = [key, *(path.partition("/")[2] for path in s3.find(f"{bucket}/{key}/"))]
             for first in range(0, len(keys), _KEYS_AT_ONCE):
-                _delete(s3, bucket, set(keys[first : first + _KEYS_AT_ONCE]))
+                _delete_keys(s3, bucket, set(keys[first : first + _KEYS_AT_ONCE]))
 
 
-def _delete(s3: Any, bucket: str, keys: set[str]) -> None:
-    """The answer is a success even if keys have stayed, and s3fs does not look further."""
+def _delete_keys(s3: Any, bucket: str, keys: set[str]) -> None:
+    """Delete objects, trying again those that the server reports as not deleted.
+
+    Its answer is a success even if keys have stayed, and s3fs does not look further.
+    """
     for pause in (0, *PAUSES):
         time.sleep(pause)
         request = {"Objects": [{"Key": key} for key in sorted(keys)], "Quiet": True}
         errors = s3.call_s3("delete_objects", Bucket=bucket, Delete=request).get("Errors", [])
-        if not (keys := {error["Key"] for error in errors if error["Code"] != "NoSuchKey"}):
+        keys = {error["Key"] for error in errors if error["Code"] != "NoSuchKey"}
+        if not keys:
             return
-        if is_denied := any(error["Code"] == "AccessDenied" for error in errors):
+        is_denied = any(error["Code"] == "AccessDenied" for error in errors)
+        if is_denied:
             break
     raise (PermissionError if is_denied else ConnectionError)(
         f"s3://{bucket}/{min(keys)} was not deleted ({errors[0]['Code']})"

@@ -33,7 +33,7 @@ PIECE_BYTES = 1 << 20
 _PLAIN_LINE_BYTES = 32 << 20
 
 # isal's stubs declare its error as an instance.
-_DAMAGE: Any = (
+_DAMAGE_ERRORS: Any = (
     EOFError,
     zlib.error,
     isal_zlib.error,
@@ -50,10 +50,12 @@ class Pieces(BufferedIOBase):
         self._pieces = filter(None, pieces)
 
     def read(self, size: int | None = -1, /) -> bytes:
+        """Return the next piece, ignoring `size`, or no bytes at the end."""
         return next(self._pieces, b"")
 
 
 def open_file(path: Path) -> BufferedReader:
+    """Open an input file for reading bytes, or raise an InputError that says why it cannot be."""
     try:
         return path.open("rb")
     except OSError as error:
@@ -64,9 +66,9 @@ def open_file(path: Path) -> BufferedReader:
 def decompressed(
     path: Path, pool: Pool | None = None
 ) -> Iterator[tuple[BufferedIOBase, BufferedReader]]:
-    """The file's content, and the file itself, whose position tells how much has been read.
+    """Yield a stream of a file's decompressed content, and the file, which tells the progress.
 
-    With a `pool`, BGZF is inflated on its threads, and the content is for `whole_lines` alone.
+    With a `pool`, BGZF is inflated on its threads, and the stream is for `whole_lines` alone.
     """
     with open_file(path) as file:
         head = file.peek(32)[:32]
@@ -85,7 +87,7 @@ def decompressed(
         try:
             with stream:
                 yield stream, file
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             raise InputError(
                 f"{path} is truncated or damaged ({error}). Copy or download it again."
             ) from error
@@ -94,18 +96,19 @@ def decompressed(
 
 
 def head_of(path: Path) -> bytes:
+    """Return the first 64 KiB of a file's decompressed content."""
     with decompressed(path) as (stream, _):
         return stream.read(1 << 16)
 
 
 def text_head_of(path: Path) -> bytes:
-    """Enough to tell a text format by, from its first visible character."""
+    """Return the start of a text file as UTF-8, from its first visible character."""
     head = head_of(path)
     return head.decode(json.detect_encoding(head), "replace").encode().lstrip()
 
 
 def decode(raw: bytes) -> str:
-    """A line or a cell, from UTF-8 or Windows-1252, of which a pasted table may hold both."""
+    """Decode a line or a cell from UTF-8 or Windows-1252. A pasted table may mix the two."""
     # Nearly all files are ASCII, and importing ftfy would add 5% to a small import.
     if raw.isascii():
         return raw.decode()
@@ -121,7 +124,7 @@ def whole_lines(
 
     A byte order mark is dropped, UTF-16 becomes UTF-8, and a lone CR that ends lines becomes LF.
     """
-    return _joined(_as_utf8(stream, size or PIECE_BYTES), limits)
+    return _cut_at_line_ends(_as_utf8(stream, size or PIECE_BYTES), limits)
 
 
 def check_limits(path: Path, limits: TextLimits, *, any_cr_ends_line: bool = False) -> None:
@@ -130,15 +133,17 @@ def check_limits(path: Path, limits: TextLimits, *, any_cr_ends_line: bool = Fal
         pieces = _as_utf8(stream, PIECE_BYTES)
         if any_cr_ends_line:
             pieces = map(_with_newlines, pieces)
-        for _piece in _joined(pieces, limits):
+        for _piece in _cut_at_line_ends(pieces, limits):
             pass
 
 
 def _with_newlines(piece: bytes) -> bytes:
+    """Turn each CR and CR LF into LF."""
     return piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
 
 
 def _as_utf8(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+    """Yield a stream's text in pieces as UTF-8, without a BOM, and with LF if lines end in CR."""
     piece = stream.read(size)
     codec = json.detect_encoding(piece)
     utf16 = None if "utf-8" in codec else codecs.getincrementaldecoder(codec)("replace")
@@ -151,10 +156,10 @@ def _as_utf8(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
         piece = stream.read(size)
 
 
-def _joined(
+def _cut_at_line_ends(
     pieces: Iterator[bytes], limits: TextLimits, keep: int | None = None
 ) -> Iterator[bytes]:
-    """Cut the pieces at line ends, and measure them against `limits`.
+    """Yield the text in pieces that end at line ends, and check it against `limits`.
 
     With `keep`, only so many bytes at the start of each line are sure to be there.
     """
@@ -175,6 +180,8 @@ def _joined(
 
 
 class _UnendedLine:
+    """The start of a line whose end has not been read yet, or at least `keep` bytes of it."""
+
     def __init__(self, keep: int | None) -> None:
         self.length = 0
         self._keep = keep
@@ -182,6 +189,7 @@ class _UnendedLine:
         self._compressed: list[bytes] = []
 
     def extend(self, text: bytes) -> None:
+        """Add more of the line, which is compressed once the line is very long."""
         has_enough = self._keep is not None and self.length >= self._keep
         self.length += len(text)
         if has_enough:
@@ -192,6 +200,7 @@ class _UnendedLine:
             self._plain.append(text)
 
     def ended_by(self, text: bytes | memoryview) -> bytes:
+        """Return the line so far, followed by `text`."""
         return b"".join([*self._plain, *map(isal_zlib.decompress, self._compressed), text])
 
 
@@ -215,7 +224,7 @@ def lines_of(path: Path, limits: TextLimits = GENOTYPE_TEXT) -> Generator[tuple[
 def line_starts(path: Path, length: int) -> Generator[bytes]:
     """Yield the first `length` bytes of each line of genotypes, and never hold a longer line."""
     with decompressed(path) as (stream, _):
-        for piece in _joined(_as_utf8(stream, PIECE_BYTES), GENOTYPE_TEXT, length):
+        for piece in _cut_at_line_ends(_as_utf8(stream, PIECE_BYTES), GENOTYPE_TEXT, length):
             yield from (line[:length] for line in piece.splitlines())
 
 

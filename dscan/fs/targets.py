@@ -1,4 +1,4 @@
-"""The one place that decides whether an output may be written. It knows the command's inputs."""
+"""Deciding whether an output may be written, given the command's inputs."""
 
 import os
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,7 @@ from dscan.messages.errors import InputError
 
 PICTURES = (".png", ".svg", ".pdf")
 
-# A name that only such a folder holds.
+# For each kind of dscan's folders, a name that only such a folder holds.
 _MARKS = {"result": "_dscan/manifest.json", "store": "contig_is_autosome"}
 
 
@@ -72,6 +72,7 @@ def check_place(target: Folder, inputs: InputPaths, replaces: Iterable[str] = ()
 
 
 def _refuse_nested(target: Folder) -> None:
+    """Refuse an output that lies inside a result or a store."""
     for parent in target.parents():
         try:
             kinds = [kind for kind, mark in _MARKS.items() if parent.exists(mark)]
@@ -96,5 +97,6 @@ def check_file(path: Path, inputs: InputPaths, overwrite: bool) -> None:
 
 
 def check_picture_name(path: Path) -> None:
+    """Refuse a picture's path unless it ends in .png, .svg or .pdf."""
     if path.suffix.lower() not in PICTURES:
         raise InputError(f"Cannot tell the format of {path}. End its name in .png, .svg or .pdf.")

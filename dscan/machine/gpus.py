@@ -20,10 +20,10 @@ class Gpu(NamedTuple):
     """A card, or a MIG instance of one."""
 
     number: int
-    """Among the visible ones, as --gpus counts them."""
+    """Its number among the visible GPUs, as --gpus counts them."""
     name: str
     capability: int
-    """80 for sm_80."""
+    """The compute capability, such as 80 for sm_80."""
     memory: int
     uuid: str
     bus_id: str
@@ -35,6 +35,7 @@ class Gpu(NamedTuple):
 
     @property
     def is_mig(self) -> bool:
+        """Tell whether this is a MIG instance, and not a whole card."""
         return self.uuid.startswith("MIG-")
 
     @property
@@ -48,7 +49,7 @@ class Gpu(NamedTuple):
 
     @property
     def environment(self) -> dict[str, str]:
-        """In which a process sees this GPU alone."""
+        """Return the environment variables under which a process sees this GPU alone."""
         return {"CUDA_VISIBLE_DEVICES": self.uuid}
 
     def __str__(self) -> str:
@@ -56,11 +57,11 @@ class Gpu(NamedTuple):
 
 
 class NoDriver(DscanError):
-    """No GPU is meant to be used, so there is nothing to warn of."""
+    """There is no driver, or all GPUs are hidden, so their absence deserves no warning."""
 
 
 def find_gpus() -> list[Gpu]:
-    """The visible GPUs, in the order of nvidia-smi. If there is none, an error says why."""
+    """List the visible GPUs in the order of nvidia-smi, or raise an error that says why none is."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = None if visible is None else [name.strip() for name in visible.split(",")]
     if names and (names[0] in ("", "NoDevFiles") or names[0].startswith("-")):
@@ -71,10 +72,10 @@ def find_gpus() -> list[Gpu]:
         raise NoDriver("This machine has no NVIDIA driver (libcuda.so.1).") from None
     if not find_spec("cupy"):
         raise DscanError(f"CuPy is not installed. {GPU_EXTRA}")
-    with _nvml() as nvml:
-        cards = _cards(nvml)
+    with _open_nvml() as nvml:
+        cards = _list_cards(nvml)
         everything = [gpu for card in cards for gpu in card]
-        gpus = everything if names is None else list(_named(nvml, names, cards))
+        gpus = everything if names is None else list(_gpus_named(nvml, names, cards))
     if not gpus:
         raise DscanError("No GPU is visible. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
     # Left to itself CUDA numbers the fastest first, and it shows a process one MIG instance only.
@@ -88,20 +89,22 @@ def find_gpus() -> list[Gpu]:
 
 
 def gpu_at(bus_id: str) -> Gpu:
-    """The GPU that is CUDA's first in this process, and has this PCI bus ID."""
+    """Return the GPU that has this PCI bus ID, or else the first visible one."""
     visible = find_gpus()
-    with _nvml() as nvml:
-        known = [*visible, *(gpu for card in _cards(nvml) for gpu in card)]
+    with _open_nvml() as nvml:
+        known = [*visible, *(gpu for card in _list_cards(nvml) for gpu in card)]
     return next((gpu for gpu in known if gpu.bus_id == bus_id.upper()), visible[0])
 
 
 def check_dask_cuda() -> None:
+    """Raise an error that says how to install dask-cuda, if it is missing."""
     if not find_spec("dask_cuda"):
         raise DscanError(f"dask-cuda is not installed. {GPU_EXTRA}")
 
 
 @contextmanager
-def _nvml() -> Iterator[Any]:
+def _open_nvml() -> Iterator[Any]:
+    """Yield the initialised pynvml module, and turn its errors into DscanError."""
     try:
         import pynvml
     except ImportError as error:
@@ -114,13 +117,18 @@ def _nvml() -> Iterator[Any]:
         raise DscanError(f"NVML cannot list the GPUs ({error}). Check nvidia-smi.") from error
 
 
-def _cards(nvml: Any) -> list[list[Gpu]]:
-    """Each card that this process may use: as itself, or as its MIG instances."""
+def _list_cards(nvml: Any) -> list[list[Gpu]]:
+    """List each card that this process may use: as itself, or as its MIG instances.
+
+    A card that does not answer keeps its number, as an empty list.
+    """
     cards = []
     for index in range(nvml.nvmlDeviceGetCount()):
         try:
             card = nvml.nvmlDeviceGetHandleByIndex(index)
-            cards.append([_describe(nvml, handle, card) for handle in _instances(nvml, card)])
+            cards.append(
+                [_describe_gpu(nvml, handle, card) for handle in _instance_handles(nvml, card)]
+            )
         except nvml.NVMLError_NoPermission:
             continue
         except nvml.NVMLError as error:
@@ -131,10 +139,12 @@ def _cards(nvml: Any) -> list[list[Gpu]]:
 
 @cache
 def _warn_of_broken(index: int, error: str) -> None:
+    """Warn, once for each card and error, that a card does not answer."""
     logger.warning("Card %d of nvidia-smi does not answer (%s), and is NOT USED.", index, error)
 
 
-def _instances(nvml: Any, card: Any) -> list[Any]:
+def _instance_handles(nvml: Any, card: Any) -> list[Any]:
+    """Return NVML's handles of a card's MIG instances, or the card's if it is not split."""
     try:
         is_split = nvml.nvmlDeviceGetMigMode(card)[0] == nvml.NVML_DEVICE_MIG_ENABLE
     except nvml.NVMLError_NotSupported:
@@ -148,9 +158,11 @@ def _instances(nvml: Any, card: Any) -> list[Any]:
     return instances
 
 
-def _describe(nvml: Any, handle: Any, card: Any) -> Gpu:
+def _describe_gpu(nvml: Any, handle: Any, card: Any) -> Gpu:
+    """Make the `Gpu` for the NVML handle of `card` itself, or of a MIG instance on it."""
     major, minor = nvml.nvmlDeviceGetCudaComputeCapability(card)
-    pci, memory = nvml.nvmlDeviceGetPciInfo(card), 0
+    pci = nvml.nvmlDeviceGetPciInfo(card)
+    memory = 0
     # A card that shares the host's memory has none to report.
     with suppress(nvml.NVMLError_NotSupported):
         memory = nvml.nvmlDeviceGetMemoryInfo(handle).total
@@ -167,6 +179,7 @@ def _describe(nvml: Any, handle: Any, card: Any) -> Gpu:
 
 
 def _has_cpu_affinity(nvml: Any, card: Any) -> bool:
+    """Tell whether NVML can say which cores are nearest to a card."""
     words = math.ceil((os.cpu_count() or 1) / 64)
     try:
         nvml.nvmlDeviceGetCpuAffinity(card, words)
@@ -175,19 +188,20 @@ def _has_cpu_affinity(nvml: Any, card: Any) -> bool:
     return True
 
 
-def _named(nvml: Any, names: list[str], cards: list[list[Gpu]]) -> Iterator[Gpu]:
-    """As CUDA reads CUDA_VISIBLE_DEVICES: up to the first name that is no GPU's."""
+def _gpus_named(nvml: Any, names: list[str], cards: list[list[Gpu]]) -> Iterator[Gpu]:
+    """Yield the GPUs in CUDA_VISIBLE_DEVICES, stopping as CUDA does at an unknown name."""
     for name in names:
         if name.startswith("MIG-GPU-"):
             # An instance's older form of name, which only NVML can resolve.
             with suppress(nvml.NVMLError):
                 name = nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetHandleByUUID(name))
-        if name.isdecimal() and cards[int(name) :][:1] == [[]]:
-            continue
         if name.isdecimal():
-            found = cards[int(name)][:1] if int(name) < len(cards) else []
-        else:
-            found = [gpu for card in cards for gpu in card if name and gpu.uuid.startswith(name)]
-        if len(found) != 1:
+            if int(name) >= len(cards):
+                return
+            # A number means a card's first instance, and a broken card has none.
+            yield from cards[int(name)][:1]
+            continue
+        matching = [gpu for card in cards for gpu in card if name and gpu.uuid.startswith(name)]
+        if len(matching) != 1:
             return
-        yield found[0]
+        yield matching[0]

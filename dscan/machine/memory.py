@@ -19,12 +19,12 @@ class Budget:
 
     threads: int
     height: int
-    """Reference blocks in a panel."""
+    """The number of blocks of side a in a *panel*, which stays cached while its partners pass."""
     cache: int
     total: int
-    """Of the host's memory."""
+    """All that the worker takes of the host's memory."""
     has_working: bool = False
-    """Whether each thread has room for the `working` of its `Needs`."""
+    """Whether each thread has room for the optional working memory, `Needs.working`."""
     readers: int = 0
     """Threads that load blocks ahead of each task. Without any, a task loads its own."""
     side_by_side: bool = True
@@ -39,25 +39,29 @@ class Budget:
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
-    """In bytes, at worst."""
+    """The memory that a pass needs on a worker, in bytes at worst."""
 
     base: int = BASE_BYTES
     thread: int
+    """What each thread needs."""
     working: int = 0
-    """What a core's thread is faster with, beside `thread`, but can do without."""
+    """Further working memory that makes a thread faster, but that it can do without."""
     gain: float = 1.0
-    """About how many times as fast."""
+    """About how many times as fast a thread is with that."""
     block: int = 0
+    """What one cached block takes."""
     blocks: int = 0
-    """How many there are."""
+    """The number of blocks in the pass."""
     panel: int = 1
-    """How many are worth keeping."""
+    """The number of blocks of side a that are worth keeping in the cache."""
 
     @property
     def least(self) -> int:
+        """Return the least memory that will do: for one thread and three blocks."""
         return self.base + self.thread + 3 * self.block
 
     def check(self, memory: int) -> None:
+        """Refuse a worker's `memory` if it is less than the pass needs, naming --memory."""
         if memory < self.least:
             rounded = math.ceil(self.least / 1e7) * 10
             raise InputError(
@@ -67,24 +71,23 @@ class Needs:
             )
 
     def fit(self, threads: int, memory: int) -> Budget:
-        """As many of `threads` as `memory` allows, and then as tall a panel."""
+        """Divide `memory` into a budget: first as many of `threads` as fit, and then the cache."""
         self.check(memory)
         room = memory - self.base - 2 * self.block
-        without = min(threads, room // (self.thread + self.block))
-        threads = min(threads, room // (self.thread + self.working + self.block))
-        has_working = threads * self.gain >= without
-        threads, each = (
-            (threads, self.thread + self.working) if has_working else (without, self.thread)
-        )
-        spare = room - threads * (each + self.block)
-        # Beside the panel, each thread has a partner, and one more is on its way out.
-        passing = threads + 1
+        lean_threads = min(threads, room // (self.thread + self.block))
+        fast_threads = min(threads, room // (self.thread + self.working + self.block))
+        has_working = fast_threads * self.gain >= lean_threads
+        threads = fast_threads if has_working else lean_threads
+        per_thread = self.thread + self.working if has_working else self.thread
+        spare = room - threads * (per_thread + self.block)
+        # Beside the panel, each thread has a partner block, and one more is on its way out.
+        partners = threads + 1
         cache = min(
             self.blocks * self.block,
-            max(_ROOMY_CACHE, (self.panel + passing) * self.block),
-            # Freed blocks go back to the system only slowly, so some of what is spare stays so.
-            (1 + passing) * self.block + spare * 2 // 3,
+            max(_ROOMY_CACHE, (self.panel + partners) * self.block),
+            # Freed blocks go back to the system only slowly, so a third of the spare is not used.
+            (1 + partners) * self.block + spare * 2 // 3,
         )
         holds_all = cache == self.blocks * self.block
-        height = self.panel if holds_all else min(self.panel, cache // self.block - passing)
-        return Budget(threads, height, cache, self.base + threads * each + cache, has_working)
+        height = self.panel if holds_all else min(self.panel, cache // self.block - partners)
+        return Budget(threads, height, cache, self.base + threads * per_thread + cache, has_working)

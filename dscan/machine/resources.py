@@ -10,6 +10,8 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 class Resources(NamedTuple):
+    """The threads, bytes of memory and GPU that one worker may use."""
+
     threads: int
     memory: int
     gpu: Gpu | bool = False
@@ -19,7 +21,7 @@ class Resources(NamedTuple):
 
 
 def available_memory() -> int:
-    """Bytes that are free, within the limit of any container or batch job."""
+    """Return the free bytes of memory, within the limit of any container or batch job."""
     # The kernels import this module, and must run on a machine that has little else.
     import psutil
 

@@ -13,14 +13,15 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-# So few that the arrays in between stay in the processor's cache.
-_AT_ONCE, _MOST_THREADS = 32_768, 4
+# So few rows that the arrays in between stay in the processor's cache.
+_SLICE_LENGTH = 32_768
+_MOST_THREADS = 4
 _slicing_threads = ContextVar("slicing_threads", default=1)
 
 
 @contextmanager
 def slicing_on(threads: int) -> Iterator[None]:
-    """Lets this thread's calls of `by_slices` use up to so many."""
+    """Let this thread's calls of `by_slices` use up to so many threads."""
     before = _slicing_threads.set(min(threads, _MOST_THREADS))
     try:
         yield
@@ -29,25 +30,27 @@ def slicing_on(threads: int) -> Iterator[None]:
 
 
 def by_slices(function: Callable[[slice], Sequence[Any]], length: int) -> list[Any]:
-    """The arrays that `function` would give for all of `length` rows, made a slice at a time."""
-    first = function(slice(0, _AT_ONCE))
-    if length <= _AT_ONCE:
-        return list(first)
-    wholes = [np.empty((length, *one.shape[1:]), one.dtype) for one in first]
+    """Call `function` on consecutive slices of `length` rows, and join the arrays that it gives."""
+    first_parts = function(slice(0, _SLICE_LENGTH))
+    if length <= _SLICE_LENGTH:
+        return list(first_parts)
+    outputs = [np.empty((length, *part.shape[1:]), part.dtype) for part in first_parts]
 
-    def fill(start: int) -> None:
-        some = slice(start, start + _AT_ONCE)
-        for whole, part in zip(wholes, function(some) if start else first, strict=True):
-            whole[some] = part
+    def fill_slice(start: int) -> None:
+        """Compute the slice that begins at `start`, and copy it into the outputs."""
+        rows = slice(start, start + _SLICE_LENGTH)
+        for output, part in zip(outputs, function(rows) if start else first_parts, strict=True):
+            output[rows] = part
 
-    with Pool(min(_slicing_threads.get(), 1 + length // (16 * _AT_ONCE))) as pool:
-        for waiting in [pool.start(partial(fill, start)) for start in range(0, length, _AT_ONCE)]:
-            waiting()
-    return wholes
+    with Pool(min(_slicing_threads.get(), 1 + length // (16 * _SLICE_LENGTH))) as pool:
+        starts = range(0, length, _SLICE_LENGTH)
+        for wait_for_slice in [pool.start(partial(fill_slice, start)) for start in starts]:
+            wait_for_slice()
+    return outputs
 
 
 class Pool:
-    """For work that releases the GIL. With one thread, all of it runs in the caller's.
+    """Threads for work that releases the GIL. A pool of one runs it in the caller's thread.
 
     Only one thread may give it work, and no piece of work may wait for another.
     """
@@ -65,7 +68,7 @@ class Pool:
             self._executor.shutdown(cancel_futures=True)
 
     def start(self, work: Callable[[], object]) -> Callable[[], object]:
-        """Begin `work`. What this returns waits for it, and raises its error."""
+        """Begin `work`, and return a function that waits for it and raises its error."""
         if self._executor is None:
             work()
             return lambda: None
@@ -78,7 +81,7 @@ class Pool:
         wait(self._unfinished)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Results in order. Items are taken only a little ahead, so memory is bounded."""
+        """Yield `function` of each item in order, working only a little ahead to bound memory."""
         if self._executor is None:
             yield from map(function, items)
             return

@@ -1,4 +1,4 @@
-"""Labelled facts as text or HTML. Text from users' files is never taken for markup."""
+"""Formatting numbers, names and summaries. Text from users' files is never taken for markup."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ Facts = Sequence[tuple[str, str]]
 
 
 def printable(text: str) -> str:
-    """`text` with anything that could steer a terminal spelt out."""
+    """Return `text` with escape codes in place of characters that could steer a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def as_text(title: str, facts: Facts) -> str:
+    """Lay out a title and labelled facts as aligned lines of plain text."""
     width = max((len(label) for label, _ in facts), default=0)
     return printable("\n".join([title, *(f"  {label:{width}}  {text}" for label, text in facts)]))
 
@@ -23,12 +24,13 @@ class Summarised(ABC):
 
     @abstractmethod
     def facts(self) -> tuple[str, Facts]:
-        """The summary's title and rows."""
+        """Return the summary's title and rows."""
 
     def __str__(self) -> str:
         return as_text(*self.facts())
 
     def _repr_html_(self) -> str:
+        """Return the summary as an HTML table, for a notebook."""
         title, facts = self.facts()
         # MathJax would otherwise typeset whatever lies between two dollar signs.
         left = 'style="text-align:left" class="tex2jax_ignore mathjax_ignore"'
@@ -56,20 +58,24 @@ def quoted(value: object) -> str:
 
 
 def listing(names: Sequence[str], most: int = 30) -> str:
-    # The names may be paths.
+    """Join names with commas, showing at most `most` and counting the rest."""
+    # The names may be paths, so the excerpts are long.
     shown = ", ".join(excerpt(name, 200) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, such as `1 variant` or `1,200 variants`."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def p_value(p: float, neglog10_p: float) -> str:
+    """Format a p-value, as a power of ten if it is too small for a float."""
     return f"{p:.3g}" if p > 1e-300 else f"10^-{neglog10_p:.1f}"
 
 
 def duration(seconds: float) -> str:
+    """Format seconds as `4.2 s`, `3 min 5 s` or `2 h 10 min`."""
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -77,6 +83,7 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
+    """Format a number of bytes in decimal units, such as `1.5 GB`."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"

@@ -16,7 +16,7 @@ class InputError(DscanError, ValueError):
     """A file, an option or an output path cannot be used. Nothing on disk has changed."""
 
     def __str__(self) -> str:
-        # Any name may be very long. The place and the remedy are at the message's ends.
+        # Any name may be very long. The message's two ends hold the file and the remedy.
         message = excerpt(super().__str__(), _LONGEST_MESSAGE)
         return _LONG_WORD.sub(lambda word: excerpt(word[0], 120), message)
 

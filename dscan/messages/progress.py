@@ -20,4 +20,4 @@ Reporter = Callable[[Progress], None]
 
 
 def ignore(_: Progress) -> None:
-    """The reporter for callers who did not ask for one."""
+    """Discard a report of progress, for callers who did not ask for any."""

@@ -31,7 +31,9 @@ def as_word(name: str, list_separator: str = "") -> str:
     if list_separator:
         # Even a lone sign or a number starts a formula when the rest of the list follows it.
         members = word.split(list_separator)
-        word = list_separator.join(f"'{one}" if re.match(_SIGN, one) else one for one in members)
+        word = list_separator.join(
+            f"'{member}" if re.match(_SIGN, member) else member for member in members
+        )
     else:
         word = add_apostrophe(word)
     # Only a quote at the start would open a quoted cell, and PLINK needs any others as they are.
@@ -94,4 +96,5 @@ def original_names(cells: Set[str], names: Iterable[str]) -> dict[str, str]:
 
 
 def _quote(text: str) -> str:
+    """Put text between double quotes, doubling any that it holds."""
     return '"' + text.replace('"', '""') + '"'

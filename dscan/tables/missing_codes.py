@@ -9,14 +9,14 @@ from dscan.messages.display import counted, quoted
 from dscan.messages.errors import InputError
 from dscan.tables.reading import as_number
 
-PLINKS = -9
+PLINK_CODE = -9
 # UK Biobank has -1, -3, -7, -10 and a few more, of which a field uses up to four.
 _MOST_CODES = 4
 _NINES = re.compile(r"-?9{2,}(\.9+)?|-9\.9+")
 
 
 def parse(text: str | None) -> set[float] | None:
-    """Those of `--missing-codes`, if it is given."""
+    """Read the numbers of `--missing-codes`; None if that option is not given."""
     if text is None:
         return None
     codes = [as_number(word.strip()) for word in text.split(",") if word.strip() != "none"]
@@ -27,44 +27,56 @@ def parse(text: str | None) -> set[float] | None:
     return {code for code in codes if code is not None}
 
 
-def surveys_codes(distinct: Floats) -> list[float]:
-    """A few negative whole numbers among others, which surveys write for no answer."""
+def survey_codes(distinct: Floats) -> list[float]:
+    """Return the negative ones of sorted values, if they look like a survey's missing codes.
+
+    They do if they are a few whole numbers, beside values that are not negative.
+    """
     codes = distinct[distinct < 0]
-    is_doubtful = (
+    look_like_codes = (
         0 < len(codes) <= _MOST_CODES
         and distinct[-1] >= 0
         and np.isfinite(codes).all()
         and not (codes % 1).any()
         and distinct.tolist() != [-1, 1]
     )
-    return codes[::-1].tolist() if is_doubtful else []
+    return codes[::-1].tolist() if look_like_codes else []
 
 
-def doubtful(distinct: Floats) -> list[float]:
-    """Those, or else such as -999 that lie further from the other values than their range."""
+def suspected_codes(distinct: Floats) -> list[float]:
+    """Return those of sorted, distinct values that may be codes for a missing value.
+
+    They are the `survey_codes`, and numbers such as -999 that lie further from the other values
+    than those values' range.
+    """
     ends = {*distinct[:_MOST_CODES].tolist(), *distinct[-_MOST_CODES:].tolist()}
     nines = sorted(value for value in ends if _NINES.fullmatch(f"{value:.15g}"))
-    if len(others := np.setdiff1d(distinct, nines)) < 2:
-        return surveys_codes(distinct)
-    low, high = others[0], others[-1]
+    others = distinct[~np.isin(distinct, nines)]
+    if len(others) < 2:
+        return survey_codes(distinct)
+    low, high = others[[0, -1]]
     far = [value for value in nines if not 2 * low - high <= value <= 2 * high - low]
-    return [*surveys_codes(np.setdiff1d(distinct, far)), *far]
+    return [*survey_codes(distinct[~np.isin(distinct, far)]), *far]
 
 
-def question(place: str, codes: list[float]) -> InputError:
+def ambiguous_code_error(subject: str, codes: list[float]) -> InputError:
+    """Return the error that asks whether `codes` mean missing. `subject` quotes the first."""
     listed = ",".join(f"{code:.15g}" for code in codes)
     return InputError(
-        f"{place}, which may be a number or a code for no answer, as in UK Biobank. If such "
+        f"{subject}, which may be a number or a code for no answer, as in UK Biobank. If such "
         f"values are missing, give --missing-codes={listed}; if they are numbers, "
         "--missing-codes none."
     )
 
 
-def warnings(place: str, coded: int, distinct: Floats) -> list[str]:
-    """`coded` samples have PLINK's code, and the others the `distinct` values."""
-    if not (coded and len(distinct) and distinct[0] < PLINKS / 2):
+def plink_code_warnings(subject: str, coded: int, distinct: Floats) -> list[str]:
+    """Warn that -9 was read as missing for `coded` samples, if it could well be a value.
+
+    It could if the lowest of the other samples' `distinct` values is below -4.5.
+    """
+    if not (coded and len(distinct) and distinct[0] < PLINK_CODE / 2):
         return []
     return [
-        f"{place} is -9 for {counted(coded, 'sample')}, which is read as missing, as in PLINK. "
+        f"{subject} is -9 for {counted(coded, 'sample')}, which is read as missing, as in PLINK. "
         "If it is a value, add a constant to the column."
     ]

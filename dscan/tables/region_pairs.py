@@ -7,46 +7,47 @@ from typing import NamedTuple
 from dscan.messages.errors import InputError
 from dscan.options import Region
 from dscan.options.limits import PAIR_LIST
-from dscan.tables.reading import Row, as_number, as_position, best, readings
+from dscan.tables.reading import Row, as_number, as_position, best_split, possible_splits
 
 _THOUSANDS = re.compile(r":\s*(\d{1,3}(,\d{3})+|\d+)\s*-\s*(\d{1,3}(,\d{3})+(?![\d:])|\d+)")
 # What a spreadsheet leaves of a failed formula starts with a # too.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _HEADING = re.compile(r"((region|locus|interval|range|side)[\W_]*)?[ab]|(region|locus)[\W_]*[12]?")
+# What `_pair_likeness` returns.
+_NO_PAIR, _TWO_BARE_CONTIGS, _SURE_PAIR = range(3)
 
 
 class ListedRegion(NamedTuple):
+    """One side of a listed pair."""
+
     region: Region
     file: Path | None = None
-    """In quickLD's form. The region's contig is then that file's only one, and is left empty."""
+    """Its genotypes, in quickLD's form. The region's contig is then empty: the file has one."""
 
 
-class RegionPair(NamedTuple):
+class ListedRegionPair(NamedTuple):
+    """One line of the list."""
+
     line: int
     a: ListedRegion
     b: ListedRegion
     may_be_title: bool = False
-    """Two words above the first sure pair. Only the contigs' names can tell."""
+    """Whether it is two words above the first sure pair. Only the contigs' names can tell."""
 
 
-def read_region_pairs(path: Path) -> list[RegionPair]:
-    def without_thousands(line: str) -> str:
-        return _THOUSANDS.sub(lambda found: re.sub(r"[,\s]", "", found[0]), line)
-
-    def data(rows: list[Row]) -> list[Row]:
-        return [row for row in rows if not _COMMENT.match(row.cells[0])]
-
-    options = readings(path, PAIR_LIST, without_thousands)
-    rows = data(
-        best(options, lambda rows: [sum(map(f, data(rows))) for f in (_form, _is_spoilt)]).rows
-    )
-    sure = next((place for place, row in enumerate(rows) if _form(row) > 1), len(rows))
-    pairs: list[RegionPair] = []
-    for place, row in enumerate(rows):
-        above = place < sure and all(pair.may_be_title for pair in pairs)
-        if not above or _form(row) or _is_spoilt(row):
-            words = above and not re.search(r"\d", "".join(row.cells))
-            pairs.append(_pair(path, row)._replace(may_be_title=words))
+def read_region_pairs(path: Path) -> list[ListedRegionPair]:
+    """Read the list of --pairs, passing over its comments and titles."""
+    splits = possible_splits(path, PAIR_LIST, _remove_thousands_marks)
+    rows = _without_comments(best_split(splits, _score_pairs).rows)
+    pairs = []
+    is_at_top = True
+    for row in rows:
+        likeness = _pair_likeness(row)
+        is_at_top = is_at_top and likeness != _SURE_PAIR
+        if is_at_top and likeness == _NO_PAIR and not _is_malformed_pair(row):
+            continue
+        is_at_top = is_at_top and not re.search(r"\d", "".join(row.cells))
+        pairs.append(_parse_pair(path, row)._replace(may_be_title=is_at_top))
     if not pairs:
         raise InputError(
             f"{path} holds no pair of regions. Write two to a line, such as 1:1-5000 2:1-9000."
@@ -54,57 +55,79 @@ def read_region_pairs(path: Path) -> list[RegionPair]:
     return pairs
 
 
-def _form(row: Row) -> int:
-    """2 for a row that is surely a pair, 1 for two bare contigs, 0 for anything else."""
-    cells = _trimmed(row)
-    if len(cells) >= 6 and None not in _bounds(cells):
-        return 2
+def _remove_thousands_marks(line: str) -> str:
+    """Remove commas and spaces from each :START-END in a line, before it is split into cells."""
+    return _THOUSANDS.sub(lambda match: re.sub(r"[,\s]", "", match[0]), line)
+
+
+def _without_comments(rows: list[Row]) -> list[Row]:
+    """Drop the rows that are comments."""
+    return [row for row in rows if not _COMMENT.match(row.cells[0])]
+
+
+def _score_pairs(rows: list[Row]) -> tuple[int, int]:
+    """Score a split by how much its rows look like pairs, and then like attempts at pairs."""
+    rows = _without_comments(rows)
+    return sum(map(_pair_likeness, rows)), sum(map(_is_malformed_pair, rows))
+
+
+def _pair_likeness(row: Row) -> int:
+    """Rate a row: 2 if it is surely a pair of regions, 1 if it is two bare contigs, else 0."""
+    cells = _trimmed_cells(row)
+    if len(cells) >= 6 and None not in _starts_and_ends(cells):
+        return _SURE_PAIR
     if len(cells) < 2 or not all(cells[:2]) or any(re.search(r"[\s,;]", c) for c in cells[:2]):
-        return 0
+        return _NO_PAIR
     if any(re.search(r":\d+-\d+$", cell) for cell in cells[:2]):
-        return 2
-    return int(len(cells) == 2 and not all(_HEADING.fullmatch(c.casefold()) for c in cells))
+        return _SURE_PAIR
+    if len(cells) == 2 and not all(_HEADING.fullmatch(cell.casefold()) for cell in cells):
+        return _TWO_BARE_CONTIGS
+    return _NO_PAIR
 
 
-def _is_spoilt(row: Row) -> bool:
-    """Whether a row that is no pair was meant as one, and is not a title."""
+def _is_malformed_pair(row: Row) -> bool:
+    """Tell whether a row that is no pair was meant as one, and is not a title."""
     words = [word for cell in row.cells for word in re.split(r"[\s,;]+", cell) if word]
     numbers = sum(as_number(word) is not None for word in words)
     return numbers >= max(2, len(words) // 2) or bool(re.match(r"\S+:\d+-", row.cells[0]))
 
 
-def _trimmed(row: Row) -> list[str]:
+def _trimmed_cells(row: Row) -> list[str]:
+    """Return a row's cells without the empty ones at its end."""
     cells = list(row.cells)
     while not cells[-1]:
         cells.pop()
     return cells
 
 
-def _bounds(cells: list[str]) -> list[int | None]:
-    return [as_position(cells[place]) for place in (1, 2, 4, 5)]
+def _starts_and_ends(cells: list[str]) -> list[int | None]:
+    """Read the four positions in a six-column row; None for a cell that is no position."""
+    return [as_position(cells[column]) for column in (1, 2, 4, 5)]
 
 
-def _pair(path: Path, row: Row) -> RegionPair:
-    cells, place = _trimmed(row), f"{path}, line {row.line}"
-    if not _form(row):
+def _parse_pair(path: Path, row: Row) -> ListedRegionPair:
+    """Read a row as two regions, or as six columns, and name its line in any error."""
+    cells = _trimmed_cells(row)
+    where = f"{path}, line {row.line}"
+    if _pair_likeness(row) == _NO_PAIR:
         raise InputError(
-            f"{place}: expected two regions such as 1:1-5000 2:1-9000, or six columns of BEDPE or "
+            f"{where}: expected two regions such as 1:1-5000 2:1-9000, or six columns of BEDPE or "
             "of quickLD. Correct the line, or start it with #."
         )
-    bounds = [bound for bound in _bounds(cells) if bound is not None] if len(cells) >= 6 else []
+    bounds = [n for n in _starts_and_ends(cells) if n is not None] if len(cells) >= 6 else []
     try:
-        if len(bounds) < 4:
-            return RegionPair(
-                row.line, ListedRegion(Region.parse(cells[0])), ListedRegion(Region.parse(cells[1]))
-            )
-        return RegionPair(
-            row.line, _side(path, cells[0], *bounds[:2]), _side(path, cells[3], *bounds[2:])
-        )
+        if len(bounds) == 4:
+            a = _parse_columns(path, cells[0], *bounds[:2])
+            b = _parse_columns(path, cells[3], *bounds[2:])
+        else:
+            a, b = (ListedRegion(Region.parse(cell)) for cell in cells[:2])
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error
+        raise InputError(f"{where}: {error}") from error
+    return ListedRegionPair(row.line, a, b)
 
 
-def _side(path: Path, name: str, start: int, end: int) -> ListedRegion:
+def _parse_columns(path: Path, name: str, start: int, end: int) -> ListedRegion:
+    """Make a region from three columns: BEDPE's contig, or quickLD's file, and two positions."""
     if ".bedpe" in (suffix.lower() for suffix in path.suffixes):
         return ListedRegion(Region.parse(f"{name}:{start + 1}-{end}"))
     file = path.parent / name

@@ -6,8 +6,9 @@ from dscan.arrays import Floats
 
 
 def rough_range(values: Floats) -> list[float]:
-    """Return round numbers that enclose finite `values`, whose ends are single samples' own."""
-    low, high = float(values.min()), float(values.max())
+    """Return round numbers that enclose finite `values`, whose exact ends are samples' data."""
+    low = float(values.min())
+    high = float(values.max())
     half_width = high / 2 - low / 2
     if half_width < 1e-300:
         return [low, high]

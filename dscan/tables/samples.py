@@ -1,9 +1,10 @@
 """Matching samples by name: between two genotype files, and between genotypes and a table."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 from unicodedata import normalize
 
 import numpy as np
@@ -13,80 +14,121 @@ from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
 from dscan.tables.escaping import original_names, written_spellings
 
+Key = TypeVar("Key", bound=Hashable)
+
 
 @dataclass(frozen=True)
 class Samples:
+    """The names (IIDs) of some samples, and their families (FIDs) if those are known."""
+
     names: Sequence[str]
     families: Sequence[str] | None = None
 
-    def label(self, place: int) -> str:
-        """Its name. A mere number, which is often one within a family, goes with the family's."""
-        name, family = self.names[place], self.families[place] if self.families else "0"
+    def label(self, sample: int) -> str:
+        """Return a sample's name, after its family's if the name is only a number."""
+        name = self.names[sample]
+        family = self.families[sample] if self.families else "0"
         return f"{family} {name}" if name.isdigit() and family not in ("0", name) else name
 
     @cached_property
     def spellings(self) -> set[str]:
-        """Each name that may mean one of them."""
-        return {*self.names, *self._aliases, *written_spellings(self.names)}
+        """Return every text that may mean one of the samples: names, aliases and escaped names."""
+        spellings = {*self.names, *written_spellings(self.names)}
+        spellings.update(alias for aliases in self._aliases() for alias in aliases)
+        return spellings
 
-    @cached_property
-    def _aliases(self) -> dict[str, list[int]]:
-        """The samples' places by their names as PLINK joins FID and IID in a VCF, or before it."""
-        aliases, iids = defaultdict(list), joined_iids(self.names)
-        for place, name in enumerate(self.names):
-            spelt = {f"0_{name}", f"{name}_{name}", iids[place] if iids else name}
+    def _aliases(self) -> Iterator[set[str]]:
+        """Yield each sample's other names: FID_IID as PLINK joins them in a VCF, or the IID."""
+        iids = joined_iids(self.names)
+        for sample, name in enumerate(self.names):
+            aliases = {f"0_{name}", f"{name}_{name}"}
+            if iids:
+                aliases.add(iids[sample])
             if self.families:
-                spelt.add(f"{self.families[place]}_{name}")
+                aliases.add(f"{self.families[sample]}_{name}")
             if not name.isascii():
                 # macOS stores an accent apart from its letter.
-                spelt |= {normalize("NFC", name), normalize("NFD", name)}
-            for alias in spelt - {name}:
-                aliases[alias].append(place)
-        return aliases
+                aliases |= {normalize("NFC", name), normalize("NFD", name)}
+            aliases.discard(name)
+            yield aliases
 
-    def matches(self, others: "Samples") -> list[list[int]]:
-        """For each of `others`, the places of those here that it can mean.
+    def matches(self, others: "Samples") -> list[Sequence[int]]:
+        """List, for each of `others`, the numbers of the samples here that it can mean.
 
         Families count only where a name is repeated, since programs fill them in differently.
         """
         others = Samples(
-            _restore(others.names, self.names),
-            others.families and _restore(others.families, self.families or ()),
+            _unescape(others.names, self.names),
+            others.families and _unescape(others.families, self.families or ()),
         )
-        places, times, found = defaultdict(list), Counter(others.names), []
-        for place, name in enumerate(self.names):
-            places[name].append(place)
-        for other, name in enumerate(others.names):
-            same = places.get(name, [])
-            if others.families:
-                family = others.families[other]
-                same = same or places.get(f"{family}_{name}", [])
-                if self.families and (len(same) > 1 or times[name] > 1):
-                    same = [place for place in same if self.families[place] == family]
-            found.append(same)
-        # An alias is only for a sample that nothing names outright.
-        named = {place for same in found for place in same}
-        for other, name in enumerate(others.names if len(named) < len(self.names) else ()):
-            needs_family = others.label(other) != name or (others.families and times[name] > 1)
-            if not found[other] and not needs_family:
-                found[other] = [one for one in self._aliases.get(name, ()) if one not in named]
-        return found
+        repeated = {name for name, times in Counter(others.names).items() if times > 1}
+        matches = self._match_by_name(others, repeated)
+        self._match_rest_by_alias(others, repeated, matches)
+        return matches
+
+    def _match_by_name(self, others: "Samples", repeated: set[str]) -> list[Sequence[int]]:
+        """Match `others` by IID or FID_IID, and by family too where the IID is not unique."""
+        by_name = _group_offsets(self.names)
+        if not others.families:
+            return [by_name.get(name, ()) for name in others.names]
+        by_family_and_name = None
+        matches: list[Sequence[int]] = []
+        for family, name in zip(others.families, others.names, strict=True):
+            name_here = name if name in by_name else f"{family}_{name}"
+            samples = by_name.get(name_here, ())
+            if self.families and (len(samples) > 1 or name in repeated):
+                if by_family_and_name is None:
+                    by_family_and_name = _group_offsets(zip(self.families, self.names, strict=True))
+                samples = by_family_and_name.get((family, name_here), ())
+            matches.append(samples)
+        return matches
+
+    def _match_rest_by_alias(
+        self, others: "Samples", repeated: set[str], matches: list[Sequence[int]]
+    ) -> None:
+        """Fill in empty `matches` by alias, using only samples that nothing names outright."""
+        unmatched = [
+            other
+            for other, name in enumerate(others.names)
+            if not matches[other]
+            and others.label(other) == name
+            and not (others.families and name in repeated)
+        ]
+        if not unmatched:
+            return
+        named = {sample for samples in matches for sample in samples}
+        by_alias: dict[str, list[int]] = {others.names[other]: [] for other in unmatched}
+        for sample, aliases in enumerate(self._aliases()):
+            if sample not in named:
+                for alias in by_alias.keys() & aliases:
+                    by_alias[alias].append(sample)
+        for other in unmatched:
+            matches[other] = by_alias[others.names[other]]
 
 
-def _restore(cells: Sequence[str], names: Sequence[str]) -> list[str]:
+def _group_offsets(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """Map each distinct key to the offsets at which it occurs."""
+    offsets = defaultdict(list)
+    for offset, key in enumerate(keys):
+        offsets[key].append(offset)
+    return offsets
+
+
+def _unescape(cells: Sequence[str], names: Sequence[str]) -> Sequence[str]:
     """Replace the cells that dscan wrote in an escaped form by the names that they stand for."""
     originals = original_names(set(cells), names)
-    return [originals.get(cell, cell) for cell in cells]
+    return [originals.get(cell, cell) for cell in cells] if originals else cells
 
 
 def joined_iids(names: Sequence[str]) -> list[str] | None:
-    """The IIDs, if every name is FID_IID as PLINK writes it."""
+    """Return the IIDs if every name is FID_IID as PLINK writes it, and otherwise None."""
     iids = []
     for name in names:
-        half, (family, _, iid) = name[: len(name) // 2], name.partition("_")
+        half = name[: len(name) // 2]
+        family, _, iid = name.partition("_")
         if name == f"{half}_{half}":
             iid = half
-        # A number is one within its family, and two underscores could be cut in two ways.
+        # A number is unique only within its family, and two underscores can be cut in two ways.
         elif not iid or (family != "0" and (iid.isdigit() or "_" in iid)):
             return None
         iids.append(iid)
@@ -94,13 +136,16 @@ def joined_iids(names: Sequence[str]) -> list[str] | None:
 
 
 def sample_order(first: Samples, other: Samples, files: Sequence[object]) -> Ints | None:
-    """Where `other` has each of `first`'s samples, or -1. None if the two lists are the same."""
+    """Return the number in `other` of each of `first`'s samples, or -1 if it is absent.
+
+    Return None if the two lists are the same. `files` name the two in errors.
+    """
     if list(first.names) == list(other.names) and (
         not (first.families and other.families) or list(first.families) == list(other.families)
     ):
         return None
-    links = {(one, two) for one, found in enumerate(other.matches(first)) for two in found}
-    links |= {(one, two) for two, found in enumerate(first.matches(other)) for one in found}
+    links = {(i, j) for i, matched in enumerate(other.matches(first)) for j in matched}
+    links |= {(i, j) for j, matched in enumerate(first.matches(other)) for i in matched}
     # Person 1 of family A is not person 1 of family B.
     links = {
         (i, j)
@@ -108,13 +153,13 @@ def sample_order(first: Samples, other: Samples, files: Sequence[object]) -> Int
         if len({first.label(i), other.label(j)} - {first.names[i], other.names[j]}) < 2
     }
     for side, samples in enumerate((first, other)):
-        for place, times in Counter(link[side] for link in links).most_common(1):
+        for sample, times in Counter(link[side] for link in links).most_common(1):
             if times > 1:
                 raise InputError(
-                    f"{files[1 - side]} repeats the sample name {quoted(samples.names[place])}, so "
-                    f"it cannot be matched with {files[side]}. Give each sample its own name."
+                    f"{files[1 - side]} repeats the sample name {quoted(samples.names[sample])}, "
+                    f"so it cannot be matched with {files[side]}. Give each sample its own name."
                 )
     order = np.full(len(first.names), -1)
-    for one, two in links:
-        order[one] = two
+    for i, j in links:
+        order[i] = j
     return None if np.array_equal(order, np.arange(len(other.names))) else order
