@@ -2,6 +2,7 @@ from dscan.machine.memory import Needs
 
 
 def speeds(needs):
+    """Return the budgets, and their relative speeds, for rising amounts of memory."""
     budgets = [needs.fit(8, memory) for memory in range(needs.least, needs.least + 5000, 7)]
     assert all(b.total <= m for b, m in zip(budgets, range(needs.least, 10**6, 7), strict=False))
     return budgets, [b.threads * (needs.gain if b.has_working else 1) for b in budgets]

@@ -151,7 +151,8 @@ def _drop_repeated_pairs(stores: Stores, pairs: Ints) -> Ints:
     rows, offsets = np.unique(pairs, return_inverse=True)
     records = stores.records(rows)[offsets.reshape(-1, 2)] if len(rows) else pairs
     distinct = np.unique(np.sort(pairs), axis=0, return_index=True)[1]
-    return pairs[distinct[records[distinct, 0] != records[distinct, 1]]]
+    kept: Ints = pairs[distinct[records[distinct, 0] != records[distinct, 1]]]
+    return kept
 
 
 def _sort_into_stripes(pairs: Ints) -> Ints:

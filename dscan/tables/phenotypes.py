@@ -41,7 +41,7 @@ _STATUS_HEADING = re.compile(
 # A column with more values than this cannot be case status with a few typing errors.
 _MOST_VALUES = 6
 
-StatusValues = tuple[str, str] | None
+Values = tuple[str, str] | None
 """The values of --case-value and --control-value, if the user gives them."""
 
 
@@ -70,7 +70,7 @@ class Phenotype:
 def from_input(
     cells: Sequence[str],
     column: str | None,
-    values: StatusValues = None,
+    values: Values = None,
     is_quantity: bool = False,
     codes: str | None = None,
 ) -> Phenotype:
@@ -100,7 +100,7 @@ def from_file(
     path: Path,
     samples: Samples,
     column_name: str | None = None,
-    values: StatusValues = None,
+    values: Values = None,
     in_order: bool = False,
     is_quantity: bool = False,
     codes: str | None = None,
@@ -189,7 +189,7 @@ def _normalize(cell: str) -> str:
     return "" if token in MISSING_WORDS else token
 
 
-def _guess_column(table: SampleTable, values: StatusValues, is_quantity: bool) -> int:
+def _guess_column(table: SampleTable, values: Values, is_quantity: bool) -> int:
     """Return the only column that could be the phenotype, or else ask for --pheno-name."""
     if not table.columns:
         raise InputError(f"{table.path} holds only sample names. Add a column of case status.")
@@ -217,7 +217,7 @@ def _guess_column(table: SampleTable, values: StatusValues, is_quantity: bool) -
 
 
 def _likely_columns(
-    table: SampleTable, headings: dict[int, str], values: StatusValues, is_quantity: bool
+    table: SampleTable, headings: dict[int, str], values: Values, is_quantity: bool
 ) -> list[int]:
     """Return those columns among `headings` whose values or heading suit a phenotype."""
     tokens = {i: {_normalize(row.cell(i)) for _, row in table.matched} - {""} for i in headings}
@@ -250,7 +250,7 @@ def _case_control_phenotype(
     seen: set[str],
     subject: str,
     source: str,
-    values: StatusValues,
+    values: Values,
     first_lines: dict[str, int] | None = None,
     *,
     is_fam: bool = False,

@@ -74,6 +74,7 @@ def test_a_scan_in_which_every_variant_is_marginal_has_no_hits(tmp_path):
 
 
 def null_study(tmp_path, cases, controls):
+    """Import a study without any effect, whose allele frequencies run from 0.002 to 0.5."""
     rng = np.random.default_rng(1)
     study = make_study(1, 60, cases + controls)
     frequency = np.geomspace(0.002, 0.5, 60)[:, None, None]
@@ -149,7 +150,8 @@ def test_a_scan_of_a_file_reports_what_the_import_met(tmp_path):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_tile_that_is_taken_to_be_whole_is_whole(seed):
-    rng, n = np.random.default_rng(seed), 40
+    rng = np.random.default_rng(seed)
+    n = 40
     contig = np.sort(rng.integers(0, 2, n))
     loci = Loci(np.arange(n), contig, np.cumsum(rng.integers(0, 3, n)), np.arange(n), np.arange(n))
     a, b = (range(*np.sort(rng.choice([0, n, *rng.integers(0, n, 2)], 2, False))) for _ in "ab")

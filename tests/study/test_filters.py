@@ -27,7 +27,7 @@ def study():
 
 
 def write_part(study, path, variants=None, samples=None):
-    """A VCF of some variants and samples, in that order and under their own names."""
+    """Write a VCF of some variants and samples, in that order and under their own names."""
     lines = study.write_vcf(path).read_text().splitlines()
     columns = [*range(9), *(9 + s for s in (range(120) if samples is None else samples))]
     chosen = [lines[2], *(lines[3 + v] for v in (range(90) if variants is None else variants))]
@@ -37,7 +37,9 @@ def write_part(study, path, variants=None, samples=None):
 
 @pytest.fixture
 def scan(study, tmp_path):
-    vcf, pheno = study.write_vcf(tmp_path / "in.vcf"), study.write_phenotypes(tmp_path / "p.tsv")
+    """Give a function that runs one kind of scan, by default on the study's VCF."""
+    vcf = study.write_vcf(tmp_path / "in.vcf")
+    pheno = study.write_phenotypes(tmp_path / "p.tsv")
 
     def run_scan(kind, source=vcf, out=None, **options):
         options = LOOSE[kind] | options | ({"pheno": pheno} if kind == "epistasis" else {})
@@ -48,11 +50,12 @@ def scan(study, tmp_path):
 
 
 def assert_same_hits(result, other):
+    """Assert that two results have the same hits, whatever their variants' indexes."""
     ours, theirs = (
-        one.to_arrow()
+        scanned.to_arrow()
         .drop_columns(["index_a", "index_b"])
         .sort_by([(f"id_{s}", "ascending") for s in "ab"])
-        for one in (result, other)
+        for scanned in (result, other)
     )
     assert len(ours) > 5
     assert ours.to_pandas().equals(theirs.to_pandas())
@@ -83,17 +86,20 @@ def test_filtering_in_the_scan_equals_filtering_the_file_first(study, scan, tmp_
     )
     samples = [s for s in range(13, 120) if s % 5]
     tested = [s for s in samples if kind == "ld" or study.status[s] == 0]
-    table, kept = result.variants(), []
+    table = result.variants()
+    kept = []
     for v, calls in enumerate(study.genotypes):
         alleles = study.alleles[v, samples]
-        alt, total = np.sum(alleles == 1), np.sum(alleles >= 0)
+        alt = np.sum(alleles == 1)
+        total = np.sum(alleles >= 0)
         hwe_p = reference.hardy_weinberg_p(*(int(np.sum(calls[tested] == g)) for g in range(3)))
         missing = np.mean(calls[samples] < 0)
         assert table.loc[v, ["frequency", "missing_rate", "hwe_p"]].tolist() == pytest.approx(
             [alt / total, missing, hwe_p]
         )
         passes = min(alt, total - alt) >= 15 and missing <= 0.06 and hwe_p >= 0.1
-        kept += [v] * bool(passes and v >= 5 and v not in (20, 21))
+        if passes and v >= 5 and v not in (20, 21):
+            kept.append(v)
     assert table.id[table.status.isin(["used", "marginal"])].tolist() == [f"v{v}" for v in kept]
     assert_same_hits(
         result, scan(kind, write_part(study, tmp_path / "x.vcf", kept, samples), **more)
@@ -155,17 +161,19 @@ def test_a_choice_that_leaves_nothing_says_why(study, scan, tmp_path, options, l
 @every_scan
 def test_a_list_of_region_pairs_gives_each_pairs_own_rows(study, scan, tmp_path, kind, caplog):
     at = study.position
-    first, second = f"1:{at[2]}-{at[30]}", f"1:{at[20]}-{at[40]}"
+    first = f"1:{at[2]}-{at[30]}"
+    second = f"1:{at[20]}-{at[40]}"
     regions = [(first, second), ("2", first), ("1:900000-900001", "2"), (first, first)]
     more = {"method": "genotype"} if kind == "ld" else {"marginal": "keep"}
     result = scan(kind, pairs=listing(tmp_path / "pairs", map(" ".join, regions)), **more)
     assert "see line 3" in caplog.text
     assert [(pair["a"], pair["b"]) for pair in result.info()["region_pairs"]] == regions
-    hits, tested = result.to_pandas(), 0
+    hits = result.to_pandas()
+    tested = 0
     for number in (0, 1, 3):
         alone = scan(kind, region=regions[number][0], region_b=regions[number][1], **more)
-        own = hits[hits.region_pair == number].drop(columns="region_pair")
-        pd.testing.assert_frame_equal(own.reset_index(drop=True), alone.to_pandas())
+        of_pair = hits[hits.region_pair == number].drop(columns="region_pair")
+        pd.testing.assert_frame_equal(of_pair.reset_index(drop=True), alone.to_pandas())
         tested += alone.info()["pairs_tested"]
     assert result.info()["pairs_done"] == tested
     if kind == "ld":
@@ -242,7 +250,8 @@ def test_imputation_depends_on_the_seed_alone_and_follows_the_frequency(
         return dscan.ld(store, tmp_path / name, min_r2=0, missing="impute", **options)
 
     result = imputed("first")
-    hits, frequency = result.to_pandas(), result.variants().frequency
+    hits = result.to_pandas()
+    frequency = result.variants().frequency
     assert set(hits.n) == {4000 * (2 - haploid)}
     np.testing.assert_allclose(hits.freq_a, frequency[hits.index_a], atol=0.02)
     block_size(5)
@@ -279,8 +288,8 @@ def test_each_region_pair_has_its_own_report_and_picture(scan, tmp_path, kind):
     hits = result.to_pandas()
     result.export(tmp_path / "reports", per_pair=True)
     for number, report in enumerate(sorted((tmp_path / "reports").iterdir())):
-        own = hits[hits.region_pair == number]
-        assert pd.read_csv(report, sep="\t").id_b.tolist() == own.id_b.tolist() != []
+        of_pair = hits[hits.region_pair == number]
+        assert pd.read_csv(report, sep="\t").id_b.tolist() == of_pair.id_b.tolist() != []
         labels = [
             axes.get_xlabel() + axes.get_ylabel() for axes in result.plot(region_pair=number).axes
         ]

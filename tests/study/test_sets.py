@@ -19,20 +19,25 @@ SCANS = {
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    folder, study = tmp_path_factory.mktemp("sets"), make_study(4, 60, 150, contigs=("1", "2", "3"))
+    """Give a store with one monomorphic variant, its phenotype file, and its study."""
+    folder = tmp_path_factory.mktemp("sets")
+    study = make_study(4, 60, 150, contigs=("1", "2", "3"))
     study.alleles[7] = 0
     study.position = (np.array(study.position) + np.arange(60)).tolist()
-    pheno, vcf = study.write_phenotypes(folder / "pheno.tsv"), study.write_vcf(folder / "in.vcf")
+    pheno = study.write_phenotypes(folder / "pheno.tsv")
+    vcf = study.write_vcf(folder / "in.vcf")
     return dscan.import_genotypes(vcf, folder / "store"), pheno, study
 
 
 def scan(store, out, kind, **options):
+    """Run one kind of scan on the store, with that kind's usual options."""
     function, usual = SCANS[kind]
     pheno = {"pheno": store[1]} if function is dscan.epistasis else {}
     return function(store[0], out, **usual | pheno | options)
 
 
 def figures(result):
+    """Map each hit's two indexes to its r2 or statistic, asserting that no pair comes twice."""
     table = result.to_pandas()
     pairs = [*map(frozenset, zip(table.index_a, table.index_b, strict=True))]
     assert len(set(pairs)) == len(pairs)
@@ -43,7 +48,8 @@ def figures(result):
 @pytest.mark.parametrize("seed", range(3))
 def test_sets_choose_their_pairs(store, tmp_path, block_size, kind, seed):
     block_size((2, 5, 64)[seed])
-    rng, whole = np.random.default_rng(seed), figures(scan(store, tmp_path / "whole", kind))
+    rng = np.random.default_rng(seed)
+    whole = figures(scan(store, tmp_path / "whole", kind))
     a, b = (set(rng.choice(60, size).tolist()) for size in (9, 25))
     for name, partners in (("one", set(range(60))), ("two", b)):
         second = {"set_b": [f"v{v}" for v in b]} if name == "two" else {}
@@ -75,7 +81,8 @@ def test_the_threshold_counts_only_those_pairs_and_lost_variants_are_named(store
     (tmp_path / "genes.txt").write_text(f"3 {positions[40]} {positions[-1]}\n")
     sets = {"set_a": f"v7,rs404,1:{positions[4]},v5", "set_b": tmp_path / "genes.txt"}
     result = dscan.epistasis(store[0], tmp_path / "out", pheno=store[1], **sets)
-    variants, info = result.variants(), result.info()
+    variants = result.variants()
+    info = result.info()
     used = variants[variants.status == "used"]
     assert info["pairs_tested"] == (used.chrom == "1").sum() * (used.chrom == "3").sum() > 0
     assert info["threshold"]["p"] == 0.05 / info["pairs_tested"]
@@ -115,7 +122,7 @@ def test_lists_with_annotations(store, tmp_path, text, expected):
 
 @pytest.fixture
 def lists(tmp_path):
-    """In a folder with a comma in its name."""
+    """Write the lists into a folder with a comma in its name."""
     (folder := tmp_path / "a,b").mkdir()
     make_study(1).write_bed(folder / "in.bed")
     (folder / "first").write_text("v3\n")

@@ -14,8 +14,8 @@ def test_copies_of_a_gene_stay_apart(tmp_path):
     assert genes(tmp_path, bed) == [("", 10, 20), ("", 15, 30), ("Y", 100, 300), ("Y", 9000, 9100)]
     exons = [(100, "a"), (500, "a"), (9000, "a_2")]
     gtf = "".join(
-        f'chr10|x|exon|{at}|{at + 9}|.|+|.|gene_id "Y"; transcript_id "{own}";\n'
-        for at, own in exons
+        f'chr10|x|exon|{at}|{at + 9}|.|+|.|gene_id "Y"; transcript_id "{attributes}";\n'
+        for at, attributes in exons
     )
     assert genes(tmp_path, gtf) == [("Y", 100, 509), ("Y", 9000, 9009)]
 

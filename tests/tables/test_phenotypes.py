@@ -12,10 +12,12 @@ EXPECTED = [1, 0, 1, 0, -1]
 
 
 def status(phenotype):
+    """Return 1 for each case, 0 for each control, and -1 for any other sample."""
     return (2 * phenotype.case + phenotype.control - 1).tolist()
 
 
 def read(tmp_path, content, samples=SAMPLES, families=FAMILIES, **options):
+    """Write a phenotype table, and read it for these samples."""
     path = tmp_path / "pheno.txt"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return phenotypes.from_file(path, Samples(samples, families), **options)
@@ -57,7 +59,8 @@ def test_numeric_names_are_not_confused_with_families_or_values(tmp_path):
 
 
 def test_a_repeated_name_needs_its_family(tmp_path):
-    samples, families = ["a", "a", "b"], ["f", "g", "f"]
+    samples = ["a", "a", "b"]
+    families = ["f", "g", "f"]
     assert status(read(tmp_path, "g a 2\nf a 1\nf b 2\n", samples, families)) == [0, 1, 1]
     with pytest.raises(InputError, match="line 1: 2 samples are named 'a'"):
         read(tmp_path, "a 2\nb 1\n", samples, families)

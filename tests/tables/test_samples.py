@@ -24,20 +24,21 @@ from tests.studies import make_study
     ],
 )
 def test_families_count_only_where_a_name_is_repeated_or_a_number(first, other, order):
-    found = sample_order(first, other, ["one", "two"])
+    found = sample_order(first, other, ["study", "two"])
     assert (found if found is None else found.tolist()) == order
 
 
 def test_a_repeated_name_without_families_is_refused():
     with pytest.raises(dscan.InputError, match="two repeats the sample name 'a'"):
-        sample_order(Samples("ab"), Samples("baa"), ["one", "two"])
+        sample_order(Samples("ab"), Samples("baa"), ["study", "two"])
 
 
 def test_import_and_a_second_input_agree(tmp_path):
-    one, two = make_study(1, 20), make_study(2, 20, contigs=("2",))
+    study = make_study(1, 20)
+    two = make_study(2, 20, contigs=("2",))
     order = np.random.default_rng(0).permutation(len(two.samples))
     expected = dscan.ld_matrix(
-        one.write_bed(tmp_path / "1.bed"), input_b=two.write_bed(tmp_path / "same.bed")
+        study.write_bed(tmp_path / "1.bed"), input_b=two.write_bed(tmp_path / "same.bed")
     )
     two.alleles = two.alleles[:, order]
     two.write_bed(tmp_path / "2.bed")
@@ -47,3 +48,10 @@ def test_import_and_a_second_input_agree(tmp_path):
     np.testing.assert_array_equal(dscan.ld_matrix(store, region="1", region_b="2"), expected)
     apart = dscan.ld_matrix(tmp_path / "1.bed", input_b=tmp_path / "2.bed")
     np.testing.assert_array_equal(apart, expected)
+
+
+def test_many_families_that_number_their_members_alike_are_told_apart():
+    families = [f"F{number // 2}" for number in range(2000)]
+    names = ["1", "2"] * 1000
+    order = sample_order(Samples(names, families), Samples(names[::-1], families[::-1]), "ab")
+    assert order.tolist() == list(reversed(range(2000)))

@@ -11,15 +11,18 @@ from dscan.tables.region_pairs import read_region_pairs
 from dscan.tables.samples import Samples
 from dscan.tables.variant_lists import listed_variants
 
-SAMPLES, FAMILIES = ["007", "7", "NA1", "NA2", "NA3"], ["f1", "f2", "f3", "f4", "f5"]
+SAMPLES = ["007", "7", "NA1", "NA2", "NA3"]
+FAMILIES = ["f1", "f2", "f3", "f4", "f5"]
 IDS = ["rs1", "rs2", "1", "2", "rs5"]
 
 
 def saved(rows, header, seed):
-    """One of the ways in which a table gets written."""
+    """Return a table as saved in one of many ways, which the seed picks."""
     rng = random.Random(seed)
-    separator, end = rng.choice("\t,; "), rng.choice(["\n", "\r\n"])
-    quote, padding = rng.choice(["", '"']), "" if separator == " " else rng.choice(["", separator])
+    separator = rng.choice("\t,; ")
+    end = rng.choice(["\n", "\r\n"])
+    quote = rng.choice(["", '"'])
+    padding = "" if separator == " " else rng.choice(["", separator])
     top = [[rng.choice([str.upper, str.lower, str.title])(x) for x in header]] * rng.randrange(2)
     lines = [separator.join(f"{quote}{x}{quote}" for x in row) + padding for row in top + rows]
     lines.insert(rng.randrange(len(lines) + 1), padding)
@@ -40,11 +43,13 @@ def variants(path):
 
 
 def members(path, group):
+    """List the samples that a file puts in a group."""
     groups = lists.named_groups(path, group, None, Samples(SAMPLES))
-    return sorted(place for flags in groups.values() for place in flags.nonzero()[0].tolist())
+    return sorted(sample for flags in groups.values() for sample in flags.nonzero()[0].tolist())
 
 
 def regions(path):
+    """List a file's region pairs as text, without possible titles."""
     return [
         (str(pair.a.region), str(pair.b.region))
         for pair in read_region_pairs(path)

@@ -18,6 +18,7 @@ ABC = Samples(["a", "b", "c"])
 
 
 def status(path, samples=ABC, **options):
+    """Read a phenotype file as 2 for each case, 1 for each control, and 0 for the others."""
     found = phenotypes.from_file(path, samples, **options)
     return (2 * found.case + found.control).tolist()
 
@@ -72,7 +73,8 @@ def test_a_status_is_taken_only_where_no_other_column_could_be_it(
     ],
 )
 def test_a_name_may_be_joined_with_its_family_on_either_side(file, names, families, written):
-    samples, (a, b, c) = Samples(names.split(), families and families.split()), written.split()
+    samples = Samples(names.split(), families and families.split())
+    (a, b, c) = written.split()
     assert status(file(f"IID,status\n{c},1\n{b},0\n{a},1\n"), samples) == [2, 1, 2]
     assert chosen(lists.listed_samples(file(f"{c}\n{a}\n"), samples)) == [0, 2]
 
@@ -119,7 +121,8 @@ def test_rows_in_order_must_be_one_for_each_sample(file, text, message):
     ],
 )
 def test_a_few_negative_whole_numbers_may_be_codes(file, values, is_doubtful):
-    path, samples = file("\n".join(values.split())), Samples(list("abcdef"))
+    path = file("\n".join(values.split()))
+    samples = Samples(list("abcdef"))
 
     def read(**options):
         options = RefineOptions(covar=path, covar_in_order=True, **options)
@@ -133,7 +136,7 @@ def test_a_few_negative_whole_numbers_may_be_codes(file, values, is_doubtful):
 
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
-    """With IDs of which some look like contigs."""
+    """Give a store in which some IDs look like contigs."""
     labels = {"contigs": ["chr1"] * 3 + ["chr2"] * 2, "positions": [1000, 2000, 3000, 1000, 100000]}
     path = tmp_path_factory.mktemp("places") / "store"
     dscan.from_array(np.eye(5), path, ids=["rs1", "rs2", "1", "2", "rs5"], **labels)

@@ -1,4 +1,4 @@
-"""Distances that are not known, ALTs of one record, and figures that no other pair changes."""
+"""Unplaced variants, distances and records decide which pairs are scanned."""
 
 import numpy as np
 import pandas
@@ -13,13 +13,15 @@ CONTIGS = ("1", "0", "2", "3", "4")
 
 
 def patchy_study(seed, **options):
-    """Contig 0 has positions, 3 has none, and 1 and 4 begin with variants that have none."""
+    """Make a study with unplaced variants: all of contigs 0 and 3, and the first of 1 and 4."""
     study = make_study(seed, 60, 50, contigs=CONTIGS, **options)
     study.position = [0 if v % 48 < 4 or 36 <= v < 48 else p for v, p in enumerate(study.position)]
     return study
 
 
 def draw_regions(rng, study):
+    """Draw random region options for a scan of the study."""
+
     def part(first, last):
         return f"{study.contig[first]}:{study.position[first]}-{study.position[last]}"
 
@@ -29,6 +31,7 @@ def draw_regions(rng, study):
 
 
 def scanned(scan, study, folder, expected, **options):
+    """Run a scan, and assert that it gives the expected hits or says that no pair is left."""
     vcf = study.write_vcf(folder / "in.vcf")
     if not expected[1]:
         with pytest.raises(dscan.InputError, match="No pair is left"):
@@ -41,7 +44,8 @@ def scanned(scan, study, folder, expected, **options):
 def test_no_pair_of_unknown_distance_is_in_a_window_or_beyond_a_distance(
     tmp_path, block_size, seed
 ):
-    rng, study = np.random.default_rng(seed), patchy_study(seed)
+    rng = np.random.default_rng(seed)
+    study = patchy_study(seed)
     block_size(int(rng.choice([2, 3, 7, 64])))
     limit = [{"window_kb": 2}, {"window_variants": 5}, {"min_distance_kb": 0.5}][seed % 3]
     options = draw_regions(rng, study) | limit | {"method": "genotype", "min_r2": 0}
@@ -52,7 +56,8 @@ def test_no_pair_of_unknown_distance_is_in_a_window_or_beyond_a_distance(
 
 @pytest.mark.parametrize("seed", range(20))
 def test_epistasis_skips_what_may_be_near(tmp_path, block_size, seed):
-    rng, study = np.random.default_rng(seed), patchy_study(seed)
+    rng = np.random.default_rng(seed)
+    study = patchy_study(seed)
     block_size(int(rng.choice([2, 3, 7, 64])))
     limits = [{"ld_width": 2}, {"ld_width_kb": 0.5}, {"ld_width": 4, "ld_width_kb": 0.2}]
     limits += [{"ld_width": 0}, {"ld_width": 1, "min_distance_kb": 0.3}]
@@ -66,12 +71,14 @@ def test_epistasis_skips_what_may_be_near(tmp_path, block_size, seed):
 @pytest.mark.parametrize("options", [{"min_distance_kb": 0.5}, {"window_kb": 2}, {}])
 def test_two_inputs_follow_the_same_rules(tmp_path, block_size, size, options):
     block_size(size)
-    study, other = patchy_study(1), patchy_study(1)
+    study = patchy_study(1)
+    other = patchy_study(1)
     other.alleles[0, 0] = 1 - other.alleles[0, 0]
-    a, b = (one.write_vcf(tmp_path / f"{n}.vcf") for n, one in enumerate((study, other)))
+    a, b = (side.write_vcf(tmp_path / f"{n}.vcf") for n, side in enumerate((study, other)))
     result = dscan.ld(a, tmp_path / "out", input_b=b, min_r2=0, **options)
     kept = result.variants().query("status == 'used'")
-    low, high = 1000 * options.get("min_distance_kb", 0), 1000 * options.get("window_kb", np.inf)
+    low = 1000 * options.get("min_distance_kb", 0)
+    high = 1000 * options.get("window_kb", np.inf)
     expected = {
         (i, j)
         for i in kept.query("input == 0")["index"]
@@ -88,10 +95,8 @@ def test_two_inputs_follow_the_same_rules(tmp_path, block_size, size, options):
 
 def test_unplaced_variants_and_skipped_pairs_are_counted(tmp_path):
     study = patchy_study(2)
-    bed, unplaced = (
-        study.write_bed(tmp_path / "in.bed"),
-        [*range(4), *range(12, 24), *range(36, 52)],
-    )
+    bed = study.write_bed(tmp_path / "in.bed")
+    unplaced = [*range(4), *range(12, 24), *range(36, 52)]
     every = dscan.epistasis(bed, tmp_path / "every", ld_width=0)
     count = every.variants().status[unplaced].isin(["used", "marginal"]).sum()
     usual = dscan.epistasis(bed, tmp_path / "usual")
@@ -119,7 +124,8 @@ def test_a_sparse_panel_keeps_the_pairs_that_lie_megabases_apart(tmp_path):
 @pytest.mark.parametrize("size", [2, 3, 64])
 def test_two_alts_of_one_record_are_no_pair(tmp_path, block_size, size):
     block_size(size)
-    rng, records = np.random.default_rng(0), [(5, ".", "C"), (9, ".", "C,G,T"), (9, "x", "AT")]
+    rng = np.random.default_rng(0)
+    records = [(5, ".", "C"), (9, ".", "C,G,T"), (9, "x", "AT")]
     records += [(9, "y", "C,G"), (12, ".", "T")]
     lines = [
         "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *map(str, range(60))])
@@ -145,7 +151,8 @@ def test_a_pairs_figures_do_not_depend_on_what_else_is_scanned(tmp_path, block_s
     rng = np.random.default_rng(seed)
     study = make_study(seed, 45, 60, contigs=("1", "2", "3"), missing=0.05)
     # Phased, or not in one far call; diploid, haploid on one contig, or haploid throughout.
-    is_phased, haploid = seed % 2 == 0, [slice(0), slice(30, None), slice(None)][seed // 2 % 3]
+    is_phased = seed % 2 == 0
+    haploid = [slice(0), slice(30, None), slice(None)][seed // 2 % 3]
     study.alleles[haploid, slice(None if seed // 2 % 3 == 2 else 30), 1] = -1
     study.alleles[30:37, 0] = -1
     text = study.write_vcf(vcf := tmp_path / "in.vcf").read_text()
