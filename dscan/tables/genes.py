@@ -21,7 +21,7 @@ _TRANSCRIPT_TYPE = re.compile(r"\w*(RNA|transcript)")
 
 
 @dataclass
-class AnnotatedGene:
+class Gene:
     """A gene or a transcript from an annotation file. Positions are 1-based and inclusive."""
 
     name: str
@@ -31,7 +31,7 @@ class AnnotatedGene:
     exons: list[tuple[int, int]] = field(default_factory=list)
 
 
-def read_genes(path: Path, contig: str, first: int, last: int) -> list[AnnotatedGene]:
+def read_genes(path: Path, contig: str, first: int, last: int) -> list[Gene]:
     """Return the genes that overlap a region, by their starts, with their transcripts merged."""
     check_limits(path, GENES)
     features = _Features()
@@ -59,8 +59,8 @@ class _Features:
     """The genes and transcripts of an annotation file, as its lines are read."""
 
     def __init__(self) -> None:
-        self.genes: list[AnnotatedGene] = []
-        self._transcripts: dict[str, AnnotatedGene] = {}
+        self.genes: list[Gene] = []
+        self._transcripts: dict[str, Gene] = {}
         self._parent_and_name: dict[str, tuple[str, str]] = {}
 
     def add_gff_line(self, number: int, cells: list[str], start: int, end: int) -> None:
@@ -72,7 +72,7 @@ class _Features:
         parent = attributes.get("Parent", "").split(",")[0]
         kind = cells[2]
         name = next((attributes[key] for key in _NAME_ATTRIBUTES if key in attributes), "")
-        feature = AnnotatedGene(name, start, end, cells[6])
+        feature = Gene(name, start, end, cells[6])
         if kind in ("exon", "CDS"):
             key = parent or attributes.get("transcript_id") or attributes.get("gene_id")
             transcript = self._transcripts.setdefault(key or str(number), feature)
@@ -83,7 +83,7 @@ class _Features:
         if not parent and (_GENE_TYPE.fullmatch(kind) or _TRANSCRIPT_TYPE.fullmatch(kind)):
             self.genes.append(feature)
 
-    def named_transcripts(self) -> list[AnnotatedGene]:
+    def named_transcripts(self) -> list[Gene]:
         """Return the transcripts, each under the name of its topmost parent, which is its gene."""
         for key, transcript in self._transcripts.items():
             for _ in range(_MOST_GENERATIONS):
@@ -125,17 +125,17 @@ def _plain_contig(contig: str) -> str:
     return _CONTIG_ALIASES.get(bare, bare)
 
 
-def _extend_gene(gene: AnnotatedGene, start: int, end: int, exons: list[tuple[int, int]]) -> None:
+def _extend_gene(gene: Gene, start: int, end: int, exons: list[tuple[int, int]]) -> None:
     """Widen a gene to cover `start` to `end`, and add `exons` to it."""
     gene.start = min(gene.start, start)
     gene.end = max(gene.end, end)
     gene.exons += exons
 
 
-def _merge_overlapping(pieces: list[AnnotatedGene]) -> list[AnnotatedGene]:
+def _merge_overlapping(pieces: list[Gene]) -> list[Gene]:
     """Merge pieces of one name and strand where they overlap. Distant copies stay apart."""
     genes = []
-    latest: dict[tuple[str, str], AnnotatedGene] = {}
+    latest: dict[tuple[str, str], Gene] = {}
     for piece in sorted(pieces, key=lambda piece: piece.start):
         key = piece.name, piece.strand
         gene = latest.get(key)
@@ -147,7 +147,7 @@ def _merge_overlapping(pieces: list[AnnotatedGene]) -> list[AnnotatedGene]:
     return genes
 
 
-def _parse_bed_line(where: str, cells: list[str], start: int, end: int) -> AnnotatedGene:
+def _parse_bed_line(where: str, cells: list[str], start: int, end: int) -> Gene:
     """Make a gene from a line of BED, with the blocks of BED12 as its exons."""
     name, _, strand, *rest = [*cells[3:], "", "", ""]
     blocks = rest[4:6] if len(cells) >= 12 else ("", "")
@@ -158,7 +158,7 @@ def _parse_bed_line(where: str, cells: list[str], start: int, end: int) -> Annot
         (start + offset + 1, start + offset + size)
         for size, offset in zip(sizes, offsets, strict=False)
     ]
-    return AnnotatedGene(name.strip("."), start + 1, end, strand, exons)
+    return Gene(name.strip("."), start + 1, end, strand, exons)
 
 
 def _parse_block_number(where: str, digits: str) -> int:

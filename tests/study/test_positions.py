@@ -1,4 +1,4 @@
-"""Unplaced variants, distances and records decide which pairs are scanned."""
+"""Distances that are not known, ALTs of one record, and figures that no other pair changes."""
 
 import numpy as np
 import pandas

@@ -24,13 +24,13 @@ from tests.studies import make_study
     ],
 )
 def test_families_count_only_where_a_name_is_repeated_or_a_number(first, other, order):
-    found = sample_order(first, other, ["study", "two"])
+    found = sample_order(first, other, ["one", "two"])
     assert (found if found is None else found.tolist()) == order
 
 
 def test_a_repeated_name_without_families_is_refused():
     with pytest.raises(dscan.InputError, match="two repeats the sample name 'a'"):
-        sample_order(Samples("ab"), Samples("baa"), ["study", "two"])
+        sample_order(Samples("ab"), Samples("baa"), ["one", "two"])
 
 
 def test_import_and_a_second_input_agree(tmp_path):
