@@ -77,7 +77,7 @@ def _scaffolds(folder: Path, contigs: int) -> Stores:
     )
     vcf.write_text(header + "".join(records))
     store = library.import_genotypes(vcf, vcf.with_suffix(".zarr"), overwrite=True)
-    return Stores([StoreReader(folder_at(store))])
+    return Stores([StoreReader(folder_at(store.path))])
 
 
 def _genetic_map(folder: Path, contigs: int) -> Callable[[], object]:
