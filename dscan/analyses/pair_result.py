@@ -14,6 +14,7 @@ class PairResult(Result):
     """The boolean column that marks the leads, if the hits are grouped."""
 
     def _flag_to_export(self, options: ExportOptions) -> str | None:
+        """Return the column of leads if --leads is given, which only a grouped result allows."""
         if not options.leads:
             return None
         if not self.lead_column:

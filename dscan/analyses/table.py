@@ -70,6 +70,7 @@ class Table(Summarised):
         return []
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the printed summary of the study and the findings."""
         return f"dscan {self.name}", [
             *describe_study(self._info),
             *self._describe_findings(),

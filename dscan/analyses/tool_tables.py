@@ -17,6 +17,7 @@ class HaplotypeBlocks(Table):
     figure_function = "dscan.figures.content.tables:plot_blocks"
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's row on how many blocks there are, and what they cover."""
         variants = counted(sum(self._rows["NSNPS"].to_pylist()), "variant")
         kb = sum(self._rows["KB"].to_pylist())
         return [("Blocks", f"{len(self):,}, with {variants} in {kb:,.1f} kb")]
@@ -34,6 +35,7 @@ class Clumps(Table):
     _info: AnalysisInfo[ClumpSummary]
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's row on how many clumps there are, and of how many variants."""
         variants = counted(self._info.study.significant, "variant")
         p1 = self._info.provenance.options_as(ClumpOptions).p1
         return [("Clumps", f"{len(self):,}, from {variants} with p <= {p1:g}")]
@@ -45,6 +47,7 @@ class WindowSummaries(Table):
     figure_function = "dscan.figures.content.tables:plot_windows"
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's rows on how many windows there are, and on the highest omega."""
         findings = [("Windows", f"{len(self):,}")]
         windows_with_omega = [row for row in self._rows.to_pylist() if row["split"]]
         if windows_with_omega:
@@ -69,6 +72,7 @@ class Scores(Table):
     _info: AnalysisInfo[ScoreSummary]
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's row on the mean LD score."""
         first, *others = self._rows.column_names[3:]
         text = f"mean {first} {self._info.study.mean_score:.4g}"
         if others:
@@ -87,6 +91,7 @@ class Pruned(Table):
     _info: AnalysisInfo[PruneSummary]
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's row on how many variants are kept."""
         return [("Kept", f"{self._info.study.kept:,} of {counted(len(self), 'variant')}")]
 
 
@@ -106,6 +111,7 @@ class Components(Table):
         return np.array(self._info.study.eigenvalues)
 
     def _describe_findings(self) -> SummaryRows:
+        """Return the summary's rows on the variants left after pruning, and the eigenvalues."""
         eigenvalues = listing([f"{value:.4g}" for value in self.eigenvalues], 10)
         kept = counted(self._info.study.kept, "variant")
         return [("Pruned", f"to {kept}"), ("Eigenvalues", eigenvalues)]

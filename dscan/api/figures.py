@@ -28,6 +28,7 @@ def plot(
     """Draw a result, or the LD of a `region` of genotypes or of a matrix.
 
     It draws on `ax` if that is given, and saves the picture if a .png, .svg or .pdf is named.
+    `progress` is as for a scan.
     """
     from dscan.analyses.matrix.result import LdMatrix, matrix_at
     from dscan.api.store import GENOTYPES_FIGURE

@@ -170,6 +170,7 @@ class Store(Summarised):
         return np.flatnonzero(chosen), np.flatnonzero(study.samples)
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the printed summary of the store."""
         description = self._reader.description
         source = description["source"]
         calls = [words for plane, words in _KINDS_OF_CALLS.items() if self._reader.has(plane)]

@@ -357,6 +357,7 @@ class Result(Summarised):
         return f"{info.pairs_done / info.pairs_tested:.1%} of its pairs"
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the printed summary of the scan and its hits."""
         info = self.info_record()
         if self._manifest.has_samples_inside:
             # A report repeats the summary, and must not give away single samples' values.

@@ -110,6 +110,7 @@ class LdDecay(Summarised):
         return batches
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the printed summary of each group and its curve."""
         files = labelled_rows("Files", map(str, self._files))
         return "dscan LD decay", describe_groups(self._input, self._groups) + files
 

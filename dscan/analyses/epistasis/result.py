@@ -132,6 +132,7 @@ class EpistasisResult(TraitResult):
 
     @staticmethod
     def significance(info: ResultInfo[EpistasisSummary]) -> Significance:
+        """Return the rule by `p_fwer` after permutations, and otherwise Bonferroni's."""
         alpha = info.provenance.options_as(EpistasisOptions).alpha
         if info.study.permutations:
             return Significance("p_fwer", alpha, f"p_fwer <= {alpha:g}")
@@ -141,6 +142,7 @@ class EpistasisResult(TraitResult):
 
     @classmethod
     def _study_of(cls, manifest: Manifest, state: State) -> EpistasisSummary:
+        """Return the manifest's summary, with the progress and the outcome of any permutations."""
         study = EpistasisSummary.from_json(state.tallies | manifest.study)
         if study.p_interaction:
             study = study.replace(interacting_hits=study.interacting_hits or 0)
@@ -160,6 +162,7 @@ class EpistasisResult(TraitResult):
         )
 
     def _add_counts_from_rows(self, study: EpistasisSummary, state: State) -> EpistasisSummary:
+        """Return the study with the interacting hits of --top counted from the rows."""
         # The tasks of --top also count hits that better ones displace later.
         if not (self._manifest.top and study.p_interaction):
             return study
@@ -169,6 +172,7 @@ class EpistasisResult(TraitResult):
 
     @classmethod
     def describe(cls, info: ResultInfo[EpistasisSummary]) -> SummaryRows:
+        """Return the summary's rows on the study, its phenotype and its single variants."""
         study = info.study
         phenotype = study.phenotype
         *rows, threshold_row = super().describe(info)
@@ -185,6 +189,7 @@ class EpistasisResult(TraitResult):
         return [*rows, threshold_row]
 
     def _describe_share_done(self, info: ResultInfo[EpistasisSummary]) -> str:
+        """Say what share of the scan is done, counting any permutations."""
         permutations = info.study.permutations
         if not permutations:
             return super()._describe_share_done(info)
@@ -193,6 +198,7 @@ class EpistasisResult(TraitResult):
         return f"{pairs_done / scans / info.pairs_tested:.1%} of its pairs and permutations"
 
     def _describe_hits(self, info: ResultInfo[EpistasisSummary]) -> str:
+        """Say how many hits there are, and how many of them interact."""
         study = info.study
         text = super()._describe_hits(info)
         if info.hits and study.p_interaction:
@@ -200,6 +206,7 @@ class EpistasisResult(TraitResult):
         return text
 
     def _describe_hit(self, hit: Hit) -> str:
+        """Give a hit's statistic, its p, and any other figures of its test."""
         words = [f"statistic {hit['statistic']:.2f}", f"p {p_value(hit['p'], hit['neglog10_p'])}"]
         if "rule" in hit:
             words.append(hit["rule"])
@@ -209,6 +216,7 @@ class EpistasisResult(TraitResult):
         return ", ".join(words)
 
     def _plink_report(self) -> tuple[str, PlinkColumns]:
+        """Return the suffix and the columns of PLINK's .epi.cc or .epi.qt for this test."""
         study = EpistasisSummary.from_json(self._manifest.study)
         columns = dict(PLINK_PAIR)
         if study.method == "additive" and study.is_quantitative:

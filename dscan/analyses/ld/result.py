@@ -54,9 +54,11 @@ class LdResult(PairResult):
     is_listed_best_first = False
 
     def _plink_report(self) -> tuple[str, PlinkColumns]:
+        """Return the suffix and the columns of PLINK's .ld report."""
         return ".ld", _PLINK_LD
 
     def _describe_hits(self, info: ResultInfo[LdSummary]) -> str:
+        """Say how many hits there are, and what share of them have a very rare variant."""
         text = super()._describe_hits(info)
         if info.hits:
             share = (info.study.rare_hits or 0) / info.hits

@@ -152,6 +152,7 @@ class LdMatrix(Summarised):
         return np.array(self.r, dtype, copy=copy)
 
     def facts(self) -> tuple[str, Facts]:
+        """Return the title and the rows of the printed summary of the study and the matrix."""
         rows = describe_matrix(self._info)
         if len(self._variants) > 1:
             rows += [("Rows", self._describe_axis(0)), ("Columns", self._describe_axis(1))]

@@ -58,10 +58,12 @@ class RefinedResult(TraitResult):
 
     @staticmethod
     def significance(info: ResultInfo[RefinedSummary]) -> Significance:
+        """Return Bonferroni's rule for the p of the likelihood-ratio test."""
         return Significance.by_bonferroni("lrt_p", _alpha(info), info.pairs_tested)
 
     @classmethod
     def describe(cls, info: ResultInfo[RefinedSummary]) -> SummaryRows:
+        """Return the summary's rows on the scan, the samples, covariates and conditioning."""
         study = info.study
         covariates = describe_covariates(study)
         if study.scan_covariates:
@@ -74,6 +76,7 @@ class RefinedResult(TraitResult):
         ]
 
     def _plink_report(self) -> tuple[str, PlinkColumns]:
+        """Return the suffix and the columns of a PLINK report of the likelihood-ratio tests."""
         test = {"lrt_statistic": ("STAT", 12), "lrt_df": ("DF", 4), "lrt_p": ("P", 12)}
         if "effect" in self._schema.names:
             return ".epi.qt", PLINK_PAIR | {"effect": ("BETA_INT", 12)} | test
@@ -86,6 +89,7 @@ class RefinedResult(TraitResult):
         return duration(info.seconds)
 
     def _describe_findings(self, info: ResultInfo[RefinedSummary]) -> SummaryRows:
+        """Return the summary's rows on significant hits, the fits' flags, and the best leads."""
         study = info.study
         if study.flags is UNSET:
             return []

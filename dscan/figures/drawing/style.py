@@ -43,6 +43,7 @@ class NotebookFigure(Figure):
     """A figure that shows in a notebook. A plain one does so only after pyplot has been used."""
 
     def _repr_png_(self) -> bytes:
+        """Return the figure as a PNG, for IPython to show."""
         image = io.BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
