@@ -189,8 +189,8 @@ def export(result: str, output: str, quiet: bool, **options: Any) -> None:
 )
 def plot(source: str, output: str, quiet: bool, **options: Any) -> None:
     """Draw a heatmap of LD, epistasis hits along the genome, a QQ plot, or one hit's genotypes."""
-    with reporting(quiet, "No file was written."):
-        dscan.plot(source, output, **options)
+    with reporting(quiet, "No file was written.") as progress:
+        dscan.plot(source, output, progress=progress, **options)
 
 
 @app.add(_RESULT, output_option("FILE", "The .html to write."), declared.OutputOptions)

@@ -15,6 +15,7 @@ from dscan.kernels import CpuKernel
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda.cards import check_again
 from dscan.kernels.trial import measure
+from dscan.machine.cores import core_count
 from dscan.machine.gpus import Gpu, NoDriver, check_dask_cuda, find_gpus
 from dscan.machine.resources import available_memory
 from dscan.messages.display import Facts, counted, size
@@ -83,11 +84,9 @@ def _missing_packages() -> list[str]:
 
 
 def _cores_and_memory() -> list[str]:
-    """Describe the usable cores and the free memory, or nothing if Dask or psutil is missing."""
+    """Describe the usable cores and the free memory, or nothing if psutil is missing."""
     try:
-        from dask.system import CPU_COUNT
-
-        return [counted(CPU_COUNT, "core"), f"{size(available_memory())} free"]
+        return [counted(core_count(), "core"), f"{size(available_memory())} free"]
     except ImportError:
         return []
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from dscan.messages.display import excerpt, quoted
@@ -134,8 +135,8 @@ def _join_names(value: Any) -> str | None:
 
 
 def _normalise_text(value: Any) -> str | None:
-    """Return text or a number as stripped text, or None if it is blank or of another type."""
-    if not isinstance(value, str | Real):
+    """Return text, a path or a number as stripped text, or None if it is blank or of another type."""
+    if not isinstance(value, str | Real | PurePath):
         return None
     return str(value).strip() or None
 

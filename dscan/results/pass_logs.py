@@ -234,10 +234,14 @@ class HitLog(PassLog):
 
     def _keep_best(self, batches: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
         """Return the table's `top` best rows of `batches`, and raise the floor to the weakest."""
-        best = BestHits(self._table, self._floor)
+        # Threads of this process raise the pass's floor by hits that are not yet committed.
+        committed_floor = StrengthFloor()
+        best = BestHits(self._table, committed_floor)
         for batch in batches:
             best.add(batch)
-        return best.best()
+        kept = best.best()
+        self._floor.raise_to(committed_floor.value)
+        return kept
 
 
 def _entry_for(outcome: Outcome) -> Entry:

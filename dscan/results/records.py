@@ -41,7 +41,12 @@ class JsonRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 def _as_builtins(value: object) -> Any:
     """Return a deep copy of `value` that holds neither records nor NumPy's numbers."""
-    return msgspec.to_builtins(value, enc_hook=np.generic.item)
+    return msgspec.to_builtins(value, enc_hook=_as_builtin)
+
+
+def _as_builtin(value: str | np.generic) -> Any:
+    """Convert a NumPy number, or an instance of a subclass of `str`, to Python's own type."""
+    return str(value) if isinstance(value, str) else value.item()
 
 
 class UsageCounts(JsonRecord, frozen=True, kw_only=True):

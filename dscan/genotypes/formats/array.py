@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 
 from dscan.arrays import Array
@@ -16,6 +15,7 @@ from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import ABSENT, MISSING, Site, from_alleles, from_genotypes
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
+from dscan.machine.cores import core_count
 from dscan.machine.threads import Pool
 from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
@@ -30,7 +30,7 @@ class ArraySource:
     """The arguments of `dscan.from_array`, checked."""
 
     files = names = (_NAME,)
-    threads: int = CPU_COUNT
+    threads: int = field(default_factory=core_count)
 
     def __init__(self, genotypes: ArrayLike, phased: bool, **labels: ArrayLike | None) -> None:
         try:
