@@ -11,8 +11,6 @@ from itertools import repeat
 from pathlib import Path
 from typing import ClassVar
 
-from dask.system import CPU_COUNT
-
 from dscan.fs.streams import open_file
 from dscan.genotypes.calls import Genotypes, VariantBatch
 from dscan.genotypes.filters import apply_filters, keep_regions
@@ -29,6 +27,7 @@ from dscan.genotypes.recognition import (
     options_for,
     recognise,
 )
+from dscan.machine.cores import core_count
 from dscan.machine.resources import available_memory
 from dscan.machine.threads import Pool
 from dscan.messages.display import size
@@ -82,7 +81,7 @@ class GenotypeFiles:
     def threads(self) -> int:
         """Return the number of threads to import with, as far as the memory allows."""
         fitting = (self.memory - _BASE_MEMORY) // _THREAD_MEMORY
-        return max(1, min(self.options.threads or CPU_COUNT, fitting))
+        return max(1, min(self.options.threads or core_count(), fitting))
 
     @property
     def choices(self) -> dict[str, object]:

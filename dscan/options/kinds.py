@@ -135,7 +135,7 @@ def _join_names(value: Any) -> str | None:
 
 
 def _normalise_text(value: Any) -> str | None:
-    """Return text, a path or a number as stripped text, or None if it is blank or of another type."""
+    """Return text, a path or a number as stripped text, or else None, as for a blank."""
     if not isinstance(value, str | Real | PurePath):
         return None
     return str(value).strip() or None

@@ -70,7 +70,8 @@ def test_a_script_needs_no_main_guard_prints_nothing_and_skips_pandas_and_distri
         "import asyncio, sys, dscan\n"
         "def scan():\n"
         "    hits = dscan.ld('in.vcf', 'out', threads=2).info()['hits']\n"
-        "    print(hits > 0, {'pandas', 'distributed', 'tornado'} & set(sys.modules))\n" + call
+        "    print(hits > 0, {'pandas', 'dask', 'distributed', 'tornado'} & set(sys.modules))\n"
+        + call
     )
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True

@@ -119,7 +119,7 @@ def test_blocks_are_read_from_a_file_of_ld_blocks(store, tmp_path):
         return [line.tolist() for line in lines.get_segments()]
 
     dscan.ld_blocks(store, tmp_path / "all.blocks.det")
-    assert outlines(blocks=str(tmp_path / "all.blocks.det")) == outlines() != []
+    assert outlines(blocks=tmp_path / "all.blocks.det") == outlines() != []
 
 
 def test_a_warning_about_the_samples_is_logged(store, caplog):

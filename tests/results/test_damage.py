@@ -8,7 +8,6 @@ import threading
 import numpy as np
 import psutil
 import pytest
-from distributed import Scheduler, Worker
 
 import dscan
 from tests.fs.faults import make_eager
@@ -139,10 +138,8 @@ def test_scans_from_one_process_leave_nothing_behind(tmp_path):
         for _ in range(4):
             dscan.ld(bed, tmp_path / "out", overwrite=True)
         gc.collect()
-        servers = sum(type(one) in (Scheduler, Worker) for one in gc.get_objects())
-        counts.append((servers, threading.active_count(), psutil.Process().num_fds()))
-    # A thread of Dask's may still be ending.
-    assert np.max(np.subtract(counts[1], counts[0])) <= 2
+        counts.append((threading.active_count(), psutil.Process().num_fds()))
+    assert counts[1] == counts[0]
 
 
 def test_a_reader_never_takes_the_part_of_a_repair_for_its_own(store, tmp_path):

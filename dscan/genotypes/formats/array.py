@@ -30,7 +30,7 @@ class ArraySource:
     """The arguments of `dscan.from_array`, checked."""
 
     files = names = (_NAME,)
-    threads: int = field(default_factory=core_count)
+    threads: int = core_count()
 
     def __init__(self, genotypes: ArrayLike, phased: bool, **labels: ArrayLike | None) -> None:
         try:

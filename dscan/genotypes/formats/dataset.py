@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from dscan.arrays import Array
 from dscan.genotypes.calls import Genotypes, VariantBatch
@@ -15,6 +14,7 @@ from dscan.genotypes.filters import apply_filters
 from dscan.genotypes.formats.alleles import Site, from_alleles
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.genotypes.formats.vcf.vcz import as_texts
+from dscan.machine.cores import core_count
 from dscan.machine.threads import Pool
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
@@ -29,7 +29,7 @@ class DatasetSource:
     """An xarray Dataset of genotypes, checked and ready to import."""
 
     files = names = (_NAME,)
-    threads: int = CPU_COUNT
+    threads: int = core_count()
 
     def __init__(self, dataset: Any, options: ImportOptions) -> None:
         lacking = [name for name in _NEEDED if name not in dataset.variables]
