@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from dscan.arrays import Array, Flags, Floats
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
+from dscan.results.records import CovariateFileSummary, CovariateSummary
 from dscan.stats.added_factor import Levels, Model
 from dscan.stats.adjusted import AdjustedTests, fit_covariates
 from dscan.stats.linear import LinearTests, residuals
@@ -43,7 +44,7 @@ class Adjustment:
     """For case status: the covariates' coefficients in the model without a pair."""
     removed: dict[str, int] = field(default_factory=dict)
     """The number of samples that are left out for each reason."""
-    description: dict[str, Any] | None = None
+    description: CovariateFileSummary | None = None
     warnings: list[str] = field(default_factory=list)
     fingerprint: str = ""
     """A digest of the covariates' values, whatever their file and spelling."""
@@ -170,15 +171,15 @@ def adjust(
         warnings += _check_term_count(fit)
     description = None
     if table:
-        description = {
-            "source": path.name,
-            "samples_not_in_file": table.absent,
-            "unmatched_rows": table.unmatched,
-            "columns": [
+        description = CovariateFileSummary(
+            source=path.name,
+            samples_not_in_file=table.absent,
+            unmatched_rows=table.unmatched,
+            columns=[
                 _describe_covariate(column, scanned, fit.used, fit.terms.get(i, 0), dropped.get(i))
                 for i, column in enumerate(columns)
             ],
-        }
+        )
     return Adjustment(
         used=fit.used,
         trait=trait[fit.used],
@@ -376,15 +377,16 @@ def _determined_warning(columns: list[Covariate], complete: Flags, case: Flags, 
 
 def _describe_covariate(
     column: Covariate, scanned: Flags, used: Flags, terms: int, left_out: str | None
-) -> dict[str, Any]:
+) -> CovariateSummary:
     """Describe a covariate for the summary, without giving away any one sample's value."""
     values = column.values[used]
-    described: dict[str, Any] = {
-        "name": column.name,
-        "terms": terms,
-        "missing": int(np.isnan(column.values[scanned]).sum()),
-        "left_out": left_out,
-    }
+    summary = CovariateSummary(
+        name=column.name,
+        terms=terms,
+        missing=int(np.isnan(column.values[scanned]).sum()),
+        left_out=left_out,
+        type="categorical" if column.categories else "numeric",
+    )
     if column.categories:
         sizes = np.bincount(values[~np.isnan(values)].astype(np.intp))
         categories = [
@@ -392,6 +394,6 @@ def _describe_covariate(
             for name, size in zip(column.categories, sizes.tolist(), strict=False)
             if size
         ]
-        return described | {"type": "categorical", "categories": categories}
+        return summary.replace(categories=categories)
     finite = values[np.isfinite(values)]
-    return described | {"type": "numeric", "range": rough_range(finite) if len(finite) else []}
+    return summary.replace(range=rough_range(finite) if len(finite) else [])

@@ -17,7 +17,7 @@ from dscan.messages.errors import InputError
 from dscan.options import ToolOptions
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.files import damaged, entry_of, read_file
-from dscan.results.records import AnalysisInfo, Json, UsageCounts
+from dscan.results.records import AnalysisInfo, Json
 from dscan.study import Loci, Selection, Status, Stores
 
 ToolT = TypeVar("ToolT", bound=ToolOptions)
@@ -49,8 +49,7 @@ class Tool(PairAnalysis[ToolT]):
         """Put the variants that are left and the `method` in the summary, and return their loci."""
         if not selection.listed.any():
             raise selection.too_few("variant is left")
-        variants = UsageCounts.from_json(selection.summary())
-        self.summary = self.summary.replace(variants=variants, method_description=method)
+        self.summary = self.summary.replace(variants=selection.usage(), method_description=method)
         return selection.loci()
 
     @abstractmethod

@@ -18,7 +18,6 @@ from dscan.kernels import Packing
 from dscan.options import DataOptions
 from dscan.results.manifest import Manifest
 from dscan.results.private import DIPLOID, GROUP, HAPLOID
-from dscan.results.records import SampleCounts
 from dscan.study import Chooser, Rules, Selection, Study, further_inputs
 
 DataT = TypeVar("DataT", bound=DataOptions)
@@ -80,7 +79,7 @@ class PairAnalysis(Analysis[DataT]):
         for reader in study.stores.readers:
             notes += Counter(reader.description["notes"])
         self.summary = self.summary.replace(
-            samples=SampleCounts.from_json(study.describe_samples(int(study.samples.sum()))),
+            samples=study.describe_samples(int(study.samples.sum())),
             import_notes=dict(notes),
             warnings=list(study.warnings),
         )
@@ -147,7 +146,7 @@ class PairAnalysis(Analysis[DataT]):
         )
         if not spec.total:
             raise selection.no_pairs(rules)
-        self.summary = self.summary.from_json(self.summary.to_json() | selection.describe(rules))
+        self.summary = selection.describe(self.summary, rules)
         self.warn(*selection.named_but_left_out())
         if not workspace.is_shared:
             return spec

@@ -29,6 +29,7 @@ _STAGE_LABELS = {
     "ld-score": "Summing r2",
     "ld-blocks": "Finding blocks",
     "ld-windows": "Summing r2",
+    "plot": "Drawing",
     "pca": "Finding principal components",
 }
 

@@ -10,7 +10,7 @@ class Progress:
 
     stage: str
     """`import` (counted in bytes); `count`, `pca` or `simulate` (in variants); `scan`, `permute`,
-    `correlate`, `decay`, `group` or an LD tool's name (in pairs); or `refine` (in hits)."""
+    `correlate`, `decay`, `group`, `plot` or an LD tool's name (in pairs); or `refine` (in hits)."""
     done: int
     total: int
     hits: int = 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import Region, ScanOptions, as_list
+from dscan.results.records import RegionPairSummary
 from dscan.study.regions import region_pairs
 from dscan.study.sets import choose_sets
 from dscan.study.stores import Stores
@@ -57,7 +58,7 @@ class Chooser:
             path: [*readers].index(reader.fingerprint) for path, reader in further.items()
         }
         self.warnings: list[str] = []
-        self.region_pairs: list[dict[str, Any]] | None = None
+        self.region_pairs: list[RegionPairSummary] | None = None
         self.samples_removed: dict[str, int] = {}
 
     def study(self) -> Study:
@@ -125,15 +126,15 @@ class Chooser:
                 b = self._locate(pair.b, self._store_of_side_b)
             except InputError as error:
                 raise InputError(f"{path}, line {pair.line}: {error}") from error
-            described: dict[str, Any] = {"a": a.name, "b": b.name}
+            described = RegionPairSummary(a=a.name, b=b.name)
             if len(self.stores.readers) > 1:
-                described |= {"input_a": a.store_number, "input_b": b.store_number}
+                described = described.replace(input_a=a.store_number, input_b=b.store_number)
             if a.rows and b.rows:
                 sides.append((a.rows, b.rows))
             else:
                 sides.append((range(0), range(0)))
                 empty_lines.append(str(pair.line))
-                described["skipped"] = True
+                described = described.replace(skipped=True)
             self.region_pairs.append(described)
         if len(empty_lines) == len(sides):
             raise InputError(

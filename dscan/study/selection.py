@@ -17,6 +17,7 @@ from dscan.machine.threads import by_slices
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import DataOptions
+from dscan.results.records import ContigExtent, SideExtents, StudyT, UsageCounts
 from dscan.results.summary import REMOVED
 from dscan.study.pairs import Loci, Reach, Rules, count_pairs, reaches
 from dscan.study.study import Study
@@ -306,40 +307,37 @@ class Selection:
             sentences.append(f"Of the named variants, those {words} are left out: {names}.")
         return sentences
 
-    def extents(self) -> dict[str, list[list[Any]]]:
-        """List each side's contigs, with the first and the last position that is scanned."""
+    def _extents(self, side: int) -> list[ContigExtent]:
+        """List one side's contigs, with the first and the last position that is scanned."""
         stores = self._stores
         loci = self.loci()
-        extents = {}
-        for side, name in enumerate("ab"):
-            flags = self.study.holds(loci.row, (side,))
-            on_side = slice(None) if flags.all() else flags
-            rows = loci.row[on_side]
-            firsts = _run_starts(loci.contig[on_side])
-            lasts = np.append(firsts[1:], len(rows)) - 1
-            extents[name] = [
-                [stores.contigs[stores.contig[i]], int(stores.position[i]), int(stores.position[j])]
-                for i, j in zip(rows[firsts], rows[lasts], strict=True)
-            ]
-        return extents
+        flags = self.study.holds(loci.row, (side,))
+        on_side = slice(None) if flags.all() else flags
+        rows = loci.row[on_side]
+        firsts = _run_starts(loci.contig[on_side])
+        lasts = np.append(firsts[1:], len(rows))[: len(firsts)] - 1
+        contigs = [stores.contigs[code] for code in stores.contig[rows[firsts]].tolist()]
+        starts, ends = (stores.position[rows[offsets]].tolist() for offsets in (firsts, lasts))
+        return list(map(ContigExtent, contigs, starts, ends))
 
-    def describe(self, rules: Rules) -> dict[str, Any]:
-        """Describe the selected variants and the scanned regions, for a result's summary."""
-        listed = self.study.region_pairs
-        return {
-            "variants": self.summary(),
-            "unplaced_variants": self.count_unplaced(),
-            "pairs_too_close": self.pairs_too_close(rules),
-            **({"region_pairs": listed} if listed else {"extents": self.extents()}),
-        }
+    def describe(self, summary: StudyT, rules: Rules) -> StudyT:
+        """Return a result's `summary` with the selected variants and the scanned regions."""
+        summary = summary.replace(
+            variants=self.usage(),
+            unplaced_variants=self.count_unplaced(),
+            pairs_too_close=self.pairs_too_close(rules),
+        )
+        if self.study.region_pairs:
+            return summary.replace(region_pairs=self.study.region_pairs)
+        return summary.replace(extents=SideExtents(a=self._extents(0), b=self._extents(1)))
 
-    def summary(self) -> dict[str, Any]:
-        """Summarise how many variants there are, are used, and are removed for each reason."""
+    def usage(self) -> UsageCounts:
+        """Count the variants that there are, that are used, and that each filter has removed."""
         total = self._stores.n_variants
         counts = np.bincount(self.status(), minlength=len(Status))
         counts[Status.OUTSIDE_REGIONS] += total - len(self.rows)
         removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
-        return {"total": total, "used": int(self.listed.sum()), "removed": removed}
+        return UsageCounts(total=total, used=int(self.listed.sum()), removed=removed)
 
     def no_pairs(self, rules: Rules) -> NoPairs:
         """Return the error that explains why no pair is left to test."""
@@ -353,11 +351,11 @@ class Selection:
         """Return the error that says "No `what`", and which filters removed the variants."""
         if sentences := self.named_but_left_out():
             return NoPairs(f"No {what}. {' '.join(sentences)} Relax the options.")
-        summary = self.summary()
+        usage = self.usage()
         words = REMOVED | {"nonautosomal": REMOVED["nonautosomal"] + nonautosomal_advice}
-        causes = [f"{n:,} {words[reason]}" for reason, n in summary["removed"].items() if n]
+        causes = [f"{n:,} {words[reason]}" for reason, n in usage.removed.items() if n]
         left_out = f"; left out: {', '.join(causes)}" if causes else ""
         return NoPairs(
-            f"No {what}. Of {summary['total']:,} variants, {summary['used']:,} can "
+            f"No {what}. Of {usage.total:,} variants, {usage.used:,} can "
             f"be used{left_out}. Give more variants, or relax the options."
         )

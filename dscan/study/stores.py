@@ -19,6 +19,7 @@ from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import as_list
 from dscan.results.arrow import from_numpy, from_text
+from dscan.results.records import VariantLabel
 from dscan.results.text import escape_names, is_plain
 from dscan.study.contig_index import ContigIndex
 from dscan.tables.escaping import as_word, original_names, remove_apostrophe
@@ -181,14 +182,14 @@ class Stores:
             pieces.append(values)
         return _concatenate(pieces)
 
-    def describe(self, row: int) -> dict[str, Any]:
-        """Return a variant's index, ID, contig and position, for a manifest."""
-        return {
-            "index": int(self.index(np.array([row]))[0]),
-            "id": str(self.rows("variant_id", np.array([row]))[0]),
-            "chrom": self.contigs[self.contig[row]],
-            "pos": int(self.position[row]),
-        }
+    def describe(self, row: int) -> VariantLabel:
+        """Return a variant's index, ID, contig and position, for a summary."""
+        return VariantLabel(
+            index=int(self.index(np.array([row]))[0]),
+            id=str(self.rows("variant_id", np.array([row]))[0]),
+            chrom=self.contigs[self.contig[row]],
+            pos=int(self.position[row]),
+        )
 
     def texts(self, name: str, rows: Ints, column: int = 0) -> list[pa.Array]:
         """Read one column of a per-variant text array for `rows`, as consecutive Arrow arrays."""

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from dscan.arrays import Flags, Ints, Places, pack
 from dscan.genotypes.chromosomes import non_autosomes
+from dscan.results.records import RegionPairSummary, SampleCounts
 from dscan.study.sets import Sets
 from dscan.study.stores import Stores
 
@@ -41,7 +41,7 @@ class Study:
     """If set, only these variants of the regions are chosen."""
     autosomes: int | None
     """The number of autosomes that the species has, if the user gives it."""
-    region_pairs: list[dict[str, Any]] | None
+    region_pairs: list[RegionPairSummary] | None
     """The regions of each pair in --pairs, for the summary."""
     samples: Flags
     """For each sample of the first store, whether it is chosen."""
@@ -144,7 +144,7 @@ class Study:
             inside[slice(*np.searchsorted(rows, [region.start, region.stop]))] = True
         return inside
 
-    def describe_samples(self, used: int, **also_removed: int) -> dict[str, Any]:
+    def describe_samples(self, used: int, **also_removed: int) -> SampleCounts:
         """Summarise how many samples there are, are used, and are removed for each reason."""
         removed = self.samples_removed | also_removed
-        return {"total": self.stores.n_samples, "used": used, "removed": removed}
+        return SampleCounts(total=self.stores.n_samples, used=used, removed=removed)

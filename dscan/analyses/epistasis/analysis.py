@@ -36,7 +36,7 @@ from dscan.kernels import GenotypePacking
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
-from dscan.results.records import Json, SampleCounts
+from dscan.results.records import Json
 from dscan.stats.regression import Linear, Regression, regression
 from dscan.study import Selection, Status, bases, make_rules
 
@@ -276,8 +276,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         if adjustment:
             removed |= adjustment.removed
         unknown = int(self.study.samples.sum()) - used - sum(removed.values())
-        counts = self.study.describe_samples(used, no_phenotype=unknown, **removed)
-        samples = SampleCounts.from_json(counts)
+        samples = self.study.describe_samples(used, no_phenotype=unknown, **removed)
         if "case" in sizes:
             samples = samples.replace(cases=sizes["case"], controls=sizes["control"])
         coding = self._phenotype.coding

@@ -23,7 +23,7 @@ def describe_marginal(
     if is_marginal.any():
         offset = int(np.argmin(np.where(is_marginal, p_single, np.inf)))
         label = selection.study.stores.describe(int(selection.rows[offset]))
-        best = MarginalVariant(**label, p=float(p_single[offset]))
+        best = MarginalVariant(**label.to_json(), p=float(p_single[offset]))
     return MarginalSummary(rule=rule, p=limit, count=int(is_marginal.sum()), best=best)
 
 

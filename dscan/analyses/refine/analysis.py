@@ -20,7 +20,7 @@ from dscan.messages.errors import InputError
 from dscan.options import ScanOptions
 from dscan.options.refining import LOCUS_R2, RefineOptions
 from dscan.results.manifest import Manifest
-from dscan.results.records import CovariateFileSummary, Json, VariantLabel
+from dscan.results.records import Json
 from dscan.results.summary import covariate_names
 from dscan.study import Chooser
 
@@ -125,16 +125,15 @@ class Refine(Analysis[RefineOptions]):
         if not adjustment.is_quantity:
             cases = int(adjustment.trait.sum())
             samples = samples.replace(cases=cases, controls=used - cases)
-        covariates = adjustment.description
         labels = map(scan.stores.describe, self._conditions.tolist())
         self.summary = RefinedSummary.from_json(scan.summary).replace(
             refined_from=str(scan.folder),
             samples=samples,
             scan_options=scan.manifest.options,
             scan_covariates=", ".join(covariate_names(scan.summary)),
-            covariates=CovariateFileSummary.from_json(covariates) if covariates else None,
+            covariates=adjustment.description,
             pcs=self.options.pcs,
-            conditioned_on=[VariantLabel.from_json(label) for label in labels],
+            conditioned_on=list(labels),
             warnings=list(adjustment.warnings),
         )
         if len(self._conditions):
