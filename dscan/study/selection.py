@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, reduce
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,14 @@ from dscan.machine.threads import by_slices
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import DataOptions
-from dscan.results.records import ContigExtent, SideExtents, StudyT, UsageCounts
+from dscan.results.records import ContigExtent, SideExtents, StudySummary, UsageCounts
 from dscan.results.summary import REMOVED
 from dscan.study.pairs import Loci, Reach, Rules, count_pairs, reaches
 from dscan.study.study import Study
 
 _MOST_NAMES_SHOWN = 10
+
+SummaryT = TypeVar("SummaryT", bound=StudySummary)
 
 
 class NoPairs(InputError):
@@ -320,7 +322,7 @@ class Selection:
         starts, ends = (stores.position[rows[offsets]].tolist() for offsets in (firsts, lasts))
         return list(map(ContigExtent, contigs, starts, ends))
 
-    def describe(self, summary: StudyT, rules: Rules) -> StudyT:
+    def describe(self, summary: SummaryT, rules: Rules) -> SummaryT:
         """Return a result's `summary` with the selected variants and the scanned regions."""
         summary = summary.replace(
             variants=self.usage(),

@@ -17,8 +17,6 @@ from dscan.results.commit import Committer
 from tests.helpers import snapshot
 from tests.studies import make_study
 
-pytestmark = pytest.mark.faults
-
 
 @pytest.fixture
 def bed(tmp_path):
