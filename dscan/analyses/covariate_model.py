@@ -48,10 +48,12 @@ def complete_model(analysis: PairAnalysis[Any], model: Adjustment, pcs: int | No
         model = model.narrowed(as_kept)
     elif pcs:
         genome = analysis.study.whole(model.used)
-        model = model.with_components(components_of(analysis.context, genome, pcs))
+        may_start_gpus = not analysis.has_gpu_pass(analysis.options)
+        model = model.with_components(components_of(analysis.context, genome, pcs, may_start_gpus))
     covariates = CovariateFileSummary.from_json(model.description) if model.description else None
     analysis.summary = analysis.summary.replace(covariates=covariates, pcs=pcs)
     analysis.warn(*model.warnings)
-    if analysis.result_class:
+    # A dry run's components are stand-ins, which must never be kept.
+    if analysis.result_class and not analysis.context.session.dry_run:
         workspace.sample_data[MODEL] = model.to_array()
     return model

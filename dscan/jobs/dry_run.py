@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from dscan.engine import Hits, Pass
+from dscan.jobs.context import SkippedWork
 from dscan.jobs.identity import main_passes
 from dscan.jobs.job import Job, PlannedJob
 from dscan.jobs.request import Request
@@ -23,7 +24,7 @@ class Projection(Summarised):
     bytes: int = 0
     """Of those hits as Parquet, or of a matrix."""
     seconds: float = 0.0
-    """Of all passes, without importing or counting variants."""
+    """Of all passes and any principal components, without importing or counting variants."""
     memory: int = 0
     """The most that any worker would use, in bytes."""
     _rows: Facts = field(default=(), compare=False)
@@ -58,15 +59,22 @@ def project(job: Job, planned: PlannedJob | None) -> Projection:
     rows.append(("Pairs", f"{tested:,}; {left:,} left" if left < tested else f"{tested:,}"))
     projection = Projection(path=path, pairs_tested=tested, pairs_left=left, _rows=rows)
     seconds, estimates = _estimate_stages(job, planned)
+    for work in job.attempt.analysis.context.skipped:
+        skipped_seconds, estimate = _estimate_skipped(job, work)
+        seconds += skipped_seconds
+        estimates.setdefault(f"skipped {work.pass_.stage}", estimate)
+        if work.pass_.stage == "pca":
+            rows.append(("Components", _describe_sweeps(work, skipped_seconds)))
     if not estimates:
         return projection
-    estimate = estimates.get(main[0].stage) or next(iter(estimates.values()))
+    of_main_pass = estimates.get(main[0].stage) if main else None
+    estimate = of_main_pass or next(iter(estimates.values()))
     memory = max(stage.memory for stage in estimates.values())
     rows.append(("Time", f"about {duration(seconds)} on {estimate.workers}"))
     rows.append(("Memory", f"up to {size(memory)} for a worker"))
     hits = 0
     written = planned.plan.output_bytes
-    if isinstance(main[0].fold, Hits):
+    if main and isinstance(main[0].fold, Hits):
         expected = min(planned.manifest.top or estimate.hits * left, left)
         hits = round(expected)
         written = round(expected * estimate.bytes / estimate.hits) if estimate.hits else 0
@@ -94,6 +102,21 @@ def _estimate_stages(job: Job, planned: PlannedJob) -> tuple[float, dict[str, Pa
             estimates[timed.stage] = estimate_pass(runner, slurm, timed, done, job_tiles)
         seconds += left[pass_] * estimates[timed.stage].seconds
     return seconds, estimates
+
+
+def _estimate_skipped(job: Job, work: SkippedWork) -> tuple[float, PassEstimate]:
+    """Time work that planning has skipped. Return its seconds in all, and its pass's estimate."""
+    pass_ = work.pass_
+    session = job.session
+    tiles = work.tiles or pass_.tile_count
+    estimate = estimate_pass(session.runner(), session.setup.slurm, pass_, Ranges(), tiles)
+    return work.repeats * pass_.source.total * estimate.seconds + work.serial_seconds, estimate
+
+
+def _describe_sweeps(work: SkippedWork, seconds: float) -> str:
+    """Say how many sweeps over how many variants principal components take, and for how long."""
+    sweeps = "1 sweep" if work.repeats == 1 else f"up to {work.repeats} sweeps"
+    return f"{sweeps} over about {counted(work.pass_.source.total, 'variant')}, {duration(seconds)}"
 
 
 def _progress_of(pass_: Pass, state: State) -> tuple[Ranges, int]:

@@ -1,85 +1,135 @@
-"""Which variants principal components are made of, and the sweeps over their genotypes."""
+"""Finding principal components: which variants they are made of, and what is saved on the way."""
 
-from collections.abc import Callable, Iterable
+import hashlib
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 
+from dscan.analyses.pca import projection
+from dscan.analyses.pca.sweeps import Sweeps
 from dscan.analyses.prune.pruning import Pruning
-from dscan.arrays import Array, Bits, Flags, Floats, pack, unpack
+from dscan.arrays import Columns, Floats, Ints, pack
 from dscan.jobs import Context
+from dscan.jobs.context import SkippedWork
 from dscan.jobs.pair_analysis import count_variants
-from dscan.kernels.packing import select
 from dscan.machine.cores import core_count
-from dscan.machine.threads import Pool
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
-from dscan.messages.progress import Progress
 from dscan.options import PcaOptions
-from dscan.stats.components import Block, Components, leading_components
+from dscan.stats.components import Eigenpairs
 from dscan.study import Selection, Study
-
-_BLOCK_CALLS, _MOST_THREADS = 1 << 23, 4
-# Of planes that stay in memory between sweeps.
-_KEPT_BYTES = 256 << 20
+from dscan.version import __version__
 
 
-def components_of(context: Context, study: Study, count: int) -> Floats:
-    """[component, sample of the study], for --pcs: as `dscan pca` finds them by default."""
+def components_of(
+    context: Context, study: Study, count: int, may_start_gpus: bool = False
+) -> Floats:
+    """Return the components for --pcs as [component, sample], found as by `dscan pca`.
+
+    A dry run gets stand-ins, unless an earlier run has saved the real ones.
+    """
     selection = count_variants(context, study, {"all": study.samples})
-    pruning = prune_for_components(selection, PcaOptions())
-    return solve(context, selection, pruning.kept(context.compute), count).vectors
+    search = ComponentSearch(context, selection, PcaOptions(pcs=count))
+    if saved := search.saved_components():
+        return saved.vectors
+    if context.session.dry_run:
+        if not search.finished_sweeps():
+            context.skipped.extend(map(SkippedWork, search.pruning.passes))
+        search.project_sweeps()
+        return projection.stand_in_components(selection, count)
+    offsets = search.prune(partial(context.compute, checkpoint=search.digest))
+    return search.solve(offsets, may_start_gpus).vectors
 
 
-def prune_for_components(selection: Selection, options: PcaOptions) -> Pruning:
-    selection.leave_out_non_autosomes()
-    selection.apply_filters(options)
-    return Pruning(selection, options.max_r2, options.window_kb)
+class ComponentSearch:
+    """One search for components. An `offset` is a variant's number in its selection."""
 
+    def __init__(self, context: Context, selection: Selection, options: PcaOptions) -> None:
+        """Filter the selection and plan its pruning. Refuse a --memory that is too small."""
+        selection.leave_out_non_autosomes()
+        selection.apply_filters(options)
+        self._context = context
+        self._selection = selection
+        self._options = options
+        self._listed = np.flatnonzero(selection.listed)
+        self.pruning = self._plan_pruning(selection)
+        # Without an output, no later run could find what is saved.
+        self.digest = self._digest_inputs() if context.output else ""
+        """Names the checkpoints. It is empty if there are none."""
+        self._checkpoint = context.checkpoint(self.digest)
+        if context.memory_limit and options.pcs <= self._most_components(self._listed):
+            sweep = self._plan_sweeps(self._listed).typical_pass()
+            sweep.source.needs(sweep.fold).check(context.memory_limit)
 
-def solve(context: Context, selection: Selection, kept: Flags, count: int) -> Components:
-    """Of the `kept` ones among the listed variants."""
-    study, places = selection.study, np.flatnonzero(selection.listed)[kept]
-    samples, mask = int(study.samples.sum()), pack(study.samples)
-    if count > (most := min(samples - 1, len(places))):
-        raise InputError(
-            f"{counted(samples, 'sample')} and {counted(len(places), 'common autosomal variant')} "
-            f"that are not in LD give at most {counted(most, 'principal component')}. Lower --pcs, "
-            "or give more of the genome."
-        )
-    _, het, hom_alt = genotypes = selection.genotypes[:, places]
-    frequency = (het + 2 * hom_alt) / (2 * genotypes.sum(axis=0))
-    values = (np.arange(4) - 2 * frequency[:, None]) / np.sqrt(2 * frequency * (1 - frequency))[
-        :, None
-    ]
-    values[:, 3] = 0
-    step, held = max(1, _BLOCK_CALLS // samples), dict[int, Bits]()
+    def prune(self, run: Callable[..., Columns]) -> Ints:
+        """Return the offsets of the variants that pruning keeps. `run` runs its pass."""
+        return self._listed[self.pruning.kept(run)]
 
-    def block(first: int) -> Block:
-        if (planes := held.get(first)) is None:
-            read = study.stores.planes(selection.rows[places[first : first + step]])
-            planes = np.stack(
-                [select(bits, mask) for bits in (read[0] | read[2], read[1] | read[2])]
+    def saved_components(self) -> Eigenpairs | None:
+        """Return the components, if an earlier run of the job has found them."""
+        saved = self._checkpoint.load()
+        return Eigenpairs(saved["values"], saved["vectors"]) if "vectors" in saved else None
+
+    def finished_sweeps(self) -> int:
+        """Count the sweeps that an earlier run's saved solver has had."""
+        return int(self._checkpoint.load().get("products", 0))
+
+    def solve(self, offsets: Ints, may_start_gpus: bool) -> Eigenpairs:
+        """Find the components of these variants, and save them in place of the solver.
+
+        `may_start_gpus` is for an analysis that has started none, since its other passes use none.
+        """
+        self._check_count(offsets)
+        sweeps = self._plan_sweeps(offsets)
+        starts_gpus = may_start_gpus and sweeps.spec.uses_gpus
+        with self._context.with_gpus() if starts_gpus else nullcontext(self._context) as context:
+            components = sweeps.solve(context, self._checkpoint, self.digest)
+        self._checkpoint.save(components._asdict())
+        return components
+
+    def project_sweeps(self) -> None:
+        """Tell a dry run of the sweeps, over as many variants as pruning keeps of a sample."""
+        share_kept = 1.0
+        if self.pruning.passes:
+            sample = projection.sample_for_pruning(self._selection)
+            share_kept = self._plan_pruning(sample).kept(self._context.compute).mean()
+        offsets = projection.evenly_spaced(self._listed, round(share_kept * len(self._listed)))
+        self._check_count(offsets)
+        sweeps = self._plan_sweeps(offsets)
+        self._context.skipped.append(projection.skipped_sweeps(sweeps, self.finished_sweeps()))
+
+    def _plan_pruning(self, selection: Selection) -> Pruning:
+        """Return the pruning of a selection's listed variants."""
+        return Pruning(selection, self._options.max_r2, self._options.window_kb)
+
+    def _plan_sweeps(self, offsets: Ints) -> Sweeps:
+        """Return the sweeps over these variants."""
+        threads = self._context.session.setup.options.threads or core_count()
+        return Sweeps(self._selection, offsets, self._options.pcs, threads)
+
+    def _digest_inputs(self) -> str:
+        """Return a digest of all that the pruning and the components depend on."""
+        study = self._selection.study
+        options = self._options
+        settings = (__version__, options.pcs, options.max_r2, options.window_kb)
+        digest = hashlib.sha256(f"pca {study.stores.fingerprint} {settings}".encode())
+        digest.update(pack(study.samples).tobytes())
+        digest.update(self._selection.rows[self._listed].tobytes())
+        return digest.hexdigest()
+
+    def _most_components(self, offsets: Ints) -> int:
+        """Return how many components the samples and these variants can give."""
+        return min(int(self._selection.study.samples.sum()) - 1, len(offsets))
+
+    def _check_count(self, offsets: Ints) -> None:
+        """Refuse more components than the samples and these variants can give."""
+        most = self._most_components(offsets)
+        if self._options.pcs > most:
+            samples = counted(int(self._selection.study.samples.sum()), "sample")
+            variants = counted(len(offsets), "common autosomal variant")
+            raise InputError(
+                f"{samples} and {variants} that are not in LD give at most "
+                f"{counted(most, 'principal component')}. Lower --pcs, or give more of the genome."
             )
-            if (len(held) + 1) * planes.nbytes <= _KEPT_BYTES:
-                held[first] = planes
-        low, high = unpack(planes, samples).view(np.uint8)
-        codes, standardised = low + 2 * high, np.empty((len(low), samples), np.float32)
-        for own, row, out in zip(
-            values[first : first + step].astype(np.float32), codes, standardised, strict=True
-        ):
-            own.take(row, out=out, mode="clip")
-        return standardised
-
-    def sweep(function: Callable[[Block], Array]) -> Iterable[Array]:
-        firsts = range(0, len(places), step)
-        with Pool(
-            min(context.session.setup.options.threads or core_count(), _MOST_THREADS)
-        ) as pool:
-            for first, part in zip(
-                firsts, pool.map(lambda at: function(block(at)), firsts), strict=True
-            ):
-                context.session.report(Progress(stage="pca", done=first, total=len(places)))
-                yield part
-        study.stores.check_unchanged()
-
-    return leading_components(sweep, len(places), samples, count)

@@ -188,6 +188,13 @@ class Device:
             queue.wait()
             self._idle[is_urgent].append(queue)
 
+    @contextmanager
+    def array_module(self) -> Iterator[Any]:
+        """Lend the calling thread CuPy itself, whose arrays then lie in this card's pool."""
+        self._make_current()
+        with self._cupy.cuda.using_allocator(self._pool.malloc):
+            yield self._cupy
+
     def pinned(self, shape: tuple[int, ...]) -> Bits:
         """Allocate a byte array in pinned host memory, which the card reads directly."""
         self._make_current()

@@ -40,7 +40,7 @@ def test_pca_is_plinks_on_the_same_variants(data, program, tmp_path):
 
 @pytest.mark.parametrize("most_dense", [4000, 0])
 def test_both_solvers_give_numpys_components(tmp_path, monkeypatch, most_dense):
-    monkeypatch.setattr("dscan.stats.components.MOST_DENSE", most_dense)
+    monkeypatch.setattr("dscan.analyses.pca.sweeps.MOST_SAMPLES_FOR_GRAM", most_dense)
     study = dscan.simulate(
         tmp_path / "in",
         quantitative=True,

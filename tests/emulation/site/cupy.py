@@ -25,13 +25,14 @@ from dscan.kernels.cuda import checking
 SETTINGS = SimpleNamespace(
     **{"sanitize": False, "faults": [], "nvrtc": [13, 0], "log": None, "exclusive": None}
     | {"time_limit": None, "multiprocessors": 1, "architectures": [75, 80, 90, 100], "failures": {}}
-    | {"compares": True}
+    | {"compares": True, "cublas": "sound"}
     | json.loads(os.environ["EMULATED"])
 )
 """`faults` has names from faults.py. `log` is a file that gets a line for each import, compilation
 and context. `exclusive` is a file whose lock stands for a card's only context.
 `architectures` are those that the compiler knows. `failures` has one of faults.py's FAILURES for
-some engines. Unless it `compares`, the check only launches and times an engine, which is quick."""
+some engines. Unless it `compares`, the check only launches and times an engine, which is quick.
+`cublas` is "sound", "missing" or "wrong"."""
 
 
 def _load(name):
@@ -241,6 +242,75 @@ def empty(shape, dtype):
     array = ndarray(host.view(dtype).reshape(shape))
     weakref.finalize(array, _free, host, bool(allocator))
     return array
+
+
+class _ComputedArray:
+    """An array for CuPy's arithmetic. As on a card, it does not mix with NumPy's arrays."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, host):
+        self._host = host
+        self._card = _context()
+        if not getattr(_current, "allocator", None):
+            usage.foreign += host.nbytes
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def _operand(self, other):
+        """Return the values of another array on the same card, or a plain number."""
+        if isinstance(other, int | float):
+            return other
+        if not isinstance(other, _ComputedArray):
+            raise TypeError(f"Unsupported type {type(other)}")
+        assert self._card == other._card == _context()
+        return other._host
+
+    @property
+    def T(self):
+        return _ComputedArray(self._host.T)
+
+    def __getitem__(self, slices):
+        assert all(isinstance(part, slice) for part in slices)
+        return _ComputedArray(self._host[slices])
+
+    def reshape(self, *shape):
+        return _ComputedArray(self._host.reshape(shape))
+
+    def take(self, indices, axis):
+        return _ComputedArray(self._host.take(self._operand(indices), axis))
+
+    def __add__(self, other):
+        return _ComputedArray(self._host + self._operand(other))
+
+    def __iadd__(self, other):
+        self._host += self._operand(other)
+        return self
+
+    def __mul__(self, other):
+        return _ComputedArray(self._host * self._operand(other))
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, other):
+        if SETTINGS.cublas == "missing":
+            raise ImportError("libcublas.so.13: cannot open shared object file")
+        _log("product")
+        product = self._host @ self._operand(other)
+        return _ComputedArray(-product if SETTINGS.cublas == "wrong" else product)
+
+
+def asarray(array):
+    return _ComputedArray(np.array(array))
+
+
+def arange(stop):
+    return _ComputedArray(np.arange(stop))
+
+
+def asnumpy(array):
+    return array._host.copy()
 
 
 @api("cuda.alloc_pinned_memory")

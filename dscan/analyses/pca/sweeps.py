@@ -1,0 +1,127 @@
+"""The passes over standardised genotypes from which principal components are solved."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from dscan.arrays import Array, Columns, Ints, pack
+from dscan.engine import Addresses, Pass
+from dscan.engine.gram import (
+    BLOCK_CALLS,
+    TABLE_VALUES,
+    ExactSumFold,
+    ExactSumReducer,
+    GramFold,
+    GramProductFold,
+    standardised_values,
+)
+from dscan.engine.single_blocks import BlockSpec, KeptBlocks
+from dscan.jobs import Context
+from dscan.jobs.checkpoints import Checkpoint
+from dscan.stats.components import MOST_PRODUCTS, SPARE_VECTORS, Eigenpairs, Lobpcg, solve_whole
+from dscan.study import Selection
+
+MOST_SAMPLES_FOR_GRAM = 4000
+"""Up to so many samples, the whole matrix of relationships is made in one sweep."""
+SECONDS_WORTH_A_CARD = 10.0
+"""A card takes seconds to start, so sweeps that the cores finish sooner than this use none."""
+
+# A task sends a whole sum, however few its variants. So a sweep has only this many tiles, until
+# they are so large that sending one takes a small share of its time.
+_GRAM_TILES = 16
+_GRAM_TILE_SIZE = 65_536
+_PRODUCT_TILES = 64
+_PRODUCT_TILE_SIZE = 4096
+# The rough speed of one core.
+_MULTIPLICATIONS_A_SECOND = 3e10
+
+
+class Sweeps:
+    """The sweeps that give `count` components of the variants at these `offsets` of a selection."""
+
+    def __init__(self, selection: Selection, offsets: Ints, count: int, threads: int) -> None:
+        """Choose the method, and cut the variants into tiles. `threads` would share the work."""
+        study = selection.study
+        self.count = count
+        self.samples = samples = int(study.samples.sum())
+        self.values = standardised_values(selection.genotypes[:, offsets])
+        width = count + SPARE_VECTORS
+        self.is_iterative = samples > max(MOST_SAMPLES_FOR_GRAM, 5 * width)
+        if self.is_iterative:
+            tile_size = min(_PRODUCT_TILE_SIZE, len(offsets) // _PRODUCT_TILES)
+            multiplications = 2 * width * samples * len(offsets) * MOST_PRODUCTS
+        else:
+            tile_size = min(_GRAM_TILE_SIZE, len(offsets) // _GRAM_TILES)
+            multiplications = samples * samples * len(offsets) // 2
+        seconds = multiplications / _MULTIPLICATIONS_A_SECOND / threads
+        block_size = max(1, BLOCK_CALLS // max(samples, TABLE_VALUES))
+        self.spec = BlockSpec(
+            addresses=Addresses.of(study.stores),
+            rows=selection.rows[offsets],
+            samples=pack(study.samples),
+            block_size=block_size,
+            blocks_in_a_tile=max(1, tile_size // block_size),
+            uses_gpus=seconds >= SECONDS_WORTH_A_CARD,
+            kept=KeptBlocks() if self.is_iterative else None,
+        )
+
+    def typical_pass(self) -> Pass:
+        """Return a pass that takes the time and the memory of one sweep."""
+        if not self.is_iterative:
+            return self._pass_of(self._gram_fold())
+        shape = (self.count + SPARE_VECTORS, self.samples)
+        return self._pass_of(self._product_fold(np.broadcast_to(1.0, shape)))
+
+    def single_block_pass(self) -> Pass:
+        """Return a typical pass with one block in each tile, which a dry run can time quickly."""
+        return replace(self.typical_pass(), source=replace(self.spec, blocks_in_a_tile=1))
+
+    def solve(self, context: Context, checkpoint: Checkpoint, digest: str) -> Eigenpairs:
+        """Run the sweeps on the workers. With a `digest`, a sweep's partial sum is saved."""
+        if self.is_iterative:
+            return self._iterate(context, checkpoint, digest)
+        fold = self._gram_fold()
+        matrix = fold.upper_triangle(self._sum(context, fold, digest))
+        values, vectors = solve_whole(matrix, self.count)
+        return Eigenpairs(values / len(self.values), vectors)
+
+    def _iterate(self, context: Context, checkpoint: Checkpoint, digest: str) -> Eigenpairs:
+        """Sweep until the solver is finished, and save it whenever that is due."""
+        solver = Lobpcg(self.samples, self.count)
+        if saved := checkpoint.load():
+            solver.restore(saved)
+        del saved
+        is_saved = True
+        while not solver.is_finished:
+            fold = self._product_fold(solver.pending)
+            # A partial sum is of use only beside the solver that asked for it.
+            product = fold.product(self._sum(context, fold, digest if is_saved else ""))
+            product /= len(self.values)
+            solver.advance(product)
+            del fold, product
+            is_saved = checkpoint.is_due and not solver.is_finished
+            if is_saved:
+                checkpoint.save(solver.state())
+        return solver.eigenpairs()
+
+    def _sum(self, context: Context, fold: ExactSumFold, digest: str) -> Columns:
+        """Run one sweep. All sweeps save to one file, so a label tells whose sum is in it."""
+        label = hashlib.sha256(self.spec.rows.tobytes())
+        if digest and isinstance(fold, GramProductFold):
+            label.update(fold.vectors.tobytes())
+        return context.compute(self._pass_of(fold), ExactSumReducer(label.hexdigest()), digest)
+
+    def _pass_of(self, fold: ExactSumFold) -> Pass:
+        """Return the sweep that runs `fold`."""
+        return Pass("pca", self.spec, fold)
+
+    def _gram_fold(self) -> GramFold:
+        """Return the fold for the whole matrix. Solving that takes less memory than making it."""
+        return GramFold(self.values, self.samples)
+
+    def _product_fold(self, vectors: Array) -> GramProductFold:
+        """Return the fold for a product, with room for the solver, which may share its process."""
+        fold = GramProductFold(self.values, vectors)
+        fold.base_bytes += Lobpcg.bytes_needed(self.samples, self.count)
+        return fold

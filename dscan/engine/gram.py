@@ -1,0 +1,181 @@
+"""Folds over single blocks: the Gram matrix Z'Z of genotypes Z, and its product with vectors.
+
+A tile's sum is made in single precision, in a fixed order, and is then rounded to a fixed-point
+integer. Integers add up exactly, so the total does not depend on how tiles are put into tasks.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from dscan.arrays import Array, Columns, Floats, Ints
+from dscan.engine.passes import Fold, Task
+from dscan.engine.single_blocks import BlockReader, GenotypeBlock
+from dscan.tiles import Rectangle
+
+BLOCK_CALLS = 1 << 23
+"""The most calls that a block may have, for which the folds reserve memory."""
+# A value, and a quarter of the offset by which it is looked up.
+_DECODING_BYTES = 4 + 2
+# Decoding makes a table of this many values for each variant.
+TABLE_VALUES = 1024
+# A product reads its genotypes twice, so it takes few enough to stay in the processor's cache.
+_CACHED_CALLS = 1 << 19
+_FEWEST_VARIANTS = 64
+
+
+def standardised_values(genotype_counts: Array) -> Array:
+    """Return (g - 2p) / sqrt(2p(1 - p)) as [variant, code], and 0 for a missing call.
+
+    `genotype_counts` is [genotype, variant], and no variant may be monomorphic.
+    """
+    _, het, hom_alt = genotype_counts
+    frequency = ((het + 2 * hom_alt) / (2 * genotype_counts.sum(axis=0)))[:, None]
+    values: Array = (np.arange(4) - 2 * frequency) / np.sqrt(2 * frequency * (1 - frequency))
+    values[:, 3] = 0
+    return values.astype(np.float32)
+
+
+class ExactSumFold(Fold[GenotypeBlock]):
+    """A sum over blocks. Its state is `sum`, which holds whole multiples of 1 / `scale`."""
+
+    def __init__(self, values: Array, samples: int, largest_factor: float) -> None:
+        """Prepare a sum to which a variant adds at most `largest_factor` * its largest value²."""
+        self.values = values
+        """[variant, code]: the entry of Z for each genotype."""
+        self.samples = samples
+        largest_sum = largest_factor * np.square(values).max(axis=1).sum(dtype=np.float64)
+        self.scale = 2.0 ** (61 - math.frexp(largest_sum)[1])
+        block_calls = min(BLOCK_CALLS, len(values) * max(samples, TABLE_VALUES))
+        self.thread_bytes = _DECODING_BYTES * max(block_calls, samples) + 4 * block_calls // 3
+
+    @abstractmethod
+    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        """Yield the arrays whose sum is that of these blocks, computed with the module `xp`."""
+
+    def _entries_to_send(self, tile_sum: Array) -> Array:
+        """Return the entries of a tile's sum that the state holds."""
+        return tile_sum
+
+    def run(self, task: Task[GenotypeBlock]) -> Columns:
+        assert isinstance(task.reader, BlockReader)
+        arrays = task.reader.arrays
+        state: Columns = {}
+        for _, blocks in groupby(task, lambda block: block.tile):
+            with arrays.computing() as xp:
+                tile_sum = arrays.to_host(_add_up(self._terms(blocks, xp)))
+            tile_sum = self._entries_to_send(tile_sum)
+            tile_sum *= self.scale
+            if state:
+                np.add(state["sum"], tile_sum, out=state["sum"], dtype=np.int64, casting="unsafe")
+            else:
+                state["sum"] = tile_sum.astype(np.int64)
+            del tile_sum
+        return state
+
+    def merge(self, states: Sequence[Columns]) -> Columns:
+        """Add up the states' sums."""
+        sums = [state["sum"] for state in states if state]
+        return {"sum": sum(sums[1:], sums[0])} if sums else {}
+
+
+def _add_up(terms: Iterable[Any]) -> Any:
+    """Add one or more arrays into the first of them, and return that."""
+    terms = iter(terms)
+    total = next(terms)
+    for term in terms:
+        total += term
+        del term
+    return total
+
+
+class GramFold(ExactSumFold):
+    """Z'Z, which is [sample, sample]. Only its upper triangle travels."""
+
+    def __init__(self, values: Array, samples: int) -> None:
+        super().__init__(values, samples, largest_factor=1.0)
+        state_bytes = 4 * samples * (samples + 1)
+        # A tile's sum and a term, which are each as large as a state; the task's; the last task's.
+        self.thread_bytes += 4 * state_bytes
+        # The total, and its copy while it is saved.
+        self.base_bytes = 2 * state_bytes
+
+    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        for block in blocks:
+            genotypes = block.decode(self.values, xp)
+            yield genotypes.T @ genotypes
+            del genotypes
+
+    def _entries_to_send(self, tile_sum: Array) -> Array:
+        return np.concatenate([row[sample:] for sample, row in enumerate(tile_sum)])
+
+    def upper_triangle(self, state: Columns) -> Floats:
+        """Return the matrix that a state stands for, with zeros below the diagonal."""
+        matrix = np.zeros((self.samples, self.samples))
+        row_ends = np.cumsum(np.arange(self.samples, 0, -1))
+        for sample, entries in enumerate(np.split(state["sum"], row_ends[:-1])):
+            matrix[sample, sample:] = entries / self.scale
+        return matrix
+
+
+class GramProductFold(ExactSumFold):
+    """V Z'Z for a few vectors V, which are [vector, sample]. It never makes Z'Z."""
+
+    def __init__(self, values: Array, vectors: Array) -> None:
+        self.vectors = vectors.astype(np.float32)
+        samples = vectors.shape[1]
+        # By Cauchy and Schwarz, |v . z| is at most |v| sqrt(samples) max|z|.
+        longest = math.sqrt(np.einsum("ij,ij->i", vectors, vectors).max())
+        super().__init__(values, samples, largest_factor=longest * math.sqrt(samples))
+        state_bytes = 8 * vectors.size
+        # A tile's sum and a term, which are each half as large; the task's state; the last task's.
+        self.thread_bytes += 3 * state_bytes
+        # The total, its copy while it is saved, and the vectors.
+        self.base_bytes = 5 * state_bytes // 2
+
+    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        vectors = xp.asarray(self.vectors)
+        calls_at_once = _CACHED_CALLS if xp is np else BLOCK_CALLS
+        part_size = max(_FEWEST_VARIANTS, calls_at_once // self.samples)
+        for block in blocks:
+            for part in block.parts(part_size):
+                genotypes = part.decode(self.values, xp)
+                yield (genotypes @ vectors.T).T @ genotypes
+                del genotypes
+
+    def product(self, state: Columns) -> Floats:
+        """Return the product that a state stands for, as [vector, sample]."""
+        product: Floats = state["sum"] / self.scale
+        return product
+
+
+class ExactSumReducer:
+    """Adds each task's sum to the total at once, so that it holds only one."""
+
+    def __init__(self, label: str = "") -> None:
+        """Begin at zero. Only a saved state with the same `label` is continued."""
+        self._label = label
+        self._total: Ints | None = None
+
+    def add(self, tiles: Rectangle, sent: Columns) -> None:
+        """Add a task's sum to the total."""
+        if self._total is None:
+            # What has come over a network may be read-only.
+            self._total = np.require(sent["sum"], requirements="W")
+        else:
+            self._total += sent["sum"]
+
+    def state(self) -> Columns:
+        """Return the total so far, with its label."""
+        return {} if self._total is None else {"sum": self._total, "label": np.array(self._label)}
+
+    def restore(self, state: Columns) -> bool:
+        """Continue from a saved total, if it has this reducer's label."""
+        if str(state.get("label")) != self._label:
+            return False
+        self._total = state["sum"]
+        return True
