@@ -17,9 +17,9 @@ add_library(core STATIC
   dscan/native/equilibrium.cpp
   dscan/native/evidence.cpp
   dscan/native/haplotypes.cpp
+  dscan/native/links.cpp
   dscan/native/logistic_sums.cpp
   dscan/native/phase.cpp
-  dscan/native/pruning.cpp
   dscan/native/select_bits.cpp
   dscan/native/texts.cpp
   ${cpu}/operand.cpp
@@ -43,7 +43,7 @@ endif()
 # Fused products would round differently from one processor to the next.
 set_source_files_properties(dscan/native/equilibrium.cpp dscan/native/cell_sums.cpp
   dscan/native/correlate.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-# Or their loops would not vectorise.
+# The loops of these files vectorise only if floating-point operations cannot trap.
 set_source_files_properties(dscan/native/haplotypes.cpp dscan/native/phase.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
 set_source_files_properties(dscan/native/evidence.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

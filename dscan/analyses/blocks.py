@@ -1,99 +1,206 @@
 """`dscan ld-blocks`: haplotype blocks, as Haploview and PLINK's --blocks find them."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.tool_tables import HaplotypeBlocks
-from dscan.analyses.windows import keys_of, reach_of, window_source
-from dscan.arrays import Columns, Ints, pack
+from dscan.analyses.windows import (
+    GridRows,
+    backward_batches,
+    backward_spec,
+    bounded_pass,
+    count_earlier_partners,
+    genome_keys,
+    reach_in_bases,
+    tile_of,
+)
+from dscan.arrays import Codes, Columns, Counts, Ints, pack
 from dscan.engine import PairFold, Pairs, Pass, Task
+from dscan.engine.reducers import Reducer
 from dscan.jobs import Execution, JobPlan
 from dscan.kernels import GenotypePacking, Screen
-from dscan.machine import seams
 from dscan.native import native
 from dscan.options import BlockOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.study import Loci, Stores
 from dscan.tables.escaping import join_names
+from dscan.tiles import Rectangle
 
-_PAIRS_A_VARIANT = 256
-"""A pass has so many pairs for each variant of a stretch."""
+# A tile takes a byte for each pair, and the evidence costs far more than the counting anyway.
+_LARGEST_BLOCK = 512
+# A row's evidence as it is held, as it is saved, and as a matrix.
+_COPIES_OF_A_ROW = 3
+_FINDER_ARRAYS = ("tallies", "candidates", "blocks")
+_TILE_ARRAYS = ("held_tiles", "held_evidence")
 
 
-class _Evidence(PairFold):
-    """Its state has a byte for each pair: each variant's earlier partners in turn."""
+class TileEvidence(NamedTuple):
+    """A byte of native/evidence.h for each pair of a tile, as [later variant, earlier variant]."""
 
-    def __init__(self, pairs: int) -> None:
-        self._pairs = pairs
+    later_block: int
+    earlier_block: int
+    compressed: bytes
+
+    @classmethod
+    def of(cls, later_block: int, earlier_block: int, evidence: Codes) -> "TileEvidence":
+        """Compress a tile's square of evidence."""
+        return cls(later_block, earlier_block, pa.compress(evidence.ravel(), "lz4", asbytes=True))
+
+    def decompress(self, block_size: int) -> Codes:
+        """Return the tile's square of evidence."""
+        content = pa.decompress(self.compressed, block_size**2, "lz4")
+        return np.frombuffer(content, np.uint8).reshape(block_size, block_size)
+
+
+class EvidenceFold(PairFold):
+    """Sends a `TileEvidence` for each tile that has pairs."""
+
+    def __init__(self, block_size: int) -> None:
+        self._block_size = block_size
 
     def screen(self, packing: int) -> Screen:
         return Screen("r2_genotype", 0.0)
 
-    def run(self, task: Task[Pairs]) -> Columns:
-        band = np.zeros(self._pairs, np.uint8)
-        for pairs in task:
-            native.block_evidence(
-                np.ascontiguousarray(pairs.counts), own := np.empty(len(pairs.counts), np.uint8)
-            )
-            band[pairs.b.column("origin") + pairs.a.rank] = own
-        return {"band": band}
+    def run(self, task: Task[Pairs]) -> list[TileEvidence]:
+        return [
+            TileEvidence.of(later, earlier, self._weigh_pairs(batches))
+            for (earlier, later), batches in groupby(backward_batches(task), tile_of)
+        ]
 
-    def merge(self, states: Sequence[Columns]) -> Columns:
-        band = np.zeros(self._pairs, np.uint8)
-        for state in states:
-            band |= state["band"]
-        return {"band": band}
+    def _weigh_pairs(self, batches: Iterable[Pairs]) -> Codes:
+        """Return the evidence of one tile's batches for or against a block."""
+        square = np.zeros(self._block_size**2, np.uint8)
+        for pairs in batches:
+            evidence = np.empty(len(pairs.counts), np.uint8)
+            native.block_evidence(np.ascontiguousarray(pairs.counts), evidence)
+            square[pairs.b.offsets * self._block_size + pairs.a.offsets] = evidence
+        return square
+
+
+class _BlockReducer:
+    """Hands each complete row of tiles to the native finder, and holds those of the next row."""
+
+    def __init__(self, rows: GridRows, block_size: int, positions: Ints, partners: Counts) -> None:
+        self._rows = rows
+        self._block_size = block_size
+        self._partners = partners
+        self._finder = native.BlockFinder(positions)
+        self._held: dict[int, list[TileEvidence]] = {}
+
+    def add(self, tiles: Rectangle, sent: list[TileEvidence]) -> None:
+        """Hold a task's tiles, and use up those of every row that is now complete."""
+        self._hold(sent)
+        complete_rows = self._rows.count_complete(tiles.first_number + len(tiles))
+        is_last = complete_rows == len(self._rows)
+        stop = len(self._partners)
+        if not is_last:
+            stop = int(self._rows.block[complete_rows]) * self._block_size
+        while self._finder.added < stop:
+            self._add_block(self._finder.added // self._block_size)
+        if is_last:
+            self._finder.finish()
+
+    def _hold(self, tiles: Iterable[TileEvidence]) -> None:
+        """Keep each tile with the others of its row."""
+        for tile in tiles:
+            self._held.setdefault(tile.later_block, []).append(tile)
+
+    def _add_block(self, block: int) -> None:
+        """Give the finder one block's variants, with the evidence of their row of tiles."""
+        size = self._block_size
+        partners = self._partners[block * size : (block + 1) * size]
+        first_block = (block * size - int(partners[0])) // size
+        evidence = np.zeros((size, block + 1 - first_block, size), np.uint8)
+        for tile in self._held.pop(block, []):
+            evidence[:, tile.earlier_block - first_block] |= tile.decompress(size)
+        self._finder.add(partners, evidence.reshape(size, -1), first_block * size)
+
+    def state(self) -> Columns:
+        """Return the finder's state and the tiles that are held."""
+        added, settled, *contents = self._finder.save()
+        held = [tile for row in self._held.values() for tile in row]
+        described = [(tile.later_block, tile.earlier_block, len(tile.compressed)) for tile in held]
+        return {
+            "progress": np.array([added, settled]),
+            "held_tiles": np.array(described, np.int64).reshape(-1, 3),
+            "held_evidence": np.frombuffer(b"".join(tile.compressed for tile in held), np.uint8),
+        } | {
+            name: np.frombuffer(content, np.int64)
+            for name, content in zip(_FINDER_ARRAYS, contents, strict=True)
+        }
+
+    def restore(self, state: Columns) -> bool:
+        if state.keys() != {"progress", *_FINDER_ARRAYS, *_TILE_ARRAYS}:
+            return False
+        added, settled = state["progress"].tolist()
+        self._finder.restore(added, settled, *(state[name].tobytes() for name in _FINDER_ARRAYS))
+        start = 0
+        for later, earlier, length in state["held_tiles"].tolist():
+            compressed = state["held_evidence"][start : start + length].tobytes()
+            self._hold([TileEvidence(later, earlier, compressed)])
+            start += length
+        return True
 
 
 class BlockSearch:
-    """Among `loci`."""
+    """The search for Gabriel haplotype blocks among `loci`, each within so many `kilobases`."""
 
     def __init__(
-        self, stores: Stores, loci: Loci, packing: GenotypePacking, kilobases: float
+        self,
+        stores: Stores,
+        loci: Loci,
+        packing: GenotypePacking,
+        kilobases: float,
+        memory: int | None = None,
     ) -> None:
-        places, keys, reach = np.arange(len(loci.row)), keys_of(loci), reach_of(kilobases)
-        self._positions, loci = loci.position, loci._replace(rank=places)
-        self._earlier = places - (firsts := keys.searchsorted(keys - reach))
-        before = np.cumulative_sum(self._earlier, include_initial=True)
-        cuts = before.searchsorted(range(1, before[-1], _PAIRS_A_VARIANT * seams.stretch)) - 1
-        self._stretches: list[tuple[slice, Pass | None]] = []
-        for start, stop in pairwise(np.unique([0, *cuts, len(places)]).tolist()):
-            one = None
-            if count := int(before[stop] - before[start]):
-                origin = {"origin": before[:-1] - before[start] - firsts}
-                source = window_source(
-                    stores,
-                    loci,
-                    range(firsts[start], stop),
-                    range(start, stop),
-                    packing,
-                    origin,
-                    window_bases=reach,
-                )
-                one = Pass("ld-blocks", source, _Evidence(count), start)
-            self._stretches.append((slice(start, stop), one))
-        self.passes = [one for _, one in self._stretches if one]
+        reach = reach_in_bases(kilobases)
+        self._positions = loci.position
+        self._partners = count_earlier_partners(genome_keys(loci.contig, loci.position), reach)
+        self.passes: list[Pass] = []
+        """The one pass, unless no two variants are within a window."""
+        if not self._partners.any():
+            return
+        window = {"window_bases": reach}
+        spec = backward_spec(
+            stores, loci, packing, window, self._partners, 1, largest_block=_LARGEST_BLOCK
+        )
+        self._rows = GridRows(spec.grid)
+        self._block_size = spec.layout.block_size
+        tile_bytes = self._block_size**2
+        pass_ = bounded_pass(
+            "ld-blocks",
+            spec,
+            EvidenceFold(self._block_size),
+            tile_bytes=tile_bytes,
+            reducer_bytes=_COPIES_OF_A_ROW * self._rows.most_tiles * tile_bytes,
+            memory=memory,
+        )
+        self.passes.append(pass_)
 
-    def blocks(self, run: Callable[[Pass], Columns]) -> Ints:
-        """[block, first or last place], in order. `run` gives the state of a pass."""
-        finder = native.BlockFinder()
-        for own, one in self._stretches:
-            finder.add(
-                self._positions[own],
-                self._earlier[own],
-                run(one)["band"] if one else np.empty(0, np.uint8),
-            )
-        return np.sort(np.array(finder.finish(), np.int64)).reshape(-1, 2)
+    def blocks(self, run: Callable[[Pass, Reducer], Columns]) -> Ints:
+        """Return the offsets of each block's first and last variant, as [block, 2], in order.
+
+        `run` runs a pass and returns its state.
+        """
+        if not self.passes:
+            return np.empty((0, 2), np.int64)
+        reducer = _BlockReducer(self._rows, self._block_size, self._positions, self._partners)
+        return run(self.passes[0], reducer)["blocks"].reshape(-1, 2)
 
 
 class Blocks(Tool[BlockOptions]):
-    name, options_class, table_class = "ld-blocks", BlockOptions, HaplotypeBlocks
+    """`dscan ld-blocks`."""
+
+    name = "ld-blocks"
+    options_class = BlockOptions
+    table_class = HaplotypeBlocks
     output_starts = (rb" CHR +BP1 +BP2 +KB +NSNPS SNPS\n",)
     keeps_every_pair = True
 
@@ -102,20 +209,24 @@ class Blocks(Tool[BlockOptions]):
         return with_picture([output] if output else [], options.plot)
 
     def plan(self) -> JobPlan:
-        kb, packing = self.options.window_kb, GenotypePacking((pack(self.study.samples),))
-        self._loci = self.describe_variants(
-            self.usable_variants(), f"intervals of D' as in Gabriel et al., within {kb:g} kb"
+        kilobases = self.options.window_kb
+        method = f"intervals of D' as in Gabriel et al., within {kilobases:g} kb"
+        self._loci = self.describe_variants(self.usable_variants(), method)
+        packing = GenotypePacking((pack(self.study.samples),))
+        self._search = BlockSearch(
+            self.study.stores, self._loci, packing, kilobases, self.context.memory_limit
         )
-        self._search = BlockSearch(self.study.stores, self._loci, packing, kb)
         return JobPlan(self._search.passes)
 
     def make_rows(self, execution: Execution) -> pa.Table:
-        (first, last), loci, stores = (
-            self._search.blocks(execution.run).T,
-            self._loci,
-            self.study.stores,
-        )
-        names, start, end = stores.name_column(loci.row), loci.position[first], loci.position[last]
+        """Find the blocks, and return a row for each."""
+        first, last = self._search.blocks(execution.run).T
+        loci = self._loci
+        stores = self.study.stores
+        start = loci.position[first]
+        end = loci.position[last]
+        names = stores.name_column(loci.row)
+        members = (names[a : b + 1].to_pylist() for a, b in zip(first, last, strict=True))
         return table_of(
             {
                 "CHR": from_text([stores.contigs[code] for code in loci.contig[first].tolist()]),
@@ -123,12 +234,7 @@ class Blocks(Tool[BlockOptions]):
                 "BP2": end,
                 "KB": (end - start + 1) / 1000,
                 "NSNPS": last - first + 1,
-                "SNPS": from_text(
-                    [
-                        join_names(names[a : b + 1].to_pylist(), "|")
-                        for a, b in zip(first, last, strict=True)
-                    ]
-                ),
+                "SNPS": from_text([join_names(block, "|") for block in members]),
             }
         )
 

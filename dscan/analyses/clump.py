@@ -3,46 +3,37 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from dscan.analyses.clumping import NO_TURN, Clumping
 from dscan.analyses.tool import Tool, label_columns, table_of, with_picture
 from dscan.analyses.tool_tables import Clumps
-from dscan.arrays import Flags, Ints, pack
-from dscan.engine import Edges, Pairs, Pass, specify_pairs
+from dscan.arrays import Ints
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
-from dscan.kernels import GenotypePacking, Screen
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import ClumpOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
-from dscan.stats.linkage import by_maximum_likelihood
-from dscan.study import PairRule, bases
 from dscan.study.matching import find_rows, names_in, without_strangers
 from dscan.tables.escaping import join_names
 from dscan.tables.summary_statistics import read_statistics
 
-# The columns that count a clump's variants, and the p-values between them.
-_BINS, _LIMITS = ("NSIG", "S05", "S01", "S001", "S0001"), np.abs(np.log10([0.05, 0.01, 1e-3, 1e-4]))
-
-
-@dataclass(eq=False)
-class _Links(Edges):
-    min_r2: float
-
-    def screen(self, packing: int) -> Screen:
-        return Screen("r2_ml", self.min_r2)
-
-    def are_linked(self, pairs: Pairs) -> Flags:
-        return by_maximum_likelihood(pairs.counts[:, 0])["r2"] > self.min_r2 * (1 + 2.0**-44)
+# The columns that count a clump's members, and -log10 of the p-values between those columns.
+_BINS = ("NSIG", "S05", "S01", "S001", "S0001")
+_BIN_EDGES = np.abs(np.log10([0.05, 0.01, 1e-3, 1e-4]))
 
 
 class Clump(Tool[ClumpOptions]):
-    name, options_class, table_class = "clump", ClumpOptions, Clumps
+    """`dscan clump`."""
+
+    name = "clump"
+    options_class = ClumpOptions
+    table_class = Clumps
     output_starts = (rb" CHR +F +SNP +BP +P +TOTAL ",)
 
     @classmethod
@@ -56,111 +47,103 @@ class Clump(Tool[ClumpOptions]):
         return with_picture([output] if output else [], options.plot)
 
     def read_side_files(self) -> Fingerprints:
-        options, stores, path = self.options, self.study.stores, Path(self.options.stats or "")
+        """Read each variant's p, and narrow the study to the variants that have one."""
+        options = self.options
+        stores = self.study.stores
+        path = Path(options.stats or "")
         table = read_statistics(path, "neglog10_p", options.id_column, options.p_column)
         rows = without_strangers(stores, table, find_rows(stores, table))
-        strength = table["neglog10_p"]
+        neglog10_p = table["neglog10_p"]
         if rows.max() < 0:
             raise InputError(
                 f"No variant of {path} is in the genotypes. Its first is "
                 f"{names_in(table, np.array([0]))[0]}, and theirs "
                 f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build."
             )
-        self._strength = np.full(stores.n_variants, np.nan)
-        np.fmax.at(self._strength, rows[rows >= 0], strength[rows >= 0])
-        if len(lost := np.flatnonzero((rows < 0) & (strength >= _strength(options.p1)))):
-            names = listing(names_in(table, lost[np.argsort(-strength[lost], kind="stable")]), 10)
+        self._neglog10_p = np.full(stores.n_variants, np.nan)
+        np.fmax.at(self._neglog10_p, rows[rows >= 0], neglog10_p[rows >= 0])
+        absent = np.flatnonzero((rows < 0) & (neglog10_p >= _neglog10_limit(options.p1)))
+        if len(absent):
+            best_first = absent[np.argsort(-neglog10_p[absent], kind="stable")]
             self.warn(
-                f"The genotypes lack {counted(len(lost), 'significant variant')} of {path.name}, "
-                f"which no clump has: {names}."
+                f"The genotypes lack {counted(len(absent), 'significant variant')} of {path.name}, "
+                f"which no clump has: {listing(names_in(table, best_first), 10)}."
             )
-        if len(known := np.flatnonzero(self._strength >= 0)):
-            self.study = self.study.only(known) if self.study.holds(known).any() else self.study
-        digest = hashlib.sha256(self._strength.tobytes()).hexdigest()
+        with_p = np.flatnonzero(self._neglog10_p >= 0)
+        if len(with_p) and self.study.holds(with_p).any():
+            self.study = self.study.only(with_p)
+        digest = hashlib.sha256(self._neglog10_p.tobytes()).hexdigest()
         return {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
 
     def plan(self) -> JobPlan:
-        options, selection, stores = (
-            self.options,
-            self.usable_variants(keeps_monomorphic=True),
-            self.study.stores,
-        )
+        options = self.options
+        selection = self.usable_variants(keeps_monomorphic=True)
         loci = self.describe_variants(
             selection,
             f"ml r2 above {options.min_r2:g}, less than {options.window_kb:g} kb from the lead",
         )
-        is_lead = self._strength[loci.row] >= _strength(options.p1)
-        self._leads = loci.row[is_lead]
-        self.summary = self.summary.replace(significant=int(is_lead.sum()))
-        is_lost = ~selection.listed & (self._strength[selection.rows] >= _strength(options.p1))
-        if len(lost := selection.rows[is_lost]):
+        is_significant = self._neglog10_p >= _neglog10_limit(options.p1)
+        leads = np.flatnonzero(is_significant[loci.row])
+        self._leads = leads[np.argsort(-self._neglog10_p[loci.row[leads]], kind="stable")]
+        self._listed = loci.row
+        self.summary = self.summary.replace(significant=len(leads))
+        left_out = selection.rows[~selection.listed & is_significant[selection.rows]]
+        if len(left_out):
             self.warn(
-                f"No clump has {counted(len(lost), 'significant variant')} that the filters leave "
-                f"out: {listing(stores.names(lost), 10)}."
+                f"No clump has {counted(len(left_out), 'significant variant')} that the filters "
+                f"leave out: {listing(self.study.stores.names(left_out), 10)}."
             )
-        rule = PairRule(
-            a=stores.span(0),
-            b=stores.span(0),
-            window_bases=math.ceil(min(bases(options.window_kb), 1e12)) - 1,
+        memory = self.context.memory_limit
+        self._clumping = Clumping(
+            self.study, loci, self._leads, options.min_r2, options.window_kb, memory
         )
-        rules = tuple(replace(rule, sections=(0, section)) for section in (0, 1))
-        sections, packing = (
-            [np.flatnonzero(is_lead), np.flatnonzero(~is_lead)],
-            GenotypePacking((pack(self.study.samples),)),
-        )
-        source = specify_pairs(
-            stores, loci._replace(record=loci.row), rules, packing, sections=sections
-        )
-        return JobPlan([Pass("clump", source, _Links(options.min_r2))] * bool(source.total))
+        return JobPlan(self._clumping.passes)
 
     def make_rows(self, execution: Execution) -> pa.Table:
-        links, strength, stores = (
-            execution.run(execution.passes[0]) if execution.passes else {},
-            self._strength,
-            self.study.stores,
-        )
-        a, b = (links.get(side, np.empty(0, np.int64)) for side in "ab")
-        ends, partners = np.concatenate([a, b]), np.concatenate([b, a])
-        order = np.lexsort([partners, ends])
-        ends, partners = ends[order], partners[order]
-        is_free, clumps = np.ones(len(strength), np.bool_), dict[int, Ints]()
-        for lead in self._leads[np.argsort(-strength[self._leads], kind="stable")].tolist():
-            if is_free[lead]:
-                near = partners[slice(*ends.searchsorted([lead, lead + 1]))]
-                clumps[lead] = near[is_free[near]]
-                is_free[near] = is_free[lead] = False
-        leads = np.array([*clumps], np.int64)
-        counts = np.reshape(
-            [
-                np.bincount(_LIMITS.searchsorted(strength[own]), minlength=len(_BINS))
-                for own in clumps.values()
-            ],
-            (-1, len(_BINS)),
-        ).astype(np.int64)
-        named = np.flatnonzero(
-            ~is_free & (strength >= min(map(_strength, (self.options.p1, self.options.p2))))
-        )
-        names = dict(zip(named.tolist(), stores.names(named), strict=True))
-        listed = (
-            own[strength[own] > _strength(self.options.p2) * (1 + 2e-14)].tolist()
-            for own in clumps.values()
-        )
-        where = label_columns(stores, leads, ("CHR", "BP", "SNP"))
+        """Find the clumps, and return a row for each, in order of p."""
+        taken_in_turn = self._clumping.clumps(execution.run)
+        lead_turns = np.flatnonzero(taken_in_turn[self._leads] == NO_TURN)
+        leads = self._listed[self._leads[lead_turns]]
+        is_member = taken_in_turn != NO_TURN
+        members = self._listed[is_member]
+        clumps = lead_turns.searchsorted(taken_in_turn[is_member])
+        counts = np.zeros((len(_BINS), len(leads)), np.int64)
+        np.add.at(counts, (_BIN_EDGES.searchsorted(self._neglog10_p[members]), clumps), 1)
+        labels = label_columns(self.study.stores, leads, ("CHR", "BP", "SNP"))
+        lead_names, member_lists = self._name_variants(leads, members, clumps)
         return table_of(
             {
-                "CHR": where["CHR"],
-                "SNP": from_text([*map(names.__getitem__, clumps)]),
-                "BP": where["BP"],
-                "P": 10.0 ** -strength[leads],
-                "TOTAL": counts.sum(axis=1),
-            }
-            | dict(zip(_BINS, counts.T, strict=True))
-            | {
-                "SP2": from_text([join_names([names[row] for row in own], ",") for own in listed]),
-                "neglog10_p": strength[leads],
+                "CHR": labels["CHR"],
+                "SNP": from_text(lead_names),
+                "BP": labels["BP"],
+                "P": 10.0 ** -self._neglog10_p[leads],
+                "TOTAL": counts.sum(axis=0),
+                **dict(zip(_BINS, counts, strict=True)),
+                "SP2": from_text(member_lists),
+                "neglog10_p": self._neglog10_p[leads],
                 "index": leads,
             }
         )
+
+    def _name_variants(
+        self, leads: Ints, members: Ints, clumps: Ints
+    ) -> tuple[list[str], list[str]]:
+        """Return the name of each clump's lead, and the list of its members below --p2.
+
+        `leads` and `members` are rows, and `clumps` has the number of each member's clump.
+        """
+        lead_limit = _neglog10_limit(self.options.p1)
+        member_limit = _neglog10_limit(self.options.p2)
+        rows = np.sort(np.concatenate([leads, members]))
+        rows = rows[self._neglog10_p[rows] >= min(lead_limit, member_limit)]
+        names = dict(zip(rows.tolist(), self.study.stores.names(rows), strict=True))
+        # Unlike a lead's, a member's p must be strictly below its limit.
+        is_named = self._neglog10_p[members] > member_limit * (1 + 2e-14)
+        by_clump = members[is_named][np.argsort(clumps[is_named], kind="stable")]
+        member_names = [names[row] for row in by_clump.tolist()]
+        ends = np.bincount(clumps[is_named], minlength=len(leads)).cumsum().tolist()
+        lists = [join_names(member_names[start:stop], ",") for start, stop in pairwise([0, *ends])]
+        return [names[row] for row in leads.tolist()], lists
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
         columns = {
@@ -169,7 +152,7 @@ class Clump(Tool[ClumpOptions]):
             "index": Column("F", 4, each_value(lambda _: "1")),
             "SNP": Column("SNP", 12),
             "BP": Column("BP", 10),
-            "neglog10_p": Column("P", 10, each_value(_spelt)),
+            "neglog10_p": Column("P", 10, each_value(_format_p)),
             "TOTAL": Column("TOTAL", 8),
             **{name: Column(name, 6) for name in _BINS},
             "SP2": Column("SP2", format=each_value(_with_file_numbers), list_separator=","),
@@ -182,14 +165,14 @@ def _with_file_numbers(members: str) -> str:
     return members.replace(",", "(1),") + "(1)" if members else "NONE"
 
 
-def _strength(p: float) -> float:
-    """As the file's are worked out, and a little less, so that the same p reaches it."""
+def _neglog10_limit(p: float) -> float:
+    """Return a little less than -log10 p, so that an equal p reaches it despite any rounding."""
     return -math.log10(p) * (1 - 1e-14) if p else math.inf
 
 
-def _spelt(strength: float) -> str:
-    """p to three digits, however small."""
-    if strength < 300 or strength == math.inf:
-        return f"{10**-strength:.3g}"
-    power, rest = divmod(-strength, 1)
-    return f"{10**rest:.3g}e{power:.0f}"
+def _format_p(neglog10_p: float) -> str:
+    """Spell p to three digits, however small it is."""
+    if neglog10_p < 300 or neglog10_p == math.inf:
+        return f"{10**-neglog10_p:.3g}"
+    exponent, fraction = divmod(-neglog10_p, 1)
+    return f"{10**fraction:.3g}e{exponent:.0f}"

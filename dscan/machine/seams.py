@@ -5,8 +5,6 @@ from typing import Any
 
 block_size: int | None = None
 """The variants in a block, in place of the number that suits the study."""
-stretch = 32_768
-"""The variants in one pass of an analysis that goes along the genome."""
 task_tiles: int | None = None
 """The most tiles in a task."""
 commit_seconds: float | None = None

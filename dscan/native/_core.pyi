@@ -64,13 +64,6 @@ def cell_sums(
     cells: NDArray[np.float64],
     lost: NDArray[np.float64],
 ) -> None: ...
-def prune(
-    earlier: NDArray[np.int32],
-    later: NDArray[np.int32],
-    cuts: NDArray[np.int64],
-    major: NDArray[np.float64],
-    kept: NDArray[np.bool_],
-) -> None: ...
 def count_among(
     rows: NDArray[np.uint8], mask: NDArray[np.uint8], out: NDArray[np.int32]
 ) -> None: ...
@@ -100,7 +93,7 @@ def trim_heap() -> None:
 
 def pick_texts(chunk: bytes, places: NDArray[np.int64], ends: NDArray[np.int32]) -> bytes: ...
 
-# Each pair's place in a block, and the block's moments and loadings, as correlate.h has them.
+# Each pair's offset in a block, and the block's moments and loadings, as correlate.h has them.
 _Side = tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.float64]]
 _Scores = tuple[NDArray[np.float64], NDArray[np.int64]]
 
@@ -128,11 +121,41 @@ def add_scores(
 def likeliest_linkage(counts: NDArray[np.int32], out: NDArray[np.float64]) -> None: ...
 def block_evidence(counts: NDArray[np.int32], out: NDArray[np.uint8]) -> None: ...
 
+# Each word's variant, first partner and bits, as links.h has them.
+_Links = tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.uint64]]
+
+def find_pruning_turns(keys: NDArray[np.int64], reach: int, out: NDArray[np.int32]) -> None: ...
+def prune(links: _Links, major: NDArray[np.float64], kept: NDArray[np.bool_]) -> None: ...
+def take_clumps(
+    links: _Links,
+    turn: NDArray[np.int32],
+    complete_below: int,
+    clump: NDArray[np.int32],
+    must_wait: NDArray[np.bool_],
+) -> None: ...
+
 class BlockFinder:
-    def add(
-        self, positions: NDArray[np.int64], earlier: NDArray[np.int64], evidence: NDArray[np.uint8]
-    ) -> None: ...
-    def finish(self) -> list[int]: ...
+    def __init__(self, positions: NDArray[np.int64]) -> None: ...
+    @property
+    def added(self) -> int:
+        """Return the number of variants so far."""
+
+    def add(self, partners: NDArray[np.int32], evidence: NDArray[np.uint8], origin: int) -> None:
+        """Add the next variants, each of which has so many `partners` just before it.
+
+        `evidence` has a row for each, and a column for each variant from the offset `origin` on.
+        """
+
+    def finish(self) -> None:
+        """Choose the remaining blocks, since the genome ends here."""
+
+    def save(self) -> tuple[int, int, bytes, bytes, bytes]:
+        """Return the fields of `State` in blocks.h."""
+
+    def restore(
+        self, added: int, settled: int, tallies: bytes, candidates: bytes, blocks: bytes, /
+    ) -> None:
+        """Continue from what `save` has returned."""
 
 # A row of `out` is the members of logistic_sums.h's Sums, end to end.
 def logistic_sums(

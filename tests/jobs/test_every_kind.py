@@ -39,7 +39,6 @@ def inputs(tmp_path_factory):
 @pytest.fixture
 def eager(monkeypatch, block_size):
     block_size(8)
-    monkeypatch.setattr("dscan.machine.seams.stretch", 25)
     monkeypatch.setattr("dscan.machine.seams.task_tiles", 1)
     monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
     monkeypatch.setattr("dscan.analyses.refine.fitting.TILE_HITS", 10)

@@ -22,7 +22,11 @@ from dscan.tables.escaping import as_word
 
 
 class Prune(Tool[PruneOptions]):
-    name, options_class, table_class = "prune", PruneOptions, Pruned
+    """`dscan prune`."""
+
+    name = "prune"
+    options_class = PruneOptions
+    table_class = Pruned
     output_starts = (rb"(\S+\n)*\S*\Z",) * 2
 
     @classmethod
@@ -34,7 +38,8 @@ class Prune(Tool[PruneOptions]):
         return with_suffixes(output, ".prune.in", ".prune.out")
 
     def plan(self) -> JobPlan:
-        options, selection = self.options, self.usable_variants(keeps_monomorphic=True)
+        options = self.options
+        selection = self.usable_variants(keeps_monomorphic=True)
         window = (
             f"{options.window_kb:g} kb"
             if options.window_variants is None
@@ -43,14 +48,16 @@ class Prune(Tool[PruneOptions]):
         self._listed = self.describe_variants(
             selection, f"no genotype r2 above {options.max_r2:g} within {window}"
         ).row
+        memory = self.context.memory_limit
         self._pruning = Pruning(
-            selection, options.max_r2, options.window_kb, options.window_variants
+            selection, options.max_r2, options.window_kb, options.window_variants, memory
         )
         if self.context.files:
             self._warn_of_escaped_ids()
         return JobPlan(self._pruning.passes)
 
     def make_rows(self, execution: Execution) -> pa.Table:
+        """Prune, and return a row for each variant that says whether it is kept."""
         kept = self._pruning.kept(execution.run)
         self.summary = self.summary.replace(kept=int(kept.sum()))
         return table_of(

@@ -1,45 +1,50 @@
-"""The passes that find the pairs in LD, and the choice of variants to keep."""
+"""The pass that finds the pairs in LD, and the choice of the variants to keep."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from dscan.analyses.windows import keys_of, reach_of, window_source
-from dscan.arrays import Columns, Flags, Ints, pack
-from dscan.engine import PairFold, Pairs, Pass, Task
+from dscan.analyses.link_bits import (
+    COPIES_WHILE_SORTING,
+    LINK_COLUMNS,
+    R2_TIE,
+    WORD_BYTES,
+    LinkFold,
+    join_links,
+    native_links,
+    select_links,
+)
+from dscan.analyses.windows import (
+    GridRows,
+    backward_batches,
+    backward_spec,
+    bounded_pass,
+    count_earlier_partners,
+    genome_keys,
+    reach_in_bases,
+)
+from dscan.arrays import Columns, Counts, Flags, Floats, pack, unpack
+from dscan.engine import Pairs, PairSpec, Pass, Side, Task
+from dscan.engine.layout import BlockLayout
+from dscan.engine.reducers import Reducer
 from dscan.kernels import GenotypePacking, Screen
-from dscan.machine import seams
 from dscan.native import native
+from dscan.options.limits import MAX_POSITION
 from dscan.stats.linkage import from_genotypes
 from dscan.study import Selection
+from dscan.tiles import Grid, Rectangle
 
-# An r2 that exceeds the limit only by rounding does not.
-_TIE = 1 + 2.0**-44
-
-
-@dataclass(eq=False)
-class _Links(PairFold):
-    max_r2: float
-
-    def screen(self, packing: int) -> Screen:
-        return Screen("r2_genotype", self.max_r2)
-
-    def run(self, task: Task[Pairs]) -> Columns:
-        return self.merge_stream(map(self._links, task))
-
-    def _links(self, pairs: Pairs) -> Columns:
-        linked = from_genotypes(pairs.counts[:, 0])["r2"] > self.max_r2 * _TIE
-        return {
-            "a": pairs.a.rank[linked].astype(np.int32),
-            "b": pairs.b.rank[linked].astype(np.int32),
-        }
+# The row that is arriving, and those of the blocks at the two ends of a group of variants.
+_MOST_ROWS_HELD = 3
 
 
 class Pruning:
-    """Of the listed variants of a selection. One that does not vary only takes up room."""
+    """The pruning of a selection's listed variants, within `kilobases` or else so many `variants`.
+
+    A monomorphic variant is dropped, but counts towards a window of `variants`. `memory` is what
+    --memory allows, if it was given.
+    """
 
     def __init__(
         self,
@@ -47,54 +52,143 @@ class Pruning:
         max_r2: float,
         kilobases: float | None,
         variants: int | None = None,
+        memory: int | None = None,
     ) -> None:
-        study, loci = selection.study, selection.loci()
-        loci = loci._replace(rank=np.arange(len(loci.row)))
-        column, reach = (
-            ("rank", variants or 0) if kilobases is None else ("position", reach_of(kilobases))
+        self._varies: Flags = selection.minor_count[selection.listed] > 0
+        self.passes: list[Pass] = []
+        """The one pass, unless no pair can be in LD."""
+        if max_r2 >= 1 or not self._varies.any():
+            return
+        spec, self._turns = self._specify(selection, kilobases, variants)
+        if not spec.total:
+            return
+        self._major = 1 - selection.maf[selection.listed][self._varies]
+        spec, self._first_turns = _order_rows_by_turn(spec, self._turns)
+        self._rows = GridRows(spec.grid)
+        fold = PruningFold(spec.layout, max_r2)
+        held = min(len(spec.grid), _MOST_ROWS_HELD * self._rows.most_tiles) * fold.tile_bytes
+        pass_ = bounded_pass(
+            "prune",
+            spec,
+            fold,
+            tile_bytes=fold.tile_bytes,
+            reducer_bytes=COPIES_WHILE_SORTING * held,
+            memory=memory,
         )
-        window: dict[str, Any]
-        keys, window = (
-            keys_of(loci, column),
-            {"window_ranks" if kilobases is None else "window_bases": reach},
-        )
-        self._major = 1 - selection.maf[selection.listed]
-        self._varies = selection.minor_count[selection.listed] > 0
-        cuts = _groups(keys, reach)
-        ends = np.unique(
-            np.append(cuts.searchsorted(range(0, len(keys), seams.stretch)), len(cuts) - 1)
-        )
-        packing, self.passes, self._cuts = (
-            GenotypePacking((pack(study.samples),)),
-            list[Pass](),
-            list[Ints](),
-        )
-        places = np.flatnonzero(self._varies)
-        loci = loci.part(places)
-        for first, last in pairwise(ends.tolist()):
-            earliest = keys.searchsorted(keys[cuts[first]] - reach)
-            before, start, stop = places.searchsorted([earliest, cuts[first], cuts[last]]).tolist()
-            if start < stop and max_r2 < 1:
-                source = window_source(
-                    study.stores, loci, range(before, stop), range(start, stop), packing, **window
-                )
-                if source.total:
-                    self.passes.append(Pass("prune", source, _Links(max_r2), len(self.passes)))
-                    self._cuts.append(cuts[first : last + 1])
+        self.passes.append(pass_)
 
-    def kept(self, run: Callable[[Pass], Columns]) -> Flags:
-        """Of each listed variant. `run` gives the state of a pass."""
-        kept: Flags = self._varies.copy()
-        for one, cuts in zip(self.passes, self._cuts, strict=True):
-            if links := run(one):
-                native.prune(links["a"], links["b"], cuts, self._major, kept)
+    def _specify(
+        self, selection: Selection, kilobases: float | None, variants: int | None
+    ) -> tuple[PairSpec, Counts]:
+        """Specify the pairs of the variants that vary, and return those variants' turns too."""
+        loci = selection.loci()
+        loci = loci._replace(rank=np.arange(len(loci.row)))
+        if kilobases is None:
+            reach = min(variants or 0, MAX_POSITION)
+            keys = genome_keys(loci.contig, loci.rank)
+            window = {"window_ranks": reach}
+        else:
+            reach = reach_in_bases(kilobases)
+            keys = genome_keys(loci.contig, loci.position)
+            window = {"window_bases": reach}
+        turns = np.empty(len(keys), np.int32)
+        native.find_pruning_turns(keys, reach, turns)
+        varying = slice(None) if self._varies.all() else np.flatnonzero(self._varies)
+        study = selection.study
+        spec = backward_spec(
+            study.stores,
+            loci.part(varying),
+            GenotypePacking((pack(study.samples),)),
+            window,
+            count_earlier_partners(keys[varying], reach),
+            pair_bytes=WORD_BYTES / 64,
+        )
+        return spec, turns[varying]
+
+    def kept(self, run: Callable[[Pass, Reducer], Columns]) -> Flags:
+        """Flag the listed variants that are kept. `run` runs a pass and returns its state."""
+        kept = self._varies.copy()
+        for pass_ in self.passes:
+            reducer = _PruningReducer(self._rows, self._first_turns, self._turns, self._major)
+            kept[self._varies] = unpack(run(pass_, reducer)["kept"], len(self._turns))
         return kept
 
 
-def _groups(keys: Ints, reach: int) -> Ints:
-    """Where PLINK's window stops as it slides. The variants between two stops enter it together."""
-    starts, stops = keys.searchsorted(keys - reach), keys.searchsorted(keys + reach, "right")
-    following, cuts = stops[starts], [0]
-    while cuts[-1] < len(keys):
-        cuts.append(following.item(cuts[-1]))
-    return np.array(cuts)
+def _order_rows_by_turn(spec: PairSpec, turns: Counts) -> tuple[PairSpec, Counts]:
+    """Sort the grid's rows by their variants' first turns, and return those turns too.
+
+    PLINK goes backwards through a contig's first window. If the rows went forwards there, all of
+    that window's links would have to be held.
+    """
+    rows = np.array(spec.grid.all().rows())
+    first_turns = np.minimum.reduceat(turns, spec.layout.block_starts[:-1])[rows[:, 1]]
+    order = np.argsort(first_turns)
+    return replace(spec, layout=replace(spec.layout, grid=Grid(rows[order]))), first_turns[order]
+
+
+class PruningFold(LinkFold):
+    """Links each variant to the earlier ones with which its genotype r2 is above `max_r2`."""
+
+    def __init__(self, layout: BlockLayout, max_r2: float) -> None:
+        super().__init__(layout)
+        self._max_r2 = max_r2
+
+    def screen(self, packing: int) -> Screen:
+        return Screen("r2_genotype", self._max_r2)
+
+    def batches(self, task: Task[Pairs]) -> Iterable[Pairs]:
+        return backward_batches(task)
+
+    def find_links(self, pairs: Pairs) -> Iterable[tuple[Side, Side]]:
+        is_linked = from_genotypes(pairs.counts[:, 0])["r2"] > self._max_r2 * R2_TIE
+        earlier, later = (Side(block, offsets[is_linked]) for block, offsets in (pairs.a, pairs.b))
+        return [(later, earlier)]
+
+
+class _PruningReducer:
+    """Gives each variant its turn as soon as it can, and holds only the links of those that wait.
+
+    `first_turns` has the lowest turn in each of the `rows`. `turns` and `major`, the major allele's
+    frequency, are for each variant.
+    """
+
+    def __init__(self, rows: GridRows, first_turns: Counts, turns: Counts, major: Floats) -> None:
+        self._rows = rows
+        self._first_turns = first_turns
+        self._turns = turns
+        self._major = major
+        self._kept = np.ones(len(turns), np.bool_)
+        self._held: list[Columns] = []
+        self._complete_rows = 0
+
+    def add(self, tiles: Rectangle, sent: Columns) -> None:
+        """Hold a task's links, and prune if it has completed a row."""
+        self._held.append(sent)
+        complete_rows = self._rows.count_complete(tiles.first_number + len(tiles))
+        if complete_rows > self._complete_rows:
+            self._complete_rows = complete_rows
+            self._prune_held()
+
+    def _prune_held(self) -> None:
+        """Use up the links of all variants whose turns come before those of the missing rows."""
+        links = join_links(self._held)
+        self._held = []
+        turns = self._turns[links["variant"]]
+        is_due = np.ones(len(turns), np.bool_)
+        if self._complete_rows < len(self._rows):
+            is_due = turns < self._first_turns[self._complete_rows]
+        self._held = [select_links(links, ~is_due)]
+        nearest_first = (turns.astype(np.int64) << 32) - links["first_partner"]
+        order = np.argsort(nearest_first)[: np.count_nonzero(is_due)]
+        native.prune(native_links(select_links(links, order)), self._major, self._kept)
+
+    def state(self) -> Columns:
+        """Return a bit for each variant that is still kept, and the links that are held."""
+        return {"kept": pack(self._kept)} | join_links(self._held)
+
+    def restore(self, state: Columns) -> bool:
+        if state.keys() != {"kept", *LINK_COLUMNS}:
+            return False
+        self._kept = unpack(state["kept"], len(self._turns))
+        self._held = [state]
+        return True

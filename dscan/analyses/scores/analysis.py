@@ -2,82 +2,49 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
+from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.covariate_model import complete_model, read_covariates
 from dscan.analyses.ld import correlation
 from dscan.analyses.scores.inputs import annotations, centimorgans
+from dscan.analyses.scores.sums import SCORE_UNIT, ScoreCorrelator, ScoreFold, ScoreReducer
 from dscan.analyses.tool import Tool, label_columns, table_of, with_picture, with_suffixes
 from dscan.analyses.tool_tables import Scores
-from dscan.analyses.windows import keys_of, reach_of, stretches, window_source
+from dscan.analyses.windows import (
+    LARGEST_BLOCK,
+    bounded_pass,
+    genome_keys,
+    reach_in_bases,
+    window_spec,
+)
 from dscan.arrays import Array, Columns, Floats, Ints, pack
-from dscan.engine import PairFold, Pairs, Pass, Task
-from dscan.engine.blocks import PackedBlock
-from dscan.engine.folds import combine_by_key
-from dscan.engine.pair_reader import reader_of
+from dscan.engine import Pass
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.jobs.analysis import NUMBERS
-from dscan.kernels import CpuKernel, GenotypePacking, Pairing, Screen
+from dscan.kernels import GenotypePacking
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
-from dscan.native import native
 from dscan.options import ScoreOptions
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
+from dscan.study import Loci, Selection
 from dscan.tables.escaping import as_word
 
-# What one counts in the sums of native.add_scores, and in a rank that stands for centimorgans.
-_SCORE_UNIT, _CM_UNIT = 2.0**-42, 1e-8
-
-
-@dataclass(eq=False)
-class _Sums(PairFold):
-    """Its keys are the variants' rows."""
-
-    samples: int
-    is_plain: bool
-    """Whether there are neither annotations nor covariates."""
-    scales: Floats
-    """For each annotation."""
-
-    def screen(self, packing: int) -> Screen:
-        return Screen("r2_genotype", 0.0)
-
-    def merge(self, states: Sequence[Columns]) -> Columns:
-        return combine_by_key(super().merge(states), np.add)
-
-    def run(self, task: Task[Pairs]) -> Columns:
-        blocks: dict[int, tuple[Array, Ints, Ints]] = {}
-
-        def of_block(block: PackedBlock) -> tuple[Array, Ints]:
-            if block.key.number not in blocks:
-                weights = block.columns["weights"] * self.scales
-                blocks[block.key.number] = (
-                    weights,
-                    np.zeros(weights.shape, np.int64),
-                    block.loci.row,
-                )
-            return blocks[block.key.number][:2]
-
-        reader = reader_of(task)
-
-        def sum_whole_tile(tile: Pairing, a: PackedBlock, b: PackedBlock) -> bool:
-            of_a, of_b = (of_block(block)[1][:, 0] for block in (a, b))
-            return self.is_plain and cast(CpuKernel, reader.loader.kernel).sum_r2(tile, of_a, of_b)
-
-        for pairs in reader.batches(task, sum_whole_tile):
-            a, b = map(correlation.native_side, (pairs.a, pairs.b))
-            sums = of_block(pairs.a.block), of_block(pairs.b.block)
-            native.add_scores(np.ascontiguousarray(pairs.counts), a, b, self.samples, *sums)
-        return self.merge([{"key": rows, "sums": sums} for _, sums, rows in blocks.values()])
+# A window in centimorgans is a window of ranks, each of which stands for so many centimorgans.
+_CM_UNIT = 1e-8
+_COMMON_MAF = 0.05
 
 
 class Score(Tool[ScoreOptions]):
-    name, options_class, table_class = "ld-score", ScoreOptions, Scores
+    """`dscan ld-score`."""
+
+    name = "ld-score"
+    options_class = ScoreOptions
+    table_class = Scores
     output_starts = rb"CHR\tSNP\tBP\t\S*L2", NUMBERS, NUMBERS
     keeps_every_pair = True
 
@@ -88,37 +55,39 @@ class Score(Tool[ScoreOptions]):
         )
 
     def read_side_files(self) -> Fingerprints:
-        options, stores, total = self.options, self.study.stores, hashlib.sha256()
+        """Read the covariates, the annotations and the centimorgans, as far as they are needed."""
+        options = self.options
+        stores = self.study.stores
+        digest = hashlib.sha256()
         self._model, fingerprints = read_covariates(self, options)
-        self._lines: Array
-        self._names, self._values, self._lines = (
-            [""],
-            np.ones((1, 1), np.float16),
-            np.zeros(stores.n_variants, np.int8),
-        )
+        # Without annotations, every variant has the same line of one nameless annotation.
+        self._names = [""]
+        self._values: Array = np.ones((1, 1), np.float16)
+        self._lines: Array = np.zeros(stores.n_variants, np.int8)
         if options.annotations:
             self._names, self._values, self._lines = annotations(stores, Path(options.annotations))
-            total.update(
-                repr(self._names).encode() + self._values.tobytes() + self._lines.tobytes()
-            )
+            for part in (repr(self._names).encode(), self._values.tobytes(), self._lines.tobytes()):
+                digest.update(part)
         if options.window_cm is not None:
-            rows = np.arange(stores.n_variants)
-            rows, self._cm = (
-                rows[self.study.holds(rows) & ~stores.is_unplaced(rows)],
-                np.zeros(len(rows)),
-            )
-            if len(rows):
-                self._cm[rows] = centimorgans(stores, rows, options.genetic_map, self.warn)
-            total.update(self._cm.tobytes())
+            self._cm = self._read_centimorgans()
+            digest.update(self._cm.tobytes())
         subject = "annotations or its genetic map"
-        return fingerprints | {"scores_fingerprint": Fingerprint(total.hexdigest(), subject)}
+        return fingerprints | {"scores_fingerprint": Fingerprint(digest.hexdigest(), subject)}
+
+    def _read_centimorgans(self) -> Floats:
+        """Return the centimorgans of every row, with 0 for the variants that are left out."""
+        stores = self.study.stores
+        rows = np.arange(stores.n_variants)
+        rows = rows[self.study.holds(rows) & ~stores.is_unplaced(rows)]
+        cm = np.zeros(stores.n_variants)
+        if len(rows):
+            cm[rows] = centimorgans(stores, rows, self.options.genetic_map, self.warn)
+        return cm
 
     def plan(self) -> JobPlan:
-        options, model, selection = (
-            self.options,
-            self._model and complete_model(self, self._model, self.options.pcs),
-            self.usable_variants(),
-        )
+        options = self.options
+        model = self._model and complete_model(self, self._model, options.pcs)
+        selection = self.usable_variants()
         window = (
             f"{options.window_cm:g} cM"
             if options.window_kb is None
@@ -127,75 +96,89 @@ class Score(Tool[ScoreOptions]):
         loci = self.describe_variants(
             selection, f"{correlation.describe_correlation(model)}; within {window}"
         )
-        self._listed, self._is_common = loci.row, selection.maf[selection.listed] > 0.05
-        lines = self._lines[loci.row]
+        self._listed = loci.row
+        self._is_common = selection.maf[selection.listed] > _COMMON_MAF
+        self._weights = self._annotate(loci.row)
+        # Powers of two, which bring every weight down to 1 at most.
+        largest = np.abs(self._weights).max(axis=0).astype(float).clip(1e-30)
+        self._scales = 2 ** -np.ceil(np.log2(largest))
+        samples = int(np.count_nonzero(self.study.samples))
+        degrees_of_freedom = samples - 1 - (len(model.covariates) if model else 1)
+        if degrees_of_freedom < 1:
+            raise InputError("LD scores need at least three samples. Give more.")
+        self._r2_by_chance = 1 / degrees_of_freedom
+        pass_ = self._make_pass(selection, loci, model)
+        return JobPlan([pass_] if pass_.source.total else [])
+
+    def _annotate(self, rows: Ints) -> Array:
+        """Return the weights [variant, annotation] of `rows`, and warn of variants without any."""
+        lines = self._lines[rows]
         if lacking := int(np.count_nonzero(lines < 0)):
             self.warn(
                 f"The annotations lack {counted(lacking, 'variant')}, which count as 0 in each."
             )
-        self._weights = self._values[lines] * (lines >= 0)[:, None]
-        # Powers of two, which bring every weight down to 1 at most.
-        self._scales = 2 ** -np.ceil(
-            np.log2(np.abs(self._weights).max(axis=0).astype(float).clip(1e-30))
-        )
-        limit: dict[str, Any]
+        weights: Array = self._values[lines] * (lines >= 0)[:, None]
+        return weights
+
+    def _make_pass(self, selection: Selection, loci: Loci, model: Adjustment | None) -> Pass:
+        """Return the pass over the pairs in the window, and note the window's keys and reach."""
+        options = self.options
         if options.window_kb is None:
             cm = self._cm[loci.row]
-            loci, reach = (
-                loci._replace(rank=np.rint((cm - cm.min()) / _CM_UNIT).astype(np.int64)),
-                round((options.window_cm or 0) / _CM_UNIT),
-            )
-            keys, limit = keys_of(loci, "rank"), {"window_ranks": reach}
+            loci = loci._replace(rank=np.rint((cm - cm.min()) / _CM_UNIT).astype(np.int64))
+            self._keys = genome_keys(loci.contig, loci.rank)
+            self._reach = round((options.window_cm or 0) / _CM_UNIT)
+            window = {"window_ranks": self._reach}
         else:
-            keys, limit = keys_of(loci), {"window_bases": (reach := reach_of(options.window_kb))}
+            self._keys = genome_keys(loci.contig, loci.position)
+            self._reach = reach_in_bases(options.window_kb)
+            window = {"window_bases": self._reach}
         packing = GenotypePacking((pack(self.study.samples),))
-        if (freedom := packing.sizes[0] - 1 - (len(model.covariates) if model else 1)) < 1:
-            raise InputError("LD scores need at least three samples. Give more.")
-        columns: Columns = {
-            "moments": correlation.moments_of(selection.genotypes[:, selection.listed]),
-            "weights": self._weights,
-        }
-        self._chance, self._window = 1 / freedom, (keys, reach)
-        fold = _Sums(packing.sizes[0], not (model or options.annotations), self._scales)
-        passes: list[Pass] = []
-        for own in stretches(len(keys)):
-            before = range(int(keys.searchsorted(keys[own.start] - reach)), own.stop)
-            source = window_source(
-                self.study.stores,
-                loci,
-                before,
-                own,
-                packing,
-                columns,
-                **limit,
-            )
-            source = replace(source, evaluator=correlation.Correlator(model))
-            passes += [Pass("ld-score", source, fold, len(passes))] * bool(source.total)
-        return JobPlan(passes)
+        columns: Columns = {"weights": self._weights}
+        if not model:
+            columns["moments"] = correlation.moments_of(selection.genotypes[:, selection.listed])
+        spec = window_spec(
+            self.study.stores, loci, packing, window, columns=columns, largest_block=LARGEST_BLOCK
+        )
+        self._layout = spec.layout
+        return bounded_pass(
+            "ld-score",
+            replace(spec, evaluator=ScoreCorrelator(model, samples=pack(self.study.samples))),
+            ScoreFold(packing.sizes[0], not (model or options.annotations), self._scales),
+            # The sums of two blocks, whose scaled weights are the copy that is allowed for.
+            tile_bytes=2 * spec.layout.block_size * 8 * len(self._names),
+            reducer_bytes=0,
+            memory=self.context.memory_limit,
+            in_order=False,
+            optional_columns=("moments",),
+        )
 
     def make_rows(self, execution: Execution) -> pa.Table:
+        """Add up r2 on the workers, and return each variant's scores, less what chance gives."""
+        reducer = ScoreReducer(self._layout, self._listed, len(self._names))
+        for pass_ in execution.passes:
+            execution.run(pass_, reducer)
+        # Each variant's r2 with itself is 1, so a score begins as the variant's weight.
         scores = self._weights.T.astype(np.float64, order="C")
-        totals, common_totals = (
-            [own.sum(where=chosen) for own in scores] for chosen in (True, self._is_common)
-        )
-        # Whole numbers, so that the scores do not depend on how the work was cut.
-        sums, (keys, reach) = np.zeros(self._weights.shape, np.int64), self._window
-        for state in filter(None, map(execution.run, execution.passes)):
-            sums[self._listed.searchsorted(state["key"])] += state["sums"]
-        start, stop = keys.searchsorted(keys - reach), keys.searchsorted(keys + reach, "right")
-        for own, r2, scale in zip(scores, sums.T, self._scales, strict=True):
-            before = np.cumulative_sum(own, include_initial=True)
-            partners = before[stop] - before[start] - own
-            own += r2 * (_SCORE_UNIT / scale) * (1 + self._chance) - self._chance * partners
+        totals = [weights.sum() for weights in scores]
+        common_totals = [weights.sum(where=self._is_common) for weights in scores]
+        start = self._keys.searchsorted(self._keys - self._reach)
+        stop = self._keys.searchsorted(self._keys + self._reach, "right")
+        chance = self._r2_by_chance
+        for score, r2, scale in zip(scores, reducer.sums.T, self._scales, strict=True):
+            weight_before = np.cumulative_sum(score, include_initial=True)
+            partners_weight = weight_before[stop] - weight_before[start] - score
+            # The sum over the partners of weight * (r2 - (1 - r2) * chance).
+            score += r2 * (SCORE_UNIT / scale) * (1 + chance) - chance * partners_weight
         self.summary = self.summary.replace(
             annotation_sums=totals,
             common_annotation_sums=common_totals,
             mean_score=float(scores[0].mean()),
         )
-        where = label_columns(self.study.stores, self._listed, ("CHR", "BP", "SNP"))
+        labels = label_columns(self.study.stores, self._listed, ("CHR", "BP", "SNP"))
         return table_of(
-            {name: where[name] for name in ("CHR", "SNP", "BP")}
-            | {f"{name}L2": own for name, own in zip(self._names, scores, strict=True)}
+            {name: labels[name] for name in ("CHR", "SNP", "BP")}
+            | {f"{name}L2": score for name, score in zip(self._names, scores, strict=True)}
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
@@ -204,6 +187,7 @@ class Score(Tool[ScoreOptions]):
         # ldsc splits its lines at any white space.
         layout = tsv_layout(rows.column_names, formats)._replace(escape=as_word)
         write_table(drafts[0], rows, layout)
-        for draft, name in zip(drafts[1:], ("M", "M_5_50"), strict=True):
-            totals = "\t".join(f"{total:.12g}" for total in self.summary.to_json()[name])
+        summary = self.summary.to_json()
+        for draft, key in zip(drafts[1:], ("M", "M_5_50"), strict=True):
+            totals = "\t".join(f"{total:.12g}" for total in summary[key])
             write_bytes(draft, [f"{totals}\n".encode()])

@@ -11,9 +11,8 @@ from tests.studies import make_study
 
 
 @pytest.fixture(params=[0, 0.05])
-def study(request, tmp_path, block_size, monkeypatch):
+def study(request, tmp_path, block_size):
     block_size(16)
-    monkeypatch.setattr("dscan.machine.seams.stretch", 40)
     made = make_study(3, 120, 150, missing=request.param, contigs=("1", "2"))
     made.bed = made.write_bed(tmp_path / "in.bed")
     made.covariates = np.random.default_rng(0).normal(size=(3, 150)) + made.genotypes[[5, 9, 70]]
@@ -29,9 +28,11 @@ def correlations(genotypes, covariates=()):
     return np.corrcoef((x - design @ np.linalg.lstsq(design, x)[0]).T)
 
 
-def scores(study, rows, places, reach, covariates=()):
+def scores(study, rows, coordinates, reach, covariates=()):
     r2, contig = correlations(study.genotypes[rows], covariates) ** 2, np.array(study.contig)[rows]
-    is_near = (contig[:, None] == contig) & (abs(places[rows, None] - places[rows]) <= reach)
+    is_near = (contig[:, None] == contig) & (
+        abs(coordinates[rows, None] - coordinates[rows]) <= reach
+    )
     return (r2 - (1 - r2) / (150 - 2 - len(covariates))) * is_near
 
 
@@ -49,8 +50,8 @@ def test_scores_and_the_files_of_ldsc(study, tmp_path, is_adjusted):
     expected = scores(
         study, rows, np.array(study.position), 6000, study.covariates if is_adjusted else ()
     )
-    for found in (table, made.to_pandas()):
-        np.testing.assert_allclose(found.L2, expected.sum(axis=1), rtol=0, atol=1e-9)
+    for scored in (table, made.to_pandas()):
+        np.testing.assert_allclose(scored.L2, expected.sum(axis=1), rtol=0, atol=1e-9)
     p = np.nanmean(np.where(study.genotypes < 0, np.nan, study.genotypes), axis=1) / 2
     counts = [float((tmp_path / f"out.l2.{end}").read_text()) for end in ("M", "M_5_50")]
     assert counts == [len(rows), np.sum(abs(p - 0.5) < 0.45)]
@@ -63,7 +64,7 @@ def test_scores_by_centimorgans_and_annotation(study, tmp_path):
     rng, positions = np.random.default_rng(1), np.array(study.position)
     points = np.linspace(1, positions[-1], 9).astype(int), rng.random(9).cumsum()
     cm = np.interp(positions, *points)
-    lines = [f"chr{c} {at} 0 {own}" for c in "12" for at, own in zip(*points, strict=True)]
+    lines = [f"chr{c} {at} 0 {value}" for c in "12" for at, value in zip(*points, strict=True)]
     (tmp_path / "map").write_text(
         "\n".join(["chr position COMBINED_rate(cM/Mb) Genetic_Map(cM)", *lines])
     )
@@ -90,10 +91,10 @@ def test_scores_by_centimorgans_and_annotation(study, tmp_path):
     assert (store.info()["fingerprint"], dscan.verify(store)) == (before, [])
     for made in (by_map, dscan.ld_score(store, annotations=tmp_path / "thin.annot")):
         rows = rows_of(table := made.to_pandas())
-        own = annotations[[*weights]].to_numpy()[rows]
-        error = table[[f"{name}L2" for name in weights]] - scores(study, rows, cm, 1.0) @ own
-        assert (abs(error) < 1e-9 * abs(own).max(axis=0)).all(axis=None)
-        np.testing.assert_allclose(made.info()["M"], own.sum(axis=0))
+        values = annotations[[*weights]].to_numpy()[rows]
+        error = table[[f"{name}L2" for name in weights]] - scores(study, rows, cm, 1.0) @ values
+        assert (abs(error) < 1e-9 * abs(values).max(axis=0)).all(axis=None)
+        np.testing.assert_allclose(made.info()["M"], values.sum(axis=0))
     bim.loc[30, 2] = 0
     bim.to_csv(tmp_path / "in.bim", sep="\t", header=False, index=False)
     with pytest.raises(InputError, match="centimorgans fall from"):
@@ -165,8 +166,8 @@ def test_scores_and_adjusted_r_of_real_genotypes(data, tmp_path):
     matrix = dscan.ld_matrix(store, **options)
     r = correlations(stored_genotypes(store)[matrix.variants["index"]], pcs)
     np.testing.assert_allclose(matrix, r, rtol=0, atol=1e-9)
-    found = dscan.ld_score(store, window_kb=3000, **options).to_pandas().L2
-    np.testing.assert_allclose(found, (r**2 - (1 - r**2) / 995).sum(axis=1), rtol=0, atol=1e-9)
+    actual = dscan.ld_score(store, window_kb=3000, **options).to_pandas().L2
+    np.testing.assert_allclose(actual, (r**2 - (1 - r**2) / 995).sum(axis=1), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", [None, "m.npy", "m.zarr", "m.ld", "m.tsv.gz"])

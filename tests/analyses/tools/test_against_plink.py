@@ -19,7 +19,7 @@ def words(path):
 
 @pytest.fixture(scope="module", params=["chr20", "exercise"])
 def plink(request, data, program, tmp_path_factory):
-    """Runs PLINK on a real fileset, whose prefix it has, and gives the prefix of its reports."""
+    """Give a real fileset's prefix, and a function that runs PLINK on it and names its reports."""
     folder = tmp_path_factory.mktemp("plink")
 
     def call(*flags):
@@ -36,9 +36,8 @@ def plink(request, data, program, tmp_path_factory):
     return prefix, lambda *flags: call("--bfile", prefix, *flags)
 
 
-def test_blocks_are_plinks(plink, tmp_path, monkeypatch):
+def test_blocks_are_plinks(plink, tmp_path):
     prefix, call = plink
-    monkeypatch.setattr("dscan.machine.seams.stretch", 1000)
     dscan.ld_blocks(f"{prefix}.bed", tmp_path / "ours")
     theirs = words(call("--blocks", "no-pheno-req").with_suffix(".blocks.det"))
     assert len(theirs) > 200
@@ -87,7 +86,7 @@ LAYOUTS = {
     "GWAS Catalog": ("chromosome\tbase_pair_location\tp_value\trsid", "1\t{pos}\t{p}\tNA"),
     "R": ('"","MarkerName","P-value"', '"{v}","v{v}",{p}'),
     "spreadsheet": ("\ufeffMy results;\r\nrsID;pval\r", "v{v};{comma}\r"),
-    "places as IDs": ("variant_id neg_log_10_p_value", "chr1_{pos}_A_C {log}"),
+    "positions as IDs": ("variant_id neg_log_10_p_value", "chr1_{pos}_A_C {log}"),
 }
 
 

@@ -35,10 +35,9 @@ def expected(tmp_path, monkeypatch, block_size):
     values = enumerate(np.random.default_rng(0).random(200) ** 4)
     (tmp_path / "stats.txt").write_text("SNP P\n" + "".join(f"v{v} {p}\n" for v, p in values))
     for kind, options in TOOLS.items():
-        assert len(function(kind)("in", f"one/{kind}", threads=1, **options)) > 3
+        assert len(function(kind)("in", f"whole/{kind}", threads=1, **options)) > 3
     block_size(16)
-    monkeypatch.setattr("dscan.machine.seams.stretch", 70)
-    return written(tmp_path / "one")
+    return written(tmp_path / "whole")
 
 
 def test_after_an_interruption(expected, tmp_path, monkeypatch):
@@ -54,7 +53,8 @@ def test_after_an_interruption(expected, tmp_path, monkeypatch):
 
 def test_from_a_job_file_on_worker_processes(expected, tmp_path):
     tables = [
-        {"kind": kind, "input": "in", "output": f"out/{kind}", **own} for kind, own in TOOLS.items()
+        {"kind": kind, "input": "in", "output": f"out/{kind}", **options}
+        for kind, options in TOOLS.items()
     ]
     scans = (
         "[[scan]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in t.items()) for t in tables
@@ -62,8 +62,8 @@ def test_from_a_job_file_on_worker_processes(expected, tmp_path):
     (tmp_path / "job.toml").write_text("[cluster]\nworkers = 2\n" + "".join(scans))
     first, again = dscan.submit("job.toml"), dscan.submit("job.toml")
     assert written(tmp_path / "out") == expected
-    assert [one.to_pandas().to_csv() for one in again] == [
-        one.to_pandas().to_csv() for one in first
+    assert [table.to_pandas().to_csv() for table in again] == [
+        table.to_pandas().to_csv() for table in first
     ]
 
 
