@@ -62,6 +62,7 @@ class ExactSumFold(Fold[GenotypeBlock]):
         return tile_sum
 
     def run(self, task: Task[GenotypeBlock]) -> Columns:
+        """Return the fixed-point sum of a task's tiles."""
         assert isinstance(task.reader, BlockReader)
         arrays = task.reader.arrays
         state: Columns = {}
@@ -105,6 +106,7 @@ class GramFold(ExactSumFold):
         self.base_bytes = 2 * state_bytes
 
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        """Yield each block's Gram matrix."""
         for block in blocks:
             genotypes = block.decode(self.values, xp)
             yield genotypes.T @ genotypes
@@ -138,6 +140,7 @@ class GramProductFold(ExactSumFold):
         self.base_bytes = 5 * state_bytes // 2
 
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        """Yield the product for each part of each block."""
         vectors = xp.asarray(self.vectors)
         calls_at_once = _CACHED_CALLS if xp is np else BLOCK_CALLS
         part_size = max(_FEWEST_VARIANTS, calls_at_once // self.samples)

@@ -18,7 +18,7 @@ from dscan.machine.memory import BASE_BYTES, Budget, Needs
 from dscan.machine.resources import Resources
 from dscan.tiles import Grid, Tile
 
-_MOST_KEPT_BYTES = 256 << 20
+MOST_KEPT_BYTES = 256 << 20
 # A chunk of each plane while it is decoded.
 _READING_BYTES = 24 << 20
 _BYTES = np.arange(256)[:, None]
@@ -112,6 +112,7 @@ class BlockSpec(Source[GenotypeBlock]):
         return len(self.rows)
 
     def needs(self, fold: Fold[GenotypeBlock]) -> Needs:
+        """Return the memory for reading a block, and for the fold."""
         # Three planes as they are read, and their copies.
         planes = 8 * min(self.block_size, len(self.rows)) * len(self.samples)
         thread = _READING_BYTES + planes + fold.thread_bytes
@@ -140,7 +141,7 @@ class BlockReader(Reader[GenotypeBlock]):
         budget = needs.fit(resources.threads, resources.memory)
         if not spec.kept:
             return budget
-        cache = min(spec.packed_bytes, _MOST_KEPT_BYTES, resources.memory - budget.total)
+        cache = min(spec.packed_bytes, MOST_KEPT_BYTES, resources.memory - budget.total)
         return replace(budget, cache=cache, total=budget.total + cache)
 
     def batches(self, task: Task[GenotypeBlock]) -> Iterator[GenotypeBlock]:

@@ -34,8 +34,8 @@ class SkippedWork(NamedTuple):
     """The most times that a real run does such a pass."""
     serial_seconds: float = 0.0
     """The time that the submitting process takes between and after those passes."""
-    tiles: int = 0
-    """The tiles of the real pass, if `pass_` has smaller ones."""
+    sample: Pass | None = None
+    """A small part of the pass to time, if its own tiles take too long."""
 
 
 @dataclass(frozen=True, kw_only=True)

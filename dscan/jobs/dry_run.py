@@ -108,8 +108,11 @@ def _estimate_skipped(job: Job, work: SkippedWork) -> tuple[float, PassEstimate]
     """Time work that planning has skipped. Return its seconds in all, and its pass's estimate."""
     pass_ = work.pass_
     session = job.session
-    tiles = work.tiles or pass_.tile_count
-    estimate = estimate_pass(session.runner(), session.setup.slurm, pass_, Ranges(), tiles)
+    timed = work.sample or pass_
+    slurm = session.setup.slurm
+    estimate = estimate_pass(session.runner(), slurm, timed, Ranges(), pass_.tile_count)
+    if work.sample:
+        estimate = estimate._replace(sample=counted(timed.source.total, "variant"))
     return work.repeats * pass_.source.total * estimate.seconds + work.serial_seconds, estimate
 
 

@@ -64,6 +64,7 @@ class _CardArrayModule(ArrayModule):
         return self._card.array_module()
 
     def to_host(self, array: Any) -> Array:
+        """Copy an array from the card."""
         with self.computing() as cupy:
             on_host: Array = cupy.asnumpy(array)
         return on_host

@@ -92,7 +92,6 @@ class Lobpcg:
             self.pending[:] = np.linalg.qr(product.T).Q.T
             return
         self._images[self._multiplied : self._used] = product
-        del product
         has_steps = self._multiplied > 0
         values = self._improve_estimates()
         residuals = self._update_residuals(values)

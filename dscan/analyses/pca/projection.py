@@ -18,6 +18,7 @@ _PRUNED_RUNS = 4
 _RUN_LENGTH = 1000
 _STAND_IN_VARIANTS = 500
 _STAND_IN_CALLS = 1 << 23
+_TIMED_BLOCKS = 4
 _TIMED_MATRIX_SIZE = 1000
 _TIMED_SAMPLES = 20_000
 
@@ -61,7 +62,7 @@ def skipped_sweeps(sweeps: Sweeps, finished: int) -> SkippedWork:
     else:
         repeats = 1
         seconds = _time_whole_solution(sweeps.samples, sweeps.count)
-    return SkippedWork(sweeps.single_block_pass(), repeats, seconds, len(sweeps.spec.grid))
+    return SkippedWork(sweeps.typical_pass(), repeats, seconds, sweeps.sample_pass(_TIMED_BLOCKS))
 
 
 def _time_whole_solution(samples: int, count: int) -> float:

@@ -1,5 +1,6 @@
 """The passes over standardised genotypes from which principal components are solved."""
 
+import gc
 import hashlib
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from dscan.engine.gram import (
     GramProductFold,
     standardised_values,
 )
-from dscan.engine.single_blocks import BlockSpec, KeptBlocks
+from dscan.engine.single_blocks import MOST_KEPT_BYTES, BlockSpec, KeptBlocks
 from dscan.jobs import Context
 from dscan.jobs.checkpoints import Checkpoint
 from dscan.stats.components import MOST_PRODUCTS, SPARE_VECTORS, Eigenpairs, Lobpcg, solve_whole
@@ -33,6 +34,8 @@ _GRAM_TILES = 16
 _GRAM_TILE_SIZE = 65_536
 _PRODUCT_TILES = 64
 _PRODUCT_TILE_SIZE = 4096
+# Too little to be worth the time of a garbage collection.
+_TOLERATED_GARBAGE_BYTES = 16 << 20
 # The rough speed of one core.
 _MULTIPLICATIONS_A_SECOND = 3e10
 
@@ -73,9 +76,13 @@ class Sweeps:
         shape = (self.count + SPARE_VECTORS, self.samples)
         return self._pass_of(self._product_fold(np.broadcast_to(1.0, shape)))
 
-    def single_block_pass(self) -> Pass:
-        """Return a typical pass with one block in each tile, which a dry run can time quickly."""
-        return replace(self.typical_pass(), source=replace(self.spec, blocks_in_a_tile=1))
+    def sample_pass(self, blocks: int) -> Pass:
+        """Return a typical pass over the first few blocks, one to a tile, for a dry run to time."""
+        spec = self.spec
+        kept = spec.kept if spec.packed_bytes <= MOST_KEPT_BYTES else None
+        rows = spec.rows[: blocks * spec.block_size]
+        sample = replace(spec, rows=rows, blocks_in_a_tile=1, kept=kept)
+        return replace(self.typical_pass(), source=sample)
 
     def solve(self, context: Context, checkpoint: Checkpoint, digest: str) -> Eigenpairs:
         """Run the sweeps on the workers. With a `digest`, a sweep's partial sum is saved."""
@@ -93,13 +100,20 @@ class Sweeps:
             solver.restore(saved)
         del saved
         is_saved = True
+        garbage_bytes = 0
         while not solver.is_finished:
             fold = self._product_fold(solver.pending)
             # A partial sum is of use only beside the solver that asked for it.
             product = fold.product(self._sum(context, fold, digest if is_saved else ""))
             product /= len(self.values)
+            garbage_bytes += product.nbytes
+            del fold
+            if garbage_bytes > _TOLERATED_GARBAGE_BYTES:
+                # A runner's objects form cycles, which hold a finished pass's vectors and sums.
+                gc.collect()
+                garbage_bytes = 0
             solver.advance(product)
-            del fold, product
+            del product
             is_saved = checkpoint.is_due and not solver.is_finished
             if is_saved:
                 checkpoint.save(solver.state())

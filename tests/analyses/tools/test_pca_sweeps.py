@@ -80,7 +80,7 @@ def pca(store, output=None, **options):
 
 
 def scan(store, output, **options):
-    return dscan.epistasis(store, output, pcs=2, top=5, **options).to_arrow()
+    return dscan.epistasis(store, output, pcs=2, top=5, **options).to_arrow()["statistic"]
 
 
 def run_whole_and_interrupted(function, store, folder, share):
@@ -119,6 +119,19 @@ def test_an_interrupted_run_repeats_nothing_and_leaves_nothing(
     rest = Watcher()
     assert function(store, tmp_path / "out", progress=rest).equals(expected)
     assert (rest.pruned, before + rest.swept) == (0, total)
+    assert not checkpoints(tmp_path)
+
+
+def test_finished_components_are_kept_until_the_job_is_complete(store, tmp_path, monkeypatch):
+    def interrupt(progress):
+        if progress.stage == "correlate":
+            raise KeyboardInterrupt
+
+    expected = dscan.ld_matrix(store, pcs=2).r
+    with pytest.raises(KeyboardInterrupt):
+        dscan.ld_matrix(store, tmp_path / "ld.npy", pcs=2, progress=interrupt)
+    monkeypatch.delattr(Sweeps, "solve")
+    np.testing.assert_array_equal(dscan.ld_matrix(store, tmp_path / "ld.npy", pcs=2).r, expected)
     assert not checkpoints(tmp_path)
 
 
