@@ -102,7 +102,9 @@ class ComponentSearch:
 
     def _plan_pruning(self, selection: Selection) -> Pruning:
         """Return the pruning of a selection's listed variants."""
-        return Pruning(selection, self._options.max_r2, self._options.window_kb)
+        options = self._options
+        memory = self._context.memory_limit
+        return Pruning(selection, options.max_r2, options.window_kb, memory=memory)
 
     def _plan_sweeps(self, offsets: Ints) -> Sweeps:
         """Return the sweeps over these variants."""
