@@ -1,4 +1,4 @@
-"""Runs the benchmarks and prints a Markdown table. Nothing else should be running."""
+"""Run the benchmarks and print a Markdown table. Nothing else should be running."""
 
 import argparse
 import platform
@@ -13,6 +13,7 @@ from benchmarks import (
     feeding,
     formats,
     importing,
+    job_files,
     kernels,
     ld_tools,
     levels,
@@ -23,6 +24,8 @@ from benchmarks import (
     refining,
     regressions,
     repeating,
+    side_files,
+    tools_at_scale,
 )
 from benchmarks.timing import row
 
@@ -41,6 +44,9 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "refine": refining.run,
     "balance": cluster.balance,
     "biobank": cluster.biobank,
+    "job-files": job_files.run,
+    "side-files": side_files.run,
+    "dense-ld": tools_at_scale.dense_blocks,
 }
 REAL: dict[str, Callable[[Path, Path], None]] = {
     "kg": commands.kg,
@@ -61,6 +67,7 @@ ON_REQUEST: dict[str, Callable[[Path], None]] = {
     "import-biobank": importing.biobank,
     "regressions-biobank": regressions.biobank,
     "sets": regressions.sets,
+    "ld-tools-cluster": tools_at_scale.run,
 }
 ON_A_STUDY: dict[str, Callable[[Path, Path], None]] = {
     "levels": levels.run,
@@ -69,7 +76,8 @@ ON_A_STUDY: dict[str, Callable[[Path, Path], None]] = {
 }
 
 
-def processor() -> str:
+def describe_processor() -> str:
+    """Return the processor's model, for the head of the table."""
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     fields = re.findall(r"^(?:model name|cpu family|model)\s*:.*", text, re.MULTILINE)[:3]
@@ -77,7 +85,8 @@ def processor() -> str:
 
 
 def main() -> None:
-    usual = [*SIMULATED, *REAL]
+    """Run the benchmarks that the command line names."""
+    usual = [*SIMULATED, *REAL, "prune-memory"]
     on_request = [*ON_REQUEST, *ON_A_STUDY, "ld-tools-memory"]
     names = [*usual, *on_request]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -99,6 +108,12 @@ def main() -> None:
         default=Path("../shared/data/snpstats/for_exercise.bed"),
         help="real genotypes with rare variants and LD, for levels and recall",
     )
+    parser.add_argument(
+        "--linked-vcf",
+        type=Path,
+        default=Path("../shared/data/pinfsc50/pinf_sc50.vcf.gz"),
+        help="real genotypes of which most pairs are in LD, for prune-memory",
+    )
     parser.add_argument("--plink2", type=Path, help="a PLINK 2 that has --r2-phased, to time too")
     parser.add_argument("--quickld", type=Path, help="the folder of quickLD's programs, likewise")
     arguments = parser.parse_args()
@@ -111,10 +126,12 @@ def main() -> None:
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
     folder = arguments.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"{processor()}\n\n| Workload | Measure | Figure | Target |\n|---|---|---|---|")
+    print(f"{describe_processor()}\n\n| Workload | Measure | Figure | Target |\n|---|---|---|---|")
     for name in arguments.names or usual:
         if name == "ld-tools-memory":
             ld_tools.memory(folder, arguments.vcf)
+        elif name == "prune-memory":
+            tools_at_scale.linked_genotypes(folder, arguments.linked_vcf)
         elif name in ON_A_STUDY:
             ON_A_STUDY[name](folder, arguments.study)
         elif name in ON_REQUEST:

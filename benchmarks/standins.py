@@ -11,6 +11,8 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -19,6 +21,8 @@ import numpy as np
 import pyarrow as pa
 from distributed import get_worker
 
+from benchmarks.tool_states import state_maker
+from dscan.analyses.windows import CompressedColumn
 from dscan.cluster import network
 from dscan.cluster.work import Offer, OpenWork, TaskResult
 from dscan.engine import Hits, PairSpec, Pass
@@ -132,6 +136,34 @@ class _PretendScanner:
         return reads
 
 
+class _PretendTool:
+    """Stands in for the opened pass of an LD tool, and sends states that its reducer can use."""
+
+    def __init__(self, work: Pass, threads: int, stand_in: StandIn, log: str) -> None:
+        """Work out the budget of `stand_in`, and note the pass's tiles in a file beside `log`."""
+        spec = work.source
+        assert isinstance(spec, PairSpec)
+        budget = spec.needs(work.fold).fit(threads, stand_in.memory)
+        self.offer = Offer.within(budget, device="stand-in")
+        self._make_state = state_maker(spec, work.fold)
+        self._pairs_in_a_tile = spec.total // work.tile_count
+        self._stand_in = stand_in
+        self._log = log
+        Path(f"{log}.tiles").write_text(str(work.tile_count))
+
+    def run(self, tiles: Rectangle, floor: float, checkpoint: Callable[[], None]) -> TaskResult:
+        """Sleep as long as the task would take, log it, and return a made-up state."""
+        began = time.time()
+        state = self._make_state(tiles)
+        time.sleep(max(0, began + len(tiles) / self._stand_in.tiles_a_second - time.time()))
+        with open(self._log, "a") as log:
+            log.write(f"{began} {time.time()} {len(tiles)} 0\n")
+        return TaskResult(len(tiles) * self._pairs_in_a_tile, state)
+
+    def close(self) -> None:
+        """Do nothing, since it keeps no blocks."""
+
+
 def _made_up_rows(schema: pa.Schema, count: int) -> bytes:
     """Return `count` rows of a hit table, packed as a task sends them."""
     if not count:
@@ -168,10 +200,16 @@ def main(scheduler: str, log: str, stand_ins_as_json: str) -> None:
         """Open a pass as the calling worker's stand-in, in place of `Pass.open`."""
         if isinstance(work.source, CountSource):
             return _PretendCounter(work.source, resources.threads, log)
-        return _PretendScanner(work, resources.threads, stand_ins[get_worker().name], log)
+        pretender = _PretendScanner if isinstance(work.fold, Hits) else _PretendTool
+        return pretender(work, resources.threads, stand_ins[get_worker().name], log)
 
     logging.disable(logging.ERROR)
-    with mock.patch.object(Pass, "open", open_stand_in), dask.config.set(network.NO_PAGES):
+    with (
+        mock.patch.object(Pass, "open", open_stand_in),
+        # The stand-ins are in one process, which has no room for a copy of the variants for each.
+        mock.patch.object(CompressedColumn, "decompress", cache(CompressedColumn.decompress)),
+        dask.config.set(network.NO_PAGES),
+    ):
         asyncio.run(_run_workers(scheduler, stand_ins))
 
 

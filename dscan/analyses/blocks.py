@@ -69,6 +69,7 @@ class EvidenceFold(PairFold):
         return Screen("r2_genotype", 0.0)
 
     def run(self, task: Task[Pairs]) -> list[TileEvidence]:
+        """Return the evidence of each of a task's tiles."""
         return [
             TileEvidence.of(later, earlier, self._weigh_pairs(batches))
             for (earlier, later), batches in groupby(backward_batches(task), tile_of)
@@ -137,6 +138,7 @@ class _BlockReducer:
         }
 
     def restore(self, state: Columns) -> bool:
+        """Continue with a saved state of the finder and its held tiles, if it has those."""
         if state.keys() != {"progress", *_FINDER_ARRAYS, *_TILE_ARRAYS}:
             return False
         added, settled = state["progress"].tolist()
@@ -209,6 +211,7 @@ class Blocks(Tool[BlockOptions]):
         return with_picture([output] if output else [], options.plot)
 
     def plan(self) -> JobPlan:
+        """Choose the variants, and plan the pass that weighs their pairs."""
         kilobases = self.options.window_kb
         method = f"intervals of D' as in Gabriel et al., within {kilobases:g} kb"
         self._loci = self.describe_variants(self.usable_variants(), method)
@@ -239,6 +242,7 @@ class Blocks(Tool[BlockOptions]):
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
+        """Write the blocks as PLINK 1.9's .blocks.det."""
         columns = {
             "CHR": Column("CHR", 4),
             "BP1": Column("BP1", 12),

@@ -42,6 +42,7 @@ class Clump(Tool[ClumpOptions]):
 
     @classmethod
     def files(cls, output: Path | None, options: ClumpOptions) -> list[Path]:
+        """List the table and any picture, and refuse a job without statistics."""
         if not options.stats:
             raise InputError("Clumping needs summary statistics. Give --stats FILE.")
         return with_picture([output] if output else [], options.plot)
@@ -76,6 +77,7 @@ class Clump(Tool[ClumpOptions]):
         return {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
 
     def plan(self) -> JobPlan:
+        """Choose the variants, order the significant ones by p, and plan their pass."""
         options = self.options
         selection = self.usable_variants(keeps_monomorphic=True)
         loci = self.describe_variants(
@@ -146,6 +148,7 @@ class Clump(Tool[ClumpOptions]):
         return [names[row] for row in leads.tolist()], lists
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
+        """Write the clumps as PLINK 1.9's .clumped."""
         columns = {
             "CHR": Column("CHR", 4),
             # PLINK numbers the files of statistics, of which dscan takes one.

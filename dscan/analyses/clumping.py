@@ -81,22 +81,20 @@ class Clumping:
         self._turns = spec.columns["turn"]
         self._rows = GridRows(spec.grid)
         tier, other = np.array(section_pairs)[self._rows.rule].T
+        # A row within a tier completes the leads before its block, and a later row the whole tier.
         self._complete_below = np.where(
             tier == other,
             np.array(spec.layout.block_starts)[self._rows.block],
             np.cumsum(spec.layout.section_sizes)[tier],
         )
         fold = ClumpingFold(spec.layout, min_r2)
-        # Links wait for the leads of a window or two, and as many again arrive between two rounds.
-        waiting = min(len(leads), 2 * _MOST_NEIGHBOURS + LARGEST_BLOCK)
-        held = 2 * waiting * min(len(leads), 2 * _MOST_NEIGHBOURS) * WORD_BYTES // 64
         pass_ = bounded_pass(
             "clump",
             spec,
             fold,
             # Links go both ways between two blocks of leads.
             tile_bytes=2 * fold.tile_bytes,
-            reducer_bytes=COPIES_WHILE_SORTING * held,
+            reducer_bytes=COPIES_WHILE_SORTING * _held_bytes(lead_keys, reach),
             memory=memory,
         )
         self.passes = [pass_] if spec.total else []
@@ -110,9 +108,23 @@ class Clumping:
         return clumps
 
 
+def _count_most_neighbours(keys: Ints, reach: int) -> int:
+    """Return the most earlier leads that any of the leads with these `keys` has in its window."""
+    return int(count_earlier_partners(np.sort(keys), reach).max(initial=0))
+
+
+def _held_bytes(keys: Ints, reach: int) -> int:
+    """Return the size of the links that are held if all neighbouring leads are in LD."""
+    neighbours = min(_count_most_neighbours(keys, reach), _MOST_NEIGHBOURS)
+    waiting = min(len(keys), 2 * neighbours + LARGEST_BLOCK)
+    words = 2 * neighbours // 64 + 2
+    # As many again may arrive before they are used up.
+    return 2 * waiting * words * WORD_BYTES
+
+
 def _cut_into_tiers(keys: Ints, reach: int, start: int = 0) -> Iterator[slice]:
     """Halve the leads' turns until no part is crowded. `keys` are by turn, from turn `start` on."""
-    if count_earlier_partners(np.sort(keys), reach).max(initial=0) <= _MOST_NEIGHBOURS:
+    if _count_most_neighbours(keys, reach) <= _MOST_NEIGHBOURS:
         yield slice(start, start + len(keys))
         return
     half = len(keys) // 2
@@ -131,6 +143,7 @@ class ClumpingFold(LinkFold):
         return Screen("r2_ml", self._min_r2)
 
     def find_links(self, pairs: Pairs) -> Iterable[tuple[Side, Side]]:
+        """Yield the linked pairs with the stronger variant first, for either side in turn."""
         counts = pairs.counts[:, 0]
         turn_b = pairs.b.column("turn")
         # Rounding may depend on which lead comes first, and that must not depend on the tiers.
@@ -196,6 +209,7 @@ class _ClumpingReducer:
         return {"taken": taken, "clump": self._clumps[taken]} | self._waiting
 
     def restore(self, state: Columns) -> bool:
+        """Continue with a saved state's clumps and waiting links, if it has those."""
         if state.keys() != {"taken", "clump", *LINK_COLUMNS}:
             return False
         self._clumps[state["taken"]] = state["clump"]

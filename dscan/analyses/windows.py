@@ -144,7 +144,7 @@ def bounded_pass(
     return Pass(stage, spec, fold, most_tiles_out=max(1, room // tile_bytes), in_order=in_order)
 
 
-class _CompressedColumn(NamedTuple):
+class CompressedColumn(NamedTuple):
     """An array whose items' bytes are transposed and compressed, which suits ascending numbers."""
 
     dtype: np.dtype[Any]
@@ -152,7 +152,7 @@ class _CompressedColumn(NamedTuple):
     content: bytes
 
     @classmethod
-    def of(cls, column: Array) -> "_CompressedColumn":
+    def of(cls, column: Array) -> "CompressedColumn":
         """Compress an array."""
         by_item = np.ascontiguousarray(column).view(np.uint8).reshape(-1, column.itemsize)
         content = pa.compress(by_item.T.ravel(), "zstd", asbytes=True)
@@ -177,10 +177,10 @@ class _CompressedInTransit(dict[str, Array]):
         self._optional = optional
 
     @cached_property
-    def _compressed(self) -> dict[str, _CompressedColumn]:
+    def _compressed(self) -> dict[str, CompressedColumn]:
         """Compress the columns that workers are sent."""
         return {
-            name: _CompressedColumn.of(column)
+            name: CompressedColumn.of(column)
             for name, column in self.items()
             if name not in self._optional or column.nbytes <= _LARGEST_OPTIONAL_COLUMN
         }
@@ -189,6 +189,6 @@ class _CompressedInTransit(dict[str, Array]):
         return _decompress_columns, (self._compressed,)
 
 
-def _decompress_columns(columns: dict[str, _CompressedColumn]) -> Columns:
+def _decompress_columns(columns: dict[str, CompressedColumn]) -> Columns:
     """Return the arrays that a worker has been sent."""
     return {name: column.decompress() for name, column in columns.items()}

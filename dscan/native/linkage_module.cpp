@@ -80,7 +80,8 @@ void add_scores(Counts counts, Side a, Side b, int64_t samples, Scores to_a, Sco
            [&](auto&... all) { return dscan::add_scores(all..., width, of_a, of_b); });
 }
 
-using Links = std::tuple<Array<const int32_t, 1>, Array<const int32_t, 1>, Array<const uint64_t, 1>>;
+using Links =
+    std::tuple<Array<const int32_t, 1>, Array<const int32_t, 1>, Array<const uint64_t, 1>>;
 
 // Check that the links are among so many variants, and return them as the core takes them.
 dscan::Links checked_links(const Links& links, int64_t variants) {

@@ -38,6 +38,7 @@ class Prune(Tool[PruneOptions]):
         return with_suffixes(output, ".prune.in", ".prune.out")
 
     def plan(self) -> JobPlan:
+        """Choose the variants, and plan the pass that prunes them."""
         options = self.options
         selection = self.usable_variants(keeps_monomorphic=True)
         window = (
@@ -79,6 +80,7 @@ class Prune(Tool[PruneOptions]):
             )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
+        """Write the IDs of the kept variants, and those of the others."""
         import pyarrow.compute as pc
 
         layout = plink_layout({"id": Column("id")}, has_header=False)

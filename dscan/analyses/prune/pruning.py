@@ -140,6 +140,7 @@ class PruningFold(LinkFold):
         return backward_batches(task)
 
     def find_links(self, pairs: Pairs) -> Iterable[tuple[Side, Side]]:
+        """Return the linked pairs, with the later variant first."""
         is_linked = from_genotypes(pairs.counts[:, 0])["r2"] > self._max_r2 * R2_TIE
         earlier, later = (Side(block, offsets[is_linked]) for block, offsets in (pairs.a, pairs.b))
         return [(later, earlier)]
@@ -187,6 +188,7 @@ class _PruningReducer:
         return {"kept": pack(self._kept)} | join_links(self._held)
 
     def restore(self, state: Columns) -> bool:
+        """Continue with a saved state's flags and held links, if it has those."""
         if state.keys() != {"kept", *LINK_COLUMNS}:
             return False
         self._kept = unpack(state["kept"], len(self._turns))

@@ -85,6 +85,7 @@ class Score(Tool[ScoreOptions]):
         return cm
 
     def plan(self) -> JobPlan:
+        """Choose the variants and their weights, and plan the pass that adds up their r2."""
         options = self.options
         model = self._model and complete_model(self, self._model, options.pcs)
         selection = self.usable_variants()
@@ -182,6 +183,7 @@ class Score(Tool[ScoreOptions]):
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
+        """Write the scores, and the annotations' sums over all variants and over common ones."""
         formats = dict.fromkeys(rows.column_names[3:], each_value("{:.12g}".format))
         formats["CHR"] = each_value(lambda contig: contig.removeprefix("chr"))
         # ldsc splits its lines at any white space.

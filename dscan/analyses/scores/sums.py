@@ -34,6 +34,7 @@ class ScoreCorrelator(Correlator):
         return replace(super().add_memory(workload), loading=workload.calls)
 
     def prepare(self, stores: Stores, variants: Columns) -> Columns:
+        """Return a block's moments and loadings, counting its genotypes first if need be."""
         if not self.model and "moments" not in variants:
             planes = stores.planes(variants["row"])
             het, hom_alt, missing = (count_among(plane, self.samples) for plane in planes)
@@ -56,6 +57,7 @@ class ScoreFold(PairFold):
         return Screen("r2_genotype", 0.0)
 
     def run(self, task: Task[Pairs]) -> dict[int, Ints]:
+        """Add up the weighted r2 of a task's pairs for both variants of each."""
         reader = reader_of(task)
         blocks: dict[int, tuple[Floats, Ints]] = {}
 

@@ -29,7 +29,8 @@ def correlations(genotypes, covariates=()):
 
 
 def scores(study, rows, coordinates, reach, covariates=()):
-    r2, contig = correlations(study.genotypes[rows], covariates) ** 2, np.array(study.contig)[rows]
+    r2 = correlations(study.genotypes[rows], covariates) ** 2
+    contig = np.array(study.contig)[rows]
     is_near = (contig[:, None] == contig) & (
         abs(coordinates[rows, None] - coordinates[rows]) <= reach
     )
@@ -61,7 +62,8 @@ def test_scores_and_the_files_of_ldsc(study, tmp_path, is_adjusted):
 def test_scores_by_centimorgans_and_annotation(study, tmp_path):
     with pytest.raises(InputError, match=r"only zeros.*--genetic-map.*--window-kb"):
         dscan.ld_score(study.bed)
-    rng, positions = np.random.default_rng(1), np.array(study.position)
+    rng = np.random.default_rng(1)
+    positions = np.array(study.position)
     points = np.linspace(1, positions[-1], 9).astype(int), rng.random(9).cumsum()
     cm = np.interp(positions, *points)
     lines = [f"chr{c} {at} 0 {value}" for c in "12" for at, value in zip(*points, strict=True)]
@@ -102,7 +104,8 @@ def test_scores_by_centimorgans_and_annotation(study, tmp_path):
 
 
 def zns_and_omega(r2):
-    size, omegas = len(r2), {}
+    size = len(r2)
+    omegas = {}
     upper = np.where(np.triu(np.ones(r2.shape), 1), r2, np.nan)
     for left in range(2, size - 1):
         within = np.append(upper[:left, :left], upper[left:, left:])
@@ -116,7 +119,8 @@ def test_window_summaries(study, tmp_path, length, step):
     made = dscan.ld_windows(study.bed, tmp_path / "out.tsv", **how)
     table = pd.read_csv(tmp_path / "out.tsv", sep="\t", dtype={"chrom": str})
     genotypes = pd.DataFrame(np.where(study.genotypes < 0, np.nan, study.genotypes).T)
-    positions, expected = np.array(study.position), 0
+    positions = np.array(study.position)
+    expected = 0
     for contig in "12":
         for start in range(1, positions[-1] + 1, step or length):
             inside = (
@@ -126,7 +130,8 @@ def test_window_summaries(study, tmp_path, length, step):
             )
             if (inside := inside & (abs(genotypes.mean() - 1) <= 0.9).to_numpy()).sum() < 2:
                 continue
-            row, expected = table.iloc[expected], expected + 1
+            row = table.iloc[expected]
+            expected = expected + 1
             zns, omegas = zns_and_omega(genotypes.loc[:, inside].corr().to_numpy() ** 2)
             assert (row.chrom, row.start, row.variants) == (contig, start, inside.sum())
             assert row.zns == pytest.approx(zns, abs=1e-9)
@@ -173,7 +178,8 @@ def test_scores_and_adjusted_r_of_real_genotypes(data, tmp_path):
 @pytest.mark.parametrize("name", [None, "m.npy", "m.zarr", "m.ld", "m.tsv.gz"])
 def test_a_matrix_follows_the_statistics(tmp_path, name):
     genotypes = np.random.default_rng(0).binomial(2, 0.4, (8, 50)) * (np.arange(8) != 6)[:, None]
-    ids, alt = [f"rs{v}" for v in range(8)], [*"CCGTCCCC"]
+    ids = [f"rs{v}" for v in range(8)]
+    alt = [*"CCGTCCCC"]
     store = dscan.from_array(genotypes, tmp_path / "in", ids=ids, ref="A", alt=alt)
     lines = ["rs4 C A", "rs0 a c", "rs9 A C", "rs3 T A", "rs2 A C", "rs6 A C", "rs1 C A", "rs4 A C"]
 

@@ -225,7 +225,7 @@ def test_a_state_of_another_layout_is_not_restored(chromosome, monkeypatch, kind
 def test_a_block_of_perfect_ld_leaves_a_small_carry(
     tmp_path, monkeypatch, block_size, single_tiles, kind
 ):
-    """All 500,000 pairs are in LD, and a bit for each would be 62 bytes a variant."""
+    # All 500,000 pairs are in LD, and a bit for each would be 62 bytes a variant.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(clumping, "_MOST_NEIGHBOURS", 128)
     block_size(64)

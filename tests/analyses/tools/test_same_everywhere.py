@@ -60,7 +60,8 @@ def test_from_a_job_file_on_worker_processes(expected, tmp_path):
         "[[scan]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in t.items()) for t in tables
     )
     (tmp_path / "job.toml").write_text("[cluster]\nworkers = 2\n" + "".join(scans))
-    first, again = dscan.submit("job.toml"), dscan.submit("job.toml")
+    first = dscan.submit("job.toml")
+    again = dscan.submit("job.toml")
     assert written(tmp_path / "out") == expected
     assert [table.to_pandas().to_csv() for table in again] == [
         table.to_pandas().to_csv() for table in first

@@ -10,7 +10,8 @@ from dscan import InputError
 @pytest.fixture
 def store(tmp_path):
     genotypes = np.random.default_rng(0).binomial(2, 0.4, (4, 200))
-    ids, positions = [f"rs{v}" for v in range(4)], [1000, 2000, 3000, 4000]
+    ids = [f"rs{v}" for v in range(4)]
+    positions = [1000, 2000, 3000, 4000]
     return dscan.from_array(
         genotypes, tmp_path / "in", ids=ids, positions=positions, ref="A", alt=[*"CGTC"]
     )
