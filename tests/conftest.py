@@ -8,6 +8,9 @@ import pytest
 
 DATA = Path(os.environ.get("DSCAN_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+# Tests run on every core, where idle BLAS threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 ON_GPU = bool(os.environ.get("DSCAN_TEST_GPU"))
 if not ON_GPU:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

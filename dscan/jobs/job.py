@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class JobAttempt:
     """A job under one decision. If the earlier run proves to be another job, a new one begins."""
 
     action: Action
@@ -275,7 +275,7 @@ class Job:
             has_hidden_log=not self.output.is_result,
         )
 
-    def _first_attempt(self) -> Attempt:
+    def _first_attempt(self) -> JobAttempt:
         """Decide what to do from the manifest at the output and the options alone."""
         action = decide(None, self._intent)
         try:
@@ -300,7 +300,7 @@ class Job:
 
     def _decide(
         self, earlier: EarlierRun, difference: Difference = Difference.NONE, how: str | None = None
-    ) -> Attempt:
+    ) -> JobAttempt:
         """Return the attempt that `decide` calls for, or raise the refusal that says `how`."""
         folder = self.output.folder
         manifest, state = earlier
@@ -320,7 +320,7 @@ class Job:
 
     def _new_attempt(
         self, action: Action, earlier: EarlierRun | None = None, how: str | None = None
-    ) -> Attempt:
+    ) -> JobAttempt:
         """Check the output, and make the analysis with its context."""
         request = self.request
         output = self.output
@@ -342,7 +342,7 @@ class Job:
             inputs=output.inputs,
             private=output.private.folder,
         )
-        return Attempt(action, request.analysis(request.options, context), how)
+        return JobAttempt(action, request.analysis(request.options, context), how)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def changed(column, **cells):
 
 
 def terms(found):
-    return {column["name"]: column["terms"] for column in found.description["columns"]}
+    return {column.name: column.terms for column in found.description.columns}
 
 
 def assert_spans(found, *columns):
@@ -75,7 +75,7 @@ def test_categories_from_text_and_from_numbers(read):
     assert terms(read(text)) == {"site": 2, "batch": 1}
     found = read(text, categorical="batch")
     assert_spans(found, SITE == "south", SITE == "west", *(batch == n for n in (1, 2, 3)))
-    assert found.description["columns"][0]["categories"] == ["north", "south", "west"]
+    assert found.description.columns[0].categories == ["north", "south", "west"]
 
 
 def test_categories_that_only_look_like_something_else(read):
@@ -97,8 +97,8 @@ def test_samples_without_a_covariate_are_left_out_and_counted(read):
     found = read(text.replace("s119\t", "other\t"))
     assert np.flatnonzero(~found.used).tolist() == [0, 1, 2, 119]
     assert (found.removed["no_covariate"], found.warnings) == (4, [])
-    assert [column["missing"] for column in found.description["columns"]] == [3, 3]
-    assert found.description["samples_not_in_file"] == found.description["unmatched_rows"] == 1
+    assert [column.missing for column in found.description.columns] == [3, 3]
+    assert found.description.samples_not_in_file == found.description.unmatched_rows == 1
 
 
 def test_scale_and_origin_do_not_matter(read):
