@@ -12,6 +12,7 @@ import pyarrow as pa
 from dscan.arrays import Array, Columns, Counts, Ints
 from dscan.engine import PairFold, Pairs, PairSpec, Pass, Task, specify_pairs
 from dscan.kernels import Packing
+from dscan.machine.resources import available_memory
 from dscan.options.limits import MAX_POSITION
 from dscan.study import Loci, PairRule, Stores, bases
 from dscan.study.pairs import Reach
@@ -22,9 +23,8 @@ LARGEST_BLOCK = 2048
 _SMALLEST_BLOCK = 64
 # A block's pairs with its whole window are held together, and should take no more than this.
 _ROW_BYTES = 16 << 20
-# For the states that are on their way to the reducer: at the least, and without --memory.
+# The states on their way to the reducer get so much, and a quarter of the memory that is spare.
 _LEAST_ROOM = 32 << 20
-_USUAL_ROOM = 1 << 30
 _LARGEST_OPTIONAL_COLUMN = 16 << 20
 
 
@@ -136,9 +136,10 @@ def bounded_pass(
     tile_bytes *= 2
     all_tiles = tile_bytes * len(spec.grid)
     fold.base_bytes = reducer_bytes + min(all_tiles, _LEAST_ROOM)
-    room = _USUAL_ROOM
+    spare = (memory or available_memory()) - spec.needs(fold).least
+    room = _LEAST_ROOM + max(0, spare) // 4
+    # Without a common limit, a worker may have far less memory than this process has.
     if memory:
-        room = _LEAST_ROOM + max(0, memory - spec.needs(fold).least) // 4
         fold.base_bytes = reducer_bytes + min(all_tiles, room)
     spec = replace(spec, variants=_CompressedInTransit(spec.columns, optional_columns))
     return Pass(stage, spec, fold, most_tiles_out=max(1, room // tile_bytes), in_order=in_order)
