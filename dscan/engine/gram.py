@@ -23,9 +23,6 @@ BLOCK_CALLS = 1 << 23
 _DECODING_BYTES = 4 + 2
 # Decoding makes a table of this many values for each variant.
 TABLE_VALUES = 1024
-# A product reads its genotypes twice, so it takes few enough to stay in the processor's cache.
-_CACHED_CALLS = 1 << 19
-_FEWEST_VARIANTS = 64
 
 
 def standardised_values(genotype_counts: Array) -> Array:
@@ -140,15 +137,13 @@ class GramProductFold(ExactSumFold):
         self.base_bytes = 5 * state_bytes // 2
 
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
-        """Yield the product for each part of each block."""
+        """Yield the product for each block."""
         vectors = xp.asarray(self.vectors)
-        calls_at_once = _CACHED_CALLS if xp is np else BLOCK_CALLS
-        part_size = max(_FEWEST_VARIANTS, calls_at_once // self.samples)
+        # Smaller products would suit the cache, but a threaded BLAS makes each call expensive.
         for block in blocks:
-            for part in block.parts(part_size):
-                genotypes = part.decode(self.values, xp)
-                yield (genotypes @ vectors.T).T @ genotypes
-                del genotypes
+            genotypes = block.decode(self.values, xp)
+            yield (genotypes @ vectors.T).T @ genotypes
+            del genotypes
 
     def product(self, state: Columns) -> Floats:
         """Return the product that a state stands for, as [vector, sample]."""

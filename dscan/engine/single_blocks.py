@@ -36,11 +36,6 @@ class GenotypeBlock(NamedTuple):
     """[variant, byte], with four samples in a byte."""
     samples: int
 
-    def parts(self, size: int) -> Iterator["GenotypeBlock"]:
-        """Cut the block into blocks of at most `size` variants."""
-        for start in range(0, len(self.packed), size):
-            yield self._replace(first=self.first + start, packed=self.packed[start : start + size])
-
     def decode(self, values: Array, xp: Any = np) -> Any:
         """Return each call's value as [variant, sample], in an array of the module `xp`.
 

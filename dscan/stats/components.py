@@ -12,7 +12,7 @@ MOST_PRODUCTS = 43
 _TOLERANCE = 1e-3
 # A direction that makes up less of some unit vectors than this is taken for rounding error.
 _LEAST_VARIANCE = 1e-10
-_SAMPLES_AT_ONCE = 4096
+_SAMPLES_AT_ONCE = 32_768
 
 
 class Eigenpairs(NamedTuple):
