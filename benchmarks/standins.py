@@ -23,6 +23,7 @@ from distributed import get_worker
 
 from benchmarks.tool_states import state_maker
 from dscan.analyses.windows import CompressedColumn
+from dscan.arrays import Array
 from dscan.cluster import network
 from dscan.cluster.work import Offer, OpenWork, TaskResult
 from dscan.engine import Hits, PairSpec, Pass
@@ -203,11 +204,18 @@ def main(scheduler: str, log: str, stand_ins_as_json: str) -> None:
         pretender = _PretendScanner if isinstance(work.fold, Hits) else _PretendTool
         return pretender(work, resources.threads, stand_ins[get_worker().name], log)
 
+    decompress = cache(CompressedColumn.decompress)
+    decompressing = threading.Lock()
+
+    def decompress_once(column: CompressedColumn) -> Array:
+        """Return the one copy of a column that all stand-ins share, since they are one process."""
+        with decompressing:
+            return decompress(column)
+
     logging.disable(logging.ERROR)
     with (
         mock.patch.object(Pass, "open", open_stand_in),
-        # The stand-ins are in one process, which has no room for a copy of the variants for each.
-        mock.patch.object(CompressedColumn, "decompress", cache(CompressedColumn.decompress)),
+        mock.patch.object(CompressedColumn, "decompress", decompress_once),
         dask.config.set(network.NO_PAGES),
     ):
         asyncio.run(_run_workers(scheduler, stand_ins))
