@@ -11,7 +11,6 @@ from dscan.jobs import Fingerprint, Fingerprints, PairAnalysis
 from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
 from dscan.results.private import MODEL
-from dscan.results.records import CovariateFileSummary, SampleCounts
 
 
 def read_covariates(
@@ -32,7 +31,7 @@ def read_covariates(
             )
         analysis.study = study.narrowed(model.used)
         analysis.groups = {"all": model.used}
-        samples = SampleCounts.from_json(study.describe_samples(used, **model.removed))
+        samples = study.describe_samples(used, **model.removed)
         analysis.summary = analysis.summary.replace(samples=samples)
     fingerprint = Fingerprint(model.fingerprint if model else None, "covariates")
     return model, {"model_fingerprint": fingerprint}
@@ -50,8 +49,7 @@ def complete_model(analysis: PairAnalysis[Any], model: Adjustment, pcs: int | No
         genome = analysis.study.whole(model.used)
         may_start_gpus = not analysis.has_gpu_pass(analysis.options)
         model = model.with_components(components_of(analysis.context, genome, pcs, may_start_gpus))
-    covariates = CovariateFileSummary.from_json(model.description) if model.description else None
-    analysis.summary = analysis.summary.replace(covariates=covariates, pcs=pcs)
+    analysis.summary = analysis.summary.replace(covariates=model.description, pcs=pcs)
     analysis.warn(*model.warnings)
     # A dry run's components are stand-ins, which must never be kept.
     if analysis.result_class and not analysis.context.session.dry_run:

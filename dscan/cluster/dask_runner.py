@@ -144,6 +144,8 @@ class DaskTransport(Transport):
         """Give up on all answers, and ask the workers to close the work."""
         for answer in self._awaited:
             answer.cancel()
+        # The handlers refer back to this transport, and would keep its work until a collection.
+        self._awaited.clear()
 
         async def release_everywhere() -> None:
             await self._client.run(remote.release_work, self._work_id, on_error="ignore")

@@ -35,7 +35,9 @@ class FeedingRunner(ABC):
     ) -> Generator[list[Finished], None, None]:
         """Run `work` on all `tiles`, and yield the finished tasks as `Runner.run` describes."""
         with closing(self.connect(work)) as transport:
-            yield from Feeder(transport, self.staffing, work, tiles, most_out, in_order).run()
+            feeder = Feeder(transport, self.staffing, work, tiles, most_out, in_order)
+            with closing(feeder.roster):
+                yield from feeder.run()
 
     def check(self, work: Work) -> None:
         """Return once a worker has been found fit for `work`."""

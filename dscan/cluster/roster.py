@@ -77,6 +77,10 @@ class Roster:
         self._without_workers_since: float | None = transport.now()
         transport.watch_workers(self._update)
 
+    def close(self) -> None:
+        """Let go of `on_loss`, whose owner would else keep a pass's arrays until a collection."""
+        self._on_loss = lambda _: None
+
     def wait(self, seconds: float = TICK_SECONDS) -> None:
         """Handle what workers answer within `seconds`. Raise if none can ever take part."""
         self._transport.wait(seconds)

@@ -102,6 +102,7 @@ class _ThreadTransport(Transport):
         wait([call for call in self._unfinished_calls if not call.cancel()], _SECONDS_TO_STOP)
         # The handlers refer back to this transport, and would keep large results until a GC.
         self._awaited.clear()
+        self._unfinished_calls.clear()
         self._slots.clear()
         self._handle_workers = lambda _: None
 

@@ -1,4 +1,4 @@
-"""What an iterative method saves in the private folder between two of its passes."""
+"""Arrays that a job saves in its private folder, outside its log, to continue from."""
 
 import math
 import time

@@ -23,7 +23,6 @@ from dscan.machine.gpus import find_gpus
 from dscan.messages.errors import DscanError
 from dscan.results.log import State
 from dscan.results.manifest import INTERNAL, Manifest
-from dscan.results.private import checkpoint_name
 
 
 class SkippedWork(NamedTuple):
@@ -36,6 +35,8 @@ class SkippedWork(NamedTuple):
     """The time that the submitting process takes between and after those passes."""
     sample: Pass | None = None
     """A small part of the pass to time, if its own tiles take too long."""
+    label: str = ""
+    """If set, the summary has a row on this work, under this label."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,8 +114,8 @@ class Context:
         """
         reducer = reducer or MergingReducer(pass_.fold.merge)
         if checkpoint and not self.session.dry_run:
-            name = checkpoint_name(f"{checkpoint} {pass_.log_key} {pass_.source.grid.digest()}")
-            run_pass(self.session, pass_, CheckpointLog(reducer, self.private, name))
+            saved = self.checkpoint(f"{checkpoint} {pass_.log_key} {pass_.source.grid.digest()}")
+            run_pass(self.session, pass_, CheckpointLog(reducer, saved))
         else:
             run_pass(self.session, pass_, UnsavedLog(reducer))
         return reducer.state()

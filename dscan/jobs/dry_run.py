@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from threadpoolctl import threadpool_limits
+
 from dscan.engine import Hits, Pass
 from dscan.jobs.context import SkippedWork
 from dscan.jobs.identity import main_passes
@@ -63,8 +65,8 @@ def project(job: Job, planned: PlannedJob | None) -> Projection:
         skipped_seconds, estimate = _estimate_skipped(job, work)
         seconds += skipped_seconds
         estimates.setdefault(f"skipped {work.pass_.stage}", estimate)
-        if work.pass_.stage == "pca":
-            rows.append(("Components", _describe_sweeps(work, skipped_seconds)))
+        if work.label:
+            rows.append((work.label, _describe_sweeps(work, skipped_seconds)))
     if not estimates:
         return projection
     of_main_pass = estimates.get(main[0].stage) if main else None
@@ -110,14 +112,15 @@ def _estimate_skipped(job: Job, work: SkippedWork) -> tuple[float, PassEstimate]
     session = job.session
     timed = work.sample or pass_
     slurm = session.setup.slurm
-    estimate = estimate_pass(session.runner(), slurm, timed, Ranges(), pass_.tile_count)
+    with threadpool_limits(1, "blas"):
+        estimate = estimate_pass(session.runner(), slurm, timed, Ranges(), pass_.tile_count)
     if work.sample:
         estimate = estimate._replace(sample=counted(timed.source.total, "variant"))
     return work.repeats * pass_.source.total * estimate.seconds + work.serial_seconds, estimate
 
 
 def _describe_sweeps(work: SkippedWork, seconds: float) -> str:
-    """Say how many sweeps over how many variants principal components take, and for how long."""
+    """Say how many sweeps over how many variants the skipped work takes, and for how long."""
     sweeps = "1 sweep" if work.repeats == 1 else f"up to {work.repeats} sweeps"
     return f"{sweeps} over about {counted(work.pass_.source.total, 'variant')}, {duration(seconds)}"
 

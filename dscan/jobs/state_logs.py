@@ -2,17 +2,15 @@
 
 import io
 import time
-import zipfile
 from abc import abstractmethod
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from dscan.arrays import Columns
 from dscan.engine.reducers import Reducer
-from dscan.fs import Folder, unique
-from dscan.messages.errors import InputError
+from dscan.fs import unique
+from dscan.jobs.checkpoints import Checkpoint
 from dscan.results.commit import Committer
 from dscan.results.files import writing_file
 from dscan.results.log import PassState
@@ -123,26 +121,17 @@ class CheckpointLog(StateLog):
     The file's name fixes all that the state depends on, so rival runs may write it too.
     """
 
-    def __init__(self, reducer: Reducer, private: Folder, name: str) -> None:
-        self._private = private
-        self._name = name
-        super().__init__(reducer, read_checkpoint(private, name), time.monotonic())
+    def __init__(self, reducer: Reducer, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        earlier = None
+        if state := checkpoint.load():
+            earlier = SavedState(Ranges(state.pop(_TILES)), int(state.pop(_DONE)), state)
+        super().__init__(reducer, earlier, time.monotonic())
 
     def _save(self, outcomes: list[Outcome], tiles: Ranges) -> None:
         """Replace the checkpoint with the reducer's state and its tiles."""
         progress: Columns = {_TILES: tiles.edges, _DONE: np.array(self.done)}
-        # A user may be allowed to write in the result alone, and the job can do without this.
-        with suppress(InputError, PermissionError), self._private.prepared_for_owner():
-            self._private.put(self._name, _encode(self._reducer.state() | progress))
-
-
-def read_checkpoint(private: Folder, name: str) -> SavedState | None:
-    """Read what a `CheckpointLog` has saved, unless it is missing or damaged."""
-    try:
-        state = _decode(private.read(name))
-        return SavedState(Ranges(state.pop(_TILES)), int(state.pop(_DONE)), state)
-    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
-        return None
+        self._checkpoint.save(self._reducer.state() | progress)
 
 
 def _encode(state: Columns) -> bytes:

@@ -1,8 +1,10 @@
 """What both runners promise: each tile once, in order if asked, within the bound, and stopping."""
 
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 from contextlib import closing
 
 import pytest
@@ -63,6 +65,21 @@ def test_each_wanted_tile_is_yielded_once(runner, most_out, in_order):
 @pytest.mark.parametrize("in_order", [False, True])
 def test_a_run_without_tiles_yields_nothing(runner, in_order):
     assert run_all(runner, ScriptedWork(), GRID.without(Ranges([[0, 120]])), 5, in_order) == []
+
+
+def test_a_finished_run_frees_its_work_without_a_garbage_collection():
+    """Principal components make dozens of passes, each with large arrays."""
+    gc.disable()
+    try:
+        with on_threads(2) as runner:
+            work = ScriptedWork()
+            run_all(runner, work, GRID.all())
+            work.opened.clear()
+            reference = weakref.ref(work)
+            del work
+            wait_until(lambda: reference() is None, seconds=10)
+    finally:
+        gc.enable()
 
 
 def test_later_tasks_wait_for_an_earlier_one_that_ends_after_them(runner):

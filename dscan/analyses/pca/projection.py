@@ -62,7 +62,8 @@ def skipped_sweeps(sweeps: Sweeps, finished: int) -> SkippedWork:
     else:
         repeats = 1
         seconds = _time_whole_solution(sweeps.samples, sweeps.count)
-    return SkippedWork(sweeps.typical_pass(), repeats, seconds, sweeps.sample_pass(_TIMED_BLOCKS))
+    sample = sweeps.sample_pass(_TIMED_BLOCKS)
+    return SkippedWork(sweeps.typical_pass(), repeats, seconds, sample, "Components")
 
 
 def _time_whole_solution(samples: int, count: int) -> float:

@@ -1,10 +1,10 @@
 """The passes over standardised genotypes from which principal components are solved."""
 
-import gc
 import hashlib
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from dscan.arrays import Array, Columns, Ints, pack
 from dscan.engine import Addresses, Pass
@@ -34,8 +34,6 @@ _GRAM_TILES = 16
 _GRAM_TILE_SIZE = 65_536
 _PRODUCT_TILES = 64
 _PRODUCT_TILE_SIZE = 4096
-# Too little to be worth the time of a garbage collection.
-_TOLERATED_GARBAGE_BYTES = 16 << 20
 # The rough speed of one core.
 _MULTIPLICATIONS_A_SECOND = 3e10
 
@@ -47,6 +45,7 @@ class Sweeps:
         """Choose the method, and cut the variants into tiles. `threads` would share the work."""
         study = selection.study
         self.count = count
+        self._thread_pools = ThreadpoolController()
         self.samples = samples = int(study.samples.sum())
         self.values = standardised_values(selection.genotypes[:, offsets])
         width = count + SPARE_VECTORS
@@ -100,18 +99,12 @@ class Sweeps:
             solver.restore(saved)
         del saved
         is_saved = True
-        garbage_bytes = 0
         while not solver.is_finished:
             fold = self._product_fold(solver.pending)
             # A partial sum is of use only beside the solver that asked for it.
             product = fold.product(self._sum(context, fold, digest if is_saved else ""))
             product /= len(self.values)
-            garbage_bytes += product.nbytes
             del fold
-            if garbage_bytes > _TOLERATED_GARBAGE_BYTES:
-                # A runner's objects form cycles, which hold a finished pass's vectors and sums.
-                gc.collect()
-                garbage_bytes = 0
             solver.advance(product)
             del product
             is_saved = checkpoint.is_due and not solver.is_finished
@@ -124,7 +117,9 @@ class Sweeps:
         label = hashlib.sha256(self.spec.rows.tobytes())
         if digest and isinstance(fold, GramProductFold):
             label.update(fold.vectors.tobytes())
-        return context.compute(self._pass_of(fold), ExactSumReducer(label.hexdigest()), digest)
+        # The workers' threads take every core, so those of BLAS would only compete with them.
+        with self._thread_pools.limit(limits=1, user_api="blas"):
+            return context.compute(self._pass_of(fold), ExactSumReducer(label.hexdigest()), digest)
 
     def _pass_of(self, fold: ExactSumFold) -> Pass:
         """Return the sweep that runs `fold`."""
