@@ -10,6 +10,7 @@ from benchmarks import (
     checks,
     cluster,
     commands,
+    components,
     feeding,
     formats,
     importing,
@@ -46,6 +47,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "biobank": cluster.biobank,
     "job-files": job_files.run,
     "side-files": side_files.run,
+    "components": components.run,
     "dense-ld": tools_at_scale.dense_blocks,
 }
 REAL: dict[str, Callable[[Path, Path], None]] = {

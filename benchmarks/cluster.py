@@ -113,7 +113,7 @@ class _StandInCluster:
 
 
 @contextmanager
-def _start_cluster(
+def start_cluster(
     folder: Path, variants: int, stand_ins: list[StandIn]
 ) -> Iterator[_StandInCluster]:
     """Start a scheduler and `stand_ins`, and write a job file that scans so many variants."""
@@ -145,7 +145,7 @@ def _start_cluster(
 def _scan_for_a_minute(folder: Path, speeds: list[float]) -> tuple[float, float, float]:
     """Run a minute's tiles on workers of `speeds`. Return the real, ideal and busy seconds."""
     blocks = round((2 * 60 * sum(speeds)) ** 0.5)
-    with _start_cluster(folder, blocks * BLOCK, [StandIn(speed) for speed in speeds]) as bench:
+    with start_cluster(folder, blocks * BLOCK, [StandIn(speed) for speed in speeds]) as bench:
         if bench.submit().wait():
             raise RuntimeError("dscan submit failed")
         info = bench.info()
@@ -196,7 +196,7 @@ def biobank(folder: Path) -> None:
     nodes = [
         StandIn(CORE_RATE / tile_work, threads, hits_a_task=1000) for threads in [14] * 5 + [15] * 2
     ]
-    with _start_cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
+    with start_cluster(folder, 10_000_000, [gpu] * 8 + nodes) as bench:
         started, first_half = _submit_and_watch(bench, 0.5)
         restarted, second_half = _submit_and_watch(bench, np.inf)
         info = bench.info()

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.timing import row
 from dscan.kernels import trial
 from dscan.kernels.contract import SCREEN_SHAPES
-from dscan.kernels.cuda.checking import check_apart
+from dscan.kernels.cuda.checking import check_in_new_process
 from dscan.kernels.cuda.device import Device
 from dscan.kernels.cuda.engines import ENGINES, engines_for
 from dscan.kernels.cuda.kernel import CudaKernel
@@ -59,7 +59,9 @@ def run(device: Device) -> None:
     # First, and apart: a fault would spoil this process's context for the other engines.
     screens, capability = dict.fromkeys(case[1] for case in _CASES), device.card.capability
     wanted = [(engine, screen) for screen in screens for engine in engines_for(capability, screen)]
-    faults = {(v.engine, v.screen): v.fault for v in check_apart(gpu_at(device.bus_id), wanted)}
+    faults = {
+        (v.engine, v.screen): v.fault for v in check_in_new_process(gpu_at(device.bus_id), wanted)
+    }
     for name, screen, missing, target in _CASES:
         for engine in reversed(engines_for(capability, screen)):
             measure = f"{name}, {engine}: pairs x samples a second"

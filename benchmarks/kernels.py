@@ -12,7 +12,7 @@ from benchmarks.data import CASES, CONTROLS
 from benchmarks.timing import row
 from dscan.kernels import Pairing, Screen
 from dscan.kernels.cpu import CpuKernel, CpuOperand
-from dscan.kernels.trial import Made, made_of, random_calls
+from dscan.kernels.trial import SyntheticBlock, random_calls, synthetic_block
 from dscan.native import native
 from dscan.study.pairs import block_size_for
 
@@ -43,7 +43,9 @@ def run(folder: Path) -> None:
         products = variants**2 * sum(sizes) * (levels - 1) ** 2
         studies = [
             [
-                made_of(random_calls(rng, variants, sum(sizes), levels, rate), sizes, levels)
+                synthetic_block(
+                    random_calls(rng, variants, sum(sizes), levels, rate), sizes, levels
+                )
                 for _ in "abc"
             ]
             for rate in rates
@@ -67,7 +69,7 @@ def _ceiling(program: Path) -> float:
     return max(map(float, lines.split()[1::2]))
 
 
-def _seconds(kernel: CpuKernel, studies: list[list[Made]], screen: Screen) -> list[float]:
+def _seconds(kernel: CpuKernel, studies: list[list[SyntheticBlock]], screen: Screen) -> list[float]:
     """Each study's best time for a tile, as the ceiling is the best of its attempts.
 
     As in a scan, a tile shares one block with the one before, and the other is new.

@@ -13,7 +13,7 @@ import pyarrow.csv
 import zarr
 from numpy.typing import NDArray
 
-from benchmarks.cluster import CORE_RATE, _start_cluster
+from benchmarks.cluster import CORE_RATE, start_cluster
 from benchmarks.commands import THREADS
 from benchmarks.standins import StandIn
 from benchmarks.timing import Word, dscan, row
@@ -132,7 +132,7 @@ def _run_on_stand_ins(
     folder: Path, tool: str, stand_in: StandIn
 ) -> tuple[NDArray[np.float64], int, int]:
     """Run a tool to its last tile. Return its tasks, its tiles and the submitter's peak bytes."""
-    with _start_cluster(folder, VARIANTS, [stand_in] * WORKERS) as cluster:
+    with start_cluster(folder, VARIANTS, [stand_in] * WORKERS) as cluster:
         job = cluster.folder / "job.toml"
         lines = [f"{key} = {json.dumps(value)}\n" for key, value in _TOOL_OPTIONS[tool].items()]
         job.write_text(job.read_text().replace("epistasis", tool) + "".join(lines))

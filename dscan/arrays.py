@@ -11,7 +11,7 @@ Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Counts = NDArray[np.int32]
-Places = NDArray[np.intp]
+Offsets = NDArray[np.intp]
 """Offsets into another array."""
 Codes = NDArray[np.uint8]
 """Small numbers that stand for calls."""

@@ -13,7 +13,7 @@ from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
 from dscan.results.records import CovariateFileSummary, CovariateSummary
-from dscan.stats.added_factor import Levels, Model
+from dscan.stats.added_factor import AddedFactorTests, Levels
 from dscan.stats.adjusted import AdjustedTests, fit_covariates
 from dscan.stats.linear import LinearTests, residuals
 from dscan.tables.covariates import Covariate, read_covariates
@@ -54,7 +54,7 @@ class Adjustment:
         """Tell whether the trait is quantitative, and not case status."""
         return self.trait.dtype != np.bool_
 
-    def spread(self, values: Array) -> Array:
+    def expand_to_all_samples(self, values: Array) -> Array:
         """Expand values of the used samples to all the store's, with zeros for the others."""
         everyone = np.zeros((*values.shape[:-1], len(self.used)), values.dtype)
         everyone[..., self.used] = values
@@ -63,7 +63,10 @@ class Adjustment:
     @property
     def columns(self) -> list[Covariate]:
         """Return the covariates but the intercept, as unnamed columns over all samples."""
-        return [Covariate("", values, None) for values in self.spread(self.covariates[1:])]
+        return [
+            Covariate("", values, None)
+            for values in self.expand_to_all_samples(self.covariates[1:])
+        ]
 
     def tests(self) -> AdjustedTests | LinearTests:
         """Return the linear or logistic tests of pairs, adjusted for these covariates."""
@@ -71,15 +74,15 @@ class Adjustment:
             return LinearTests(self.covariates, self.trait)
         return AdjustedTests(self.covariates, self.trait, self.start)
 
-    def additions(self) -> Model | LinearTests:
+    def additions(self) -> AddedFactorTests | LinearTests:
         """Return the model that tests how much one more variant would add to the covariates."""
         if self.is_quantity:
             return LinearTests(self.covariates, self.trait)
-        return Model(self.covariates, self.trait, self.start)
+        return AddedFactorTests(self.covariates, self.trait, self.start)
 
     def with_columns(self, columns: Sequence[Covariate]) -> Self | None:
         """Refit with further covariates. Return None if they leave nothing of the trait."""
-        trait = self.spread(self.trait)
+        trait = self.expand_to_all_samples(self.trait)
         fit = _fit_trait(dict(enumerate([*self.columns, *columns])), self.used, trait)
         if fit is None:
             return None
@@ -89,7 +92,7 @@ class Adjustment:
 
     def with_components(self, vectors: Floats) -> Self:
         """Refit with principal components, [component, used sample], as further covariates."""
-        components = [Covariate("", values) for values in self.spread(vectors)]
+        components = [Covariate("", values) for values in self.expand_to_all_samples(vectors)]
         wider = self.with_columns(components)
         if wider is None:
             raise InputError(
@@ -105,7 +108,7 @@ class Adjustment:
 
     def to_array(self) -> Floats:
         """Return [the trait or a covariate, sample of the store], with NaN for the unused."""
-        rows = self.spread(np.vstack([self.trait, self.covariates[1:]]))
+        rows = self.expand_to_all_samples(np.vstack([self.trait, self.covariates[1:]]))
         return np.where(self.used, rows, np.nan)
 
     @classmethod

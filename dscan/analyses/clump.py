@@ -19,7 +19,7 @@ from dscan.messages.errors import InputError
 from dscan.options import ClumpOptions
 from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
-from dscan.study.matching import find_rows, names_in, without_strangers
+from dscan.study.matching import entry_names, find_rows, unmatch_wrong_alleles
 from dscan.tables.escaping import join_names
 from dscan.tables.summary_statistics import read_statistics
 
@@ -53,12 +53,12 @@ class Clump(Tool[ClumpOptions]):
         stores = self.study.stores
         path = Path(options.stats or "")
         table = read_statistics(path, "neglog10_p", options.id_column, options.p_column)
-        rows = without_strangers(stores, table, find_rows(stores, table))
+        rows = unmatch_wrong_alleles(stores, table, find_rows(stores, table))
         neglog10_p = table["neglog10_p"]
         if rows.max() < 0:
             raise InputError(
                 f"No variant of {path} is in the genotypes. Its first is "
-                f"{names_in(table, np.array([0]))[0]}, and theirs "
+                f"{entry_names(table, np.array([0]))[0]}, and theirs "
                 f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build."
             )
         self._neglog10_p = np.full(stores.n_variants, np.nan)
@@ -68,7 +68,7 @@ class Clump(Tool[ClumpOptions]):
             best_first = absent[np.argsort(-neglog10_p[absent], kind="stable")]
             self.warn(
                 f"The genotypes lack {counted(len(absent), 'significant variant')} of {path.name}, "
-                f"which no clump has: {listing(names_in(table, best_first), 10)}."
+                f"which no clump has: {listing(entry_names(table, best_first), 10)}."
             )
         with_p = np.flatnonzero(self._neglog10_p >= 0)
         if len(with_p) and self.study.holds(with_p).any():
@@ -89,7 +89,7 @@ class Clump(Tool[ClumpOptions]):
         self._leads = leads[np.argsort(-self._neglog10_p[loci.row[leads]], kind="stable")]
         self._listed = loci.row
         self.summary = self.summary.replace(significant=len(leads))
-        left_out = selection.rows[~selection.listed & is_significant[selection.rows]]
+        left_out = selection.rows[~selection.paired & is_significant[selection.rows]]
         if len(left_out):
             self.warn(
                 f"No clump has {counted(len(left_out), 'significant variant')} that the filters "

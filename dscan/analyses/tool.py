@@ -40,15 +40,17 @@ class Tool(PairAnalysis[ToolT]):
     def usable_variants(self, keeps_monomorphic: bool = False) -> Selection:
         """Count the variants, and leave out those that fail a filter or have no position."""
         selection = self.select(hwe_samples=controls_if_any(self.study))
-        selection.apply_filters(self.options, selection.one_genotype & (not keeps_monomorphic))
+        selection.apply_filters(
+            self.options, selection.has_single_genotype & (not keeps_monomorphic)
+        )
         if getattr(self.options, "window_variants", None) is None:
             selection.mark(Status.UNPLACED, self.study.stores.is_unplaced(selection.rows))
         return selection
 
     def describe_variants(self, selection: Selection, method: str) -> Loci:
         """Put the variants that are left and the `method` in the summary, and return their loci."""
-        if not selection.listed.any():
-            raise selection.too_few("variant is left")
+        if not selection.paired.any():
+            raise selection.too_few_error("variant is left")
         self.summary = self.summary.replace(variants=selection.usage(), method_description=method)
         return selection.loci()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dscan.api.paths import PathLike, as_paths, is_dataset, output_folder
 from dscan.api.store import Store
 from dscan.fs import local_path, writing
-from dscan.fs.targets import InputPaths, check_place
+from dscan.fs.targets import InputPaths, check_output_path
 from dscan.genotypes.store.layout import ALL_ARRAYS
 from dscan.messages.meter import reporter
 from dscan.messages.progress import Reporter
@@ -57,7 +57,7 @@ def _write_store(
     from dscan.genotypes.importing import import_source
 
     folder = output_folder(output, "store.zarr")
-    check_place(folder, InputPaths(files), ALL_ARRAYS)
+    check_output_path(folder, InputPaths(files), ALL_ARRAYS)
     with reporter(progress) as report, writing(folder):
         import_source(source, source.digest(), folder, overwrite, report)
     return Store(folder)

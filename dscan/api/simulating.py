@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from dscan.api.paths import PathLike, output_folder
 from dscan.fs import writing
-from dscan.fs.targets import InputPaths, check_place
+from dscan.fs.targets import InputPaths, check_output_path
 from dscan.messages.meter import reporter
 from dscan.messages.progress import Reporter
 from dscan.options import OutputOptions, SimulationOptions, pick, refuse_unknown
@@ -30,7 +30,7 @@ def simulate(
     refuse_unknown(options, SimulationOptions, OutputOptions)
     overwrite = pick(OutputOptions, options).overwrite
     folder = output_folder(output, "study.zarr")
-    check_place(folder, InputPaths())
+    check_output_path(folder, InputPaths())
     study = StudyGenerator(pick(SimulationOptions, options))
     with reporter(progress) as report, writing(folder):
         return save(study, folder, overwrite, report)

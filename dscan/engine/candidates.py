@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Columns, Ints, Places
+from dscan.arrays import Array, Columns, Ints, Offsets
 from dscan.engine.block_loader import BlockLoader
 from dscan.engine.pairs import Pairs, PairValues, Side
 from dscan.results.arrow import from_numpy
@@ -17,7 +17,7 @@ class VariantLabels(NamedTuple):
     """The hit table's columns for one of the two variants of each candidate."""
 
     table: pa.RecordBatch
-    offsets: Places
+    offsets: Offsets
     """Each candidate's row of `table`."""
 
     def subset(self, chosen: Ints | slice) -> "VariantLabels":

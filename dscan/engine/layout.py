@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dscan.arrays import Places
+from dscan.arrays import Offsets
 from dscan.study import Loci, Rules
 from dscan.study.pairs import Reach, make_grid, reaches
 from dscan.tiles import Grid
@@ -37,7 +37,7 @@ def lay_out(
     loci: Loci,
     rules: Rules,
     block_size: int,
-    sections: list[Places] | None = None,
+    sections: list[Offsets] | None = None,
     reached: Iterable[Reach] | None = None,
 ) -> BlockLayout:
     """Cut `loci` into blocks, and find the tiles that hold the pairs of `rules`.
@@ -51,6 +51,6 @@ def lay_out(
     return BlockLayout(block_size, tuple(sizes), (*starts, edges[-1]), grid, pairs)
 
 
-def section_order(sections: list[Places] | None) -> Places | slice:
+def section_order(sections: list[Offsets] | None) -> Offsets | slice:
     """Return the offsets that put a column of variants into the order of the blocks."""
     return slice(None) if sections is None else np.concatenate(sections)

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from dscan.arrays import Columns, Places, row_bytes
+from dscan.arrays import Columns, Offsets, row_bytes
 from dscan.cluster.work import Offer
 from dscan.engine.addresses import Addresses
 from dscan.engine.block_loader import BlockLoader, caches
@@ -21,7 +21,7 @@ from dscan.engine.variant_table import VariantTable
 from dscan.fs import unique
 from dscan.kernels import Packing, Workload
 from dscan.kernels.choice import choose_kernel
-from dscan.kernels.cpu import needs_of
+from dscan.kernels.cpu import memory_needs
 from dscan.machine import seams
 from dscan.machine.memory import BASE_BYTES, Budget, Needs
 from dscan.machine.resources import Resources
@@ -100,7 +100,7 @@ class PairSpec(Source[Pairs]):
         return self.evaluator.add_memory(workload) if self.evaluator else workload
 
     def needs(self, fold: Fold[Pairs]) -> Needs:
-        return needs_of(self.workload(fold))
+        return memory_needs(self.workload(fold))
 
     def open(self, fold: Fold[Pairs], resources: Resources) -> PairReader:
         """Open the stores, and choose the kernel for this worker."""
@@ -165,7 +165,7 @@ def specify_pairs(
     packing: Packing,
     *,
     columns: Columns | None = None,
-    sections: list[Places] | None = None,
+    sections: list[Offsets] | None = None,
     largest_block: int | None = None,
     block_size: int | None = None,
     reached: Iterable[Reach] | None = None,

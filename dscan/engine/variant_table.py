@@ -19,7 +19,7 @@ _FOR_WORKERS = ("row", "rank", "frequency")
 def write_variants(file: BinaryIO, selection: Selection, columns: Columns, block_size: int) -> None:
     """Write the table. `columns` are the analysis's own, with a value for each counted variant."""
     table = _make_table(selection, columns)
-    block_starts = np.flatnonzero(selection.listed)[block_size::block_size].tolist()
+    block_starts = np.flatnonzero(selection.paired)[block_size::block_size].tolist()
     buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
     with pa.ipc.new_file(buffered, table.schema) as writer:
         for start, stop in pairwise([0, *block_starts, len(table)]):
@@ -30,7 +30,7 @@ def write_variants(file: BinaryIO, selection: Selection, columns: Columns, block
 def _make_table(selection: Selection, columns: Columns) -> pa.RecordBatch:
     """Gather each counted variant's status, labels, counts and figures."""
     study = selection.study
-    counted = selection.counted
+    counted = selection.call_counts
     if not np.array_equal(selection.records, counted.rows):
         columns = columns | {"record": selection.records}
     in_a, in_b = (study.holds(counted.rows, (side,)).view(np.uint8) for side in (0, 1))
@@ -59,7 +59,7 @@ def _read_labels(stores: Stores, rows: Ints) -> dict[str, pa.Array]:
         pieces = stores.texts("variant_id", rows)
         labels["id"] = pa.concat_arrays([piece.cast(pa.large_string()) for piece in pieces])
     if len(stores.readers) > 1:
-        labels["input"] = from_numpy(stores.place_of(rows))
+        labels["input"] = from_numpy(stores.store_number_of(rows))
     return labels
 
 

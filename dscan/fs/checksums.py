@@ -27,7 +27,7 @@ def checked(fields: Mapping[str, Any]) -> dict[str, Any]:
     return rest
 
 
-class Summing:
+class ChecksumWriter:
     """A wrapper of a file that keeps the size and checksum of all that is written to it."""
 
     closed = False

@@ -35,7 +35,7 @@ def scratch_for(output: Path) -> Iterator[Path]:
         yield Path(stack.enter_context(tempfile.TemporaryDirectory(dir=hidden)))
 
 
-def check_turn(output: Path) -> None:
+def check_scratch_still_locked(output: Path) -> None:
     """Raise an error if this run has lost the lock that `scratch_for` took for `output`."""
     check_still_locked(LocalFolder(hidden_beside(output)))
 

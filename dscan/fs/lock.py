@@ -48,7 +48,7 @@ def locked(folder: Folder) -> Iterator[None]:
                 folder.put(name, b"%d" % number)
 
     beating = threading.Thread(target=beat, name="dscan-lock", daemon=True)
-    with passing_name(folder) as name:
+    with temporary_name(folder) as name:
         _acquire(folder, name)
         beating.start()
         try:
@@ -73,7 +73,7 @@ def process_name(prefix: str) -> str:
 
 
 @contextmanager
-def passing_name(folder: Folder, prefix: str = ".lock") -> Iterator[str]:
+def temporary_name(folder: Folder, prefix: str = ".lock") -> Iterator[str]:
     """Yield a `process_name` for a temporary file in `folder`, and remove that file at the end."""
     name = process_name(prefix)
     _names_in_use.add(name)

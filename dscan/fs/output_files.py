@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dscan.fs.checksums import checksum
-from dscan.fs.drafts import check_turn, hidden_beside, scratch_for, whole_file
+from dscan.fs.drafts import check_scratch_still_locked, hidden_beside, scratch_for, whole_file
 from dscan.fs.lock import has_ended, is_from_here, process_name
 from dscan.fs.paths import writing
 from dscan.fs.targets import InputPaths, check_file
@@ -97,7 +97,7 @@ class OutputFiles:
             # Another run may have finished in the meantime.
             self.check()
             yield folder
-            check_turn(main_file)
+            check_scratch_still_locked(main_file)
             self.put_in_place(folder)
         self.remove_note()
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from dscan.fs.folder import is_lock
-from dscan.fs.lock import passing_name
+from dscan.fs.lock import temporary_name
 from dscan.messages.errors import InputError
 
 _UPLOAD_BYTES = 8 << 20
@@ -128,7 +128,7 @@ class S3Folder:
     def prepared(self, will_create: bool = False) -> Iterator[None]:
         """Refuse the prefix as an output unless it is writable and honours If-None-Match."""
         try:
-            with passing_name(self) as probe:
+            with temporary_name(self) as probe:
                 self.create(probe, b"first")
                 replaced = self.create(probe, b"second")
         except (FileNotFoundError, PermissionError) as error:

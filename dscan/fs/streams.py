@@ -43,7 +43,7 @@ _DAMAGE_ERRORS: Any = (
 )
 
 
-class Pieces(BufferedIOBase):
+class PieceStream(BufferedIOBase):
     """A stream that gives the next piece at each read, whatever size is asked for."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
@@ -76,7 +76,7 @@ def decompressed(
         if bgzf.is_block(head):
             bgzf.check_end(path, file)
         if pool and bgzf.is_block(head):
-            stream = Pieces(bgzf.content(file, pool, PIECE_BYTES))
+            stream = PieceStream(bgzf.content(file, pool, PIECE_BYTES))
         elif head.startswith(b"\x1f\x8b"):
             stream = igzip.IGzipFile(fileobj=file, mode="rb")
         elif head.startswith(b"\xfd7zXZ"):

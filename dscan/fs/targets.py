@@ -45,7 +45,7 @@ def _identity(path: Folder) -> Hashable:
     return str(path.resolved())
 
 
-def check_place(target: Folder, inputs: InputPaths, replaces: Iterable[str] = ()) -> None:
+def check_output_path(target: Folder, inputs: InputPaths, replaces: Iterable[str] = ()) -> None:
     """Refuse an output that is an input, or that lies in an input, a result or a store.
 
     `replaces` are the names in a folder that may be removed. The user's other files there stay.
@@ -88,7 +88,7 @@ def _refuse_nested(target: Folder) -> None:
 
 def check_file(path: Path, inputs: InputPaths, overwrite: bool) -> None:
     """Refuse a path that cannot become a file, or that holds one which is to stay."""
-    check_place(LocalFolder(path), inputs)
+    check_output_path(LocalFolder(path), inputs)
     clear_scratch(path)
     if os.path.lexists(path) and not path.is_file():
         raise InputError(f"{path} is not an ordinary file. Name a file to write.")

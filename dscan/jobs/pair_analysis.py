@@ -34,18 +34,18 @@ def count_variants(
     study: Study,
     groups: dict[str, Flags],
     hwe_samples: Flags | None = None,
-    rank_reach: float = 0,
+    rank_distance: float = 0,
     figures: Callable[[Bits], Columns] | None = None,
 ) -> Selection:
     """Count the calls of a study's variants in each group of samples, on the workers.
 
-    Ranks matter between variants up to `rank_reach` bases apart, so that some between regions are
-    counted too. `figures` adds columns to the counts.
+    Ranks matter between variants up to `rank_distance` bases apart, so that some between regions
+    are counted too. `figures` adds columns to the counts.
     """
     source = CountSource(
         addresses=context.workspace.addresses(study.stores),
         samples=study.stores.n_samples,
-        ranges=study.counted(rank_reach),
+        ranges=study.rows_to_count(rank_distance),
         groups={name: pack(members) for name, members in groups.items()},
         hwe_samples=pack(study.samples if hwe_samples is None else hwe_samples),
         figures=figures,
@@ -100,7 +100,7 @@ class PairAnalysis(Analysis[DataT]):
         self,
         study: Study | None = None,
         hwe_samples: Flags | None = None,
-        rank_reach: float = 0,
+        rank_distance: float = 0,
         figures: Callable[[Bits], Columns] | None = None,
     ) -> Selection:
         """Count the variants in the analysis's groups, or else in all samples of another `study`.
@@ -111,7 +111,7 @@ class PairAnalysis(Analysis[DataT]):
         study = study or self.study
         if counts := self.context.workspace.earlier_counts:
             return Selection(study, counts, groups)
-        return count_variants(self.context, study, groups, hwe_samples, rank_reach, figures)
+        return count_variants(self.context, study, groups, hwe_samples, rank_distance, figures)
 
     def pairs(
         self,
@@ -159,8 +159,8 @@ class PairAnalysis(Analysis[DataT]):
         workspace = self.context.workspace
         for name, members in selection.groups.items():
             workspace.sample_data[GROUP + name] = pack(members)
-        workspace.sample_data[DIPLOID] = selection.counted.diploid
-        workspace.sample_data[HAPLOID] = selection.counted.haploid
+        workspace.sample_data[DIPLOID] = selection.call_counts.diploid
+        workspace.sample_data[HAPLOID] = selection.call_counts.haploid
         if workspace.is_new or not workspace.earlier_counts:
             with workspace.writing_table(workspace.names.variants) as file:
                 write_variants(file, selection, columns, block_size)
@@ -185,6 +185,6 @@ class PairAnalysis(Analysis[DataT]):
 
 def _columns_to_send(selection: Selection, columns: Columns) -> Columns:
     """Return `columns` for the paired variants alone, with their status."""
-    paired = selection.listed
+    paired = selection.paired
     columns = columns | {"status": selection.status()}
     return {name: column[paired] for name, column in columns.items()}

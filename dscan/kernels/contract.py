@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from dscan.arrays import Bits, Counts, Places, row_bytes
+from dscan.arrays import Bits, Counts, Offsets, row_bytes
 from dscan.kernels.packing import GenotypePacking, Packing
 from dscan.machine.memory import Budget
 
@@ -151,7 +151,7 @@ class Kernel(Protocol):
     def count(self, calls: Any, packing: GenotypePacking) -> Counts:
         """Count the samples of `calls`, which come from `load`, by [group, genotype, variant]."""
 
-    def prepare(self, calls: Any, packing: Packing, variants: Places | None = None) -> Operand:
+    def prepare(self, calls: Any, packing: Packing, variants: Offsets | None = None) -> Operand:
         """Pack `calls`, which come from `load`: all their variants, or these in this order."""
 
     def scan(

@@ -31,7 +31,7 @@ _BELOW_BOUNDS = 0.02
 ScanResults = list[tuple[Pairing, CandidateBatch]]
 
 
-class Made(NamedTuple):
+class SyntheticBlock(NamedTuple):
     """A synthetic block: calls as a store has them, with their packing."""
 
     planes: dict[str, Bits]
@@ -61,7 +61,7 @@ def group_sizes_for(screen: str, sizes: tuple[int, ...]) -> tuple[int, ...]:
     return sizes if SCREEN_SHAPES[screen][0] == 2 and screen not in TRAIT_SCREENS else (sum(sizes),)
 
 
-def with_trait(made: Made, screen: str) -> Made:
+def with_trait(made: SyntheticBlock, screen: str) -> SyntheticBlock:
     """Add a random normal trait if the screen takes one. The same samples get the same trait."""
     if screen not in TRAIT_SCREENS:
         return made
@@ -71,7 +71,9 @@ def with_trait(made: Made, screen: str) -> Made:
     return made._replace(packing=GenotypePacking((used,), trait))
 
 
-def made_of(calls: Array, sizes: tuple[int, ...], levels: int, order: Array | None = None) -> Made:
+def synthetic_block(
+    calls: Array, sizes: tuple[int, ...], levels: int, order: Array | None = None
+) -> SyntheticBlock:
     """Pack [variant, sample] levels, one group after the other, into a synthetic block.
 
     With two `levels` the calls are haploid. `order` is a permutation that scatters the samples in
@@ -85,18 +87,20 @@ def made_of(calls: Array, sizes: tuple[int, ...], levels: int, order: Array | No
     groups = tuple(pack(group == number) for number in range(len(sizes)))
     planes = {"hom_alt": pack(calls == levels - 1), "missing": pack(calls < 0)}
     if levels == 3:
-        return Made(planes | {"het": pack(calls == 1)}, len(calls), GenotypePacking(groups))
+        return SyntheticBlock(
+            planes | {"het": pack(calls == 1)}, len(calls), GenotypePacking(groups)
+        )
     packing = HaplotypePacking(np.zeros_like(groups[0]), groups[0])
-    return Made(planes | {"haploid": pack(calls >= 0)}, len(calls), packing)
+    return SyntheticBlock(planes | {"haploid": pack(calls >= 0)}, len(calls), packing)
 
 
 def random_block(
     rng: np.random.Generator, screen: str, variants: int, sizes: tuple[int, ...], missing: float
-) -> Made:
+) -> SyntheticBlock:
     """Make unlinked variants as `screen` takes them, for two groups of these `sizes`."""
     levels = SCREEN_SHAPES[screen][1]
     calls = random_calls(rng, variants, sum(sizes), levels, missing)
-    return with_trait(made_of(calls, group_sizes_for(screen, sizes), levels), screen)
+    return with_trait(synthetic_block(calls, group_sizes_for(screen, sizes), levels), screen)
 
 
 def time_tile(

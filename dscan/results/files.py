@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, TypedDict, cast
 
 from dscan.fs import Folder
-from dscan.fs.checksums import Summing, checksum
+from dscan.fs.checksums import ChecksumWriter, checksum
 from dscan.messages.errors import Damaged
 from dscan.tiles import Ranges
 
@@ -31,7 +31,7 @@ class Entry(TypedDict, total=False):
 def writing_file(folder: Folder, name: str, entry: Entry) -> Iterator[BinaryIO]:
     """Give a new file to write, and put its size and checksum in `entry` at the end."""
     with folder.write(name) as file:
-        summing = Summing(file)
+        summing = ChecksumWriter(file)
         yield cast(BinaryIO, summing)
     entry.update({"size": summing.size, "checksum": summing.checksum})
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from dscan.fs import Folder
 from dscan.fs.folder import is_lock
-from dscan.fs.lock import has_ended, is_free, is_from_here, locked, passing_name
+from dscan.fs.lock import has_ended, is_free, is_from_here, locked, temporary_name
 from dscan.results.log import State, record_numbers
 from dscan.results.manifest import INTERNAL, Manifest, Names, keep_copy, other_jobs, read_manifest
 from dscan.results.soundness import stray_parts
@@ -19,7 +19,7 @@ _TOKEN = ".token."
 @contextmanager
 def token_in(folder: Folder, job: str) -> Iterator[str]:
     """Make a file which shows that this process is at work on `job`, and give its name."""
-    with passing_name(folder / INTERNAL, f"{_TOKEN}{job}") as name:
+    with temporary_name(folder / INTERNAL, f"{_TOKEN}{job}") as name:
         folder.put(f"{INTERNAL}/{name}", b"")
         yield f"{INTERNAL}/{name}"
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 from dscan.arrays import Array, Columns
 from dscan.fs import Folder
 from dscan.fs.checksums import checksum
-from dscan.fs.targets import InputPaths, check_place
+from dscan.fs.targets import InputPaths, check_output_path
 from dscan.messages.errors import Damaged, InputError
 from dscan.results.files import damaged, read_file
 from dscan.results.log import State
@@ -48,7 +48,7 @@ def check_result_folder(result: Folder, inputs: InputPaths) -> None:
             f"{result} holds something that is not a dscan result, which dscan will not replace. "
             "Choose another output path."
         )
-    check_place(result, inputs, [INTERNAL, *parts_in(result.list())])
+    check_output_path(result, inputs, [INTERNAL, *parts_in(result.list())])
     if not result.parents():
         raise InputError(f"{result} has no place beside it for a private folder. Name one in it.")
     private = private_folder(result)

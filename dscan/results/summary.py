@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from dscan.messages.display import counted, listing
 from dscan.results.records import (
@@ -14,8 +13,6 @@ from dscan.results.records import (
     StudySummary,
     UsageCounts,
 )
-
-Info = dict[str, Any]
 
 SummaryRows = list[tuple[str, str]]
 """Rows of a label and a text. An empty label continues the row above."""

@@ -14,7 +14,7 @@ _TERMS = 3
 _CALLS_AT_ONCE = 1 << 20
 
 
-class Model:
+class AddedFactorTests:
     """A logistic model of case status on covariates, to which variants are added one at a time.
 
     `start` has the covariates' coefficients, from `fit_covariates`.

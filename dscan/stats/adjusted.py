@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.arrays import Array, Codes, Columns, Flags, Floats, Ints, Places
+from dscan.arrays import Array, Codes, Columns, Flags, Floats, Ints, Offsets
 from dscan.stats.least_squares import ADDITIVE, FACTORS
 from dscan.stats.linkage import from_genotypes
 from dscan.stats.logistic import (
@@ -50,7 +50,7 @@ class AdjustedTests:
     def __init__(self, covariates: Floats, is_case: Flags, start: Floats) -> None:
         self.start = start
         self._is_case = is_case
-        self._profile: Places | None = None
+        self._profile: Offsets | None = None
         # Samples with the same status and covariates have one profile. If profiles are few, each
         # is fitted once for each cell, weighted by its number of samples there.
         most_profiles = len(is_case) // (2 * CELLS)
@@ -188,7 +188,7 @@ class _PairFits:
         return fitted
 
 
-def without_samples(pairs: int) -> Columns:
+def figures_without_samples(pairs: int) -> Columns:
     """Return the columns of `AdjustedTests.figures` for pairs that have no sample left."""
     false = np.zeros(pairs, np.bool_)
     nan = np.full(pairs, np.nan)

@@ -80,7 +80,7 @@ def trend_statistic(cases: Array, controls: Array) -> Floats:
     return np.where(usable, n * difference * difference / np.where(usable, variance, 1), np.nan)
 
 
-def inflation_of(trend: Floats) -> float | None:
+def genomic_inflation(trend: Floats) -> float | None:
     """Return genomic control's lambda from trend statistics, or None if they are too few."""
     if len(trend) < _FEWEST_VARIANTS_FOR_LAMBDA:
         return None

@@ -23,7 +23,7 @@ _CONVERGED = 1e-8
 _MOST_STEPS = 100
 
 
-def for_chi8(counts: Array) -> Floats:
+def sparse_table_chi8(counts: Array) -> Floats:
     """Compute G2 without pseudocounts, as the sparse-table statistic for chi8.
 
     It is infinite unless one group is over twice the other, since sparse cells do not inflate chi8
@@ -36,12 +36,12 @@ def for_chi8(counts: Array) -> Floats:
     return np.where(np.maximum(m, n) > 2 * np.minimum(m, n), g2, np.inf)
 
 
-def for_correlation(counts: Array) -> Floats:
+def sparse_table_correlation(counts: Array) -> Floats:
     """Compute the saddlepoint statistic for the difference of r between cases and controls."""
     return _saddlepoint(counts, correlation_weights)
 
 
-def for_odds_ratio(counts: Array) -> Floats:
+def sparse_table_odds_ratio(counts: Array) -> Floats:
     """Compute the saddlepoint statistic for the difference of the allelic log odds ratios."""
     return _saddlepoint(counts, _odds_ratio_weights)
 

@@ -62,7 +62,7 @@ def ld_contrast(counts: Array) -> Floats:
     return best
 
 
-def for_ld_contrast(counts: Array) -> Floats:
+def sparse_table_ld_contrast(counts: Array) -> Floats:
     """Compute the sparse-table statistic for the LD contrast.
 
     It is the highest over the codings of min(contrast, saddlepoint statistic).
@@ -104,7 +104,7 @@ def best_rule(counts: Array) -> Array:
     return texts
 
 
-def for_rule(counts: Array) -> Floats:
+def sparse_table_rule(counts: Array) -> Floats:
     """Compute the sparse-table statistic for rules: the highest min(G2, Pearson's chi-square)."""
     x, y, m, n = _rule_tables(counts)
     cases, controls = np.zeros((2, 3, 3, *x.shape))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dscan.arrays import Codes, Flags, Floats, Places
+from dscan.arrays import Codes, Flags, Floats, Offsets
 from dscan.native import native
 
 CELLS = 9
@@ -40,7 +40,7 @@ class NewtonSums(NamedTuple):
     cell_information: Floats
     """[pair, cell, covariate]"""
 
-    def select(self, pairs: Places | Flags) -> "NewtonSums":
+    def select(self, pairs: Offsets | Flags) -> "NewtonSums":
         """Return a copy of some pairs' sums."""
         return NewtonSums(*(array[pairs] for array in self))
 
@@ -84,14 +84,14 @@ class PairCells:
     def __len__(self) -> int:
         return len(self._cells)
 
-    def sums_at_start(self, pairs: Places, start: Floats, kept: Flags) -> NewtonSums:
+    def sums_at_start(self, pairs: Offsets, start: Floats, kept: Flags) -> NewtonSums:
         """Compute the sums with the covariates' coefficients at `start` and no cell effects."""
         coefficients = np.tile(start, (len(pairs), 1))
         return self.sums(pairs, coefficients, np.zeros(kept.shape), kept, _LEAST_FIRST_WEIGHT)
 
     def sums(
         self,
-        pairs: Places,
+        pairs: Offsets,
         coefficients: Floats,
         effects: Floats,
         kept: Flags,

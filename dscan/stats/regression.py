@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dscan.arrays import Array, Bits, Columns, Counts, Flags, Floats, Ints, Places
+from dscan.arrays import Array, Bits, Columns, Counts, Flags, Floats, Ints, Offsets
 from dscan.kernels import RoundedTrait
 from dscan.stats.adjusted import AdjustedTests, fit_covariates
 from dscan.stats.least_squares import SINGLE, CellSums, LeastSquares, PairCalls, SequentialFit
@@ -28,7 +28,7 @@ _PRIOR_SAMPLES = 20
 _CELLS_AT_ONCE = 4 << 20
 
 
-def step_at(threshold: float) -> float:
+def threshold_step_per_df(threshold: float) -> float:
     """Return the least that each further df adds to a chi-square threshold, as trait_screens.h."""
     return math.log(threshold) - 1.2 if threshold > 3.4 else 0.0
 
@@ -41,7 +41,7 @@ def regression(used: Flags, covariates: Floats, trait: Array) -> "Regression":
     return (Logistic if trait.dtype == np.bool_ else Linear)(used, covariates, trait)
 
 
-def shuffled_places(strata: Counts, random: np.random.PCG64) -> Places:
+def stratified_permutation(strata: Counts, random: np.random.PCG64) -> Offsets:
     """Draw a permutation of the samples that keeps each within its stratum."""
     order = np.empty(len(strata), np.intp)
     # NumPy promises that this stream never changes, which it does not of its shuffles.
@@ -178,7 +178,7 @@ class Linear(Regression):
 
     def shuffled(self, strata: Counts, random: np.random.PCG64) -> Self:
         """Return the model of the residuals, permuted within strata."""
-        trait = self.residuals[shuffled_places(strata, random)]
+        trait = self.residuals[stratified_permutation(strata, random)]
         return type(self)(self.used, self.covariates, trait)
 
 
@@ -249,7 +249,9 @@ class Logistic(Regression):
         cases = np.rint(sums.cells[:, -1].T).astype(np.int64)
         excess = _deviance_excess(sums.counts, cases, expected)
         highest_root = np.sqrt(score + excess) + _SCORE_MARGIN + shifts
-        kept = highest_root * highest_root >= threshold + step_at(threshold) * (df - 1)
+        kept = highest_root * highest_root >= threshold + threshold_step_per_df(threshold) * (
+            df - 1
+        )
         if not kept.any():
             return kept, {}
         batches = pairs.only(kept).pieces(max(1, _CELLS_AT_ONCE // len(self.used)))
@@ -264,7 +266,7 @@ class Logistic(Regression):
     def shuffled(self, strata: Counts, random: np.random.PCG64) -> Self:
         """Return the model of a permuted status, or with covariates of one drawn from their fit."""
         # With covariates this is not used, but it decides where the random stream goes on.
-        is_case = self.trait[shuffled_places(strata, random)]
+        is_case = self.trait[stratified_permutation(strata, random)]
         if len(self.covariates) > 1:
             is_case = self._draw_status(random)
         return type(self)(self.used, self.covariates, is_case)

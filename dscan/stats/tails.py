@@ -112,7 +112,7 @@ def critical_value(p: float, df: int) -> float:
 
 
 @lru_cache(maxsize=256)
-def statistic_short_of(neglog10_p: float, df: int) -> float:
+def statistic_just_below(neglog10_p: float, df: int) -> float:
     """Return a chi-square just below any that reaches `neglog10_p`, whatever the rounding."""
     aim = neglog10_p * (1 - 1e-9) - 1e-9
     return _last_below(lambda statistic: upper_tail(statistic, df)[1] >= aim, 8 * aim + 100)

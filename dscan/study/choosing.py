@@ -18,7 +18,7 @@ from dscan.results.records import RegionPairSummary
 from dscan.study.regions import region_pairs
 from dscan.study.sets import choose_sets
 from dscan.study.stores import Stores
-from dscan.study.study import Study, merged
+from dscan.study.study import Study, merge_ranges
 from dscan.tables import lists
 from dscan.tables.region_pairs import ListedRegion, read_region_pairs
 
@@ -106,7 +106,7 @@ class Chooser:
             """Return the rows of the regions that an option lists, or else the whole store's."""
             regions = [*map(Region.parse, as_list(texts))]
             ranges = [self._rows_of_region(store_number, region) for region in regions]
-            return merged(ranges or [self.stores.span(store_number)])
+            return merge_ranges(ranges or [self.stores.span(store_number)])
 
         region_b = options.region_b if options.input_b else options.region_b or options.region
         return rows_of_option(0, options.region), rows_of_option(self._store_of_side_b, region_b)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dscan.arrays import Array, Columns, Flags, Ints
 from dscan.options.limits import MAX_POSITION
-from dscan.study.stores import PLACE, Stores
+from dscan.study.stores import POSITION_PATTERN, Stores
 
 _SLICE_LENGTH = 1 << 16
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
@@ -24,7 +24,7 @@ def find_rows(stores: Stores, table: Columns) -> Ints:
     """Return, for each entry of `table`, its variant's row in the first store, or -1.
 
     `table` has `id`, or `contig` and `position`, and perhaps `effect_allele` and `other_allele`.
-    The alleles decide between variants of one ID or position. See also `without_strangers`.
+    The alleles decide between variants of one ID or position. See also `unmatch_wrong_alleles`.
     """
     store = stores.first
     rows = np.full(len(table["line"]), -1)
@@ -47,7 +47,7 @@ def find_rows(stores: Stores, table: Columns) -> Ints:
     return rows
 
 
-def without_strangers(stores: Stores, table: Columns, rows: Ints) -> Ints:
+def unmatch_wrong_alleles(stores: Stores, table: Columns, rows: Ints) -> Ints:
     """Return `rows` with -1 wherever the table's alleles differ from the matched variant's.
 
     An entry that matches by ID, and is the only one for its variant, stays whatever its alleles.
@@ -84,14 +84,14 @@ def alleles_differ(given: Sequence[str], stored: Sequence[str]) -> bool:
     )
 
 
-def firsts(rows: Ints) -> Flags:
+def flag_first_entries(rows: Ints) -> Flags:
     """Flag the first entry of each variant, given the matched `rows` of a table's entries."""
     flags = np.zeros(len(rows), np.bool_)
     flags[np.unique(rows, return_index=True)[1]] = True
     return flags & (rows >= 0)
 
 
-def names_in(table: Columns, entries: Ints) -> list[str]:
+def entry_names(table: Columns, entries: Ints) -> list[str]:
     """Return the names that a table gives some of its entries: the ID, or else CHR:POS."""
     has_positions = "contig" in table and "position" in table
     ids = table["id"][entries].tolist() if "id" in table else ["."] * len(entries)
@@ -122,7 +122,10 @@ def _position_keys(stores: Stores, table: Columns, entries: Ints) -> Ints:
         contigs = table["contig"][entries].tolist()
         positions = table["position"][entries]
     else:
-        parsed = [PLACE.fullmatch(name.replace("_", ":")) for name in table["id"][entries].tolist()]
+        parsed = [
+            POSITION_PATTERN.fullmatch(name.replace("_", ":"))
+            for name in table["id"][entries].tolist()
+        ]
         contigs = [match[1] if match else "" for match in parsed]
         positions = np.array([int(match[2].replace(",", "")) if match else 0 for match in parsed])
     code_by_name = dict.fromkeys(contigs, -1)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.arrays import Array, Flags, Ints, Places
+from dscan.arrays import Array, Flags, Ints, Offsets
 from dscan.machine import seams
 from dscan.machine.threads import by_slices
 from dscan.native import native
@@ -42,7 +42,7 @@ class Loci(NamedTuple):
             rows, stores.contig[rows].astype(np.int64), stores.position[rows], ranks, records
         )
 
-    def part(self, offsets: slice | Places) -> "Loci":
+    def part(self, offsets: slice | Offsets) -> "Loci":
         """Return the loci at `offsets`."""
         return Loci(*(column[offsets] for column in self))
 
@@ -271,7 +271,7 @@ class Reach(NamedTuple):
 
 
 def reaches(
-    rules: Rules, loci: Loci, sections: Sequence[Places] | None = None, block_size: int = 1
+    rules: Rules, loci: Loci, sections: Sequence[Offsets] | None = None, block_size: int = 1
 ) -> Iterator[Reach]:
     """Yield each rule's mask over all of `loci`.
 

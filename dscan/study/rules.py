@@ -32,8 +32,8 @@ def make_rules(study: Study, options: ScanOptions, **limits: Any) -> Rules:
     rules = []
     for rule in _rules_without_limits(study):
         rule = replace(rule, min_bases=min_bases, **limits)
-        store_of_b = int(stores.place_of(rule.b.start))
-        if rule.a and stores.place_of(rule.a.start) != store_of_b and not rule.is_one_to_one:
+        store_of_b = int(stores.store_number_of(rule.b.start))
+        if rule.a and stores.store_number_of(rule.a.start) != store_of_b and not rule.is_one_to_one:
             rule = replace(rule, codes_in_b=codes_in_store(store_of_b))
             _check_across_stores(study, rule)
         skips_close_pairs = min_bases or (rule.ld_width and rule.sections)
@@ -49,7 +49,7 @@ def _rules_without_limits(study: Study) -> list[PairRule]:
     stores = study.stores
     if not study.sets:
         return [PairRule(a=a, b=b) for a, b in study.sides]
-    a, b = (stores.span(int(stores.place_of(regions[0].start))) for regions in study.regions)
+    a, b = (stores.span(int(stores.store_number_of(regions[0].start))) for regions in study.regions)
     if study.sets.pairs:
         listed = PairRule(a=a, b=b, is_one_to_one=True)
         return [

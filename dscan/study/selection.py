@@ -100,7 +100,7 @@ class Selection:
     def __init__(self, study: Study, counted: VariantCounts, groups: Mapping[str, Flags]) -> None:
         self.study = study
         self.rows = counted.rows
-        self.counted = counted
+        self.call_counts = counted
         self.groups = groups
         self._stores = study.stores
         self._group_sizes = {name: int(members.sum()) for name, members in groups.items()}
@@ -110,7 +110,7 @@ class Selection:
         self._last_reaches: list[Reach] = []
         self._last_loci: tuple[Flags, Loci] | None = None
         self.is_autosomal = study.is_autosome[self._stores.contig[self.rows]]
-        self.one_genotype, self.minor_count, self.maf, *columns = by_slices(
+        self.has_single_genotype, self.minor_count, self.maf, *columns = by_slices(
             self._variant_statistics, len(self.rows)
         )
         self.columns: Columns = dict(
@@ -127,10 +127,10 @@ class Selection:
         The arrays are: whether all calls are one genotype, the minor allele count, the minor allele
         frequency, the ALT frequency, the missing rate, and the Hardy-Weinberg p-value.
         """
-        counts = {name: column[part] for name, column in self.counted.counts.items()}
+        counts = {name: column[part] for name, column in self.call_counts.counts.items()}
         samples = sum(self._group_sizes.values())
         hom_ref, het, hom_alt = _total_genotypes(
-            self.counted._replace(counts=counts), self._group_sizes
+            self.call_counts._replace(counts=counts), self._group_sizes
         )
         called = hom_ref + het + hom_alt
         alleles = np.maximum(2 * called - counts["haploid"], 1)
@@ -148,14 +148,17 @@ class Selection:
     @cached_property
     def genotypes(self) -> Counts:
         """Return the counts [genotype, variant] over all groups of samples."""
-        return _total_genotypes(self.counted, self._group_sizes)
+        return _total_genotypes(self.call_counts, self._group_sizes)
 
-    def apply_filters(self, options: DataOptions, is_fixed: Flags | None = None) -> None:
-        """Leave out monomorphic variants, and those that fail the options' quality filters.
+    def apply_filters(self, options: DataOptions, is_monomorphic: Flags | None = None) -> None:
+        """Leave out the variants that fail a filter of `options`.
 
-        `is_fixed` flags the monomorphic ones. By default they are those with a single genotype.
+        `is_monomorphic` says which do not vary; by default, those with one genotype.
         """
-        self.mark(Status.NOT_VARYING, self.one_genotype if is_fixed is None else is_fixed)
+        self.mark(
+            Status.NOT_VARYING,
+            self.has_single_genotype if is_monomorphic is None else is_monomorphic,
+        )
         if options.max_missing_rate is not None:
             self.mark(Status.MISSING_RATE, self.columns["missing_rate"] > options.max_missing_rate)
         if options.hwe:
@@ -169,7 +172,7 @@ class Selection:
         """Leave out sex chromosomes and organelles, and return a note that names them, if any."""
         study = self.study
         contigs = self._stores.contigs
-        codes = self._stores.contig[self.rows][self.listed]
+        codes = self._stores.contig[self.rows][self.paired]
         present = [contigs[code] for code in np.unique(codes[_run_starts(codes)])]
         self.mark(Status.NONAUTOSOMAL, ~self.is_autosomal)
         last = None if study.autosomes else doubtful_contig(contigs)
@@ -204,7 +207,7 @@ class Selection:
 
     def count_unplaced(self) -> int:
         """Count the variants of unknown position that are paired, or are left out for that."""
-        considered = self.listed | (self._is_chosen & (self._filter_status == Status.UNPLACED))
+        considered = self.paired | (self._is_chosen & (self._filter_status == Status.UNPLACED))
         return int(np.count_nonzero(considered & self._stores.is_unplaced(self.rows)))
 
     @cached_property
@@ -213,7 +216,7 @@ class Selection:
         return self._stores.records(self.rows)
 
     @property
-    def listed(self) -> Flags:
+    def paired(self) -> Flags:
         """Flag the variants that are paired: those in the regions or sets that pass the filters."""
         return self._is_chosen & is_paired(self._filter_status)
 
@@ -238,7 +241,7 @@ class Selection:
         """Return the `Loci` of the variants that are paired."""
         is_ranked = self._is_ranked(also)
         if not (self._last_loci and np.array_equal(self._last_loci[0], is_ranked)):
-            flags = self.listed & also
+            flags = self.paired & also
             kept = slice(None) if flags.all() else flags
             ranks = self.ranks(also)[kept]
             loci = Loci.of(self._stores, self.rows[kept], ranks, self.records[kept])
@@ -339,7 +342,7 @@ class Selection:
         counts = np.bincount(self.status(), minlength=len(Status))
         counts[Status.OUTSIDE_REGIONS] += total - len(self.rows)
         removed = {s.name.lower(): int(counts[s]) for s in Status if s > Status.MARGINAL}
-        return UsageCounts(total=total, used=int(self.listed.sum()), removed=removed)
+        return UsageCounts(total=total, used=int(self.paired.sum()), removed=removed)
 
     def no_pairs(self, rules: Rules) -> NoPairs:
         """Return the error that explains why no pair is left to test."""
@@ -347,9 +350,9 @@ class Selection:
             cause = "too close, or of unknown distance" if self.count_unplaced() else "too close"
             return NoPairs(f"No pair is left to test: all are {cause}. Lower --min-distance-kb.")
         advice = " (see --keep-nonautosomal and --autosomes)"
-        return self.too_few("pair is left to test", advice)
+        return self.too_few_error("pair is left to test", advice)
 
-    def too_few(self, what: str, nonautosomal_advice: str = "") -> NoPairs:
+    def too_few_error(self, what: str, nonautosomal_advice: str = "") -> NoPairs:
         """Return the error that says "No `what`", and which filters removed the variants."""
         if sentences := self.named_but_left_out():
             return NoPairs(f"No {what}. {' '.join(sentences)} Relax the options.")

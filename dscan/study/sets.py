@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dscan.arrays import Flags, Ints, Places
+from dscan.arrays import Flags, Ints, Offsets
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
@@ -37,12 +37,12 @@ class Sets:
     pairs: tuple[Ints, Ints] | None = None
     """For a list: the rows [pair, a or b] of the pairs within contigs, and of those across."""
 
-    def sections(self, rows: Ints) -> list[Places]:
+    def sections(self, rows: Ints) -> list[Offsets]:
         """Return the variants of each section, as offsets among ascending `rows`."""
         if self.pairs is None:
             a, b = (flags[rows] for flags in self.members)
             return [np.flatnonzero(flags) for flags in (a & b, a & ~b, b & ~a)]
-        sections: list[Places] = []
+        sections: list[Offsets] = []
         for pairs in self.pairs:
             has_both_ends = np.isin(pairs, rows).all(axis=1)
             sections.extend(rows.searchsorted(pairs[has_both_ends]).T)

@@ -31,7 +31,7 @@ _IDS_AT_ONCE = 1 << 19
 _NAMES_AT_ONCE = 1 << 15
 _CALL_PLANES = ("het", "hom_alt", "missing")
 _POSITION = r"[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5}"
-PLACE = re.compile(f"(.+?):({_POSITION})(?:-({_POSITION})|:([^:]+):(.+))?")
+POSITION_PATTERN = re.compile(f"(.+?):({_POSITION})(?:-({_POSITION})|:([^:]+):(.+))?")
 """CHR:POS, CHR:START-END or CHR:POS:REF:ALT. The groups are contig, start, end, REF and ALT."""
 
 
@@ -70,13 +70,15 @@ class Stores:
         """Return the rows of all variants of one store."""
         return range(int(self.starts[store_number]), int(self.starts[store_number + 1]))
 
-    def place_of(self, rows: Any) -> Any:
+    def store_number_of(self, rows: Any) -> Any:
         """Return the number of the store that holds each of `rows`, or a single row."""
         return np.searchsorted(self.starts, rows, side="right") - 1
 
     def index(self, rows: Ints) -> Ints:
         """Convert rows to each variant's index within its own store."""
-        index: Ints = rows - self.starts[self.place_of(rows)] if len(self.readers) > 1 else rows
+        index: Ints = (
+            rows - self.starts[self.store_number_of(rows)] if len(self.readers) > 1 else rows
+        )
         return index
 
     @cached_property
@@ -279,7 +281,7 @@ class Stores:
         intervals: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
         alleles = {}
         for name in names:
-            if match := PLACE.fullmatch(name):
+            if match := POSITION_PATTERN.fullmatch(name):
                 contig, start, end, ref, alt = match.groups()
                 low, high = (int(text.replace(",", "")) for text in (start, end or start))
                 intervals[contig][name] = low, high + 1

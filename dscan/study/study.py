@@ -8,14 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from dscan.arrays import Flags, Ints, Places, pack
+from dscan.arrays import Flags, Ints, Offsets, pack
 from dscan.genotypes.chromosomes import non_autosomes
 from dscan.results.records import RegionPairSummary, SampleCounts
 from dscan.study.sets import Sets
 from dscan.study.stores import Stores
 
 
-def merged(ranges: Iterable[range]) -> list[range]:
+def merge_ranges(ranges: Iterable[range]) -> list[range]:
     """Sort ranges of rows, and join those that touch or overlap."""
     joined: list[range] = []
     for rows in sorted(filter(None, ranges), key=lambda rows: rows.start):
@@ -66,7 +66,9 @@ class Study:
         start = int(rows.min())
         stop = int(rows.max()) + 1
         a, b = (
-            merged(range(max(region.start, start), min(region.stop, stop)) for region in regions)
+            merge_ranges(
+                range(max(region.start, start), min(region.stop, stop)) for region in regions
+            )
             for regions in self.regions
         )
         return replace(self, not_in_list=not_in_list, regions=(a, b))
@@ -97,18 +99,18 @@ class Study:
             digest.update(b"-" if flags is None else pack(flags).tobytes())
         return digest.hexdigest()
 
-    def counted(self, rank_reach: float) -> tuple[range, ...]:
+    def rows_to_count(self, rank_distance: float) -> tuple[range, ...]:
         """Return the ascending ranges of rows whose calls must be counted before filtering.
 
         Variants between two regions are not paired, but they set the regions' ranks apart. So they
-        are counted too if ranks matter, which they do up to `rank_reach` bases apart.
+        are counted too if ranks matter, which they do up to `rank_distance` bases apart.
         """
         stores = self.stores
         sets = self.sets
         ranges = sets.ranges(stores.n_samples) if sets else [*self.regions[0], *self.regions[1]]
-        if not rank_reach:
-            return tuple(merged(ranges))
-        neighbours = self.sides if self.region_pairs else pairwise(merged(ranges))
+        if not rank_distance:
+            return tuple(merge_ranges(ranges))
+        neighbours = self.sides if self.region_pairs else pairwise(merge_ranges(ranges))
         for pair in neighbours:
             earlier, later = sorted(pair, key=lambda side: side.start)
             if not earlier or not later:
@@ -117,11 +119,11 @@ class Study:
             if contig != stores.contig[earlier[-1]]:
                 continue
             gap = stores.position[later.start] - stores.position[earlier[-1]]
-            if not sets or gap <= rank_reach or stores.is_unmapped[contig]:
+            if not sets or gap <= rank_distance or stores.is_unmapped[contig]:
                 ranges.append(range(earlier.start, later.start))
-        return tuple(merged(ranges))
+        return tuple(merge_ranges(ranges))
 
-    def sections(self, rows: Ints) -> list[Places] | None:
+    def sections(self, rows: Ints) -> list[Offsets] | None:
         """Return the offsets among `rows` of each section's variants; None without sets."""
         return self.sets.sections(rows) if self.sets else None
 

@@ -149,7 +149,7 @@ def test_a_suspended_holder_keeps_its_turn(rig, tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "SILENT_SECONDS", 0.0)
     holder = rig.start("sleep", 60)
     holder.send_signal(signal.SIGSTOP)
-    with lock.passing_name(folder := folder_at(tmp_path)) as own:
+    with lock.temporary_name(folder := folder_at(tmp_path)) as own:
         folder.put(own.replace(f"-{os.getpid()}-", f"-{holder.pid}-"), b"0")
     wait_until(lambda: psutil.Process(holder.pid).status() == psutil.STATUS_STOPPED)
     threading.Timer(0.5, holder.kill).start()

@@ -7,7 +7,7 @@ import numpy as np
 
 from dscan.kernels import Pairing, Screen
 from dscan.kernels.contract import SCREEN_SHAPES
-from dscan.kernels.trial import made_of
+from dscan.kernels.trial import synthetic_block
 from tests import reference
 
 
@@ -57,7 +57,7 @@ def split(calls, sizes):
 @remembered
 def _scattered_block(calls, sizes, levels):
     order = np.random.default_rng(sum(sizes)).permutation(sum(sizes) + sum(sizes) % 3)
-    return made_of(calls, tuple(sizes), levels, order)
+    return synthetic_block(calls, tuple(sizes), levels, order)
 
 
 def operand(kernel, screen, calls, sizes):

@@ -9,7 +9,7 @@ import pytest
 from dscan.kernels import Pairing
 from dscan.kernels.contract import SCREEN_SHAPES
 from dscan.kernels.cuda.kernel import CudaKernel
-from dscan.kernels.trial import made_of
+from dscan.kernels.trial import synthetic_block
 from tests.emulation.gpu import ROOT
 from tests.kernels.scanning import allowed_by, remembered, yielded_pairs
 
@@ -50,7 +50,7 @@ def naive(screen, a, b):
 
 
 def prepare(kernel, calls, levels):
-    return made_of(calls, calls.shape[1:], levels).operand(kernel)
+    return synthetic_block(calls, calls.shape[1:], levels).operand(kernel)
 
 
 def check(kernel, screen, a, b, thresholds, mask=None):

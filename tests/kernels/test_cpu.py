@@ -6,7 +6,7 @@ import pytest
 from dscan import InputError
 from dscan.kernels import Pairing, Screen
 from dscan.kernels.cpu import CpuKernel
-from dscan.kernels.trial import made_of
+from dscan.kernels.trial import synthetic_block
 from dscan.native import native
 
 
@@ -25,7 +25,7 @@ def test_an_instruction_set_that_cannot_run_is_an_error_not_a_fallback(monkeypat
 
 def operand(kernel, variants, samples):
     calls = np.random.default_rng(variants).integers(0, 2, (variants, samples), np.int8)
-    return made_of(calls, (samples,), 2).operand(kernel)
+    return synthetic_block(calls, (samples,), 2).operand(kernel)
 
 
 def test_blocks_that_do_not_match_are_refused():

@@ -14,7 +14,7 @@ from dscan.kernels import CpuKernel, Pairing, Screen
 from dscan.kernels.cuda.check import check_all
 from dscan.kernels.cuda.engines import ENGINES, MOST_SHARED
 from dscan.kernels.cuda.kernel import CudaKernel
-from dscan.kernels.trial import made_of, random_calls
+from dscan.kernels.trial import random_calls, synthetic_block
 from tests.emulation.gpu import ROOT
 
 
@@ -35,7 +35,7 @@ def candidates(kernel, blocks, threshold):
 def blocks():
     rng = np.random.default_rng(0)
     shapes = [(300, 0), (7, 0.1), (140, 0)]
-    return [made_of(random_calls(rng, n, 300, 2, rate), (300,), 2) for n, rate in shapes]
+    return [synthetic_block(random_calls(rng, n, 300, 2, rate), (300,), 2) for n, rate in shapes]
 
 
 def test_many_tiles_share_a_launch(emulator, blocks):

@@ -9,7 +9,7 @@ from dscan.kernels import Pairing, Screen
 from dscan.kernels.contract import SCREEN_SHAPES as SCREENS
 from dscan.kernels.contract import largest_batch
 from dscan.kernels.cpu import CpuKernel
-from dscan.kernels.trial import made_of, random_calls
+from dscan.kernels.trial import random_calls, synthetic_block
 from dscan.native import native
 from tests.kernels.scanning import allowed_by, operand, product_counts, random_mask
 
@@ -53,7 +53,7 @@ def test_every_masked_pair_of_a_run_of_tiles_comes_once_and_exact(cpu_kernel, bu
 def unlinked_operands(variants, samples, missing):
     rng = np.random.default_rng(0)
     blocks = [random_calls(rng, variants, samples, 3, missing) for _ in "ab"]
-    return [made_of(calls, (samples,), 3).operand(CpuKernel()) for calls in blocks]
+    return [synthetic_block(calls, (samples,), 3).operand(CpuKernel()) for calls in blocks]
 
 
 @pytest.mark.parametrize(

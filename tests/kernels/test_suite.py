@@ -10,7 +10,7 @@ from dscan.arrays import pack
 from dscan.kernels import Pairing, Screen
 from dscan.kernels.contract import SCREEN_SHAPES, TRAIT_SCREENS
 from dscan.kernels.packing import HaplotypePacking
-from dscan.kernels.trial import Made, made_of, random_calls
+from dscan.kernels.trial import SyntheticBlock, random_calls, synthetic_block
 from tests import reference
 from tests.kernels.scanning import (
     allowed_by,
@@ -200,10 +200,10 @@ def test_long_rows_of_pairs_are_exact_with_few_steps_and_with_many(
     sizes = (samples // 3, samples - samples // 3)
     a, b = (random_calls(rng, n, samples, 3, rate) for n, rate in zip((2, 7), missing, strict=True))
     copies = rng.integers(0, len(b), 700)
-    side_b = made_of(b, sizes, 3)
+    side_b = synthetic_block(b, sizes, 3)
     partners = kernel.prepare(kernel.load(side_b.planes, len(b)), side_b.packing, copies)
     mask = np.int32([[130, 250, 520, 700], [135, 135, 135, 140]])
-    tile = Pairing(made_of(a, sizes, 3).operand(kernel), partners, mask)
+    tile = Pairing(synthetic_block(a, sizes, 3).operand(kernel), partners, mask)
     yielded = yielded_pairs(kernel, tile, screen, 0, naive_counts(screen, a, b, sizes)[:, copies])
     np.testing.assert_array_equal(yielded, allowed_by(mask, len(copies)))
 
@@ -219,7 +219,7 @@ def phased_block(samples, kinds):
     marks["alt_first"] = "1|0"
     flags = {name: np.isin(calls, marked.split()) for name, marked in marks.items()}
     planes = {name: pack(plane) for name, plane in flags.items() if plane.any()}
-    block = Made(planes, len(calls), HaplotypePacking(pack(diploid), pack(haploid)))
+    block = SyntheticBlock(planes, len(calls), HaplotypePacking(pack(diploid), pack(haploid)))
 
     def alleles(chosen, length, offset):
         rows = calls[:, chosen].tolist()
@@ -244,7 +244,7 @@ def test_each_variant_is_counted_in_each_group(kernel, samples):
     rng = np.random.default_rng(6)
     sizes = (samples // 2, samples - samples // 2)
     calls = draw(rng, 11, samples, 3, 0.1)
-    block = made_of(calls, sizes, 3, rng.permutation(samples + 5))
+    block = synthetic_block(calls, sizes, 3, rng.permutation(samples + 5))
     expected = [[(part == level).sum(axis=1) for level in range(3)] for part in split(calls, sizes)]
     counts = kernel.count(kernel.load(block.planes, block.variants), block.packing)
     assert np.array_equal(counts, expected)

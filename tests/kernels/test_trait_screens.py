@@ -8,7 +8,7 @@ import pytest
 from dscan.arrays import unpack
 from dscan.kernels import GenotypePacking, Pairing, RoundedTrait
 from dscan.kernels.contract import TRAIT_SCREENS
-from dscan.kernels.trial import made_of
+from dscan.kernels.trial import synthetic_block
 from tests.kernels.scanning import draw, remembered, yielded_pairs
 
 every_screen = pytest.mark.parametrize("screen", TRAIT_SCREENS)
@@ -33,7 +33,7 @@ def study(samples, missing, shape):
 def blocks_with_trait(a, b, trait):
     """Return two blocks of scattered samples, and their [a, b, count or sum, 3, 3] tables."""
     order = np.random.default_rng(0).permutation(len(trait) + 3)
-    blocks = [made_of(calls, (len(trait),), 3, order) for calls in (a, b)]
+    blocks = [synthetic_block(calls, (len(trait),), 3, order) for calls in (a, b)]
     (used,) = blocks[0].packing.groups
     samples = np.flatnonzero(unpack(used))
     rounded = RoundedTrait(samples, trait[order[samples]])

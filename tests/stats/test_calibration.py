@@ -81,7 +81,9 @@ def test_a_well_filled_table_keeps_its_p_and_its_power(test):
     assert np.mean(np.isclose(figures["p"], stats.chi2.sf(figures["statistic"], 1), atol=0)) > 0.9
 
 
-@pytest.mark.parametrize("figure", [calibration.for_correlation, calibration.for_odds_ratio])
+@pytest.mark.parametrize(
+    "figure", [calibration.sparse_table_correlation, calibration.sparse_table_odds_ratio]
+)
 def test_a_figure_does_not_depend_on_the_other_pairs(figure):
     tables = shuffles(0)[0][::5000]
     np.testing.assert_array_equal(figure(tables), [figure(table[None])[0] for table in tables])

@@ -173,10 +173,10 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         """Count and filter the variants, and return them with the number of their pairs."""
         options = self.options
         rule = self._rules[0]
-        rank_reach = math.inf if rule.ld_bases is None else rule.ld_bases + 1
+        rank_distance = math.inf if rule.ld_bases is None else rule.ld_bases + 1
         selection = self.select(
             hwe_samples=self.groups.get("control", self.groups.get("all")),
-            rank_reach=rank_reach if rule.ld_width else 0,
+            rank_distance=rank_distance if rule.ld_width else 0,
             figures=model.single if model else None,
         )
         if not options.keep_nonautosomal:
@@ -208,7 +208,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             )
 
         cases, controls = self._group_sizes.values()
-        check_balance(cases, controls, selection.maf[selection.listed], max_p_with)
+        check_balance(cases, controls, selection.maf[selection.paired], max_p_with)
 
     def _specify_scan(
         self,
@@ -225,15 +225,15 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         keeps_usual = marginal.rule == "keep" and is_logistic and options.test != "joint"
         classes = None
         if marginal.count and (marginal.rule != "keep" or keeps_usual):
-            selection.mark(Status.MARGINAL, selection.listed & (singles["p_single"] < marginal.p))
+            selection.mark(Status.MARGINAL, selection.paired & (singles["p_single"] < marginal.p))
             classes = MarginalClasses(has_marginal_status, measure.marginal_screen, keeps_usual)
         if not model:
             groups = GenotypePacking(tuple(map(pack, self.groups.values())))
             return replace(self.pairs(selection, self._rules, groups, singles), classes=classes)
         if classes:
-            strongest = np.fmax.reduce(singles["single_statistic"][selection.listed], initial=0)
+            strongest = np.fmax.reduce(singles["single_statistic"][selection.paired], initial=0)
             classes = replace(classes, shifts=regressions.marginal_shifts(model, float(strongest)))
-        shares = model.least_shares(selection.counted.counts, selection.listed)
+        shares = model.least_shares(selection.call_counts.counts, selection.paired)
         is_lax = measure.max_p > _LAX_P
         packing = regressions.ModelPacking.of(model, str(options.test), shares, is_lax)
         fitter = regressions.PairFitter(len(model.covariates), measure.interaction_p is not None)

@@ -17,7 +17,7 @@ from dscan.options import EpistasisOptions
 from dscan.stats import calibration, comparators, interaction
 from dscan.stats.association import CHI8_DF, chi8
 from dscan.stats.linkage import from_genotypes
-from dscan.stats.tails import critical_value, statistic_short_of, upper_tail
+from dscan.stats.tails import critical_value, statistic_just_below, upper_tail
 
 # So few tables that a fit's arrays stay in the processor's cache.
 _TABLES_AT_ONCE = 4096
@@ -53,7 +53,7 @@ def _chi8_test(pseudocount: str) -> PairTest:
         partial(chi8, pseudocount=pseudocount),
         (CHI8_DF,),
         f"with {pseudocount} pseudocounts",
-        calibrated=calibration.for_chi8,
+        calibrated=calibration.sparse_table_chi8,
     )
 
 
@@ -71,21 +71,21 @@ _TESTS = {
         interaction.odds_ratio,
         (1,),
         "of alleles",
-        calibrated=calibration.for_odds_ratio,
+        calibrated=calibration.sparse_table_odds_ratio,
     ),
     "correlation": PairTest(
         "correlation",
         interaction.correlation,
         (1,),
         "of genotypes",
-        calibrated=calibration.for_correlation,
+        calibrated=calibration.sparse_table_correlation,
     ),
     "ld-contrast": PairTest(
         "ld_contrast",
         comparators.ld_contrast,
         (1,),
         "of carriers",
-        calibrated=comparators.for_ld_contrast,
+        calibrated=comparators.sparse_table_ld_contrast,
         tries=len(comparators.CODINGS),
     ),
     "rule": PairTest(
@@ -93,7 +93,7 @@ _TESTS = {
         comparators.rule,
         (1,),
         "of two genotypes",
-        calibrated=comparators.for_rule,
+        calibrated=comparators.sparse_table_rule,
         tries=len(comparators.RULES),
     ),
 }
@@ -145,7 +145,7 @@ class Association(ABC):
     def statistic_at(self, neglog10_p: float) -> tuple[float | None, str]:
         """Return the statistic that gives such a p, and the end of a sentence that says so."""
         df, *fewer = self.test.dfs
-        statistic = statistic_short_of(neglog10_p + math.log10(self.test.tries), df)
+        statistic = statistic_just_below(neglog10_p + math.log10(self.test.tries), df)
         words = f", statistic above {statistic:.2f}"
         return statistic, f"{words} with {df} df" if fewer else words
 
@@ -261,7 +261,7 @@ class TableAssociation(Association):
         """Return the lowest statistic of a hit with `df`, whose -log10(p) must reach `floor`."""
         tries = self.test.tries
         by_p = critical_value(self.max_p / tries, df) if self.max_p < 1 else 0.0
-        by_floor = statistic_short_of(floor + math.log10(tries), df) if floor > 0 else 0.0
+        by_floor = statistic_just_below(floor + math.log10(tries), df) if floor > 0 else 0.0
         return max(self.min_statistic, by_p, by_floor)
 
 

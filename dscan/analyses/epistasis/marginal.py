@@ -17,8 +17,8 @@ def describe_marginal(
     selection: Selection, p_single: Floats, alpha: float, rule: str
 ) -> MarginalSummary:
     """Count the paired variants that are significant alone, by Bonferroni, and name the best."""
-    limit = alpha / int(selection.listed.sum())
-    is_marginal = selection.listed & (p_single < limit)
+    limit = alpha / int(selection.paired.sum())
+    is_marginal = selection.paired & (p_single < limit)
     best = None
     if is_marginal.any():
         offset = int(np.argmin(np.where(is_marginal, p_single, np.inf)))

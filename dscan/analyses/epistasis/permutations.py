@@ -23,7 +23,7 @@ from dscan.messages.display import p_value
 from dscan.results.records import ThresholdSummary
 from dscan.stats.association import single_variant_p
 from dscan.stats.familywise import p_fwer, strength_to_beat
-from dscan.stats.regression import shuffled_places
+from dscan.stats.regression import stratified_permutation
 
 # Were every p exact, even the best of 19 permutations would be so low once in a thousand runs.
 _FAR_BELOW_BONFERRONI = 1e-3
@@ -47,7 +47,7 @@ class Labels:
         """Return the packing of shuffled cases and controls. Each stratum keeps its numbers."""
         used = self.case | self.control
         case = np.zeros_like(self.case)
-        case[used] = self.case[used][shuffled_places(self.stratum[used], random)]
+        case[used] = self.case[used][stratified_permutation(self.stratum[used], random)]
         return GenotypePacking((pack(case), pack(used & ~case)))
 
 

@@ -12,8 +12,8 @@ from dscan.engine import Pairs, PairValues
 from dscan.engine.hits import Judgement
 from dscan.kernels import GenotypePacking, Packing, Screen, Workload
 from dscan.stats.least_squares import PairCalls
-from dscan.stats.regression import Regression, step_at
-from dscan.stats.tails import critical_value, statistic_short_of
+from dscan.stats.regression import Regression, threshold_step_per_df
+from dscan.stats.tails import critical_value, statistic_just_below
 from dscan.study import Stores
 
 _DFS = {"additive": (1,), "interaction": (4, 1), "joint": (8, 1)}
@@ -63,8 +63,8 @@ class RegressionAssociation(Association):
         least = self.min_statistic
         if not self.is_quantitative:
             # The screen will raise it again for the degrees of freedom.
-            least -= (self.test.dfs[0] - 1) * step_at(least)
-        threshold = max(least, critical_value(self.max_p, 1), statistic_short_of(floor, 1))
+            least -= (self.test.dfs[0] - 1) * threshold_step_per_df(least)
+        threshold = max(least, critical_value(self.max_p, 1), statistic_just_below(floor, 1))
         return Screen(self.test.screen, threshold)
 
     @property

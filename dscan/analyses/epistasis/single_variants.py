@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dscan.arrays import Columns, Floats
 from dscan.machine.threads import by_slices
-from dscan.stats.association import inflation_of, single_variant_p, trend_statistic
+from dscan.stats.association import genomic_inflation, single_variant_p, trend_statistic
 from dscan.study import Selection
 
 _WARNED_INFLATION = 1.1
@@ -21,15 +21,15 @@ class SingleTests(NamedTuple):
 
 def tests_from_regression(selection: Selection) -> SingleTests:
     """Gather the single tests that the workers have fitted while they counted the variants."""
-    counts = selection.counted.counts
-    trend = counts["trend"][selection.listed & (selection.minor_count >= _FEWEST_ALLELES)]
+    counts = selection.call_counts.counts
+    trend = counts["trend"][selection.paired & (selection.minor_count >= _FEWEST_ALLELES)]
     columns = {name: counts[name] for name in ("p_single", "single_statistic")}
-    return SingleTests(columns, inflation_of(trend[trend >= 0]))
+    return SingleTests(columns, genomic_inflation(trend[trend >= 0]))
 
 
 def tests_from_counts(selection: Selection, sizes: dict[str, int]) -> SingleTests:
     """Test each variant from its counts in the cases and the controls, which have `sizes`."""
-    counted = selection.counted
+    counted = selection.call_counts
 
     def test_slice(part: slice) -> list[Floats]:
         """Return the genotypic p and the trend statistic of some variants."""
@@ -39,7 +39,7 @@ def tests_from_counts(selection: Selection, sizes: dict[str, int]) -> SingleTest
         return [single_variant_p(cases, controls), trend_statistic(cases, controls)]
 
     p, trend = by_slices(test_slice, len(counted.rows))
-    return SingleTests({"p_single": p}, inflation_of(trend[selection.listed & (trend >= 0)]))
+    return SingleTests({"p_single": p}, genomic_inflation(trend[selection.paired & (trend >= 0)]))
 
 
 def inflation_warnings(inflation: float | None, pcs: int | None) -> list[str]:

@@ -90,8 +90,8 @@ def _split_by_contigs(stores: Stores, rule: PairRule) -> list[PairRule]:
 def _check_method(asked: str, selection: Selection, crosses_contigs: bool) -> list[str]:
     """Refuse a method that the scan's own variants do not allow, and else return any warnings."""
     stores = selection.study.stores
-    paired = selection.listed
-    counts = selection.counted.counts
+    paired = selection.paired
+    counts = selection.call_counts.counts
     if asked == "ml" and counts["haploid"][paired].any():
         return [
             "ml counts each haploid call as two haplotypes, which gives it double weight. "

@@ -38,17 +38,17 @@ def ld_pairs(analysis: PairAnalysis[Any], study: Study, options: LdOptions) -> L
     selection = analysis.select(study, controls_if_any(study), math.inf if window_ranks else 0)
     selection.apply_filters(options, selection.minor_count == 0)
     selection.leave_out_unplaced(rules)
-    if not selection.listed.any():
+    if not selection.paired.any():
         raise selection.no_pairs(rules)
     method = choose_method(options.method, rules, selection)
     imputer = _make_imputer(study, options.seed) if options.missing == "impute" else None
     genotypes = GenotypePacking((pack(study.samples),))
     packing: Packing = genotypes
     if method.name == "haplotype":
-        ploidy = imputer or selection.counted
+        ploidy = imputer or selection.call_counts
         packing = HaplotypePacking(ploidy.diploid, ploidy.haploid)
     if method.name == "genotype":
-        selection.mark(Status.NOT_VARYING, selection.one_genotype)
+        selection.mark(Status.NOT_VARYING, selection.has_single_genotype)
     _check_pairs_are_left(selection, rules, options)
     columns: Columns = {"minor_count": selection.minor_count} if analysis.result_class else {}
     if imputer:

@@ -136,7 +136,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         columns = {"moments": moments_of(selection.genotypes)}
         spec = self.pairs(selection, rules, packing, columns, _LARGEST_BLOCK)
         spec = replace(spec, evaluator=Correlator(model))
-        top, left = selection.rows[selection.listed].searchsorted([span.start for span in spans])
+        top, left = selection.rows[selection.paired].searchsorted([span.start for span in spans])
         self._origin = int(top), int(left)
         self._block_size = spec.layout.block_size
         self.summary = self.summary.replace(
@@ -170,7 +170,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         ]
         self._order: Ints | None = None
         if statistics := self._statistics:
-            rows = selection.rows[selection.listed]
+            rows = selection.rows[selection.paired]
             self._order, self._variants[0] = statistics.arrange(rows, self._variants[0])
             self.warn(*statistics.warnings())
             self.summary = self.summary.replace(stats_left_out=statistics.left_out())

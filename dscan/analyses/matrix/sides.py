@@ -6,14 +6,14 @@ from dscan.arrays import Columns
 from dscan.messages.errors import InputError
 from dscan.results.summary import REMOVED
 from dscan.study import PairRule, Rules, Selection, Status
-from dscan.study.study import Study, merged
+from dscan.study.study import Study, merge_ranges
 
 
 def variants_of_side(selection: Selection, side: int, noun: str) -> Columns:
     """Return the table of the rows (side 0) or of the columns (1). A message calls one a `noun`."""
     stores = selection.study.stores
     inside = selection.study.holds(selection.rows, (side,))
-    chosen = selection.listed & inside
+    chosen = selection.paired & inside
     if not chosen.any():
         reasons = zip(Status, np.bincount(selection.status()[inside]).tolist(), strict=False)
         causes = [f"{count:,} {REMOVED[reason.name.lower()]}" for reason, count in reasons if count]
@@ -42,7 +42,7 @@ def spans_of_sides(study: Study) -> list[range]:
         within = [
             range(max(other.start, span.start), min(other.stop, span.stop)) for other in others
         ]
-        if merged(regions + within) != regions:
+        if merge_ranges(regions + within) != regions:
             raise InputError(
                 "A region of one side lies between two of the other's, which a matrix cannot hold. "
                 "Give them all to --region, and take the rows and columns from that matrix."

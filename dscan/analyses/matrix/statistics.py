@@ -10,7 +10,7 @@ from dscan.arrays import Columns, Flags, Ints
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.study import Study
-from dscan.study.matching import find_rows, firsts, names_in, on_other_strand
+from dscan.study.matching import entry_names, find_rows, flag_first_entries, on_other_strand
 from dscan.tables.summary_statistics import read_statistics
 
 _WHY_LEFT_OUT = {
@@ -64,7 +64,7 @@ class MatchedStatistics:
     def _choose_lines(self) -> None:
         """Use each variant's first line that fits, unless its strand is in doubt or it has no z."""
         fits = (self._rows >= 0) & (self._outcome != "mismatched")
-        self._outcome[fits & ~firsts(np.where(fits, self._rows, -1))] = "repeated"
+        self._outcome[fits & ~flag_first_entries(np.where(fits, self._rows, -1))] = "repeated"
         self._is_used = np.isin(self._outcome.tolist(), ["same", "other_strand"])
         # Without the other allele, a mismatch may really be a variant on the other strand.
         may_hide_flips = "other_allele" not in self._table and (self._outcome == "mismatched").any()
@@ -123,7 +123,7 @@ class MatchedStatistics:
         offsets = np.flatnonzero(~self._is_used)
         reasons = self._outcome[offsets].tolist()
         names = defaultdict(list)
-        for reason, name in zip(reasons, names_in(self._table, offsets), strict=True):
+        for reason, name in zip(reasons, entry_names(self._table, offsets), strict=True):
             names[reason].append(name)
         return dict(names)
 
@@ -140,7 +140,7 @@ class MatchedStatistics:
             if len(offsets):
                 sentences.append(
                     f"The alleles of {counted(len(offsets), 'variant')} of {file} {explanation}: "
-                    f"{listing(names_in(self._table, offsets), 10)}."
+                    f"{listing(entry_names(self._table, offsets), 10)}."
                 )
         return sentences
 

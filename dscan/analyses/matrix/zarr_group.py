@@ -16,7 +16,7 @@ from zarr.codecs import ZstdCodec
 from dscan.analyses.matrix.text import REMEDY
 from dscan.arrays import Array, Columns
 from dscan.fs import LocalFolder, reading
-from dscan.fs.targets import InputPaths, check_place
+from dscan.fs.targets import InputPaths, check_output_path
 from dscan.genotypes.store.arrays import Appender
 from dscan.genotypes.store.layout import LABEL_CHUNK, MATRIX_ATTRIBUTE, description_at
 from dscan.messages.display import listing
@@ -66,7 +66,7 @@ def check_group(path: Path, inputs: InputPaths, overwrite: bool) -> None:
             f"{path} holds something that is not an LD matrix, which dscan will not replace. "
             "Choose another path."
         )
-    check_place(folder, inputs, _GROUP_ENTRIES)
+    check_output_path(folder, inputs, _GROUP_ENTRIES)
     if folder.is_vacant():
         return
     if not overwrite:

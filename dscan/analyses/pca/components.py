@@ -53,19 +53,19 @@ class ComponentSearch:
         self._context = context
         self._selection = selection
         self._options = options
-        self._listed = np.flatnonzero(selection.listed)
+        self._paired = np.flatnonzero(selection.paired)
         self.pruning = self._plan_pruning(selection)
         # Without an output, no later run could find what is saved.
         self.digest = self._digest_inputs() if context.output else ""
         """Names the checkpoints. It is empty if there are none."""
         self._checkpoint = context.checkpoint(self.digest)
-        if context.memory_limit and options.pcs <= self._most_components(self._listed):
-            sweep = self._plan_sweeps(self._listed).typical_pass()
+        if context.memory_limit and options.pcs <= self._most_components(self._paired):
+            sweep = self._plan_sweeps(self._paired).typical_pass()
             sweep.source.needs(sweep.fold).check(context.memory_limit)
 
     def prune(self, run: Callable[..., Columns]) -> Ints:
         """Return the offsets of the variants that pruning keeps. `run` runs its pass."""
-        return self._listed[self.pruning.kept(run)]
+        return self._paired[self.pruning.kept(run)]
 
     def saved_components(self) -> Eigenpairs | None:
         """Return the components, if an earlier run of the job has found them."""
@@ -95,13 +95,13 @@ class ComponentSearch:
         if self.pruning.passes:
             sample = projection.sample_for_pruning(self._selection)
             share_kept = self._plan_pruning(sample).kept(self._context.compute).mean()
-        offsets = projection.evenly_spaced(self._listed, round(share_kept * len(self._listed)))
+        offsets = projection.evenly_spaced(self._paired, round(share_kept * len(self._paired)))
         self._check_count(offsets)
         sweeps = self._plan_sweeps(offsets)
         self._context.skipped.append(projection.skipped_sweeps(sweeps, self.finished_sweeps()))
 
     def _plan_pruning(self, selection: Selection) -> Pruning:
-        """Return the pruning of a selection's listed variants."""
+        """Return the pruning of a selection's paired variants."""
         options = self._options
         memory = self._context.memory_limit
         return Pruning(selection, options.max_r2, options.window_kb, memory=memory)
@@ -118,7 +118,7 @@ class ComponentSearch:
         settings = (__version__, options.pcs, options.max_r2, options.window_kb)
         digest = hashlib.sha256(f"pca {study.stores.fingerprint} {settings}".encode())
         digest.update(pack(study.samples).tobytes())
-        digest.update(self._selection.rows[self._listed].tobytes())
+        digest.update(self._selection.rows[self._paired].tobytes())
         return digest.hexdigest()
 
     def _most_components(self, offsets: Ints) -> int:

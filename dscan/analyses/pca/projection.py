@@ -30,11 +30,11 @@ def evenly_spaced(offsets: Ints, count: int) -> Ints:
 
 
 def sample_for_pruning(selection: Selection) -> Selection:
-    """Return a selection of a few runs of the listed variants, or of all if they are few."""
-    offsets = np.flatnonzero(selection.listed)
+    """Return a selection of a few runs of the paired variants, or of all if they are few."""
+    offsets = np.flatnonzero(selection.paired)
     runs = [part[:_RUN_LENGTH] for part in np.array_split(offsets, _PRUNED_RUNS)]
     chosen = np.concatenate(runs)
-    counted = selection.counted
+    counted = selection.call_counts
     counts = {name: column[chosen] for name, column in counted.counts.items()}
     sample = counted._replace(rows=counted.rows[chosen], counts=counts)
     return Selection(selection.study, sample, selection.groups)
@@ -44,7 +44,7 @@ def stand_in_components(selection: Selection, count: int) -> Floats:
     """Return the components of a few variants from across the genome, as [component, sample]."""
     samples = int(selection.study.samples.sum())
     wanted = max(2 * count, min(_STAND_IN_VARIANTS, _STAND_IN_CALLS // samples))
-    few = Sweeps(selection, evenly_spaced(np.flatnonzero(selection.listed), wanted), count, 1)
+    few = Sweeps(selection, evenly_spaced(np.flatnonzero(selection.paired), wanted), count, 1)
     # The fold only says how much memory to ask for, which is next to none.
     reader = few.spec.open(GramFold(few.values, 1), Resources(1, available_memory()))
     blocks = Task(reader, few.spec.grid.all())

@@ -46,7 +46,7 @@ class Prune(Tool[PruneOptions]):
             if options.window_variants is None
             else counted(options.window_variants, "variant")
         )
-        self._listed = self.describe_variants(
+        self._paired = self.describe_variants(
             selection, f"no genotype r2 above {options.max_r2:g} within {window}"
         ).row
         memory = self.context.memory_limit
@@ -63,15 +63,15 @@ class Prune(Tool[PruneOptions]):
         self.summary = self.summary.replace(kept=int(kept.sum()))
         return table_of(
             {
-                "index": self._listed,
-                **label_columns(self.study.stores, self._listed),
+                "index": self._paired,
+                **label_columns(self.study.stores, self._paired),
                 "kept": flags_column(kept),
             }
         )
 
     def _warn_of_escaped_ids(self) -> None:
         """Name the IDs that PLINK would pass over in silence when it reads the lists."""
-        pieces = self.study.stores.texts("variant_id", self._listed)
+        pieces = self.study.stores.texts("variant_id", self._paired)
         ids = (name for piece in pieces if not is_plain(piece) for name in piece.to_pylist())
         if escaped := [name for name in ids if as_word(name) != name]:
             self.warn(

@@ -40,7 +40,7 @@ _MOST_ROWS_HELD = 3
 
 
 class Pruning:
-    """The pruning of a selection's listed variants, within `kilobases` or else so many `variants`.
+    """The pruning of a selection's paired variants, within `kilobases` or else so many `variants`.
 
     A monomorphic variant is dropped, but counts towards a window of `variants`. `memory` is what
     --memory allows, if it was given.
@@ -54,7 +54,7 @@ class Pruning:
         variants: int | None = None,
         memory: int | None = None,
     ) -> None:
-        self._varies: Flags = selection.minor_count[selection.listed] > 0
+        self._varies: Flags = selection.minor_count[selection.paired] > 0
         self.passes: list[Pass] = []
         """The one pass, unless no pair can be in LD."""
         if max_r2 >= 1 or not self._varies.any():
@@ -62,7 +62,7 @@ class Pruning:
         spec, self._turns = self._specify(selection, kilobases, variants)
         if not spec.total:
             return
-        self._major = 1 - selection.maf[selection.listed][self._varies]
+        self._major = 1 - selection.maf[selection.paired][self._varies]
         spec, self._first_turns = _order_rows_by_turn(spec, self._turns)
         self._rows = GridRows(spec.grid)
         fold = PruningFold(spec.layout, max_r2)
@@ -106,7 +106,7 @@ class Pruning:
         return spec, turns[varying]
 
     def kept(self, run: Callable[[Pass, Reducer], Columns]) -> Flags:
-        """Flag the listed variants that are kept. `run` runs a pass and returns its state."""
+        """Flag the paired variants that are kept. `run` runs a pass and returns its state."""
         kept = self._varies.copy()
         for pass_ in self.passes:
             reducer = _PruningReducer(self._rows, self._first_turns, self._turns, self._major)

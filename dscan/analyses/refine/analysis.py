@@ -60,7 +60,7 @@ class Refine(Analysis[RefineOptions]):
         """Return the model of the scan's trait, with the new covariates and any of the scan's."""
         scan = self._scan
         if scan.model:
-            trait = scan.model.spread(scan.model.trait)
+            trait = scan.model.expand_to_all_samples(scan.model.trait)
             scanned = scan.model.used
         else:
             trait = scan.group("case")

@@ -11,7 +11,7 @@ import numpy as np
 
 from dscan.analyses.adjustment import MOST_TERMS_A_SAMPLE, Adjustment, with_factors
 from dscan.analyses.refine.scan import FinishedScan
-from dscan.arrays import Floats, Ints, Places, pack, unpack
+from dscan.arrays import Floats, Ints, Offsets, pack, unpack
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.kernels import CpuKernel, GenotypePacking
 from dscan.messages.display import counted, listing
@@ -136,7 +136,7 @@ class _ConditionCandidates:
         self._scores = np.full(len(rows), np.inf)
         self._kept = levels_of(stores, rows) if len(rows) * stores.n_samples <= KEPT_CALLS else None
 
-    def levels(self, offsets: Places) -> Levels:
+    def levels(self, offsets: Offsets) -> Levels:
         """Return the genotypes of the candidates at `offsets`."""
         if self._kept is None:
             return levels_of(self._stores, self._rows[offsets])
@@ -176,7 +176,7 @@ def levels_of(stores: Stores, rows: Ints) -> Levels:
 
 def by_conditions(
     stores: Stores, variants: Ints, most: int, hits: Ints
-) -> Iterator[tuple[Places, Ints]]:
+) -> Iterator[tuple[Offsets, Ints]]:
     """Yield the offsets of each group of `hits`, and the variants that it is conditioned on.
 
     Each has at `most` so many of `variants`: the first of those on its own contigs, then the rest.

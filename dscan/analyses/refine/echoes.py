@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dscan.analyses.adjustment import Adjustment, with_factors
 from dscan.analyses.refine.conditions import levels_of
-from dscan.arrays import Columns, Ints, Places
+from dscan.arrays import Columns, Ints, Offsets
 from dscan.stats.added_factor import Levels
 from dscan.stats.logistic import NO_CELL
 from dscan.study import Stores
@@ -88,7 +88,7 @@ def _rough_r2(levels: Levels) -> NDArray[np.float32]:
     return r2
 
 
-def _joint_genotypes(levels: Levels, ends: Places) -> Levels:
+def _joint_genotypes(levels: Levels, ends: Offsets) -> Levels:
     """Return each sample's cell 3 a + b for the pairs of variants `ends`, or `NO_CELL`."""
     a = levels[ends[:, 0]]
     b = levels[ends[:, 1]]

@@ -13,7 +13,7 @@ from dscan.engine import Addresses, Fold, Reader, Source, Task
 from dscan.kernels import GenotypePacking
 from dscan.machine.memory import BASE_BYTES, Budget, Needs
 from dscan.machine.resources import Resources
-from dscan.stats.adjusted import without_samples
+from dscan.stats.adjusted import figures_without_samples
 from dscan.stats.logistic import NO_CELL
 from dscan.study import Stores
 from dscan.tiles import Grid, Tile
@@ -138,7 +138,7 @@ class _FitReader(Reader[Columns]):
 
 def _unfitted_figures(hits: int, is_quantitative: bool) -> Columns:
     """Return the figures of hits that have no sample left to be fitted on."""
-    figures = without_samples(hits)
+    figures = figures_without_samples(hits)
     if not is_quantitative:
         return figures
     return {

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.refine.result import RefinedResult
-from dscan.arrays import Columns, Places
+from dscan.arrays import Columns, Offsets
 from dscan.results.arrow import from_numpy, from_text
 from dscan.results.parts.sink import BEST_KEPT
 from dscan.stats.adjusted import FLAGS
@@ -26,13 +26,13 @@ def figures_of(is_quantitative: bool) -> tuple[str, ...]:
     )
 
 
-def best_first(figures: Columns) -> Places:
+def best_first(figures: Columns) -> Offsets:
     """Return the order of the hits by their fits. Those without a p come last; ties stay put."""
     return np.lexsort([-figures["lrt_statistic"], -figures["lrt_neglog10_p"]])
 
 
 def refined_table(
-    hits: pa.Table, order: Places, figures: Columns, is_quantitative: bool
+    hits: pa.Table, order: Offsets, figures: Columns, is_quantitative: bool
 ) -> pa.Table:
     """Put the scan's hits in `order`, and append `figures`, which are in that order already."""
     table = hits.take(from_numpy(order))

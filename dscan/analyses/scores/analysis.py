@@ -50,6 +50,7 @@ class Score(Tool[ScoreOptions]):
 
     @classmethod
     def files(cls, output: Path | None, options: ScoreOptions) -> list[Path]:
+        """List ldsc's three files under the prefix, and any picture."""
         return with_picture(
             with_suffixes(output, ".l2.ldscore.gz", ".l2.M", ".l2.M_5_50"), options.plot
         )
@@ -97,8 +98,8 @@ class Score(Tool[ScoreOptions]):
         loci = self.describe_variants(
             selection, f"{correlation.describe_correlation(model)}; within {window}"
         )
-        self._listed = loci.row
-        self._is_common = selection.maf[selection.listed] > _COMMON_MAF
+        self._paired = loci.row
+        self._is_common = selection.maf[selection.paired] > _COMMON_MAF
         self._weights = self._annotate(loci.row)
         # Powers of two, which bring every weight down to 1 at most.
         largest = np.abs(self._weights).max(axis=0).astype(float).clip(1e-30)
@@ -137,7 +138,7 @@ class Score(Tool[ScoreOptions]):
         packing = GenotypePacking((pack(self.study.samples),))
         columns: Columns = {"weights": self._weights}
         if not model:
-            columns["moments"] = correlation.moments_of(selection.genotypes[:, selection.listed])
+            columns["moments"] = correlation.moments_of(selection.genotypes[:, selection.paired])
         spec = window_spec(
             self.study.stores, loci, packing, window, columns=columns, largest_block=LARGEST_BLOCK
         )
@@ -156,7 +157,7 @@ class Score(Tool[ScoreOptions]):
 
     def make_rows(self, execution: Execution) -> pa.Table:
         """Add up r2 on the workers, and return each variant's scores, less what chance gives."""
-        reducer = ScoreReducer(self._layout, self._listed, len(self._names))
+        reducer = ScoreReducer(self._layout, self._paired, len(self._names))
         for pass_ in execution.passes:
             execution.run(pass_, reducer)
         # Each variant's r2 with itself is 1, so a score begins as the variant's weight.
@@ -176,7 +177,7 @@ class Score(Tool[ScoreOptions]):
             common_annotation_sums=common_totals,
             mean_score=float(scores[0].mean()),
         )
-        labels = label_columns(self.study.stores, self._listed, ("CHR", "BP", "SNP"))
+        labels = label_columns(self.study.stores, self._paired, ("CHR", "BP", "SNP"))
         return table_of(
             {name: labels[name] for name in ("CHR", "SNP", "BP")}
             | {f"{name}L2": score for name, score in zip(self._names, scores, strict=True)}

@@ -12,7 +12,7 @@ from dscan.genotypes.calls import bare_contig
 from dscan.messages.errors import InputError
 from dscan.options import PlotOptions
 from dscan.study.matching import alleles_differ
-from dscan.study.stores import PLACE
+from dscan.study.stores import POSITION_PATTERN
 from dscan.tables.summary_statistics import read_statistics
 
 # The -log10 of a p that underflowed to 0 before it was written.
@@ -74,7 +74,7 @@ def _candidate_matches(
         if has_positions:
             row_contig = table["contig"][row]
             position = table["position"][row]
-        elif spelt_in_id := PLACE.fullmatch(id.replace("_", ":")):
+        elif spelt_in_id := POSITION_PATTERN.fullmatch(id.replace("_", ":")):
             row_contig = spelt_in_id[1]
             position = int(spelt_in_id[2].replace(",", ""))
         else:

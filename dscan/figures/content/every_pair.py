@@ -125,8 +125,8 @@ class PairCounter:
         selection = pairs.selection
         self.study = study
         self.method = pairs.method
-        self.rows = selection.rows[selection.listed]
-        self._maf = selection.maf[selection.listed]
+        self.rows = selection.rows[selection.paired]
+        self._maf = selection.maf[selection.paired]
         self._spec = pairs.spec
         self._analysis = analysis
         self._options = options

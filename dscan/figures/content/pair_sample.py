@@ -92,7 +92,9 @@ def are_tested(
     rows = variants["row"][offsets]
     records = variants.get("record", variants["row"])[offsets]
     loci = Loci.of(stores, rows, variants["rank"][offsets], records)
-    first_store, last_store = (stores.span(int(stores.place_of(row))) for row in rows[[0, -1]])
+    first_store, last_store = (
+        stores.span(int(stores.store_number_of(row))) for row in rows[[0, -1]]
+    )
     study = Chooser(stores.first, {}, ScanOptions()).study()
     rules = make_rules(
         replace(study, stores=stores, sides=[(first_store, last_store)]),

@@ -16,7 +16,7 @@ from dscan.options import EpistasisOptions
 from dscan.results.arrow import to_numpy
 from dscan.results.records import ResultInfo
 from dscan.results.rows import Rows
-from dscan.stats.association import inflation_of
+from dscan.stats.association import genomic_inflation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +79,7 @@ def _inflation(neglog10_p: Floats) -> float | None:
     """Return the genomic inflation factor of p-values, taken as chi-squares with 1 df."""
     from scipy.special import ndtri
 
-    return inflation_of(ndtri(10.0**-neglog10_p / 2) ** 2)
+    return genomic_inflation(ndtri(10.0**-neglog10_p / 2) ** 2)
 
 
 def _points_of_sample(sample: Floats, below: float) -> Floats:

@@ -90,7 +90,7 @@ class ScanInputs(ExitStack):
         sides = np.zeros(len(rows), np.int64)
         last_store = len(stores.readers) - 1
         for bit, side_extents, store in ((SIDE_A, extents.a, 0), (SIDE_B, extents.b, last_store)):
-            is_in_store = stores.place_of(rows) == store
+            is_in_store = stores.store_number_of(rows) == store
             for extent in side_extents:
                 is_within = (extent.first <= positions) & (positions <= extent.last)
                 sides[is_in_store & (contigs == extent.contig) & is_within] |= bit

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from dscan.arrays import Bits, Columns, Places, count, row_bytes
+from dscan.arrays import Bits, Columns, Offsets, count, row_bytes
 from dscan.fs import Folder, unique
 from dscan.fs.checksums import checksum, with_checksum
 from dscan.fs.folder import is_lock
@@ -319,7 +319,7 @@ def _sort_variants(
     return {name: array.close() for name, array in arrays.items()}
 
 
-def _reorder_plane(source: "zarr.Array[Any]", order: Places, folder: Path) -> Iterator[Bits]:
+def _reorder_plane(source: "zarr.Array[Any]", order: Offsets, folder: Path) -> Iterator[Bits]:
     """Yield a plane's rows in the given `order`, a chunk at a time.
 
     They pass through a flat file in `folder`, since a plane need not fit in memory.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.arrays import Bits, Counts, Ints, Places
+from dscan.arrays import Bits, Counts, Ints, Offsets
 from dscan.kernels.contract import CandidateBatch, Pairing, Screen, Workload, largest_batch
 from dscan.kernels.packing import GenotypePacking, Packing, count_among
 from dscan.kernels.rounding import WORD
@@ -46,7 +46,7 @@ class CpuOperand(NamedTuple):
         return self.packed.nbytes
 
 
-def needs_of(work: Workload) -> Needs:
+def memory_needs(work: Workload) -> Needs:
     """Return the memory that a scan needs on the cores, to which any worker may fall back."""
     samples = sum(work.packing.sizes)
     levels = work.packing.levels
@@ -118,7 +118,7 @@ class CpuKernel:
         self, work: Workload, threads: int, memory: int, cached: int
     ) -> tuple["CpuKernel", Budget]:
         """Return the scan's budget, with a dense-only kernel if sparse counting does not fit."""
-        budget = needs_of(work).fit(threads, memory)
+        budget = memory_needs(work).fit(threads, memory)
         return self if budget.has_working else self.dense_only(), budget
 
     def dense_only(self) -> "CpuKernel":
@@ -144,7 +144,7 @@ class CpuKernel:
         return np.array(tables, np.int32)
 
     def prepare(
-        self, calls: CpuCalls, packing: Packing, variants: Places | None = None
+        self, calls: CpuCalls, packing: Packing, variants: Offsets | None = None
     ) -> CpuOperand:
         """Pack all variants of `calls`, or those at these offsets, into an operand."""
         block = packing.block(*calls)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from dscan.kernels.cuda import disk_cache
-from dscan.kernels.cuda.checking import check_apart, check_in_this_process
+from dscan.kernels.cuda.checking import check_in_new_process, check_in_this_process
 from dscan.kernels.cuda.device import Compiler, Device
 from dscan.kernels.cuda.engines import engines_for
 from dscan.kernels.cuda.kernel import CudaKernel
@@ -140,7 +140,7 @@ def _check_and_save(gpu: Gpu, wanted: list[tuple[str, str]], verdicts: Verdicts)
     """Check engines with their screens in a new process, and save and return the verdicts."""
     logger.info("Checking the kernels on %s. Later scans on that card skip this.", gpu)
     new = []
-    for verdict in check_apart(gpu, wanted):
+    for verdict in check_in_new_process(gpu, wanted):
         verdicts.put(verdict)
         new.append(verdict)
     return new

@@ -27,7 +27,7 @@ from dscan.kernels.cuda.kernel import CudaKernel
 from dscan.kernels.cuda.program import packing_program, scan_program
 from dscan.kernels.cuda.verdicts import Verdict
 from dscan.kernels.packing import HaplotypePacking
-from dscan.kernels.trial import Made, made_of, random_calls
+from dscan.kernels.trial import SyntheticBlock, random_calls, synthetic_block
 
 # CUDA's names for trouble that is the machine's or another program's doing, and may pass.
 _TRANSIENT_ERRORS = re.compile(r"out.of.memory|memory.?allocation|unavailable|\becc|_ecc", re.I)
@@ -77,8 +77,8 @@ def _one_line(error: Exception) -> str:
 class _SmallTile(NamedTuple):
     """A small tile on which an engine is compared with the CPU."""
 
-    a: Made
-    b: Made
+    a: SyntheticBlock
+    b: SyntheticBlock
     mask: Counts | None
     threshold: float
 
@@ -110,11 +110,13 @@ def _small_tiles(screen: str, narrow: int | None) -> list[_SmallTile]:
 
     def unlinked(
         *missing: float, sizes: tuple[int, ...] = sizes, variants: tuple[int, int] = (131, 133)
-    ) -> tuple[Made, Made]:
+    ) -> tuple[SyntheticBlock, SyntheticBlock]:
         """Make two blocks of unlinked variants, with these rates of missing calls."""
         order = rng.permutation(sum(sizes) + 99)
         a, b = (
-            made_of(random_calls(rng, count, sum(sizes), levels, rate), sizes, levels, order)
+            synthetic_block(
+                random_calls(rng, count, sum(sizes), levels, rate), sizes, levels, order
+            )
             for count, rate in zip(variants, missing, strict=True)
         )
         return trial.with_trait(a, screen), trial.with_trait(b, screen)
@@ -140,7 +142,9 @@ def _small_tiles(screen: str, narrow: int | None) -> list[_SmallTile]:
     return cases
 
 
-def _nested_variants(rng: np.random.Generator, samples: int, levels: int, missing: int) -> Made:
+def _nested_variants(
+    rng: np.random.Generator, samples: int, levels: int, missing: int
+) -> SyntheticBlock:
     """Make variants whose carriers include those of all rarer ones, so pairs lie on the r2 bound.
 
     The bound rules out some patches, and only just allows others. Every other variant lacks
@@ -150,10 +154,10 @@ def _nested_variants(rng: np.random.Generator, samples: int, levels: int, missin
     calls = np.sum([rng.permutation(samples) < carriers for _ in range(levels - 1)], axis=0)
     calls[::3] = levels - 1 - calls[::3]
     calls[::2, :missing] = -1
-    return made_of(calls, (samples,), levels)
+    return synthetic_block(calls, (samples,), levels)
 
 
-def _mixed_ploidy_variants(rng: np.random.Generator, samples: int) -> Made:
+def _mixed_ploidy_variants(rng: np.random.Generator, samples: int) -> SyntheticBlock:
     """Make random phased calls, of which some are diploid, some haploid and some missing."""
     # 0|0, 0|1, 1|0, 1|1, a haploid 0, a haploid 1, and a missing call.
     kinds = rng.integers(0, 7, (40, samples))
@@ -165,7 +169,7 @@ def _mixed_ploidy_variants(rng: np.random.Generator, samples: int) -> Made:
         "alt_first": (2,),
     }
     diploid, haploid = pack(rng.random((2, samples)) < 0.7)
-    return Made(
+    return SyntheticBlock(
         {name: pack(np.isin(kinds, marked)) for name, marked in planes.items()},
         len(kinds),
         HaplotypePacking(diploid, haploid),

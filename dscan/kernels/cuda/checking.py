@@ -26,7 +26,7 @@ Wanted = list[tuple[str, str]]
 """Engines, each with a screen."""
 
 
-def check_apart(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
+def check_in_new_process(gpu: Gpu, wanted: Wanted) -> Iterator[Verdict]:
     """Check engines in a new process, and yield the verdicts. Each fault starts another."""
     return _check_each(wanted, lambda remaining: _check_in_subprocess(gpu, remaining))
 

@@ -17,7 +17,7 @@ from dscan.kernels.cpu import CpuKernel
 from dscan.kernels.cuda.engines import Engine, Form
 from dscan.kernels.cuda.launch import CAPACITY
 from dscan.kernels.cuda.operand import steps_by_group
-from dscan.kernels.trial import Made, ScanResults
+from dscan.kernels.trial import ScanResults, SyntheticBlock
 from dscan.messages.errors import DscanError
 
 # Thread blocks for each multiprocessor, so that some start while others are running.
@@ -60,7 +60,7 @@ def check_under_load(kernel: Kernel, engine: Engine, screen: str, multiprocessor
 
 
 @cache
-def _distinct_blocks(form: Form, narrow: int | None) -> tuple[Made, ...]:
+def _distinct_blocks(form: Form, narrow: int | None) -> tuple[SyntheticBlock, ...]:
     """Make the distinct variants of both sides, with samples that call for `form`."""
     rng = np.random.default_rng(0)
     sizes = trial.SIZES

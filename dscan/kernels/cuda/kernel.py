@@ -7,7 +7,7 @@ from copy import copy
 
 import numpy as np
 
-from dscan.arrays import Bits, Counts, Places
+from dscan.arrays import Bits, Counts, Offsets
 from dscan.kernels.contract import SCREEN_SHAPES, CandidateBatch, Pairing, Screen, Workload
 from dscan.kernels.cuda import launch
 from dscan.kernels.cuda.budget import LAUNCH_SHARE, budget_for
@@ -64,7 +64,7 @@ class CudaKernel:
         return np.concatenate([hom_ref, totals[:, :-1]], axis=1, dtype=np.int32)
 
     def prepare(
-        self, calls: CudaCalls, packing: Packing, variants: Places | None = None
+        self, calls: CudaCalls, packing: Packing, variants: Offsets | None = None
     ) -> CudaOperand:
         """Pack all variants of `calls`, or those at these offsets, into an operand on the card."""
         return self._packer.pack(calls, packing, variants)

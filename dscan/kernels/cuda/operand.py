@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.arrays import Bits, Counts, Places, unpack
+from dscan.arrays import Bits, Counts, Offsets, unpack
 from dscan.kernels.cuda.device import Device
 from dscan.kernels.cuda.engines import ALIGNMENT, RUN
 from dscan.kernels.cuda.program import packing_program
@@ -114,7 +114,7 @@ class Packer:
             by_mask = np.einsum("vmp->vp", by_mask)[:, None]
         return by_mask if packing.levels == 3 else by_mask[..., ::2]
 
-    def pack(self, calls: CudaCalls, packing: Packing, variants: Places | None) -> CudaOperand:
+    def pack(self, calls: CudaCalls, packing: Packing, variants: Offsets | None) -> CudaOperand:
         """Pack all variants of `calls`, or those at these offsets, into an operand."""
         weights = self._uploaded(packing).weights
         steps = steps_by_group(packing)
@@ -215,10 +215,10 @@ class Packer:
         return samples
 
 
-def _side_tables(totals: Counts, samples: int, padded: int) -> tuple[list[Counts], Places | slice]:
+def _side_tables(totals: Counts, samples: int, padded: int) -> tuple[list[Counts], Offsets | slice]:
     """Return the four tables that follow the bits of tile.cuh's Side, and each row's variant."""
     variants, groups, _ = totals.shape
-    order: Places | slice = slice(None)
+    order: Offsets | slice = slice(None)
     offsets = rows = runs = np.empty(0, np.int32)
     if groups == 1:
         order, bounds = _sort_by_frequency(totals[:, 0], samples)
@@ -232,7 +232,7 @@ def _side_tables(totals: Counts, samples: int, padded: int) -> tuple[list[Counts
     return [in_rows.ravel(), offsets, rows, runs], order
 
 
-def _sort_by_frequency(totals: Counts, samples: int) -> tuple[Places, NDArray[np.float32]]:
+def _sort_by_frequency(totals: Counts, samples: int) -> tuple[Offsets, NDArray[np.float32]]:
     """Sort variants by minor allele count. Return that order, and the Runs of bounds.h in it."""
     variants, levels = totals.shape
     *above, missing = totals.T

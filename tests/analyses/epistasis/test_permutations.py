@@ -11,7 +11,7 @@ import pytest
 import dscan
 from dscan.analyses.epistasis.permutations import Labels
 from dscan.arrays import row_bytes
-from dscan.stats.calibration import for_odds_ratio
+from dscan.stats.calibration import sparse_table_odds_ratio
 from dscan.stats.familywise import p_fwer, strength_to_beat
 from tests import reference
 from tests.helpers import run, snapshot
@@ -66,7 +66,7 @@ def test_each_best_p_is_the_references_under_those_labels(
     expected = []
     for permutation in range(6):
         labelled = replace(study, status=shuffled(study.status, 7, permutation))
-        hits, _ = reference.epistasis(labelled, saddlepoint=for_odds_ratio, **options)
+        hits, _ = reference.epistasis(labelled, saddlepoint=sparse_table_odds_ratio, **options)
         expected.append(max(hit["neglog10_p"] for hit in hits.values()))
     found = []
     for size, threads in [(2048, 1), (3, 2)]:

@@ -67,7 +67,7 @@ def read(files: list[Path], context: ReadContext) -> Iterator[Genotypes]:
             spans = index.spans(regions)
             lines = None
             content = bgzf.spans(file, spans, context.pool, streams.PIECE_BYTES)
-            pieces = whole_lines(streams.Pieces(content), VCF)
+            pieces = whole_lines(streams.PieceStream(content), VCF)
             if spans:
                 start = spans[0][0] >> 16
                 stop = (spans[-1][1] >> 16) + 1
