@@ -100,7 +100,7 @@ class Clumping:
         self.passes = [pass_] if spec.total else []
 
     def clumps(self, run: Callable[[Pass, Reducer], Columns]) -> Counts:
-        """Return, for each of the loci, the turn of the lead that takes it, or else `NO_TURN`."""
+        """Return each variant's clump, as its lead's number in order of p, or else `NO_TURN`."""
         clumps = np.full(len(self._offsets), NO_TURN, np.int32)
         for pass_ in self.passes:
             state = run(pass_, _ClumpingReducer(self._rows, self._complete_below, self._turns))

@@ -138,7 +138,7 @@ def _gpu_worker_here(gpu: Gpu, client: Client, scheduler: str, network: Network)
 
 
 def _clear_handler_cache() -> None:
-    """Empty Dask's cache of the handlers that it has called, which keeps the scheduler alive."""
+    """Empty Dask's cache of handlers, so that a closed scheduler can be freed."""
     cached_function = getattr(distributed.core, "_expects_comm", None)
     if clear := getattr(cached_function, "cache_clear", None):
         clear()

@@ -144,7 +144,7 @@ class DaskTransport(Transport):
         """Give up on all answers, and ask the workers to close the work."""
         for answer in self._awaited:
             answer.cancel()
-        # The handlers refer back to this transport, and would keep its work until a collection.
+        # The handlers refer back to this transport, and would keep its work in memory.
         self._awaited.clear()
 
         async def release_everywhere() -> None:

@@ -78,7 +78,7 @@ class Roster:
         transport.watch_workers(self._update)
 
     def close(self) -> None:
-        """Let go of `on_loss`, whose owner would else keep a pass's arrays until a collection."""
+        """Drop `on_loss`, so that a pass's arrays are freed without a garbage collection."""
         self._on_loss = lambda _: None
 
     def wait(self, seconds: float = TICK_SECONDS) -> None:
@@ -114,7 +114,7 @@ class Roster:
             self._staffing.warn_once(f"{error} The scan goes on without that worker.")
 
     def name_worker_in(self, error: BaseException, name: str) -> BaseException:
-        """Return `error` with the worker's name and a remedy in its message, if it needs them."""
+        """Return a new error that names the worker. In one process, return `error` itself."""
         if self._staffing.is_one_process or isinstance(error, WrongVersion):
             return error
         if isinstance(error, DscanError):

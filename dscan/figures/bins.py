@@ -56,7 +56,7 @@ class BinnedValues(NamedTuple):
 
 
 def tally_points(points: Points, x: AxisBins, y: AxisBins, aggregate: str) -> Columns:
-    """Return the `count` of the points in each bin, and the `max` or else the `sum` of values."""
+    """Bin points on a grid. Return each cell's `count`, and the `max` or `sum` of its values."""
     values = np.zeros(y.size * x.size)
     counts = np.zeros(y.size * x.size, np.int64)
     combine = np.maximum if aggregate == "max" else np.add

@@ -19,6 +19,7 @@ class InputPaths:
     """The files and folders that a command reads, known under any of their names."""
 
     def __init__(self, paths: Iterable[object] = ()) -> None:
+        """Index the inputs, and the folders above them, by their identity on disk."""
         self._inputs: dict[Hashable, Folder] = {}
         self._folders_above: dict[Hashable, Folder] = {}
         for path in dict.fromkeys(map(str, paths)):

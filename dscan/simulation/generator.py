@@ -217,7 +217,7 @@ class StudyGenerator:
             yield indexes.start, np.array(carriers, np.int8).reshape(-1, 2, samples)
 
     def _draw_in_blocks(self, batches: Iterator[range]) -> Iterator[tuple[int, Alleles]]:
-        """Yield each batch's first index and null alleles, with LD only within --ld-block."""
+        """Yield each batch's first index and its alleles before any planting, by --ld-block."""
         options = self.options
         frequencies, fresh, links, drift = (
             _RandomStream(options.seed, purpose)

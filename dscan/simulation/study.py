@@ -17,6 +17,7 @@ class Simulation(Summarised):
     """A study from `dscan.simulate`. It is taken wherever the path of its genotypes is."""
 
     def __init__(self, path: str, record: dict[str, Any], phenotype_file: str | None) -> None:
+        """Hold the path and the planted pairs of a study that has been written."""
         self._record = record
         self._phenotype_file = phenotype_file
         self.path = path

@@ -38,7 +38,7 @@ def _haplotype_figures(compute: Callable[[Array, Array, Array], None], tables: A
 
 @np.errstate(invalid="ignore", divide="ignore")
 def from_genotypes(counts: Array) -> Columns:
-    """Correlate genotypes from sample counts, indexed [pair, genotype of a, genotype of b]."""
+    """Return `n`, the ALT frequencies, `r` and `r2` from counts of [pair, genotype, genotype]."""
     table = np.ascontiguousarray(counts.transpose(1, 2, 0), np.int64)
     a = table.sum(axis=1)
     b = table.sum(axis=0)
