@@ -73,9 +73,10 @@ class TestFormat1:
         assert snapshot(output) == before
         assert exported(scan(name, output, overwrite=True)) == exported(scan(name, "now"))
 
-    def test_a_finished_one_is_left_alone_by_the_options_that_it_had(self):
+    def test_a_finished_one_is_left_alone_by_the_options_that_it_had(self, caplog):
         before = snapshot(".")
         assert scan("chi8", "chi8", marginal="drop", ld_width=100).complete
+        assert "chi8 keeps the rules and columns of the earlier dscan" in caplog.text
         assert all(scan(name, name).complete for name in ("correlation", "ld", "window"))
         with pytest.raises(dscan.InputError, match="--marginal was drop and is now interacting"):
             scan("chi8", "chi8")

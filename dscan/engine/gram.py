@@ -40,6 +40,8 @@ def standardised_values(genotype_counts: Array) -> Array:
 class ExactSumFold(Fold[GenotypeBlock]):
     """A sum over blocks. Its state is `sum`, which holds whole multiples of 1 / `scale`."""
 
+    state_bytes: int
+
     def __init__(self, values: Array, samples: int, largest_factor: float) -> None:
         """Prepare a sum to which a variant adds at most `largest_factor` * its largest value²."""
         self.values = values
@@ -96,11 +98,11 @@ class GramFold(ExactSumFold):
 
     def __init__(self, values: Array, samples: int) -> None:
         super().__init__(values, samples, largest_factor=1.0)
-        state_bytes = 4 * samples * (samples + 1)
+        self.state_bytes = 4 * samples * (samples + 1)
         # A tile's sum and a term, which are each as large as a state; the task's; the last task's.
-        self.thread_bytes += 4 * state_bytes
+        self.thread_bytes += 4 * self.state_bytes
         # The total, and its copy while it is saved.
-        self.base_bytes = 2 * state_bytes
+        self.base_bytes = 2 * self.state_bytes
 
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
         """Yield each block's Gram matrix."""
@@ -130,11 +132,11 @@ class GramProductFold(ExactSumFold):
         # By Cauchy and Schwarz, |v . z| is at most |v| sqrt(samples) max|z|.
         longest = math.sqrt(np.einsum("ij,ij->i", vectors, vectors).max())
         super().__init__(values, samples, largest_factor=longest * math.sqrt(samples))
-        state_bytes = 8 * vectors.size
+        self.state_bytes = 8 * vectors.size
         # A tile's sum and a term, which are each half as large; the task's state; the last task's.
-        self.thread_bytes += 3 * state_bytes
+        self.thread_bytes += 3 * self.state_bytes
         # The total, its copy while it is saved, and the vectors.
-        self.base_bytes = 5 * state_bytes // 2
+        self.base_bytes = 5 * self.state_bytes // 2
 
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
         """Yield the product for each block."""

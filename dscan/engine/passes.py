@@ -178,3 +178,10 @@ class Pass:
     def open(self, resources: Resources) -> OpenPass:
         """Open the pass on a worker that has these `resources`."""
         return OpenPass(self.source.open(self.fold, resources), self.fold)
+
+
+def check_memory(passes: Iterable[Pass], memory: int) -> None:
+    """Refuse `memory` if a pass needs more, and name an amount that serves all the passes."""
+    all_needs = [pass_.source.needs(pass_.fold) for pass_ in passes]
+    if all_needs:
+        max(all_needs, key=lambda needs: needs.least).check(memory)

@@ -14,7 +14,7 @@ from dscan.fs.lock import check_still_locked, locked
 from dscan.fs.output_files import OutputFiles, Stamp, stamp_of
 from dscan.fs.streams import head_of
 from dscan.fs.targets import PICTURES
-from dscan.jobs.output import Output
+from dscan.jobs.output import PRIVATE, Output
 from dscan.jobs.request import Request
 from dscan.jobs.session import Session
 from dscan.messages.errors import Damaged, InputError
@@ -52,10 +52,10 @@ class FileOutput(Output):
         folder = LocalFolder(hidden_beside(files[0], "-job"))
         stack.callback(remove_if_empty, folder.root)
         stack.enter_context(locked(folder))
-        self._had_folder = folder.exists(INTERNAL)
+        self._had_folder = folder.exists(INTERNAL) or folder.exists(PRIVATE)
         self._recorded_stamps = _read_last_state(folder).summary.get("files", {})
         lends = request.analysis.has_private_folder
-        super().__init__(folder, folder / "private", session, stack, lends)
+        super().__init__(folder, folder / PRIVATE, session, stack, lends)
         stack.push(self._tidy_up)
 
     def earlier_state(self, manifest: Manifest) -> State:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dscan.engine.passes import check_memory
 from dscan.fs import Folder, writing
 from dscan.jobs import identity
 from dscan.jobs.analysis import Analysis, Fingerprints, JobPlan
@@ -27,6 +28,11 @@ from dscan.results.log import State
 from dscan.results.manifest import INTERNAL, MANIFEST, Manifest, Raced, Unidentified
 
 logger = logging.getLogger(__name__)
+
+_OLD_RULES = (
+    "%s keeps the rules and columns of the earlier dscan that made it, some of which mislead: "
+    "see CHANGELOG.md. For today's, give --overwrite."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Job:
         self.output = output
         self._stack = stack
         self._fingerprints: Fingerprints = {}
+        self._is_saved = False
         self._has_overwritten = False
         self._has_only_fresh_tables = False
         with self.explaining_errors():
@@ -138,8 +145,7 @@ class Job:
                 self._start_over(earlier, Difference.RULES, how)
                 planned = self._plan_attempt()
         if memory := self.session.setup.options.memory:
-            for pass_ in planned.plan.passes:
-                pass_.source.needs(pass_.fold).check(memory)
+            check_memory(planned.plan.passes, memory)
         workspace = self.attempt.workspace
         summary = self.attempt.analysis.summary
         if summary.extents and workspace.names.extents in planned.manifest.tables:
@@ -169,6 +175,7 @@ class Job:
         output.before_saving()
         workspace.make_folders()
         output.inputs.new.clear()
+        self._is_saved = True
         if workspace.is_new:
             replaces = self.attempt.action is Action.REPLACE
             output.install(workspace, planned.manifest, replaces)
@@ -201,6 +208,8 @@ class Job:
             assert earlier
             remove_leftovers(output.folder, *earlier, has_run=False)
             logger.info("%s is already complete.", self.request.output)
+            if earlier.manifest.format_version == 1:
+                logger.warning(_OLD_RULES, self.request.output)
             state = earlier.state
             findings = state.summary
         output.private.discard_checkpoints()
@@ -210,8 +219,11 @@ class Job:
             # A rival's result, which may be unfinished or another job's, is not given as this one.
             output.check_not_superseded(self.attempt.workspace.names, state)
 
-    def discard_unused_imports(self, is_refused: bool) -> None:
-        """Delete what this run has imported for nothing, as it ends."""
+    def discard_unused_work(self, is_refused: bool) -> None:
+        """Delete the imports and the checkpoints that this run has made for nothing, as it ends."""
+        if is_refused and not self._is_saved:
+            with suppress(OSError):
+                self.output.private.discard_checkpoints(keep_earlier=True)
         inputs = self.output.inputs
         is_unused = (is_refused or self.is_complete) and inputs.new
         # A rival with the same input has the same store, but never a dry run's.
@@ -359,7 +371,7 @@ def open_job(request: Request, session: Session) -> Iterator[Job]:
             is_refused = True
             raise
         finally:
-            job.discard_unused_imports(is_refused)
+            job.discard_unused_work(is_refused)
 
 
 def _open_output(request: Request, session: Session, stack: ExitStack) -> Output:

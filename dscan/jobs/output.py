@@ -22,6 +22,9 @@ from dscan.results.manifest import INTERNAL, Manifest, Names, Raced
 from dscan.results.private import check_result_folder, has_lost_sample_data, private_folder
 from dscan.results.soundness import state_to_continue
 
+PRIVATE = "private"
+"""The private folder's name within a folder that is not itself the output."""
+
 
 class Output(ABC):
     """A folder with a job's manifest and log, and a private one for data of single samples."""
@@ -148,7 +151,7 @@ class MemoryOutput(Output):
     ) -> None:
         """Work in `root`, or else in a folder that goes when `stack` closes."""
         root = root or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dscan-")))
-        super().__init__(LocalFolder(root), LocalFolder(root / "private"), session, stack, lends)
+        super().__init__(LocalFolder(root), LocalFolder(root / PRIVATE), session, stack, lends)
 
     def complete(self, committer: Committer, findings: dict[str, Any]) -> None:
         return

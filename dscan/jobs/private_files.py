@@ -20,6 +20,7 @@ class PrivateFiles:
         """Use `folder`, and remove it if it is empty when `stack` closes."""
         self.folder = folder
         self._stack = stack
+        self._earlier_checkpoints = set(checkpoints_in(folder))
 
     def prepare(self) -> None:
         """Make the folder, for an import."""
@@ -36,9 +37,10 @@ class PrivateFiles:
                 self.folder,
             )
 
-    def discard_checkpoints(self) -> None:
-        """Delete the states of the passes that were saved outside the log."""
-        if names := checkpoints_in(self.folder):
+    def discard_checkpoints(self, keep_earlier: bool = False) -> None:
+        """Delete the states that passes saved outside the log: all, or only those of this run."""
+        kept = self._earlier_checkpoints if keep_earlier else set()
+        if names := set(checkpoints_in(self.folder)) - kept:
             with suppress(InputError, OSError), self.folder.prepared_for_owner():
                 for name in names:
                     self.folder.remove(name)

@@ -11,10 +11,12 @@ from dscan.analyses.pca import projection
 from dscan.analyses.pca.sweeps import Sweeps
 from dscan.analyses.prune.pruning import Pruning
 from dscan.arrays import Columns, Floats, Ints, pack
+from dscan.engine.passes import check_memory
 from dscan.jobs import Context
 from dscan.jobs.context import SkippedWork
 from dscan.jobs.pair_analysis import count_variants
 from dscan.machine.cores import core_count
+from dscan.machine.resources import available_memory
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import PcaOptions
@@ -61,7 +63,7 @@ class ComponentSearch:
         self._checkpoint = context.checkpoint(self.digest)
         if context.memory_limit and options.pcs <= self._most_components(self._paired):
             sweep = self._plan_sweeps(self._paired).typical_pass()
-            sweep.source.needs(sweep.fold).check(context.memory_limit)
+            check_memory([*self.pruning.passes, sweep], context.memory_limit)
 
     def prune(self, run: Callable[..., Columns]) -> Ints:
         """Return the offsets of the variants that pruning keeps. `run` runs its pass."""
@@ -109,7 +111,8 @@ class ComponentSearch:
     def _plan_sweeps(self, offsets: Ints) -> Sweeps:
         """Return the sweeps over these variants."""
         threads = self._context.session.setup.options.threads or core_count()
-        return Sweeps(self._selection, offsets, self._options.pcs, threads)
+        memory = self._context.memory_limit or available_memory()
+        return Sweeps(self._selection, offsets, self._options.pcs, threads, memory)
 
     def _digest_inputs(self) -> str:
         """Return a digest of all that the pruning and the components depend on."""

@@ -44,9 +44,11 @@ def stand_in_components(selection: Selection, count: int) -> Floats:
     """Return the components of a few variants from across the genome, as [component, sample]."""
     samples = int(selection.study.samples.sum())
     wanted = max(2 * count, min(_STAND_IN_VARIANTS, _STAND_IN_CALLS // samples))
-    few = Sweeps(selection, evenly_spaced(np.flatnonzero(selection.paired), wanted), count, 1)
+    offsets = evenly_spaced(np.flatnonzero(selection.paired), wanted)
+    memory = available_memory()
+    few = Sweeps(selection, offsets, count, threads=1, memory=memory)
     # The fold only says how much memory to ask for, which is next to none.
-    reader = few.spec.open(GramFold(few.values, 1), Resources(1, available_memory()))
+    reader = few.spec.open(GramFold(few.values, 1), Resources(1, memory))
     blocks = Task(reader, few.spec.grid.all())
     genotypes = np.concatenate([block.decode(few.values) for block in blocks])
     loadings = solve_whole((genotypes @ genotypes.T).astype(np.float64), count).vectors

@@ -41,10 +41,16 @@ _MULTIPLICATIONS_A_SECOND = 3e10
 class Sweeps:
     """The sweeps that give `count` components of the variants at these `offsets` of a selection."""
 
-    def __init__(self, selection: Selection, offsets: Ints, count: int, threads: int) -> None:
-        """Choose the method, and cut the variants into tiles. `threads` would share the work."""
+    def __init__(
+        self, selection: Selection, offsets: Ints, count: int, threads: int, memory: int
+    ) -> None:
+        """Choose the method, and cut the variants into tiles.
+
+        `threads` would share the work, and the submitting process may take `memory` bytes.
+        """
         study = selection.study
         self.count = count
+        self._memory = memory
         self._thread_pools = ThreadpoolController()
         self.samples = samples = int(study.samples.sum())
         self.values = standardised_values(selection.genotypes[:, offsets])
@@ -122,8 +128,10 @@ class Sweeps:
             return context.compute(self._pass_of(fold), ExactSumReducer(label.hexdigest()), digest)
 
     def _pass_of(self, fold: ExactSumFold) -> Pass:
-        """Return the sweep that runs `fold`."""
-        return Pass("pca", self.spec, fold)
+        """Return the sweep that runs `fold`, with only as many sums on their way as will fit."""
+        spare = self._memory - self.spec.needs(fold).base
+        # A sum is copied once as it arrives.
+        return Pass("pca", self.spec, fold, most_tiles_out=max(1, spare // (2 * fold.state_bytes)))
 
     def _gram_fold(self) -> GramFold:
         """Return the fold for the whole matrix. Solving that takes less memory than making it."""

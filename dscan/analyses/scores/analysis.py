@@ -143,14 +143,16 @@ class Score(Tool[ScoreOptions]):
             self.study.stores, loci, packing, window, columns=columns, largest_block=LARGEST_BLOCK
         )
         self._layout = spec.layout
+        memory = self.context.memory_limit
         return bounded_pass(
             "ld-score",
             replace(spec, evaluator=ScoreCorrelator(model, samples=pack(self.study.samples))),
             ScoreFold(packing.sizes[0], not (model or options.annotations), self._scales),
             # The sums of two blocks, whose scaled weights are the copy that is allowed for.
             tile_bytes=2 * spec.layout.block_size * 8 * len(self._names),
-            reducer_bytes=0,
-            memory=self.context.memory_limit,
+            # All sums, and their copy as they are saved. Only --memory speaks of this process.
+            reducer_bytes=2 * 8 * self._weights.size if memory else 0,
+            memory=memory,
             in_order=False,
             optional_columns=("moments",),
         )

@@ -1,6 +1,7 @@
 """The tools that go once along the genome: their output, their carry, and continuing."""
 
 import pickle
+import re
 from itertools import combinations
 
 import numpy as np
@@ -264,6 +265,21 @@ def test_more_memory_allows_more_tiles_on_their_way(chromosome, monkeypatch, kin
         run_tool(kind, memory=f"{megabytes}MB")
         bounds.append(passes[-1].most_tiles_out)
     assert 0 < 2 * bounds[0] < bounds[1]
+
+
+def test_the_memory_that_ld_scores_need_includes_the_sums_of_all_annotations(tmp_path):
+    variants, annotations = 20_000, 100
+    store = dscan.simulate(tmp_path / "in", cases=10, controls=10, variants=variants, seed=0)
+    lines = [" ".join(f"a{column}" for column in range(annotations))]
+    lines += [" ".join("1" * annotations)] * variants
+    (tmp_path / "annot").write_text("\n".join(lines))
+    named = []
+    for options in ({}, {"annotations": tmp_path / "annot"}):
+        with pytest.raises(dscan.InputError, match="Give --memory") as refusal:
+            dscan.ld_score(store, window_kb=1, memory="330MB", **options)
+        named.append(int(re.search(r"--memory (\d+)MB", str(refusal.value))[1]))
+    # Those on their way from the workers take up to 32 MB more.
+    assert named[1] - named[0] > 32 + 2 * 8 * variants * annotations / 1e6 - 10
 
 
 def test_workers_count_the_moments_that_are_too_many_to_send(chromosome, monkeypatch, tmp_path):

@@ -13,6 +13,7 @@ import dscan
 from dscan import InputError
 from dscan.analyses.pca.sweeps import Sweeps
 from dscan.engine.single_blocks import BlockReader
+from dscan.jobs import Context
 from dscan.machine.gpus import Gpu
 from tests.emulation.gpu import GPU
 from tests.helpers import snapshot
@@ -135,6 +136,28 @@ def test_finished_components_are_kept_until_the_job_is_complete(store, tmp_path,
     assert not checkpoints(tmp_path)
 
 
+@pytest.mark.parametrize("function", [dscan.ld_score, dscan.epistasis])
+def test_a_dry_run_and_a_refusal_keep_what_an_earlier_run_has_saved(store, tmp_path, function):
+    output = tmp_path / "out"
+    options = {"window_kb": 10} if function is dscan.ld_score else {}
+    with pytest.raises(KeyboardInterrupt):
+        function(store, output, pcs=2, progress=Watcher(stop_at=100), threads=1, **options)
+    saved = checkpoints(tmp_path)
+    assert saved
+    function(store, output, pcs=2, dry_run=True, **options)
+    with pytest.raises(InputError, match="fewer"):
+        function(store, output, pcs=95, **options)
+    assert set(saved) <= set(checkpoints(tmp_path))
+
+
+def test_a_refusal_after_the_sweeps_leaves_no_components(store, tmp_path):
+    watcher = Watcher()
+    with pytest.raises(InputError, match="No pair is left"):
+        dscan.epistasis(store, tmp_path / "out", pcs=2, min_distance_kb=1e6, progress=watcher)
+    assert watcher.swept
+    assert not list(tmp_path.iterdir())
+
+
 KILLED = f"""
 import os, signal, sys
 import dscan, dscan.analyses.pca.sweeps as sweeps
@@ -215,13 +238,29 @@ def test_a_dry_run_leaves_out_the_finished_sweeps(store, tmp_path, iterative):
     assert snapshot(tmp_path) == before
 
 
-def test_too_little_memory_is_refused_before_pruning_and_the_named_amount_serves(store):
+@pytest.mark.parametrize("options", [{}, {"max_r2": 1}])
+def test_too_little_memory_is_refused_before_pruning_and_the_named_amount_serves(store, options):
     seen = []
     with pytest.raises(InputError, match=r"Give --memory \d+MB") as refusal:
-        pca(store, memory="330MB", max_r2=1, progress=seen.append)
+        pca(store, memory="330MB", progress=seen.append, **options)
     assert {progress.stage for progress in seen} == {"count"}
     named = re.search(r"--memory (\d+MB)", str(refusal.value))[1]
-    assert pca(store, memory=named, max_r2=1).equals(pca(store, max_r2=1))
+    assert pca(store, memory=named, **options).equals(pca(store, **options))
+
+
+def test_the_sums_on_their_way_fit_in_memory(store, either_method, monkeypatch):
+    compute = Context.compute
+    passes = []
+
+    def note_pass(context, pass_, *more, **keywords):
+        passes.append(pass_)
+        return compute(context, pass_, *more, **keywords)
+
+    monkeypatch.setattr(Context, "compute", note_pass)
+    pca(store, memory="500MB")
+    sweep = passes[-1]
+    on_their_way = sweep.most_tiles_out * sweep.fold.state_bytes
+    assert 0 < on_their_way < 500e6 - sweep.source.needs(sweep.fold).base
 
 
 def test_genotypes_are_read_once_for_all_sweeps(store, iterative, monkeypatch):
