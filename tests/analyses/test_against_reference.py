@@ -70,7 +70,10 @@ def test_interaction(tmp_path, block_size, monkeypatch, test, seed):
         pheno=study.write_phenotypes(tmp_path / "pheno.tsv"),
         **options,
     )
-    saddlepoint = getattr(calibration, f"for_{test.replace('-', '_')}", None)
+    saddlepoint = {
+        "odds-ratio": calibration.sparse_table_odds_ratio,
+        "correlation": calibration.sparse_table_correlation,
+    }.get(test)
     expected = reference.epistasis(study, marginal="keep", saddlepoint=saddlepoint, **options)
     assert_hits(result, study, *expected, atol=1e-5 if test == "boost" else 1e-12)
 
