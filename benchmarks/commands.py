@@ -147,7 +147,7 @@ def start(folder: Path) -> None:
         ]
         ours, imports = (sorted(times)[len(turns) // 2] for times in zip(*turns, strict=True))
         figure = f"{ours / imports:.2f} ({ours:.2f} s, {imports:.2f} s)"
-        row("start", f"`dscan {scan}` against its imports", figure, "at most 1.3")
+        row("start", f"`dscan {scan}` against importing Dask", figure, "at most 1.3")
 
 
 def region_pairs(folder: Path) -> None:
