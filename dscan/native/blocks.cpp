@@ -18,9 +18,8 @@ using Tally = BlockFinder::Tally;
 constexpr auto kTallyOfPair = [] {
   std::array<Tally, 256> tallies{};
   for (int bits = 0; bits < 256; ++bits)
-    tallies[bits] = {
-        !!(bits & kRecombinant),
-        {!!(bits & kStrongInTwo), !!(bits & kStrongInFew), !!(bits & kStrongInMany)}};
+    tallies[bits] = {!!(bits & kRecombinant),
+                     {!!(bits & kStrongInTwo), !!(bits & kStrongInFew), !!(bits & kStrongInMany)}};
   return tallies;
 }();
 

@@ -30,8 +30,8 @@ class BlockFinder {
     int64_t last;
   };
   struct State {
-    int64_t added = 0;    // the number of variants so far
-    int64_t settled = 0;  // no further block starts before this variant
+    int64_t added = 0;                   // the number of variants so far
+    int64_t settled = 0;                 // no further block starts before this variant
     std::vector<Tally> tallies;          // of the latest variants, in order
     std::vector<Candidates> candidates;  // by `last`, and then by word
     std::vector<Block> blocks;           // in order

@@ -177,9 +177,9 @@ class BlockFinder {
 
   void add(Array<const int32_t, 1> partners, Array<const uint8_t, 2> evidence, int64_t origin) {
     const auto& state = finder_.state;
-    require(evidence.shape(0) >= partners.size() &&
-                state.added + partners.size() <= positions_.size(),
-            "each variant needs its position and its evidence");
+    require(
+        evidence.shape(0) >= partners.size() && state.added + partners.size() <= positions_.size(),
+        "each variant needs its position and its evidence");
     nb::gil_scoped_release released;
     for (size_t i = 0; i < partners.size(); ++i) {
       const int64_t count = partners(i);
