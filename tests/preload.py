@@ -1,4 +1,4 @@
-"""Loaded into `dask worker` processes, so that a test can set their pace and script faults."""
+"""Loaded into processes that scan tiles, so that a test can set their pace and script faults."""
 
 import os
 import time

@@ -20,6 +20,7 @@ from tests.helpers import DSCAN, wait_until
 from tests.studies import Study
 
 DASK = str(Path(sys.executable).with_name("dask"))
+PRELOAD = Path(__file__).with_name("preload.py")
 _LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
 
@@ -168,7 +169,7 @@ class Rig(ExitStack):
         arguments = ["worker", self.address, "--nthreads", 1, "--no-nanny", *_LOOPBACK]
         arguments += [*self.tls, *more]
         if preload:
-            arguments += ["--preload", Path(__file__).with_name("preload.py")]
+            arguments += ["--preload", PRELOAD]
         start = partial(self.start, DASK) if env else self.fork
         started = [start(*arguments, env={"RIG_FAULT": fault} | (env or {})) for _ in range(count)]
         for worker in started:

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import tomllib
 from functools import cache
@@ -6,6 +7,7 @@ import pytest
 
 import dscan
 from tests.deploy.manifests import DEPLOY, render
+from tests.rig import PRELOAD
 
 
 @pytest.fixture(scope="session")
@@ -66,6 +68,16 @@ def small_cohort(tmp_path_factory):
 
 @pytest.fixture
 def paced(rig):
-    """In this environment workers dawdle, until the rig is told to finish."""
+    """Return an environment in which Dask's workers are slow, until the rig is told to finish."""
     rig.set_pace(2)
-    return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(DEPLOY.parent / "tests/preload.py")])}
+    return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(PRELOAD)])}
+
+
+@pytest.fixture
+def paced_threads(rig):
+    """Return an environment in which a job's own threads are slow, in the same way."""
+    rig.set_pace(2)
+    site = rig.folder / "site"
+    site.mkdir()
+    shutil.copy(PRELOAD, site / "sitecustomize.py")
+    return {"PYTHONPATH": str(site)}

@@ -34,11 +34,13 @@ def pools(folder, more=""):
 
 
 def test_the_batch_job_is_requeued_at_its_time_limit_and_continues(
-    slurm, rig, cohort, paced, tmp_path
+    slurm, rig, cohort, paced_threads, tmp_path
 ):
     copy_to(tmp_path, cohort)
     output = tmp_path / "results/epistasis"
-    job = slurm("sbatch", "--parsable", "submit.sbatch", "node.toml", cwd=tmp_path, env=paced)
+    job = slurm(
+        "sbatch", "--parsable", "submit.sbatch", "node.toml", cwd=tmp_path, env=paced_threads
+    )
     wait_until(lambda: pairs_done(output))
     slurm("scancel", "--batch", "--signal=USR1", job)
     wait_until(lambda: slurm.state(job) == "PENDING")

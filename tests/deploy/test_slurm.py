@@ -33,12 +33,14 @@ def sbatch(rig, folder, job_file, more_env=()):
     return rig.start("bash", folder / "submit.sbatch", folder / job_file, env=env)
 
 
-def test_the_batch_script_requeues_at_its_time_limit_and_continues(rig, cohort, paced, tmp_path):
+def test_the_batch_script_requeues_at_its_time_limit_and_continues(
+    rig, cohort, paced_threads, tmp_path
+):
     copy_to(tmp_path, cohort)
     output = tmp_path / "results/epistasis"
     for sent, requeued in [(signal.SIGUSR1, True), (signal.SIGTERM, False)]:
         rig.set_pace(2)
-        before, job = pairs_done(output), sbatch(rig, tmp_path, "node.toml", paced)
+        before, job = pairs_done(output), sbatch(rig, tmp_path, "node.toml", paced_threads)
         wait_until(lambda: pairs_done(output) > before or job.poll() is not None)  # noqa: B023
         job.send_signal(sent)
         job.wait(60)
