@@ -13,6 +13,7 @@ from dscan.engine.reducers import MergingReducer, Reducer
 from dscan.jobs.running import run_pass
 from dscan.jobs.session import Session
 from dscan.jobs.state_logs import CommittedLog
+from dscan.native import native
 from dscan.results.commit import Committer
 from dscan.results.manifest import Manifest
 from dscan.results.pass_logs import HitLog
@@ -54,6 +55,8 @@ class Execution:
         reducer = reducer or MergingReducer(pass_.fold.merge)
         log = CommittedLog(reducer, self._committer, pass_.log_key)
         run_pass(self._session, pass_, log, before, total)
+        # The workers' threads have freed their blocks, in heaps that this thread cannot reuse.
+        native.trim_heap()
         return reducer.state()
 
     def step(self, name: str, compute: Callable[[], T]) -> T:
