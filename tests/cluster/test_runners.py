@@ -1,6 +1,7 @@
 """What both runners promise: each tile once, in order if asked, within the bound, and stopping."""
 
 import gc
+import math
 import subprocess
 import sys
 import threading
@@ -36,10 +37,16 @@ def runner(request):
 
 @pytest.fixture(autouse=True)
 def short_tasks(monkeypatch):
-    """Keep tasks small, and let an idle worker repeat a late one without the usual grace."""
+    """Keep tasks small, and repeat no late one: a repeat could finish before a failure is heard."""
     monkeypatch.setattr("dscan.machine.seams.task_tiles", 5)
-    monkeypatch.setattr("dscan.cluster.pacing._SLACK_SECONDS", 0.1)
     monkeypatch.setattr("dscan.cluster.pacing.TASK_SECONDS", 0.1)
+    monkeypatch.setattr("dscan.cluster.pacing._SLACK_SECONDS", math.inf)
+
+
+@pytest.fixture
+def quick_repeats(short_tasks, monkeypatch):
+    """Let an idle worker repeat a late task without the usual grace."""
+    monkeypatch.setattr("dscan.cluster.pacing._SLACK_SECONDS", 0.1)
 
 
 def run_all(runner, work, tiles, most_out=None, in_order=False):
@@ -87,6 +94,7 @@ def test_later_tasks_wait_for_an_earlier_one_that_ends_after_them(runner):
     assert run_all(runner, work, GRID.all(), in_order=True) == list(range(120))
 
 
+@pytest.mark.usefixtures("quick_repeats")
 @pytest.mark.parametrize(("in_order", "most_out"), [(True, 12), (True, 1), (False, 1)])
 def test_an_idle_worker_repeats_the_oldest_task_if_that_hangs(runner, in_order, most_out):
     work = ScriptedWork(once_at(9, hang))
