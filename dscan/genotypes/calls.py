@@ -21,6 +21,10 @@ PLANES = (
     "alt_first",  # a phased heterozygote with ALT on its first haplotype
 )
 
+MALE = 1
+FEMALE = 2
+_SEX_CODES = {"1": MALE, "m": MALE, "male": MALE, "2": FEMALE, "f": FEMALE, "female": FEMALE}
+
 
 @dataclass(frozen=True, kw_only=True)
 class VariantBatch:
@@ -74,8 +78,16 @@ class Genotypes:
     """As the input spells them."""
     phenotype_column: str | None = None
     """The origin of `phenotypes`, in words. None for PLINK's files, in which 0 means missing."""
+    sexes: Sequence[str] | None = None
+    """As the input spells them."""
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of unusual cases, by their description. Complete once `variants` is exhausted."""
+
+
+def sex_codes(cells: Sequence[str]) -> list[np.int8] | None:
+    """Return MALE, FEMALE or 0 for each cell of a column of sexes; None if none is known."""
+    codes = [np.int8(_SEX_CODES.get(cell.casefold(), 0)) for cell in cells]
+    return codes if any(codes) else None
 
 
 def bare_contig(name: str) -> str:

@@ -87,10 +87,12 @@ def read_samples(path: Path, format: str, context: ReadContext) -> Genotypes:
         names = listing([headings[column] for column in traits], 8)
         note = f"phenotype columns ({names}), none kept: give the .sample to --pheno"
         context.notes[note] = len(traits)
+    sex = next((i for i, name in enumerate(headings) if name.casefold() in ("sex", "gender")), None)
     return Genotypes(
         format=format,
         samples=[row[1 if has_families else 0] for row in rows],
         families=[row[0] for row in rows] if has_families else None,
+        sexes=None if sex is None else [row[sex] for row in rows],
         phenotypes=None if trait is None else [row[trait] for row in rows],
         phenotype_column=None if trait is None else f"the {headings[trait]} column of {path.name}",
         variants=(),

@@ -37,7 +37,10 @@ ALL_ARRAYS = (
     "sample_id",
     "sample_family",
     "sample_phenotype",
+    "sample_sex",
 )
+NOT_IN_FINGERPRINT = ("variant_cm", "sample_sex")
+"""These are no part of what makes two stores the same genotypes, and older stores lack them."""
 
 DRAFT = ".importing-"
 """The prefix of the temporary folder in which an import writes."""
@@ -65,11 +68,8 @@ def hashed_form(rows: Array) -> bytes | memoryview:
 
 
 def fingerprint_of(digests: Mapping[str, object]) -> str:
-    """Combine the digests of a store's arrays into its fingerprint.
-
-    The genetic map is left out, since it is no part of what makes two stores the same genotypes.
-    """
-    counted = {name: digests[name] for name in sorted(digests) if name != "variant_cm"}
+    """Combine the digests of a store's arrays into its fingerprint."""
+    counted = {name: digests[name] for name in sorted(digests) if name not in NOT_IN_FINGERPRINT}
     return hashlib.sha256(json.dumps(counted).encode()).hexdigest()
 
 

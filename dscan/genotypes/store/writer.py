@@ -18,7 +18,7 @@ from dscan.fs import Folder, unique
 from dscan.fs.checksums import checksum, with_checksum
 from dscan.fs.folder import is_lock
 from dscan.fs.lock import check_still_locked, is_free, locked
-from dscan.genotypes.calls import Genotypes, VariantBatch
+from dscan.genotypes.calls import Genotypes, VariantBatch, sex_codes
 from dscan.genotypes.chromosomes import non_autosomes
 from dscan.genotypes.store import layout
 from dscan.genotypes.store.arrays import Appender
@@ -125,6 +125,7 @@ def _check_same_arrays(folder: Folder, new_store: Path) -> None:
             folder.read(str(chunk.relative_to(new_store)))[checksum_part]
             == chunk.read_bytes()[checksum_part]
             for chunk in new_store.glob("*/c.*")
+            if chunk.parent.name not in layout.NOT_IN_FINGERPRINT
         ):
             logger.warning("%s was missing or damaged, and is made again.", folder / "zarr.json")
             return
@@ -226,6 +227,7 @@ def _write_contigs_and_samples(
         ("sample_id", "samples", genotypes.samples),
         ("sample_family", "samples", genotypes.families),
         ("sample_phenotype", "samples", genotypes.phenotypes),
+        ("sample_sex", "samples", sex_codes(genotypes.sexes or ())),
     ]
     digests = {}
     for name, dimension, values in lists:

@@ -130,7 +130,8 @@ def usual_pedigree(width: int, rows: list[list[str]]) -> list[str] | None:
 def as_fam_row(columns: list[str], row: list[str]) -> list[str]:
     """Expand a row with these `columns` to the six of a .fam, filled in as PLINK does."""
     cells = dict(zip(columns, row, strict=False))
-    return [cells.get("fid", cells["iid"]), cells["iid"], "0", "0", "0", cells.get("pheno", "-9")]
+    name = cells["iid"]
+    return [cells.get("fid", name), name, "0", "0", cells.get("sex", "0"), cells.get("pheno", "-9")]
 
 
 def fam_genotypes(
@@ -141,6 +142,7 @@ def fam_genotypes(
         format=format,
         samples=[person[1] for person in pedigree],
         families=[person[0] for person in pedigree],
+        sexes=[person[4] for person in pedigree],
         phenotypes=[person[5] for person in pedigree],
         variants=variants,
     )

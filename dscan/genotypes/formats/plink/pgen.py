@@ -205,7 +205,8 @@ def _read_psam(psam: Path, context: ReadContext) -> Genotypes:
     if len(traits) > 1:
         context.notes["phenotype columns, none kept: give the .psam to --pheno"] = len(traits)
     trait = traits[0] if len(traits) == 1 else ""
-    kept: dict[str, list[str]] = {name: [] for name in ("FID", "IID", trait) if name in first}
+    wanted = ("FID", "IID", "SEX", trait)
+    kept: dict[str, list[str]] = {name: [] for name in wanted if name in first}
     for row in chain([first], rows):
         for name, cells in kept.items():
             cells.append(row[name])
@@ -214,6 +215,7 @@ def _read_psam(psam: Path, context: ReadContext) -> Genotypes:
         format="pgen",
         samples=kept["IID"],
         families=kept.get("FID"),
+        sexes=kept.get("SEX"),
         phenotypes=kept.get(trait),
         variants=(),
     )
