@@ -1,10 +1,12 @@
 # The one list of public names. __init__.py reads it, and imports each name on first use.
 
 from dscan.analyses.decay.result import LdDecay as LdDecay
+from dscan.analyses.kinship.result import Kinship as Kinship
 from dscan.analyses.matrix.result import LdMatrix as LdMatrix
 from dscan.analyses.table import Table as Table
 from dscan.api.analyses import clump as clump
 from dscan.api.analyses import epistasis as epistasis
+from dscan.api.analyses import kinship as kinship
 from dscan.api.analyses import ld as ld
 from dscan.api.analyses import ld_blocks as ld_blocks
 from dscan.api.analyses import ld_decay as ld_decay

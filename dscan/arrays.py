@@ -1,6 +1,6 @@
 """Names for the kinds of NumPy array that dscan passes around, and arrays of packed bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ Columns = dict[str, Array]
 """Arrays by name, such as the columns of a table."""
 Empty = Callable[[tuple[int, ...]], Bits]
 """A function that allocates an array of a given shape, for a bit plane to be read into."""
+
+# A square of this side, and its mirror image, fit in a core's cache.
+_PART_SIDE = 256
 
 
 def row_bytes(samples: int) -> int:
@@ -50,3 +53,24 @@ def count(bits: Bits) -> NDArray[np.int32]:
     """Count the bits that are set in each row."""
     counts: NDArray[np.int32] = np.bitwise_count(bits.view(np.uint64)).sum(-1, dtype=np.int32)
     return counts
+
+
+def mirrored_parts(matrix: Array) -> Iterator[tuple[int, int, Array, Array]]:
+    """Yield each small square on or below a matrix's diagonal, to be read or written in place.
+
+    It comes as its first row, its first column, its view, and the view of its mirror image.
+    """
+    for row in range(0, len(matrix), _PART_SIDE):
+        for column in range(0, row + 1, _PART_SIDE):
+            part = slice(row, row + _PART_SIDE), slice(column, column + _PART_SIDE)
+            yield row, column, matrix[part], matrix.T[part]
+
+
+def square_of(triangle: Iterable[Array], side: int) -> NDArray[np.float32]:
+    """Make a symmetric matrix from the rows of its lower triangle, with no second copy of it."""
+    matrix = np.zeros((side, side), np.float32)
+    for row, entries in enumerate(triangle):
+        matrix[row, : row + 1] = entries
+    for row, column, part, mirrored in mirrored_parts(matrix):
+        mirrored += np.tril(part, -1) if row == column else part
+    return matrix

@@ -83,6 +83,12 @@ COMMANDS = {
             "FILE", "The .eigenvec to write. The .eigenval and a picture go beside it."
         ),
     ),
+    "kinship": AnalysisCommand(
+        "dscan.analyses.kinship.analysis:KinshipAnalysis",
+        options.KinshipOptions,
+        "Measure the genomic relationship of each two samples, for mixed models.",
+        output=PathHelp("PREFIX", "The prefix of GCTA's PREFIX.grm.bin, .grm.N.bin and .grm.id."),
+    ),
     "clump": AnalysisCommand(
         "dscan.analyses.clump:Clump",
         options.ClumpOptions,

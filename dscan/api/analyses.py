@@ -15,6 +15,7 @@ from dscan.results.result import Result
 
 if TYPE_CHECKING:
     from dscan.analyses.decay.result import LdDecay
+    from dscan.analyses.kinship.result import Kinship
     from dscan.analyses.matrix.result import LdMatrix
     from dscan.analyses.table import Table
     from dscan.analyses.tool_tables import Components
@@ -105,6 +106,16 @@ def pca(input: Inputs, output: PathLike | None = None, **options: Any) -> "Compo
     `client` and `progress` are as for `dscan.epistasis`.
     """
     return cast("Components", run("pca", input, output, options))
+
+
+@_analysis
+def kinship(input: Inputs, output: PathLike | None = None, **options: Any) -> "Kinship":
+    """Measure the genomic relationship of each two samples, from common autosomal variants.
+
+    The value has the `matrix` and its `samples`. With `output`, GCTA's files are written under that
+    prefix. `input`, `client` and `progress` are as for `dscan.epistasis`.
+    """
+    return cast("Kinship", run("kinship", input, output, options))
 
 
 @_analysis

@@ -20,9 +20,18 @@ from dscan.tiles import Rectangle
 BLOCK_CALLS = 1 << 23
 """The most calls that a block may have, for which the folds reserve memory."""
 # A value, and a quarter of the offset by which it is looked up.
-_DECODING_BYTES = 4 + 2
+DECODING_BYTES = 4 + 2
 # Decoding makes a table of this many values for each variant.
 TABLE_VALUES = 1024
+SECONDS_WORTH_A_CARD = 10.0
+"""A card takes seconds to start, so sweeps that the cores finish sooner than this use none."""
+# The rough speed of one core.
+_MULTIPLICATIONS_A_SECOND = 3e10
+
+
+def is_worth_a_card(multiplications: int, threads: int) -> bool:
+    """Tell whether so many multiplications would take the threads long enough to start a GPU."""
+    return multiplications / _MULTIPLICATIONS_A_SECOND / threads >= SECONDS_WORTH_A_CARD
 
 
 def standardised_values(genotype_counts: Array) -> Array:
@@ -50,7 +59,7 @@ class ExactSumFold(Fold[GenotypeBlock]):
         largest_sum = largest_factor * np.square(values).max(axis=1).sum(dtype=np.float64)
         self.scale = 2.0 ** (61 - math.frexp(largest_sum)[1])
         block_calls = min(BLOCK_CALLS, len(values) * max(samples, TABLE_VALUES))
-        self.thread_bytes = _DECODING_BYTES * max(block_calls, samples) + 4 * block_calls // 3
+        self.thread_bytes = DECODING_BYTES * max(block_calls, samples) + 4 * block_calls // 3
 
     @abstractmethod
     def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:

@@ -36,6 +36,11 @@ class GenotypeBlock(NamedTuple):
     """[variant, byte], with four samples in a byte."""
     samples: int
 
+    def band(self, samples: range) -> "GenotypeBlock":
+        """Return the block of a range of its samples, which must start at a multiple of four."""
+        packed = self.packed[:, samples.start // 4 : -(-samples.stop // 4)]
+        return self._replace(packed=packed, samples=len(samples))
+
     def decode(self, values: Array, xp: Any = np) -> Any:
         """Return each call's value as [variant, sample], in an array of the module `xp`.
 
@@ -62,6 +67,12 @@ class KeptBlocks:
             if first not in self.by_first_variant and self._bytes + packed.nbytes <= limit:
                 self.by_first_variant[first] = packed
                 self._bytes += packed.nbytes
+
+    def clear(self) -> None:
+        """Free the blocks."""
+        with self._lock:
+            self.by_first_variant.clear()
+            self._bytes = 0
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return KeptBlocks, ()

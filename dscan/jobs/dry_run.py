@@ -58,7 +58,8 @@ def project(job: Job, planned: PlannedJob | None) -> Projection:
     tested = sum(pass_.source.total for pass_ in main)
     left = sum(_units_left(pass_, state) for pass_ in main)
     rows = job.attempt.analysis.describe(planned.manifest, state)
-    rows.append(("Pairs", f"{tested:,}; {left:,} left" if left < tested else f"{tested:,}"))
+    if main:
+        rows.append(("Pairs", f"{tested:,}; {left:,} left" if left < tested else f"{tested:,}"))
     projection = Projection(path=path, pairs_tested=tested, pairs_left=left, _rows=rows)
     seconds, estimates = _estimate_stages(job, planned)
     for work in job.attempt.analysis.context.skipped:

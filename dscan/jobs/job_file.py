@@ -18,6 +18,7 @@ from dscan.messages.errors import InputError
 from dscan.options import Options, OutputOptions, declared_in, flag_of, pick, refuse_unknown
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
 from dscan.options.kinds import FILE, FILES, PATHS, AwaitedFile, as_list, collapse_list, refuse_nul
+from dscan.options.kinship import KINSHIP, KINSHIP_WORDS, possible_filesets
 from dscan.options.limits import MAX_SCANS
 from dscan.options.variant_sets import is_file_name, words_in
 from dscan.results.private import private_folder
@@ -176,7 +177,7 @@ def _anchor_paths(
         if option.name not in table:
             continue
         kind = option.metadata["kind"]
-        if kind in PATHS:
+        if kind in PATHS or (kind is KINSHIP and table[option.name] not in KINSHIP_WORDS):
             anchored[option.name] = _anchor(table[option.name], job_file)
         elif kind.may_be_file:
             anchored[option.name] = [
@@ -221,9 +222,12 @@ def _mark_awaited_files(
     for option in declared_in(options_class):
         kind = option.metadata["kind"]
         must_exist = kind in (FILE, FILES)
-        if not (must_exist or kind.may_be_file):
-            continue
         values = as_list(given.get(option.name))
+        if kind is KINSHIP:
+            prefixes = (str(value) for value in values if value not in KINSHIP_WORDS)
+            values = [matrix for prefix in prefixes for matrix, _ in possible_filesets(prefix)]
+        elif not (must_exist or kind.may_be_file):
+            continue
         awaited = [
             value
             for value in values

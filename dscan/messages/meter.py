@@ -30,6 +30,7 @@ _STAGE_LABELS = {
     "ld-blocks": "Finding blocks",
     "ld-windows": "Summing r2",
     "plot": "Drawing",
+    "kinship": "Measuring kinship",
     "pca": "Finding principal components",
 }
 

@@ -9,8 +9,9 @@ class Progress:
     """Where a piece of work stands."""
 
     stage: str
-    """`import` (counted in bytes); `count`, `pca` or `simulate` (in variants); `scan`, `permute`,
-    `correlate`, `decay`, `group`, `plot` or an LD tool's name (in pairs); or `refine` (in hits)."""
+    """`import` (counted in bytes); `count`, `pca`, `kinship` or `simulate` (in variants); `scan`,
+    `permute`, `correlate`, `decay`, `group`, `plot` or an LD tool's name (in pairs); or `refine`
+    (in hits)."""
     done: int
     total: int
     hits: int = 0

@@ -26,6 +26,7 @@ from dscan.options.kinds import (
     text,
     whole_number,
 )
+from dscan.options.kinship import KINSHIP, KINSHIP_WORDS
 from dscan.options.ld import DecayOptions, LdOptions, MatrixOptions
 from dscan.options.output import (
     ExportOptions,
@@ -42,6 +43,7 @@ from dscan.options.study import DataOptions, ScanOptions, SubsetOptions
 from dscan.options.tools import (
     BlockOptions,
     ClumpOptions,
+    KinshipOptions,
     PcaOptions,
     PruneOptions,
     ScoreOptions,

@@ -12,6 +12,7 @@ from dscan.options.kinds import (
     FILES,
     as_list,
 )
+from dscan.options.kinship import KINSHIP, KINSHIP_WORDS, kinship_files
 from dscan.options.variant_sets import words_in
 
 
@@ -22,6 +23,9 @@ def files_named_in(options: Options) -> Iterator[str]:
         values = as_list(getattr(options, declared.name))
         if kind in (FILE, FILES):
             yield from values
+        elif kind is KINSHIP:
+            for prefix in set(values).difference(KINSHIP_WORDS):
+                yield from kinship_files(prefix)
         elif kind.may_be_file:
             paths = (os.path.expanduser(word) for value in values for word in words_in(value))
             yield from (os.path.abspath(path) for path in paths if os.path.isfile(path))

@@ -23,6 +23,8 @@ MAX_CENTIMORGANS = 10_000
 MAX_ANNOTATION = 1e100
 MAX_QUANTITY = 1e100
 """The largest absolute value of a trait or a covariate, so that sums of squares stay finite."""
+MAX_RELATIONSHIP = 1e9
+"""The largest absolute entry of a relationship matrix, so that its square fits single precision."""
 MAX_NEGLOG10_P = 1e9
 """A smaller p counts as 0."""
 MAX_POPULATIONS = 10_000
@@ -99,3 +101,11 @@ VARIANT_TABLE = replace(
 GENES = replace(VARIANT_TABLE, kind="a file of genes", lines=100_000_000, filler_lines=MAX_CONTIGS)
 # A .pvar may keep the header, the alleles and the INFO of its VCF.
 FILESET_VARIANTS = replace(VCF, kind="a fileset's variants", lines=1_000_000_000, columns=1_000_000)
+# GCTA's list has a line for each pair of samples.
+RELATIONSHIP_TEXT = replace(
+    VARIANT_TABLE,
+    kind="a relationship matrix",
+    line_bytes=64 * MIB,
+    lines=SAMPLE_TABLE.lines**2,
+    columns=None,
+)

@@ -76,6 +76,12 @@ class PcaOptions(ToolOptions):
     )
 
 
+class KinshipOptions(ToolOptions):
+    """The options of `dscan kinship`."""
+
+    maf: float = same_option_as(PcaOptions, "maf")
+
+
 class _PlottingToolOptions(ToolOptions):
     """The options of a tool that draws a picture on request."""
 

@@ -15,6 +15,7 @@ from dscan.engine.gram import (
     ExactSumReducer,
     GramFold,
     GramProductFold,
+    is_worth_a_card,
     standardised_values,
 )
 from dscan.engine.single_blocks import MOST_KEPT_BYTES, BlockSpec, KeptBlocks
@@ -25,8 +26,6 @@ from dscan.study import Selection
 
 MOST_SAMPLES_FOR_GRAM = 4000
 """Up to so many samples, the whole matrix of relationships is made in one sweep."""
-SECONDS_WORTH_A_CARD = 10.0
-"""A card takes seconds to start, so sweeps that the cores finish sooner than this use none."""
 
 # A task sends a whole sum, however few its variants. So a sweep has only this many tiles, until
 # they are so large that sending one takes a small share of its time.
@@ -34,8 +33,6 @@ _GRAM_TILES = 16
 _GRAM_TILE_SIZE = 65_536
 _PRODUCT_TILES = 64
 _PRODUCT_TILE_SIZE = 4096
-# The rough speed of one core.
-_MULTIPLICATIONS_A_SECOND = 3e10
 
 
 class Sweeps:
@@ -62,7 +59,6 @@ class Sweeps:
         else:
             tile_size = min(_GRAM_TILE_SIZE, len(offsets) // _GRAM_TILES)
             multiplications = samples * samples * len(offsets) // 2
-        seconds = multiplications / _MULTIPLICATIONS_A_SECOND / threads
         block_size = max(1, BLOCK_CALLS // max(samples, TABLE_VALUES))
         self.spec = BlockSpec(
             addresses=Addresses.of(study.stores),
@@ -70,7 +66,7 @@ class Sweeps:
             samples=pack(study.samples),
             block_size=block_size,
             blocks_in_a_tile=max(1, tile_size // block_size),
-            uses_gpus=seconds >= SECONDS_WORTH_A_CARD,
+            uses_gpus=is_worth_a_card(multiplications, threads),
             kept=KeptBlocks() if self.is_iterative else None,
         )
 

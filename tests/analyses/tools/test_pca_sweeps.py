@@ -295,7 +295,7 @@ def card(emulator, monkeypatch, tmp_path):
 
 @pytest.fixture
 def long_sweeps(monkeypatch):
-    monkeypatch.setattr(f"{SWEEPS}.SECONDS_WORTH_A_CARD", 0)
+    monkeypatch.setattr("dscan.engine.gram.SECONDS_WORTH_A_CARD", 0)
 
 
 def test_long_sweeps_run_on_an_emulated_card(store, either_method, long_sweeps, card):

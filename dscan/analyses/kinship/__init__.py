@@ -1,0 +1,1 @@
+"""The samples' relationship matrix: for `dscan kinship`, and for mixed models."""
