@@ -8,25 +8,27 @@ the runs are added in theirs. So the total does not depend on how tiles are put 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from dscan.arrays import Array, Columns
+from dscan.arrays import Array, Columns, Ints, pack
+from dscan.engine.addresses import Addresses
 from dscan.engine.gram import DECODING_BYTES, TABLE_VALUES
 from dscan.engine.passes import Fold, Task
-from dscan.engine.single_blocks import BlockReader, BlockSpec, GenotypeBlock
+from dscan.engine.single_blocks import BlockReader, BlockSpec, GenotypeBlock, KeptBlocks
+from dscan.study import Study
 from dscan.tiles import Grid, Rectangle, Tile
+
+WIDEST_BAND = 2000
+BLOCK_SIZE = 2048
+# With few samples, the variants are cut into enough runs to give the workers so many tiles.
+_FEWEST_TILES = 64
+# A tile then takes a core some seconds, which is all that a kill can cost it.
+_MOST_BLOCKS_IN_A_TILE = 32
 
 TileSums = dict[Tile, Columns]
 """For each tile, a [sample, sample] array for each of a fold's codings."""
-
-
-def cut_into_bands(samples: int, widest: int) -> tuple[range, ...]:
-    """Cut the samples into bands of nearly one width. Each begins at a byte of a packed block."""
-    count = -(-samples // widest)
-    width = 4 * -(-samples // (4 * count))
-    return tuple(range(first, min(first + width, samples)) for first in range(0, samples, width))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +36,26 @@ class BandSpec(BlockSpec):
     """A `BlockSpec` whose runs of blocks are read once for each pair of bands."""
 
     bands: tuple[range, ...]
+
+    @classmethod
+    def of(cls, study: Study, rows: Ints) -> Self:
+        """Cut a study's samples into bands of nearly one width, and these `rows` into runs."""
+        samples = int(study.samples.sum())
+        count = -(-samples // WIDEST_BAND)
+        # Each band begins at a byte of a packed block.
+        width = 4 * -(-samples // (4 * count))
+        bands = [range(first, min(first + width, samples)) for first in range(0, samples, width)]
+        band_pairs = len(bands) * (len(bands) + 1) // 2
+        blocks_in_a_tile = band_pairs * len(rows) // (_FEWEST_TILES * BLOCK_SIZE)
+        return cls(
+            addresses=Addresses.of(study.stores),
+            rows=rows,
+            samples=pack(study.samples),
+            bands=tuple(bands),
+            block_size=BLOCK_SIZE,
+            blocks_in_a_tile=min(max(1, blocks_in_a_tile), _MOST_BLOCKS_IN_A_TILE),
+            kept=KeptBlocks() if band_pairs > 1 else None,
+        )
 
     @cached_property
     def grid(self) -> Grid:

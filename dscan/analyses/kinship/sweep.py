@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
-from dscan.arrays import Columns, pack
+from dscan.arrays import Columns
 from dscan.cluster.thread_runner import ThreadRunner
-from dscan.engine import Addresses, Pass
-from dscan.engine.bands import BandGramFold, BandSpec, Triangles, cut_into_bands
+from dscan.engine import Pass
+from dscan.engine.bands import BandGramFold, BandSpec, Triangles
 from dscan.engine.gram import is_worth_a_card
-from dscan.engine.single_blocks import MOST_KEPT_BYTES, KeptBlocks
+from dscan.engine.single_blocks import MOST_KEPT_BYTES
 from dscan.jobs import Context
 from dscan.jobs.context import SkippedWork
 from dscan.machine.cores import core_count
@@ -22,12 +22,6 @@ from dscan.native import native
 from dscan.study import Selection
 from dscan.version import __version__
 
-WIDEST_BAND = 2000
-BLOCK_SIZE = 2048
-# With few samples, the variants are cut into enough runs to give the workers so many tiles.
-_FEWEST_TILES = 64
-# A tile then takes a core some seconds, which is all that a kill can cost it.
-_MOST_BLOCKS_IN_A_TILE = 32
 _MOST_BYTES_OUT = 1 << 30
 
 
@@ -43,7 +37,10 @@ class KinshipSweep:
         """
         self._context = context
         self._codings = codings
-        self._spec = spec = _specify(context, selection, len(codings))
+        spec = BandSpec.of(selection.study, selection.rows[selection.paired])
+        threads = context.session.setup.options.threads or core_count()
+        multiplications = len(codings) * spec.sample_count**2 * spec.total // 2
+        self._spec = replace(spec, uses_gpus=is_worth_a_card(multiplications, threads))
         self._held_bytes = len(codings) * Triangles.bytes_needed(spec.bands)
         if makes_square:
             self._held_bytes += 2 * spec.sample_count**2
@@ -107,24 +104,3 @@ class KinshipSweep:
         for values in self._codings.values():
             digest.update(values.tobytes())
         return digest.hexdigest()
-
-
-def _specify(context: Context, selection: Selection, codings: int) -> BandSpec:
-    """Cut a selection's samples into bands, and its paired variants into runs."""
-    study = selection.study
-    samples = int(study.samples.sum())
-    rows = selection.rows[selection.paired]
-    bands = cut_into_bands(samples, WIDEST_BAND)
-    band_pairs = len(bands) * (len(bands) + 1) // 2
-    blocks_in_a_tile = band_pairs * len(rows) // (_FEWEST_TILES * BLOCK_SIZE)
-    threads = context.session.setup.options.threads or core_count()
-    return BandSpec(
-        addresses=Addresses.of(study.stores),
-        rows=rows,
-        samples=pack(study.samples),
-        bands=bands,
-        block_size=BLOCK_SIZE,
-        blocks_in_a_tile=min(max(1, blocks_in_a_tile), _MOST_BLOCKS_IN_A_TILE),
-        uses_gpus=is_worth_a_card(codings * samples * samples * len(rows) // 2, threads),
-        kept=KeptBlocks() if band_pairs > 1 else None,
-    )

@@ -14,8 +14,6 @@ from dscan import InputError
 from dscan.analyses.pca.sweeps import Sweeps
 from dscan.engine.single_blocks import BlockReader
 from dscan.jobs import Context
-from dscan.machine.gpus import Gpu
-from tests.emulation.gpu import GPU
 from tests.helpers import snapshot
 
 SWEEPS = "dscan.analyses.pca.sweeps"
@@ -271,26 +269,6 @@ def test_genotypes_are_read_once_for_all_sweeps(store, iterative, monkeypatch):
     )
     pca(store, threads=1)
     assert len(rows_read) == len(set(rows_read)) > 0
-
-
-@pytest.fixture
-def card(emulator, monkeypatch, tmp_path):
-    """Return a function that gives this process an emulated card, and returns its CuPy and log."""
-    from dscan.kernels.array_modules import _open_card
-
-    def install(**settings):
-        log = tmp_path / "card.log"
-        cupy = emulator.cupy(log=str(log), **settings)
-        monkeypatch.setitem(sys.modules, "cupy", cupy)
-        monkeypatch.setattr("dscan.jobs.context.find_gpus", lambda: [GPU])
-        monkeypatch.setattr("dscan.cluster.connect.choose_gpus", lambda _: [GPU])
-        monkeypatch.setattr(Gpu, "is_in_reach", True)
-        for module in ("connect", "slot"):
-            monkeypatch.setattr(f"dscan.cluster.{module}.start_kernels", lambda _: None)
-        return cupy, log
-
-    yield install
-    _open_card.cache_clear()
 
 
 @pytest.fixture
