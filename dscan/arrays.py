@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+"""Numbers in single precision, for large matrices."""
 Ints = NDArray[np.int64]
 Counts = NDArray[np.int32]
 Offsets = NDArray[np.intp]

@@ -14,8 +14,8 @@ from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
 from dscan.results.records import CovariateFileSummary, CovariateSummary
 from dscan.stats.added_factor import AddedFactorTests, Levels
-from dscan.stats.adjusted import AdjustedTests, fit_covariates
-from dscan.stats.linear import LinearTests, residuals
+from dscan.stats.adjusted import fit_covariates
+from dscan.stats.linear import AddedFactorFTests, residuals
 from dscan.tables.covariates import Covariate, read_covariates
 from dscan.tables.rough_range import rough_range
 from dscan.tables.samples import Samples
@@ -68,22 +68,20 @@ class Adjustment:
             for values in self.expand_to_all_samples(self.covariates[1:])
         ]
 
-    def tests(self) -> AdjustedTests | LinearTests:
-        """Return the linear or logistic tests of pairs, adjusted for these covariates."""
-        if self.is_quantity:
-            return LinearTests(self.covariates, self.trait)
-        return AdjustedTests(self.covariates, self.trait, self.start)
-
-    def additions(self) -> AddedFactorTests | LinearTests:
+    def additions(self) -> AddedFactorTests | AddedFactorFTests:
         """Return the model that tests how much one more variant would add to the covariates."""
         if self.is_quantity:
-            return LinearTests(self.covariates, self.trait)
+            return AddedFactorFTests(self.covariates, self.trait)
         return AddedFactorTests(self.covariates, self.trait, self.start)
 
     def with_columns(self, columns: Sequence[Covariate]) -> Self | None:
         """Refit with further covariates. Return None if they leave nothing of the trait."""
         trait = self.expand_to_all_samples(self.trait)
-        fit = _fit_trait(dict(enumerate([*self.columns, *columns])), self.used, trait)
+        if self.is_quantity:
+            # No sample is lost, so the covariates stay orthogonal.
+            fit = _fit_trait(dict(enumerate(columns)), self.used, trait, self.covariates)
+        else:
+            fit = _fit_trait(dict(enumerate([*self.columns, *columns])), self.used, trait)
         if fit is None:
             return None
         return replace(
@@ -252,14 +250,17 @@ def with_factors(adjustment: Adjustment, levels: Levels) -> Adjustment | None:
     return adjustment.with_columns(columns)
 
 
-def _fit_trait(columns: dict[int, Covariate], samples: Flags, trait: Array) -> _CovariateFit | None:
+def _fit_trait(
+    columns: dict[int, Covariate], samples: Flags, trait: Array, earlier: Floats | None = None
+) -> _CovariateFit | None:
     """Fit the trait on the covariates. Return None if they leave nothing of it to explain.
 
+    A quantity's covariates may extend an `earlier` basis.
     Samples whose case status the covariates separate perfectly are dropped, and the rest refitted.
     """
     used = samples.copy()
     if trait.dtype != np.bool_:
-        basis, terms = _orthogonal_basis(columns, used)
+        basis, terms = _orthogonal_basis(columns, used, earlier)
         has_residual = residuals(basis, trait[used]).var() >= _EXPLAINED * trait[used].var()
         return _CovariateFit(used, basis, np.empty(0), terms) if has_residual else None
     while trait[used].any() and not trait[used].all():
@@ -328,15 +329,19 @@ def _check_losses(
     return [f"{who} lack a covariate, and are left out: {cause}."]
 
 
-def _orthogonal_basis(columns: dict[int, Covariate], used: Flags) -> tuple[Floats, dict[int, int]]:
+def _orthogonal_basis(
+    columns: dict[int, Covariate], used: Flags, earlier: Floats | None = None
+) -> tuple[Floats, dict[int, int]]:
     """Orthogonalise the covariates by Gram-Schmidt, and count the terms that each one adds.
 
     The basis is `Adjustment.covariates`. No test depends on how covariates are scaled or mixed, and
     in this form they cost no precision.
     """
     n = int(used.sum())
-    basis = np.ones((1 + sum(len(c.categories or [0]) for c in columns.values()), n))
-    size = 1
+    earlier = np.ones((1, n)) if earlier is None else earlier
+    size = len(earlier)
+    basis = np.empty((size + sum(len(c.categories or [0]) for c in columns.values()), n))
+    basis[:size] = earlier
     terms = {}
     for offset, column in columns.items():
         values = column.values[used]

@@ -1,10 +1,13 @@
 """Reading a scan's side files again, in place of the sample data of its private folder."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
-from dscan.analyses.epistasis.trait import ChosenSamples, choose_samples, read_phenotype
+from dscan.analyses.epistasis.result import EpistasisSummary
+from dscan.analyses.epistasis.trait import choose_samples, read_phenotype
+from dscan.analyses.null_model.fitting import NullModelFitter, fingerprints_of
+from dscan.analyses.null_model.summary import NullModelSummary
 from dscan.analyses.pca.components import components_of
 from dscan.arrays import Columns, pack
 from dscan.fs import folder_at
@@ -13,8 +16,9 @@ from dscan.jobs.scratch import scratch_context
 from dscan.jobs.session import Session
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, ReadOptions, ScanOptions, as_list, flag_of, pick
+from dscan.options.epistasis import REGRESSIONS
 from dscan.options.study import PairOptions
-from dscan.results.private import GROUP, MODEL, private_folder
+from dscan.results.private import GROUP, private_folder
 from dscan.results.records import ResultInfo
 from dscan.study import Chooser, Stores
 from dscan.tables.in_memory import UNSAVED
@@ -33,18 +37,21 @@ def reread_sample_data(
     is_epistasis = info.scan == "epistasis"
     options = pick(EpistasisOptions if is_epistasis else ScanOptions, values)
     further = {reader.path: reader for reader in stores.readers[1:]}
+    found = info.study.null_model if isinstance(info.study, EpistasisSummary) else None
+    found = found or NullModelSummary(scale=values.get("transform"))
+    chosen = None
     try:
         study = Chooser(stores.first, further, options).study()
         if isinstance(options, EpistasisOptions):
-            chosen = choose_samples(study, read_phenotype(stores.first, options), options)
-        else:
-            chosen = ChosenSamples({"all": study.samples}, None, None, None, None)
+            phenotype = read_phenotype(stores.first, options)
+            chosen = choose_samples(study, phenotype, options, needs_sex=bool(found.sex))
     except InputError as error:
         cause = f"its inputs cannot be read again ({str(error).rstrip('.')})"
         raise _missing_data_error(info, cause, may_be_pheno=is_epistasis) from error
+    groups = chosen.groups if chosen else {"all": study.samples}
     digests = {
-        "samples_fingerprint": fingerprint_of_groups(chosen.groups),
-        "model_fingerprint": chosen.model_fingerprint,
+        "samples_fingerprint": fingerprint_of_groups(groups),
+        "model_fingerprint": chosen and chosen.model_fingerprint,
     }
     if any(info.provenance.input.get(key) != digest for key, digest in digests.items()):
         if pheno:
@@ -54,21 +61,38 @@ def reread_sample_data(
             )
         cause = "its phenotypes, covariates or lists of samples have changed"
         raise _missing_data_error(info, cause, may_be_pheno=is_epistasis)
-    data: Columns = {GROUP + name: pack(members) for name, members in chosen.groups.items()}
-    if model := chosen.model:
-        if count := values.get("pcs"):
-            with scratch_context(session) as context:
+    data: Columns = {GROUP + name: pack(members) for name, members in groups.items()}
+    if chosen and (values["test"] in REGRESSIONS or found.adds_to_table_test):
+        assert isinstance(options, EpistasisOptions)
+        kinship = fingerprints_of(options, stores, None)["kinship_fingerprint"].digest
+        if kinship != info.provenance.input.get("kinship_fingerprint"):
+            raise _missing_data_error(
+                info, "its --kinship is gone or has changed", may_be_pheno=False
+            )
+        with scratch_context(session) as context:
+            model = chosen.model
+            if options.pcs:
                 model = model.with_components(
-                    components_of(context, study.whole(model.used), count)
+                    components_of(context, study.whole(model.used), options.pcs)
                 )
-        data[MODEL] = model.to_array()
+            whole = replace(study, stores=stores)
+            data |= NullModelFitter(context, whole, options, model).refit(found).to_arrays()
     return data
 
 
 def _options_that_choose_samples(info: ResultInfo[Any], pheno: str | None) -> dict[str, Any]:
     """Return the scan's options, without those whose files need not be there."""
-    unneeded = {"variants", *(field.name for field in (*fields(PairOptions), *fields(ReadOptions)))}
-    if not info.provenance.options.get("pcs"):
+    unneeded = {
+        "variants",
+        "condition",
+        *(field.name for field in (*fields(PairOptions), *fields(ReadOptions))),
+    }
+    has_kinship = (
+        isinstance(info.study, EpistasisSummary)
+        and info.study.null_model
+        and info.study.null_model.kinship
+    )
+    if not (has_kinship or info.provenance.options.get("pcs")):
         unneeded.add("exclude_variants")
     values = {
         name: value for name, value in info.provenance.options.items() if name not in unneeded

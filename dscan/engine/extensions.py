@@ -1,6 +1,6 @@
 """The optional parts of a `PairSpec`, which analyses supply: an evaluator, and variant classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from dscan.arrays import Array, Columns
@@ -34,7 +34,7 @@ class Evaluator(Protocol):
         """Return the arrays to keep with a block of these variants, as its `evaluator_data`."""
 
     def evaluate(
-        self, pairs: Pairs, packing: Packing, checkpoint: Callable[[], None]
+        self, batches: Iterable[Pairs], packing: Packing, checkpoint: Callable[[], None]
     ) -> Iterator[Pairs]:
         """Yield the pairs with their `figures`. It may leave out those that cannot matter."""
 

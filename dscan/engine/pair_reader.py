@@ -74,13 +74,10 @@ class PairReader(Reader[Pairs]):
             tiles = sorted(tiles, key=attrgetter("packing"))
         evaluator = self.loader.evaluator
         for packing, same_packing in groupby(tiles, attrgetter("packing")):
-            for pairs in self._scan(task, self._read_ahead(same_packing), packing, shortcut):
-                if evaluator:
-                    yield from evaluator.evaluate(
-                        pairs, self.loader.packing(packing), task.checkpoint
-                    )
-                else:
-                    yield pairs
+            found = self._scan(task, self._read_ahead(same_packing), packing, shortcut)
+            if evaluator:
+                found = evaluator.evaluate(found, self.loader.packing(packing), task.checkpoint)
+            yield from found
 
     def preload(self, tile: Tile) -> float:
         _, *keys = self._name_packing(tile)

@@ -83,16 +83,19 @@ def option_difference(earlier: Manifest, name: str, options: Options) -> str | N
     """Say how the earlier job's analysis or options differ from these, or return None."""
     if earlier.scan != name:
         return f"that was `dscan {earlier.scan}`"
-    # An option that is newer than the result was not given there.
+    # An option that is newer than the result was not given there, or has an earlier value.
     defaults = {option.name: option.default for option in fields(options)}
-    before = options.compared(defaults | earlier.options)
+    before = options.compared(defaults | options.earlier_values | earlier.options)
     now = options.compared(asdict(options.with_earlier_defaults(earlier.options)))
-    changes = [
-        f"{flag_of(key)} was {_spell_option(before[key])} and is now {_spell_option(value)}"
-        for key, value in now.items()
-        if before[key] != value
-    ]
-    return "; ".join(changes) or None
+    changed = [key for key in now if before[key] != now[key]]
+    how = "; ".join(
+        f"{flag_of(key)} was {_spell_option(before[key])} and is now {_spell_option(now[key])}"
+        for key in changed
+    )
+    if any(key not in earlier.options for key in changed if key in options.earlier_values):
+        flags = " ".join(f"{flag_of(key)} {before[key]}" for key in changed if before[key])
+        how += f" (dscan has other defaults since then, and that job is {flags})"
+    return how or None
 
 
 def _spell_option(value: Any) -> str:

@@ -1,5 +1,8 @@
 """The options that give covariates."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from dscan.messages.errors import InputError
 from dscan.options.declare import (
     Options,
@@ -12,6 +15,7 @@ from dscan.options.kinds import (
     name_list,
     whole_number,
 )
+from dscan.options.variant_sets import variant_set
 
 COLUMNS = name_list("COLUMN,...", "names or numbers of columns, such as age,sex")
 _NEEDING_COVAR = ("covar_name", "covar_in_order", "categorical")
@@ -58,3 +62,25 @@ class CovariateOptions(Options):
     def adjusts(self) -> bool:
         """Tell whether there is any covariate or principal component to adjust for."""
         return bool(self.covar or self.pcs)
+
+
+class ConditionOptions(CovariateOptions):
+    """The covariates of a trait, and the variants whose main effects are adjusted for."""
+
+    condition: str | list[str] | None = option(
+        None,
+        variant_set("auto|none|IDS", "auto, none, a file of variants, or their IDs between commas"),
+        "The variants whose main effects every test adjusts for. auto (the default) selects them "
+        "among those that are significant alone. IDS is a file of variants, or IDs or CHR:POS "
+        "between commas.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set_default("condition", "auto")
+
+    @classmethod
+    def compared(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the `values` that tell two jobs apart, with any list of conditions as "a list"."""
+        rule = values["condition"] if values["condition"] in (None, "auto", "none") else "a list"
+        return super().compared({**values, "condition": rule})

@@ -55,6 +55,8 @@ class Options:
     """The field of each option, inherited ones first. To read them compiles nothing."""
     not_compared: ClassVar[tuple[str, ...]] = ()
     """The options that only say how to read a file. Jobs are compared by what was read instead."""
+    earlier_values: ClassVar[dict[str, Any]] = {}
+    """For an option that is newer than a result: the value that does what its release did."""
     listed_last: ClassVar[tuple[str, ...]] = ()
     """The options that help shows after all others."""
 

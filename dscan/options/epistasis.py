@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from dscan.messages.errors import InputError
-from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
+from dscan.options.covariates import COVARIATE_READING_OPTIONS, ConditionOptions
 from dscan.options.declare import (
     flag_of,
     option,
@@ -20,6 +20,7 @@ from dscan.options.kinds import (
     text,
     whole_number,
 )
+from dscan.options.kinship import KINSHIP, KINSHIP_WORDS
 from dscan.options.study import ScanOptions
 
 # The commit log holds the best p of each permutation.
@@ -31,7 +32,7 @@ JOINT_TESTS = ("chi8", "rule", "joint")
 """The tests of joint association, which a pair can pass by one variant's main effect alone."""
 
 
-class EpistasisOptions(CovariateOptions, ScanOptions):
+class EpistasisOptions(ConditionOptions, ScanOptions):
     """The trait, the test, and which pairs to report."""
 
     not_compared = (
@@ -44,6 +45,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         "case_value",
         "control_value",
     )
+    earlier_values: ClassVar[dict[str, Any]] = {"kinship": "none", "condition": "none"}
 
     test: str | None = option(
         None,
@@ -77,9 +79,15 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
     )
     transform: str | None = option(
         None,
-        choice("rank", "none"),
-        "Test a quantitative trait after the rank-based inverse normal transform (the default), "
-        "or as it is.",
+        choice("auto", "rank", "log", "none"),
+        "The scale of a quantitative trait. rank is the rank-based inverse normal transform. auto "
+        "(the default) takes that, unless large effects add up better on another scale.",
+    )
+    kinship: str = option(
+        "auto",
+        KINSHIP,
+        "Allow for related or structured samples by a mixed model. auto fits one if random pairs "
+        "show inflation. PREFIX names a relationship matrix of dscan, GCTA or PLINK.",
     )
     ld_width: int | None = option(
         None,
@@ -126,10 +134,10 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         "default is interacting for chi8, rule and joint, and keep for the other tests.",
     )
     pseudocount: str = option(
-        "paper",
-        choice("paper", "proportional"),
+        "auto",
+        choice("auto", "paper", "proportional"),
         "The pseudocounts of chi8. paper adds 1 to every cell, and proportional shares 2 between "
-        "cases and controls by their numbers.",
+        "cases and controls by their numbers. auto takes paper's, unless they would mislead.",
     )
     keep_nonautosomal: bool = option(False, FLAG, "Scan sex chromosomes and organelles too.")
 
@@ -153,7 +161,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         if len(self._reporting_rules) > 1:
             flags = " and ".join(map(flag_of, self._reporting_rules))
             raise InputError(f"{flags} each say which pairs to report. Give one.")
-        if self.pseudocount != "paper" and self.test not in (None, "chi8"):
+        if self.pseudocount == "proportional" and self.test not in (None, "chi8"):
             raise InputError(f"--test {self.test} has no pseudocounts. Leave out --pseudocount.")
         for name in ("pheno_name", "pheno_in_order"):
             if getattr(self, name) and not self.pheno:
@@ -170,7 +178,7 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
                 f"The phenotype is quantitative, and --test {self.test} needs cases and controls. "
                 "Give --test additive, interaction or joint, or leave it out."
             )
-        if self.transform and not is_quantitative:
+        if self.transform in ("rank", "log") and not is_quantitative:
             raise InputError(
                 "--transform is for a quantity, and the phenotype is case status. Leave it out, "
                 "or give --quantitative."
@@ -187,17 +195,28 @@ class EpistasisOptions(CovariateOptions, ScanOptions):
         else:
             test = "interaction" if self.adjusts else "chi8"
         marginal = self.marginal or ("interacting" if test in JOINT_TESTS else "keep")
-        transform = self.transform or ("rank" if is_quantitative else None)
+        transform = (self.transform or "auto") if is_quantitative else None
         return replace(self, test=test, marginal=marginal, transform=transform)
 
     def with_earlier_defaults(self, earlier: Mapping[str, Any]) -> Self:
         """Return these options with the defaults for the kind of trait that an earlier run had."""
         was_quantitative = earlier.get("transform") is not None
         try:
-            return self.for_trait(was_quantitative)
+            options = self.for_trait(was_quantitative)
         except InputError:
             # They then differ from the earlier options, which the caller reports.
             return self
+        return options.with_paper_pseudocounts() if earlier["pseudocount"] == "paper" else options
+
+    def with_paper_pseudocounts(self) -> Self:
+        """Settle `auto` as `paper`. A result keeps `auto` only if it took the others."""
+        return replace(self, pseudocount="paper") if self.pseudocount == "auto" else self
+
+    @classmethod
+    def compared(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the `values` that tell two jobs apart, with any matrix of kinship as "a file"."""
+        is_rule = values["kinship"] in KINSHIP_WORDS
+        return super().compared(values if is_rule else {**values, "kinship": "a file"})
 
     @property
     def _reporting_rules(self) -> list[str]:

@@ -201,8 +201,9 @@ class Provenance(JsonRecord, frozen=True, kw_only=True):
         refuse its options.
         """
         options = object.__new__(options_class)
+        values = options_class.earlier_values | self.options
         for option in fields(options_class):
-            object.__setattr__(options, option.name, self.options.get(option.name, option.default))
+            object.__setattr__(options, option.name, values.get(option.name, option.default))
         return options
 
 

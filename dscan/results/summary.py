@@ -24,6 +24,7 @@ REMOVED = {
     "excluded": "excluded",
     "no_phenotype": "without a phenotype",
     "no_stratum": "without a stratum",
+    "no_sex": "of unknown sex",
     "no_covariate": "without a covariate",
     "status_determined": "whose status the covariates give",
     "outside_regions": "outside the regions or sets",

@@ -1,6 +1,6 @@
 """Least squares of many pairs at once, on shared covariates and each pair's genotype cells."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,15 @@ class PairCalls(NamedTuple):
         )
         return cls(a, b, offsets, offsets)
 
+    @classmethod
+    def joined(cls, parts: Sequence["PairCalls"]) -> "PairCalls":
+        """Put the pairs of several batches in one, with the planes of their own variants."""
+        if len(parts) == 1:
+            return parts[0]
+        of_a, a = _join_sides([(part.of_a, part.a) for part in parts])
+        of_b, b = _join_sides([(part.of_b, part.b) for part in parts])
+        return cls(of_a, of_b, a, b)
+
     def only(self, chosen: slice | Flags) -> "PairCalls":
         """Return the chosen pairs, which share these planes."""
         return self._replace(a=self.a[chosen], b=self.b[chosen])
@@ -65,6 +74,19 @@ class PairCalls(NamedTuple):
             for plane, value in zip(planes, (unit, 2 * unit, NO_CELL), strict=True):
                 cells += unpack(plane[offsets], len(used)) * np.uint8(value)
         return np.minimum(cells if used.all() else cells.compress(used, axis=1), NO_CELL)
+
+
+def _join_sides(sides: Sequence[tuple[Bits, Ints]]) -> tuple[Bits, Ints]:
+    """Join several batches' planes and offsets for one side, keeping only the variants in use."""
+    kept = []
+    offsets = []
+    before = 0
+    for planes, of_pairs in sides:
+        distinct, among_distinct = np.unique(of_pairs, return_inverse=True)
+        kept.append(planes[:, distinct])
+        offsets.append(before + among_distinct)
+        before += len(distinct)
+    return np.ascontiguousarray(np.concatenate(kept, axis=1)), np.concatenate(offsets)
 
 
 class SequentialFit(NamedTuple):
@@ -85,6 +107,24 @@ class SequentialFit(NamedTuple):
         return squares, np.count_nonzero(self.information[terms], axis=0)
 
 
+def fit_in_turn(matrix: Floats, least_pivots: Floats, first_term: int = 0) -> SequentialFit:
+    """Fit terms in turn from their [term or response, the same, pair] cross products.
+
+    `matrix` is overwritten. A term is left out if the earlier ones leave no more of its squares
+    than its least pivot. Those before `first_term` only count towards the rank.
+    """
+    squares, pivots = np.zeros((2, len(matrix) - 1, matrix.shape[2]))
+    for term in range(len(pivots)):
+        later = slice(term + 1, None)
+        pivot = matrix[term, term]
+        pivots[term] = np.where(pivot > least_pivots[term], pivot, 0)
+        row = matrix[term, later] / np.where(pivots[term] > 0, pivot, np.inf)
+        squares[term] = matrix[term, -1] * row[-1]
+        matrix[later, later] -= matrix[term, later][:, None] * row
+    rank = np.count_nonzero(pivots, axis=0)
+    return SequentialFit(squares[first_term:], pivots[first_term:], row[-1], matrix[-1, -1], rank)
+
+
 class CellSums(NamedTuple):
     """The sums over each pair's samples from which any design of its cells can be fitted."""
 
@@ -103,18 +143,7 @@ class CellSums(NamedTuple):
         least_pivot = _ALIASED * np.einsum("iip->ip", matrix)
         # A covariate may be nothing but rounding errors among a pair's samples.
         least_pivot[:first_term] = least_pivot[0]
-        squares, pivots = np.zeros((2, len(matrix) - 1, matrix.shape[2]))
-        for term in range(len(pivots)):
-            later = slice(term + 1, None)
-            pivot = matrix[term, term]
-            pivots[term] = np.where(pivot > least_pivot[term], pivot, 0)
-            row = matrix[term, later] / np.where(pivots[term] > 0, pivot, np.inf)
-            squares[term] = matrix[term, -1] * row[-1]
-            matrix[later, later] -= matrix[term, later][:, None] * row
-        rank = np.count_nonzero(pivots, axis=0)
-        return SequentialFit(
-            squares[first_term:], pivots[first_term:], row[-1], matrix[-1, -1], rank
-        )
+        return fit_in_turn(matrix, least_pivot, first_term)
 
     def _normal_equations(self, design: Floats) -> Floats:
         """Return the cross products of the intercept, covariates, terms and response, by pair."""

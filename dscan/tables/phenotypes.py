@@ -27,7 +27,7 @@ _UNAMBIGUOUS_WORDS = (_CASE_WORDS | _CONTROL_WORDS) - {"true", "false", "yes", "
 _STATUS_VALUES = {"0", "1", "2"} | _CASE_WORDS | _CONTROL_WORDS
 # Columns of a pedigree, which are used only if asked for by name.
 _NOT_PHENOTYPES = {"pat", "mat", "father", "mother", "sid", "missing"}
-_SEX_HEADING = re.compile(
+SEX_HEADING = re.compile(
     r"(is|genetic|reported|inferred|snp|ped)?(sex|gender|(fe)?male)(m|f|(fe)?male|code|\d+)?"
 )
 _COVARIATE_HEADING = re.compile(r"age2?|(pc|ev|c)\d+")
@@ -197,7 +197,7 @@ def _guess_column(table: SampleTable, values: Values, is_quantity: bool) -> int:
     eligible = {
         column: heading
         for column, heading in headings.items()
-        if heading not in _NOT_PHENOTYPES and not _SEX_HEADING.fullmatch(heading)
+        if heading not in _NOT_PHENOTYPES and not SEX_HEADING.fullmatch(heading)
     }
     if not eligible:
         raise InputError(

@@ -2,48 +2,54 @@
 
 import logging
 import math
-from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.covariate_model import complete_model
 from dscan.analyses.epistasis import regressions, single_variants, thresholds
 from dscan.analyses.epistasis.association import Association, TableAssociation, chosen_test
-from dscan.analyses.epistasis.balance import check_balance
+from dscan.analyses.epistasis.balance import find_imbalance
+from dscan.analyses.epistasis.describing import describe_samples, null_model_warnings
 from dscan.analyses.epistasis.marginal import (
     MarginalClasses,
     describe_marginal,
     has_marginal_status,
 )
-from dscan.analyses.epistasis.permutations import FamilyWise, Labels, Permutations
+from dscan.analyses.epistasis.permutations import FamilyWise, Permutations
 from dscan.analyses.epistasis.result import (
     EpistasisResult,
     EpistasisSummary,
     MarginalSummary,
     PermutationOutcome,
     PermutationSummary,
-    PhenotypeSummary,
     StrataSummary,
 )
-from dscan.analyses.epistasis.trait import choose_samples, groups_of, read_phenotype, shape_warnings
-from dscan.arrays import Columns, pack
+from dscan.analyses.epistasis.sex import scans_sex_chromosome
+from dscan.analyses.epistasis.single_variants import SingleTests
+from dscan.analyses.epistasis.testing import PairTesting, with_calibrated_screen
+from dscan.analyses.epistasis.trait import choose_samples, groups_of, read_phenotype
+from dscan.analyses.null_model import main_effects
+from dscan.analyses.null_model.fitting import NullModelFitter, fingerprints_of
+from dscan.analyses.null_model.model import NullModel
+from dscan.analyses.null_model.summary import NullModelSummary
+from dscan.arrays import Columns
 from dscan.engine import PairSpec, Pass
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan, PairAnalysis
-from dscan.kernels import GenotypePacking
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
+from dscan.options.epistasis import REGRESSIONS
+from dscan.results.private import MODEL
 from dscan.results.records import Json
-from dscan.stats.regression import Linear, Regression, regression
+from dscan.stats.logistic_regression import Logistic
 from dscan.study import Selection, Status, bases, make_rules
 
 logger = logging.getLogger(__name__)
 
-# Where a threshold is laxer than this, a regression's candidates cost more than its screen.
-_LAX_P = 1e-7
 _PERMUTED = "permuted"
 """The name of the step that gives the permutations' outcome."""
 
@@ -64,7 +70,9 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
 
     @property
     def oldest_format(self) -> int:
-        # Format 1 had no calibrated p.
+        # Format 2 had no error model for a quantity, and format 1 no calibrated p.
+        if self.options.transform:
+            return 3
         return 2 if self._measure.test.calibrated else 1
 
     def read_side_files(self) -> Fingerprints:
@@ -73,14 +81,10 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         self._phenotype = read_phenotype(study.stores.first, self.options)
         is_quantitative = self._phenotype.quantity is not None
         self.options = options = self.options.for_trait(is_quantitative)
-        self._chosen = chosen = choose_samples(study, self._phenotype, options)
+        self._is_regression = options.test in REGRESSIONS
+        needs_sex = scans_sex_chromosome(study, options)
+        self._chosen = chosen = choose_samples(study, self._phenotype, options, needs_sex)
         self.groups = chosen.groups
-        self._measure: Association
-        if chosen.model:
-            test = regressions.regression_test(str(options.test), is_quantitative)
-            self._measure = regressions.RegressionAssociation(test, is_quantitative=is_quantitative)
-        else:
-            self._measure = TableAssociation(chosen_test(options))
         ld_bases = None if options.ld_width_kb is None else math.floor(bases(options.ld_width_kb))
         self._rules = make_rules(study, options, ld_width=options.ld_width, ld_bases=ld_bases)
         return {
@@ -88,27 +92,35 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             "model_fingerprint": Fingerprint(
                 chosen.model_fingerprint, "phenotypes or its covariates"
             ),
+            **fingerprints_of(options, study.stores, chosen.sex),
         }
 
     def plan(self) -> JobPlan:
-        """Plan the scan, and before it the pass over any permutations."""
+        """Fit the null model, and plan the scan, and before it the pass over any permutations."""
+        null, found, selection = self._fit_null_model()
+        pairs = selection.pairs(self._rules)
+        measure = self._choose_test(selection)
         options = self.options
-        adjustment = self._complete_adjustment()
-        model = None
-        if adjustment:
-            model = regression(adjustment.used, adjustment.covariates, adjustment.trait)
-        selection, pairs = self._select_variants(model)
-        if model:
-            singles = single_variants.tests_from_regression(selection)
-        else:
-            singles = single_variants.tests_from_counts(selection, self._group_sizes)
+        singles = self._test_singles(selection)
         p_single = singles.columns["p_single"]
         marginal = describe_marginal(selection, p_single, options.alpha, str(options.marginal))
-        self._measure = measure = thresholds.with_limits(self._measure, options, pairs, marginal.p)
-        spec = self._specify_scan(selection, singles.columns, model, marginal)
-        self._permutations = self._make_permutations(spec, marginal.p)
-        self._describe_samples(adjustment, model)
+        self._measure = measure = thresholds.with_limits(measure, options, pairs, marginal.p)
+        if self._is_regression:
+            has_counterpart = bool(found.kinship) and not null.adjustment.is_quantity
+        else:
+            has_counterpart = found.adds_to_table_test
+        if (self._is_regression or has_counterpart) and not self.context.session.dry_run:
+            self.context.workspace.sample_data.update(null.to_arrays())
+        testing = PairTesting(str(options.test), measure, null, selection, has_counterpart)
+        spec = self._specify_scan(selection, singles.columns, testing, marginal)
+        self._permutations = self._make_permutations(testing, marginal.p)
+        samples, phenotype = describe_samples(
+            self.study, self._phenotype, self._chosen, null, found
+        )
         self.summary = self.summary.replace(
+            samples=samples,
+            phenotype=phenotype,
+            null_model=found,
             method=options.test,
             method_description=(
                 f"{options.test} {measure.test.description}, LD width {self._ld_width_in_words}"
@@ -120,7 +132,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             marginal=marginal,
         )
         strata = self._chosen.strata
-        self.warn(*single_variants.inflation_warnings(singles.inflation, options.pcs))
+        self.warn(*null_model_warnings(null, found, self.study.stores))
         self.warn(*self._phenotype.warnings, *(strata.warnings if strata else []))
         top = options.top and min(options.top, pairs)
         hits = self.hits([FamilyWise(measure) if self._permutations else measure], top)
@@ -130,6 +142,13 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         return JobPlan(passes, hits.table)
 
     def run(self, execution: Execution) -> Json:
+        """Run the passes. The workers' threads take every core, so BLAS gets none of its own."""
+        has_fits = isinstance(source := execution.passes[-1].source, PairSpec) and source.evaluator
+        with threadpool_limits(1, "blas") if has_fits else nullcontext():
+            self._run_passes(execution)
+        return {}
+
+    def _run_passes(self, execution: Execution) -> None:
         """Run any permutations first, since they fix the scan's threshold and its `p_fwer`."""
         scan = execution.passes[-1]
         if permutations := self._permutations:
@@ -145,7 +164,6 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             measure = permutations.measure_with(best or [])
             scan = replace(scan, fold=self.hits([measure], execution.manifest.top))
         execution.run(scan)
-        return {}
 
     @property
     def _group_sizes(self) -> dict[str, int]:
@@ -160,17 +178,45 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         words = counted(width, "variant")
         return f"{words} and {kilobases:,g} kb" if width and kilobases is not None else words
 
-    def _complete_adjustment(self) -> Adjustment | None:
-        """Return a regression's covariates with any principal components, and use its samples."""
-        if not self._chosen.model:
-            return None
-        adjustment = complete_model(self, self._chosen.model, self.options.pcs)
-        self.groups = groups_of(self._phenotype, adjustment.used)
-        self.warn(*shape_warnings(adjustment, self.options))
-        return adjustment
+    def _fit_null_model(self) -> tuple[NullModel, NullModelSummary, Selection]:
+        """Return the null model, the record of its choices, and the counted variants."""
+        options = self.options
+        context = self.context
+        adjustment = self._chosen.model
+        if self._is_regression:
+            adjustment = complete_model(self, adjustment, options.pcs)
+        sex = self._chosen.sex
+        fitter = NullModelFitter(context, self.study, options, adjustment, sex and sex.source)
+        if context.earlier and (
+            found := EpistasisSummary.from_json(context.earlier.study).null_model
+        ):
+            # Another processor could choose or round otherwise than that of the earlier tiles.
+            saved = context.workspace.earlier_sample_data
+            if MODEL in saved:
+                null = NullModel.from_arrays(saved, adjustment.is_quantity)
+                return null, found, self._select_variants(null.adjustment)
+            null = fitter.refit(found)
+            selection = self._select_variants(null.adjustment)
+        else:
+            selection = self._select_variants(fitter.first_guess)
+            variants: Columns = {"row": selection.rows, "status": selection.status()}
+            variants |= self._test_singles(selection).columns
+            limit = options.alpha / int(selection.paired.sum())
+            null = fitter.fit(main_effects.significant_alone(variants, limit), limit)
+            if self._is_regression and null.adjustment is not fitter.first_guess:
+                selection = self._select_variants(null.adjustment)
+        return with_calibrated_screen(null, selection, str(options.test)), fitter.summary, selection
 
-    def _select_variants(self, model: Regression | None) -> tuple[Selection, int]:
-        """Count and filter the variants, and return them with the number of their pairs."""
+    def _test_singles(self, selection: Selection) -> SingleTests:
+        """Return each variant's own test."""
+        if self._is_regression:
+            return single_variants.tests_from_regression(selection)
+        return single_variants.tests_from_counts(selection, self._group_sizes)
+
+    def _select_variants(self, adjustment: Adjustment) -> Selection:
+        """Count and filter the variants. For a regression, test each given `adjustment`."""
+        self.groups = groups_of(self._phenotype, adjustment.used)
+        model = NullModel(adjustment=adjustment).regression() if self._is_regression else None
         options = self.options
         rule = self._rules[0]
         rank_distance = math.inf if rule.ld_bases is None else rule.ld_bases + 1
@@ -184,8 +230,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             self.summary = self.summary.replace(contigs_description=left_out)
         selection.apply_filters(options)
         selection.leave_out_unplaced(self._rules)
-        pairs = selection.pairs(self._rules)
-        if not pairs:
+        if not selection.pairs(self._rules):
             without_width = make_rules(self.study, options)
             if not selection.pairs(without_width):
                 raise selection.no_pairs(without_width)
@@ -193,66 +238,72 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
                 f"No pair is left to test: all lie within the LD width of "
                 f"{self._ld_width_in_words}. Use --ld-width 0 to test every pair."
             )
-        if self._measure.test.screen == "chi8_paper":
-            self._check_balance(selection)
-        return selection, pairs
+        return selection
 
-    def _check_balance(self, selection: Selection) -> None:
-        """Refuse a study so unbalanced that chi8's pseudocounts alone would make hits."""
+    def _choose_test(self, selection: Selection) -> Association:
+        """Return the measure, as yet without limits. This settles `--pseudocount auto`."""
+        options = self.options
+        if self._is_regression:
+            is_quantitative = self._phenotype.quantity is not None
+            test = regressions.regression_test(str(options.test), is_quantitative)
+            self.options = options.with_paper_pseudocounts()
+            return regressions.RegressionAssociation(test, is_quantitative=is_quantitative)
+        imbalance = None
+        if options.test == "chi8" and options.pseudocount != "proportional":
+            imbalance = self._find_imbalance(selection)
+        if not imbalance:
+            self.options = options.with_paper_pseudocounts()
+            return TableAssociation(chosen_test(self.options))
+        if options.pseudocount == "paper":
+            raise imbalance
+        test = chosen_test(options)
+        reason = "as the paper's would mislead with groups so unequal"
+        return TableAssociation(test._replace(description=f"{test.description} ({reason})"))
+
+    def _find_imbalance(self, selection: Selection) -> InputError | None:
+        """Return an error if the paper's pseudocounts alone would make hits in this study."""
+        test = chosen_test(self.options)
 
         def max_p_with(maf: float) -> float | None:
             """Return the scan's threshold under this --maf, or None if it would leave no pair."""
             pairs = selection.pairs(self._rules, selection.maf >= maf)
-            return (
-                thresholds.significant_p(self.options, self._measure.test, pairs) if pairs else None
-            )
+            return thresholds.significant_p(self.options, test, pairs) if pairs else None
 
         cases, controls = self._group_sizes.values()
-        check_balance(cases, controls, selection.maf[selection.paired], max_p_with)
+        return find_imbalance(cases, controls, selection.maf[selection.paired], max_p_with)
 
     def _specify_scan(
         self,
         selection: Selection,
         singles: Columns,
-        model: Regression | None,
+        testing: PairTesting,
         marginal: MarginalSummary,
     ) -> PairSpec:
         """Specify the scan's pairs, with its marginal variants as a class of their own."""
         options = self.options
         measure = self._measure
         # A strong effect misleads a logistic screen, so such variants get a laxer one in any case.
-        is_logistic = bool(model) and not isinstance(model, Linear)
-        keeps_usual = marginal.rule == "keep" and is_logistic and options.test != "joint"
+        model = testing.regression
+        keeps_usual = (
+            marginal.rule == "keep" and isinstance(model, Logistic) and options.test != "joint"
+        )
         classes = None
         if marginal.count and (marginal.rule != "keep" or keeps_usual):
             selection.mark(Status.MARGINAL, selection.paired & (singles["p_single"] < marginal.p))
             classes = MarginalClasses(has_marginal_status, measure.marginal_screen, keeps_usual)
-        if not model:
-            groups = GenotypePacking(tuple(map(pack, self.groups.values())))
-            return replace(self.pairs(selection, self._rules, groups, singles), classes=classes)
-        if classes:
+        if classes and model:
             strongest = np.fmax.reduce(singles["single_statistic"][selection.paired], initial=0)
             classes = replace(classes, shifts=regressions.marginal_shifts(model, float(strongest)))
-        shares = model.least_shares(selection.call_counts.counts, selection.paired)
-        is_lax = measure.max_p > _LAX_P
-        packing = regressions.ModelPacking.of(model, str(options.test), shares, is_lax)
-        fitter = regressions.PairFitter(len(model.covariates), measure.interaction_p is not None)
-        spec = self.pairs(selection, self._rules, packing, singles)
-        return replace(spec, evaluator=fitter, classes=classes)
+        spec = self.pairs(selection, self._rules, testing.packing(self.groups), singles)
+        return replace(spec, evaluator=testing.fitter, classes=classes)
 
-    def _make_permutations(self, spec: PairSpec, marginal_p: float) -> Permutations | None:
+    def _make_permutations(self, testing: PairTesting, marginal_p: float) -> Permutations | None:
         """Return the scan's permutations, if it has any, and describe them in the summary."""
         options = self.options
         if not options.permutations:
             return None
         strata = self._chosen.strata
         codes = strata.codes if strata else np.zeros(len(self.study.samples), np.int32)
-        packing = spec.packings.typical
-        shuffle: Callable[[np.random.PCG64], GenotypePacking]
-        if isinstance(packing, regressions.ModelPacking):
-            shuffle = partial(packing.shuffled, codes)
-        else:
-            shuffle = Labels(self.groups["case"], self.groups["control"], codes).shuffled
         described = PermutationSummary(
             count=options.permutations,
             seed=options.seed,
@@ -262,30 +313,8 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         return Permutations(
             count=options.permutations,
             seed=options.seed,
-            shuffle=shuffle,
+            null_scan=testing.null_scan(self.groups, codes),
             marginal_p=0.0 if options.marginal == "keep" else marginal_p,
             measure=self._measure,
             alpha=options.alpha if options.uses_alpha else None,
         )
-
-    def _describe_samples(self, adjustment: Adjustment | None, model: Regression | None) -> None:
-        """Say in the summary which samples are used, and where their phenotype came from."""
-        sizes = self._group_sizes
-        used = sum(sizes.values())
-        removed = {"no_stratum": self._chosen.strata.without} if self._chosen.strata else {}
-        if adjustment:
-            removed |= adjustment.removed
-        unknown = int(self.study.samples.sum()) - used - sum(removed.values())
-        samples = self.study.describe_samples(used, no_phenotype=unknown, **removed)
-        if "case" in sizes:
-            samples = samples.replace(cases=sizes["case"], controls=sizes["control"])
-        coding = self._phenotype.coding
-        phenotype = PhenotypeSummary(
-            source=self._phenotype.source,
-            coding=f"{coding}, as normal scores" if self.options.transform == "rank" else coding,
-            samples_not_in_file=self._phenotype.absent,
-            unmatched_rows=self._phenotype.unmatched,
-        )
-        if isinstance(model, Linear):
-            phenotype = phenotype.replace(residual_sd=float(model.residuals.std()))
-        self.summary = self.summary.replace(samples=samples, phenotype=phenotype)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dscan.analyses.epistasis.counterpart import within
 from dscan.arrays import Array, Columns, Counts, Flags, Floats, Ints
 from dscan.engine import Pairs, PairValues
 from dscan.engine.hits import Judgement
@@ -100,8 +101,9 @@ _TESTS = {
 
 
 def chosen_test(options: EpistasisOptions) -> PairTest:
-    """Return the case/control test that --test and --pseudocount name."""
-    return _TESTS.get(options.test or "chi8") or _chi8_test(options.pseudocount)
+    """Return the case/control test that --test names. An `auto` that is left is proportional."""
+    pseudocount = "paper" if options.pseudocount == "paper" else "proportional"
+    return _TESTS.get(options.test or "chi8") or _chi8_test(pseudocount)
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class Association(ABC):
     @abstractmethod
     def screen(self, floor: float = 0.0) -> Screen:
         """Return the screen for hits whose -log10(p) is at least `floor`."""
+
+    @abstractmethod
+    def threshold_with_one_df(self, threshold: float) -> float:
+        """Return the chi-square with 1 df that has the p of the screen's `threshold`."""
 
     @property
     @abstractmethod
@@ -182,6 +188,12 @@ class TableAssociation(Association):
         # The kernel does not know a pair's degrees of freedom, and so must assume the fewest.
         return Screen(self.test.screen, self._least_statistic(self.test.dfs[-1], floor))
 
+    def threshold_with_one_df(self, threshold: float) -> float:
+        if self.min_statistic:
+            return 0.0
+        _, neglog10_p = upper_tail(np.array([threshold]), self.test.dfs[-1])
+        return statistic_just_below(float(neglog10_p[0]) - math.log10(self.test.tries), 1)
+
     @property
     def marginal_screen(self) -> Screen | None:
         # A marginal variant lifts nearly all its pairs over chi8's screen, but not over boost's.
@@ -197,7 +209,7 @@ class TableAssociation(Association):
 
     def strengths(self, candidates: PairValues, floor: float) -> Floats:
         """Return each candidate's -log10(p) for --top: NaN for no hit, inf if it is marginal."""
-        tests = self.test_tables(candidates.counts, floor)
+        tests = within(self.test_tables(candidates.counts, floor), candidates.figures)
         is_marginal = np.fmin(candidates.a["p_single"], candidates.b["p_single"]) < self.marginal_p
         strengths = np.where(is_marginal, np.inf, tests["neglog10_p"])
         return np.where(tests["p"] <= self.max_p, strengths, np.nan)
@@ -217,12 +229,12 @@ class TableAssociation(Association):
             "freq_a": pooled["freq_a"],
             "freq_b": pooled["freq_b"],
         }
-        is_hit = figures["p"] <= self.max_p
+        is_hit = within(figures, candidates.figures)["p"] <= self.max_p
         if self.test.screen == "rule":
             figures["rule"] = comparators.best_rule(counts)
         if self.interaction_p is not None:
             figures["p_interaction"] = _compute_where(is_hit, _interaction_p, counts)
-        return self._apply_marginal_rule(is_hit, figures)
+        return self._apply_marginal_rule(is_hit, within(figures, candidates.figures))
 
     def test_tables(self, counts: Counts, floor: float = 0.0) -> Columns:
         """Return each table's statistic, df and p. They may be NaN for one that can be no hit."""

@@ -21,10 +21,10 @@ _LOOSEST_P = 0.05
 _ROUND_MAFS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4)
 
 
-def check_balance(
+def find_imbalance(
     n_case: int, n_control: int, frequencies: Floats, max_p_with: Callable[[float], float | None]
-) -> None:
-    """Refuse a scan whose statistics would be much the pseudocounts' doing.
+) -> InputError | None:
+    """Return the refusal of a scan whose statistics would be much the paper's pseudocounts' doing.
 
     `max_p_with(maf)` is the scan's threshold under that filter, or None if no pair would be left.
     """
@@ -47,10 +47,10 @@ def check_balance(
     bias, threshold = bias_and_threshold(0, max_p)
     # If every pair is reported, none can be let in falsely.
     if bias <= TOLERATED * threshold or max_p == 1:
-        return
+        return None
     maf = next((maf for maf in _ROUND_MAFS if suffices(maf)), None)
     remedy = f"Use --maf {maf:g}, or" if maf else "No --maf is high enough to prevent it. Use"
-    raise InputError(
+    return InputError(
         f"With {counted(n_case, 'case')} and {counted(n_control, 'control')}, chi8's equal "
         f"pseudocounts alone give the rarest variants a statistic of {bias:.1f} against a "
         f"threshold of {threshold:.1f}. {remedy} --pseudocount proportional, which removes most "

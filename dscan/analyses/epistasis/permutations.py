@@ -7,12 +7,13 @@ same variants under other labels, and of each only the best pair's -log10(p) is 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dscan.analyses.epistasis.association import Association
+from dscan.analyses.epistasis.fitter import ModelPacking, PairFitter
 from dscan.analyses.epistasis.marginal import MarginalClasses
-from dscan.analyses.epistasis.regressions import ModelPacking
 from dscan.analyses.epistasis.result import PermutationOutcome
 from dscan.arrays import Columns, Counts, Flags, Floats, Ints, pack
 from dscan.engine import MaxByKey, PackingPerCopy, Pairs, PairSpec, PairValues, Pass
@@ -49,6 +50,18 @@ class Labels:
         case = np.zeros_like(self.case)
         case[used] = self.case[used][stratified_permutation(self.stratum[used], random)]
         return GenotypePacking((pack(case), pack(used & ~case)))
+
+
+class NullScan(NamedTuple):
+    """How one permutation is made and scanned."""
+
+    typical: GenotypePacking
+    shuffle: Callable[[np.random.PCG64], GenotypePacking]
+    """Makes the packing of one permutation."""
+    fitter: PairFitter | None
+    measure: Association
+    has_marginal_rule: bool = True
+    """Whether --marginal is applied. To do without it can only make the threshold stricter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +103,7 @@ class Permutations:
 
     count: int
     seed: int
-    shuffle: Callable[[np.random.PCG64], GenotypePacking]
-    """Makes the packing of one permutation."""
+    null_scan: NullScan
     marginal_p: float
     """A variant is marginal in a permutation if its single p is below this for those labels."""
     measure: Association
@@ -101,16 +113,17 @@ class Permutations:
 
     def make_pass(self, scan: PairSpec) -> Pass:
         """Return the pass that goes over the scan's pairs once for each permutation."""
-        packings = PackingPerCopy(scan.packings.typical, self.count, self._make_packing)
+        typical, _, fitter, measure, has_marginal_rule = self.null_scan
+        packings = PackingPerCopy(typical, self.count, self._make_packing)
         classes = None
-        if self.marginal_p:
-            classes = MarginalClasses(self._find_marginal, self.measure.marginal_screen)
-        spec = replace(scan, packings=packings, classes=classes)
-        return Pass("permute", spec, BestOfEachPermutation(self.measure), repeats_main_pass=True)
+        if self.marginal_p and has_marginal_rule:
+            classes = MarginalClasses(self._find_marginal, measure.marginal_screen)
+        spec = replace(scan, packings=packings, evaluator=fitter, classes=classes)
+        return Pass("permute", spec, BestOfEachPermutation(measure), repeats_main_pass=True)
 
     def _make_packing(self, number: int) -> GenotypePacking:
         """Return the packing of the permutation with this number."""
-        return self.shuffle(np.random.PCG64([self.seed, number]))
+        return self.null_scan.shuffle(np.random.PCG64([self.seed, number]))
 
     def _find_marginal(self, block: BlockCalls) -> Flags:
         """Tell which of a block's variants are significant alone under its shuffled labels."""

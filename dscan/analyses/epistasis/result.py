@@ -8,10 +8,11 @@ import pyarrow as pa
 from msgspec import UNSET, UnsetType, field
 
 from dscan.analyses.epistasis.significance import Significance
+from dscan.analyses.null_model.summary import NullModelSummary, describe_null_model
 from dscan.analyses.pair_result import PairResult
 from dscan.messages.display import counted, p_value
 from dscan.options import EpistasisOptions
-from dscan.options.epistasis import JOINT_TESTS
+from dscan.options.epistasis import JOINT_TESTS, REGRESSIONS
 from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
@@ -102,6 +103,8 @@ class EpistasisSummary(StudySummary, frozen=True, kw_only=True):
     """The highest p_interaction at which a hit counts among the `interacting_hits`."""
     interacting_hits: int | UnsetType = UNSET
     permutations: PermutationSummary | UnsetType = UNSET
+    null_model: NullModelSummary | UnsetType = UNSET
+    """Unset before format 3."""
 
     @property
     def is_quantitative(self) -> bool:
@@ -178,8 +181,10 @@ class EpistasisResult(TraitResult):
         *rows, threshold_row = super().describe(info)
         unmatched = describe_unmatched(phenotype)
         rows.append(("Phenotype", f"{phenotype.source}: {phenotype.coding}{unmatched}"))
-        rows.append(("Marginal", _describe_marginal(study.marginal, study.method)))
-        if isinstance(study.inflation, float):
+        rows.append(("Marginal", _describe_marginal(study)))
+        if study.null_model:
+            rows += describe_null_model(study.null_model, study.method in REGRESSIONS)
+        elif isinstance(study.inflation, float):
             inflation = f"lambda {study.inflation:.2f}, of single variants' trend tests"
             rows.append(("Inflation", inflation))
         if study.permutations:
@@ -240,9 +245,11 @@ def _count_finished_permutations(tile_ranges: list[list[int]], tiles_each: int) 
     return count
 
 
-def _describe_marginal(marginal: MarginalSummary, test: str) -> str:
+def _describe_marginal(study: EpistasisSummary) -> str:
     """Say how many variants are significant alone, and what becomes of their pairs."""
-    text = f"{counted(marginal.count, 'variant')} significant alone (p < {marginal.p:.3g})"
+    marginal = study.marginal
+    caveat = ", without the kinship" if study.null_model and study.null_model.kinship else ""
+    text = f"{counted(marginal.count, 'variant')} significant alone (p < {marginal.p:.3g}{caveat})"
     best = marginal.best
     if not best:
         return text
@@ -251,7 +258,7 @@ def _describe_marginal(marginal: MarginalSummary, test: str) -> str:
         return text + "; no pair with one is reported (see --marginal keep)"
     if marginal.rule == "interacting":
         return text + "; a pair with one is reported only if it interacts"
-    if test in JOINT_TESTS:
+    if study.method in JOINT_TESTS:
         return text + "; pairs with one may be hits without any interaction"
     return text
 

@@ -16,6 +16,8 @@ class Significance(NamedTuple):
     words: str
     marginal_p: float = 0.0
     """If a variant's own p is below this, its pairs also need p_interaction <= `max_p`."""
+    flag: str | None = None
+    """A boolean column that has the verdict, where that takes more than this rule."""
 
     @classmethod
     def by_bonferroni(cls, column: str, alpha: float, pairs: int) -> "Significance":
@@ -27,12 +29,16 @@ class Significance(NamedTuple):
     @property
     def columns(self) -> list[str]:
         """Return the columns of the hit table that the rule reads."""
+        if self.flag:
+            return [self.flag]
         if self.marginal_p:
             return [self.column, "p_single_a", "p_single_b", "p_interaction"]
         return [self.column]
 
     def is_met_by(self, hits: Mapping[str, Any]) -> Flags:
         """Tell which hits are significant, given their columns or a single row."""
+        if self.flag:
+            return np.asarray(hits[self.flag], np.bool_)
         is_significant = np.less_equal(hits[self.column], self.max_p)
         if self.marginal_p:
             is_marginal = np.fmin(hits["p_single_a"], hits["p_single_b"]) < self.marginal_p

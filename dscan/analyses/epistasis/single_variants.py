@@ -7,7 +7,6 @@ from dscan.machine.threads import by_slices
 from dscan.stats.association import genomic_inflation, single_variant_p, trend_statistic
 from dscan.study import Selection
 
-_WARNED_INFLATION = 1.1
 # The trend test of a rarer variant takes a few fixed values, whatever the labels.
 _FEWEST_ALLELES = 10
 
@@ -40,15 +39,3 @@ def tests_from_counts(selection: Selection, sizes: dict[str, int]) -> SingleTest
 
     p, trend = by_slices(test_slice, len(counted.rows))
     return SingleTests({"p_single": p}, genomic_inflation(trend[selection.paired & (trend >= 0)]))
-
-
-def inflation_warnings(inflation: float | None, pcs: int | None) -> list[str]:
-    """Return a warning if lambda is so high that hits may be due to population structure."""
-    if not inflation or inflation <= _WARNED_INFLATION:
-        return []
-    remedy = "more principal components with --pcs" if pcs else "principal components with --pcs 10"
-    return [
-        f"Single variants are more associated than chance allows (lambda {inflation:.2f}), as with "
-        f"population structure or batches, so hits may be false. Allow for {remedy}, or scan one "
-        "population with --samples."
-    ]

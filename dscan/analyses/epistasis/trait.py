@@ -1,33 +1,30 @@
-"""A scan's phenotype, and for a regression the model of it that every pair is added to."""
+"""A scan's phenotype, with the samples that have it, and their strata and covariates."""
 
 import filecmp
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment, adjust
+from dscan.analyses.epistasis.sex import has_sex_column, required_sex, with_sex
 from dscan.analyses.epistasis.strata import Strata, read_strata
-from dscan.arrays import Flags, Floats
+from dscan.arrays import Flags
 from dscan.genotypes.importing import stored_phenotype
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.options.epistasis import REGRESSIONS
-from dscan.stats.linear import normal_scores, residuals
 from dscan.study import Study
+from dscan.study.sex import Sex
 from dscan.tables import phenotypes
 from dscan.tables.phenotypes import Phenotype
 from dscan.tables.samples import Samples
 
 # Beside the covariates: a pair's nine cells, and as many again to judge them by.
 _FEWEST_SAMPLES = 20
-# Beyond these, a few samples in a rare cell make a hit more often than its p says.
-_MOST_SKEW = 1.0
-_MOST_KURTOSIS = 5.0
 
 
 def read_phenotype(store: StoreReader, options: EpistasisOptions) -> Phenotype:
@@ -55,16 +52,28 @@ class ChosenSamples(NamedTuple):
     """Cases and controls, or for a quantitative trait `all`."""
     strata: Strata | None
     strata_fingerprint: str | None
-    model: Adjustment | None
-    """For a regression."""
+    model: Adjustment
+    """The trait as it was read. A test of tables has case status as 0 and 1."""
     model_fingerprint: str | None
+    """For a regression."""
+    sex: Sex | None
+    """If it was added to the covariates."""
+    without_sex: int
 
 
-def choose_samples(study: Study, phenotype: Phenotype, options: EpistasisOptions) -> ChosenSamples:
+def choose_samples(
+    study: Study, phenotype: Phenotype, options: EpistasisOptions, needs_sex: bool
+) -> ChosenSamples:
     """Find the samples that a scan can use, and read their strata and covariates."""
     scanned = phenotype.is_known & study.samples
     trait = phenotype.case if phenotype.quantity is None else phenotype.quantity
-    strata = strata_fingerprint = model = model_fingerprint = None
+    samples = study.stores.first.samples
+    strata = strata_fingerprint = model_fingerprint = sex = None
+    without_sex = 0
+    if needs_sex and not has_sex_column(samples, scanned, options):
+        sex = required_sex(study.narrowed(scanned))
+        without_sex = int(np.isnan(sex.values[scanned]).sum())
+        scanned &= ~np.isnan(sex.values)
     if options.strata:
         strata = read_strata(study, options, scanned, trait)
         scanned &= strata.codes >= 0
@@ -77,10 +86,17 @@ def choose_samples(study: Study, phenotype: Phenotype, options: EpistasisOptions
                 "controls: choose other samples."
             )
     if options.test in REGRESSIONS:
-        model = null_model(study.stores.first.samples, phenotype, scanned, options)
+        model = _adjust_trait(samples, phenotype, scanned, options)
         content = model.fingerprint.encode() + trait[scanned].tobytes()
         model_fingerprint = hashlib.sha256(content).hexdigest()
-    return ChosenSamples(groups, strata, strata_fingerprint, model, model_fingerprint)
+    else:
+        status = trait[scanned].astype(np.float64)
+        model = Adjustment(used=scanned, trait=status, covariates=np.ones((1, len(status))))
+    if sex:
+        model = with_sex(model, sex)
+    return ChosenSamples(
+        groups, strata, strata_fingerprint, model, model_fingerprint, sex, without_sex
+    )
 
 
 def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
@@ -90,10 +106,10 @@ def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
     return {"case": phenotype.case & samples, "control": phenotype.control & samples}
 
 
-def null_model(
+def _adjust_trait(
     samples: Samples, phenotype: Phenotype, scanned: Flags, options: EpistasisOptions
 ) -> Adjustment:
-    """Return the model of the trait without any pair, and as yet without principal components."""
+    """Read the covariates, and fit the trait on them as it is, without principal components."""
     trait = phenotype.case if phenotype.quantity is None else phenotype.quantity
     is_one_table = bool(
         options.covar and options.pheno and filecmp.cmp(options.covar, options.pheno, False)
@@ -101,8 +117,6 @@ def null_model(
     _check_can_fit(phenotype, scanned, options.pcs or 0)
     model = adjust(samples, scanned, trait, options, may_hold_trait=is_one_table)
     _check_can_fit(phenotype, model.used, len(model.covariates) - 1 + (options.pcs or 0))
-    if options.transform == "rank":
-        return replace(model, trait=normal_scores(model.trait))
     return model
 
 
@@ -122,21 +136,3 @@ def _check_can_fit(phenotype: Phenotype, used: Flags, terms: int) -> None:
             f"The phenotype ({phenotype.source}) is constant: it is {values[0]:g} for every sample "
             "that is used. Give one that varies."
         )
-
-
-def shape_warnings(model: Adjustment, options: EpistasisOptions) -> list[str]:
-    """Return a warning if a quantitative trait's residuals are far from normal."""
-    if not model.is_quantity or options.permutations:
-        return []
-    residual: Floats = residuals(model.covariates, model.trait)
-    skew, kurtosis = (np.mean((residual / residual.std()) ** power) for power in (3, 4))
-    if abs(skew) <= _MOST_SKEW and kurtosis <= _MOST_KURTOSIS:
-        return []
-    is_transformed = options.transform != "none"
-    cause = ", even as normal scores" if is_transformed else ""
-    remedy = "Give --maf 0.1" if is_transformed else "Leave out --transform none"
-    return [
-        f"The phenotype is far from normal{cause} (skewness {skew:.1f}, kurtosis {kurtosis:.1f}), "
-        f"so a few samples with rare genotypes can make a false hit. {remedy}, or take the "
-        "threshold from --permutations."
-    ]

@@ -4,7 +4,7 @@ A variant's products with the covariates are found once for each block. With tho
 two variants' residuals follows from the same counts as their plain r.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -79,18 +79,21 @@ class Correlator:
         return self._project_on_covariates(stores.planes(rows), len(self.model.trait))
 
     def evaluate(
-        self, pairs: Pairs, packing: Packing, checkpoint: Callable[[], None]
+        self, batches: Iterable[Pairs], packing: Packing, checkpoint: Callable[[], None]
     ) -> Iterator[Pairs]:
         """Yield the pairs that reach `min_r2`, with their r. Without that limit, yield all."""
         if self.min_r2 is None:
-            yield pairs
+            yield from batches
             return
-        r = np.empty(len(pairs.counts))
-        counts = np.ascontiguousarray(pairs.counts)
-        native.correlate(counts, native_side(pairs.a), native_side(pairs.b), packing.sizes[0], r)
-        hits = np.flatnonzero(r * r >= self.min_r2)
-        if len(hits):
-            yield pairs._replace(figures={"r": r}).subset(hits)
+        for pairs in batches:
+            r = np.empty(len(pairs.counts))
+            counts = np.ascontiguousarray(pairs.counts)
+            native.correlate(
+                counts, native_side(pairs.a), native_side(pairs.b), packing.sizes[0], r
+            )
+            hits = np.flatnonzero(r * r >= self.min_r2)
+            if len(hits):
+                yield pairs._replace(figures={"r": r}).subset(hits)
 
     @cached_property
     def _least_squares(self) -> LeastSquares:

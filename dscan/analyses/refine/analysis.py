@@ -4,13 +4,20 @@ from collections import Counter
 from dataclasses import asdict, replace
 
 import numpy as np
+from msgspec import UNSET
+from threadpoolctl import threadpool_limits
 
 from dscan.analyses.adjustment import Adjustment, adjust
+from dscan.analyses.null_model import main_effects
+from dscan.analyses.null_model.genome_sample import GenomeSample
+from dscan.analyses.null_model.model import NullModel
+from dscan.analyses.null_model.relatedness import measure_inflation
 from dscan.analyses.pca.components import components_of
 from dscan.analyses.refine import conditions, table
-from dscan.analyses.refine.echoes import join_echoes
+from dscan.analyses.refine.echoes import condition_on_better_leads
 from dscan.analyses.refine.fitting import FitSource
 from dscan.analyses.refine.loci import LocusLinks, locus_pairs, near_pairs
+from dscan.analyses.refine.refits import Refits
 from dscan.analyses.refine.result import RefinedResult, RefinedSummary
 from dscan.analyses.refine.scan import FinishedScan
 from dscan.arrays import Columns, Ints
@@ -22,6 +29,7 @@ from dscan.options.refining import LOCUS_R2, RefineOptions
 from dscan.results.manifest import Manifest
 from dscan.results.records import Json
 from dscan.results.summary import covariate_names
+from dscan.stats.added_factor import Levels
 from dscan.study import Chooser
 
 # These options only say where the scan's inputs are now.
@@ -44,14 +52,10 @@ class Refine(Analysis[RefineOptions]):
         options = self.options
         self._scan = scan = FinishedScan(self.context.paths[0], options, self.context)
         self._adjustment = self._read_covariates()
-        self._conditions = np.empty(0, np.int64)
-        named = None
-        if options.condition and options.condition not in ("auto", "none"):
-            self._conditions = conditions.named_variants(options.condition, scan.stores)
-            named = ",".join(map(str, self._conditions.tolist()))
+        self._conditions = main_effects.named_variants(options.condition, scan.stores)
         fingerprints = (
             Fingerprint(scan.manifest.id, "hits"),
-            Fingerprint(named, "variants of --condition"),
+            main_effects.fingerprint_of(options.condition, scan.stores),
             Fingerprint(self._adjustment.fingerprint, "covariates"),
         )
         return dict(zip(_FINGERPRINTS, fingerprints, strict=True))
@@ -59,16 +63,17 @@ class Refine(Analysis[RefineOptions]):
     def _read_covariates(self) -> Adjustment:
         """Return the model of the scan's trait, with the new covariates and any of the scan's."""
         scan = self._scan
-        if scan.model:
-            trait = scan.model.expand_to_all_samples(scan.model.trait)
-            scanned = scan.model.used
+        scanned_model = scan.model and scan.model.adjustment
+        if scanned_model:
+            trait = scanned_model.expand_to_all_samples(scanned_model.trait)
+            scanned = scanned_model.used
         else:
             trait = scan.group("case")
             scanned = trait | scan.group("control")
         adjustment = adjust(scan.stores.first.samples, scanned, trait, self.options)
-        if not (scan.model and scan.model.columns):
+        if not (scanned_model and scanned_model.columns):
             return adjustment
-        if with_scans := adjustment.with_columns(scan.model.columns):
+        if with_scans := adjustment.with_columns(scanned_model.columns):
             return with_scans
         raise InputError(
             "With the scan's own covariates, these explain the phenotype, so that nothing "
@@ -79,10 +84,12 @@ class Refine(Analysis[RefineOptions]):
         """Plan a pass of fits for each set of variants to condition on, and one for LD."""
         scan = self._scan
         options = self.options
+        species = ScanOptions(autosomes=scan.manifest.options.get("autosomes"))
+        study = Chooser(scan.stores.first, {}, species).study()
         if options.pcs:
-            species = ScanOptions(autosomes=scan.manifest.options.get("autosomes"))
-            genome = Chooser(scan.stores.first, {}, species).study().whole(self._adjustment.used)
-            components = components_of(self.context, genome, options.pcs)
+            components = components_of(
+                self.context, study.whole(self._adjustment.used), options.pcs
+            )
             self._adjustment = self._adjustment.with_components(components)
         adjustment = self._adjustment
         self._hits = scan.read_hits()
@@ -93,13 +100,18 @@ class Refine(Analysis[RefineOptions]):
             self._conditions = np.array(earlier.input["condition_rows"], np.int64)
         elif options.condition == "auto" and len(rows):
             self._conditions = conditions.select_variants(scan, adjustment, rows)
-        self._describe()
+        sample = GenomeSample(study.whole(adjustment.used))
+        self._null = self._reuse_null_model(sample)
+        self._describe(sample)
         workspace = self.context.workspace
         with workspace.writing_table(workspace.names.variants) as file:
             file.write(scan.variants_file)
         passes = []
         for number, (offsets, given) in enumerate(self._group_by_conditions(rows)):
-            fits = FitSource(scan.stores, rows, offsets, adjustment, given, scan.is_additive)
+            null = self._null.with_factors(main_effects.levels_of(scan.stores, given))
+            fits = FitSource(
+                scan.stores, rows, offsets, null, scan.is_additive, sample.ancestry, self._limit
+            )
             passes.append(Pass("refine", fits, Collect(), number))
         near = near_pairs(scan.stores, np.unique(rows), adjustment.used, options.locus_kb)
         if near.total:
@@ -108,13 +120,34 @@ class Refine(Analysis[RefineOptions]):
         figures = [*scan.manifest.figures, *table.figures_of(adjustment.is_quantity)]
         return JobPlan(passes, RefinedResult.table(figures))
 
+    @property
+    def _limit(self) -> float:
+        """Return Bonferroni's limit over all the pairs that the scan tested."""
+        manifest = self._scan.manifest
+        return float(manifest.options["alpha"] / manifest.pairs_tested)
+
+    def _reuse_null_model(self, sample: GenomeSample) -> NullModel:
+        """Return the scan's null model, for the samples and with the covariates of the fits."""
+        scanned = self._scan.model
+        null = NullModel(adjustment=self._adjustment)
+        if not len(self._rows):
+            return null
+        if not (scanned and len(scanned.ancestry)):
+            null = replace(null, ancestry=sample.ancestry.scores)
+        if not scanned:
+            return null
+        is_kept = self._adjustment.used[scanned.adjustment.used]
+        if len(scanned.ancestry):
+            null = replace(null, ancestry=scanned.ancestry[:, is_kept])
+        return replace(null, whitener=scanned.whitener and scanned.whitener.among(is_kept))
+
     def _group_by_conditions(self, rows: Ints) -> list[tuple[Ints, Ints]]:
         """Return the offsets of each group of hits, and the variants that it is conditioned on."""
-        is_selected = self.options.condition == "auto"
+        is_selected = self.options.condition == "auto" and not self._scan.has_named_conditions
         most = conditions.MOST_FOR_A_HIT if is_selected else len(self._conditions)
         return list(conditions.by_conditions(self._scan.stores, self._conditions, most, rows))
 
-    def _describe(self) -> None:
+    def _describe(self, sample: GenomeSample) -> None:
         """Make the summary: the scan's, with the samples, covariates and conditions of the fits."""
         scan = self._scan
         adjustment = self._adjustment
@@ -134,10 +167,20 @@ class Refine(Analysis[RefineOptions]):
             covariates=adjustment.description,
             pcs=self.options.pcs,
             conditioned_on=list(labels),
-            warnings=list(adjustment.warnings),
+            warnings=[],
+            ancestry_components=len(sample.ancestry.scores) if scan.hits else UNSET,
         )
+        self.warn(*scan.summary.warnings, *adjustment.warnings)
+        if not scan.summary.null_model:
+            inflation = measure_inflation(sample, self._null)
+            if inflation and inflation.mean > inflation.limit:
+                self.warn(
+                    f"Random pairs are more associated than chance allows (pair inflation "
+                    f"{inflation.mean:.2f}), so findings may be false. Scan again with "
+                    "--overwrite, since this release allows for that."
+                )
         if len(self._conditions):
-            self.warn(*conditions.check_determined(scan.stores, adjustment, self._conditions))
+            self.warn(*main_effects.check_determined(scan.stores, adjustment, self._conditions))
         if not scan.hits:
             self.warn(f"{scan.folder} has no hits. To refine its best pairs, scan with --top.")
 
@@ -163,7 +206,9 @@ class Refine(Analysis[RefineOptions]):
             passes = [pass_ for pass_ in execution.passes if pass_.stage == stage]
             return Collect().merge([execution.run(pass_) for pass_ in passes])
 
-        fits = run_stage("refine")
+        # The workers' threads take every core, so those of BLAS would only compete with them.
+        with threadpool_limits(1, "blas"):
+            fits = run_stage("refine")
         links = run_stage("group")
         is_quantitative = self._adjustment.is_quantity
         order = np.zeros(0, np.intp)
@@ -185,13 +230,14 @@ class Refine(Analysis[RefineOptions]):
         linked = variants.searchsorted([links.get(side, rows[:0, 0]) for side in "ab"])
         figures["locus_pair"], figures["is_lead"] = locus_pairs(ends.reshape(rows.shape), linked)
         figures["lrt_rank"] = 1 + np.arange(len(rows))
-        limit = scan.manifest.options["alpha"] / scan.manifest.pairs_tested
-        figures["is_significant"] = figures["lrt_p"] < limit
+        figures["is_significant"] = figures["p_given_ancestry"] < self._limit
+        figures["p_given_leads"] = np.full(len(rows), np.nan)
 
-        def model_of(hit: Ints) -> Adjustment | None:
-            """Return the model to which one hit's pair was added."""
+        def refits_with(hit: Ints, factors: Levels) -> Refits:
+            """Return the model to which one hit's pair was added, with further factors."""
             ((_, given),) = self._group_by_conditions(hit[None])
-            return conditions.conditioned(scan.stores, self._adjustment, given)
+            null = self._null.with_factors(main_effects.levels_of(scan.stores, given))
+            return Refits(null.with_factors(factors), scan.is_additive)
 
-        if self.options.locus_r2 is None and self.options.locus_kb is None:
-            join_echoes(figures, rows, scan.stores, model_of, limit, scan.is_additive)
+        may_join = self.options.locus_r2 is None and self.options.locus_kb is None
+        condition_on_better_leads(figures, rows, scan.stores, refits_with, self._limit, may_join)

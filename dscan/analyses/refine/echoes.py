@@ -1,7 +1,8 @@
 """Leads that only echo a better one.
 
 A strong interaction is still significant through variants whose r2 with its own is too low to
-group them. Such a lead fades once the better pairs are in the model, and joins the likeliest.
+group them, and among relatives even through those of other chromosomes. Such a lead fades once the
+better pairs are in the model.
 """
 
 from collections.abc import Callable
@@ -10,31 +11,32 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from dscan.analyses.adjustment import Adjustment, with_factors
-from dscan.analyses.refine.conditions import levels_of
+from dscan.analyses.null_model.main_effects import levels_of
+from dscan.analyses.refine.refits import Refits
 from dscan.arrays import Columns, Ints, Offsets
 from dscan.stats.added_factor import Levels
+from dscan.stats.least_squares import PairCalls
 from dscan.stats.logistic import NO_CELL
 from dscan.study import Stores
 
 _MOST_LEADS = 500
 _MOST_CALLS = 1 << 27
 _MOST_IN_A_MODEL = 3
-# An echo has about its lead's statistic times the r2 of both ends. One with less is not tested.
-_FAINTEST = 4.0
 
 
-def join_echoes(
+def condition_on_better_leads(
     figures: Columns,
     rows: Ints,
     stores: Stores,
-    model_of: Callable[[Ints], Adjustment | None],
+    refits_with: Callable[[Ints, Levels], Refits],
     limit: float,
-    is_additive: bool,
+    may_join: bool,
 ) -> None:
-    """Join each lead that a better one explains to that one's locus pair, in `figures`.
+    """Test each significant lead given better ones, and put what follows in `figures`.
 
-    A p below `limit` is significant. `model_of` gives the model to which a hit's pair was added.
+    If its p is no longer below `limit`, its locus pair is not significant. If it also loses half
+    its statistic and `may_join`, that joins the locus pair of the likeliest cause. `refits_with`
+    gives the model to which a hit's pair was added, with further factors.
     """
     most = max(2, min(_MOST_LEADS, _MOST_CALLS // stores.n_samples))
     leads = np.flatnonzero(figures["is_lead"] & figures["is_significant"])[:most]
@@ -42,38 +44,39 @@ def join_echoes(
         return
     variants, ends = np.unique(rows[leads], return_inverse=True)
     levels = levels_of(stores, variants)
+    planes = stores.planes(variants)
     ends = ends.reshape(-1, 2)
-    chromosome = stores.chromosome(variants)
     statistic = figures["lrt_statistic"][leads]
-    # F is a chi-square over its degrees of freedom.
-    strength = statistic * figures["lrt_df"][leads] if "effect" in figures else statistic
-    r2 = _rough_r2(levels) * (chromosome[:, None] == chromosome)
+    r2 = _rough_r2(levels)
     a, b = ends.T
     shares = np.maximum(*(r2[a][:, x] * r2[b][:, y] for x, y in ((a, b), (b, a))))
-    # A locus pair's number is 1 more than its lead's place among the leads.
-    joins = np.arange(int(figures["locus_pair"].max()))
+    # An echo has about its cause's strength times the r2 of both ends.
+    expected = shares * figures["lrt_neglog10_p"][leads]
+    groups = figures["locus_pair"] - 1
+    joins = np.arange(int(groups.max()) + 1)
+    holds = np.ones(len(leads), np.bool_)
 
     @lru_cache(maxsize=4)
-    def model_with(better: tuple[int, ...]) -> Adjustment | None:
+    def refits_given(better: tuple[int, ...]) -> Refits:
         """Return the model that has the pairs of these better leads as factors."""
-        model = model_of(rows[leads[better[0]]])
-        return model and with_factors(model, _joint_genotypes(levels, ends[list(better)]))
+        return refits_with(rows[leads[better[0]]], _joint_genotypes(levels, ends[list(better)]))
 
-    def is_independent(lead: int, model: Adjustment) -> bool:
-        """Tell whether a lead stays significant, or keeps half its statistic, in this model."""
-        cells = _joint_genotypes(levels, ends[[lead]])[:, model.used]
-        left = model.tests().figures(cells, is_additive=is_additive)
-        return bool(left["lrt_p"][0] < limit or left["lrt_statistic"][0] > statistic[lead] / 2)
-
-    for lead in range(1, len(leads)):
-        expected = (shares[lead] * strength)[:lead] * (joins[:lead] == np.arange(lead))
-        likeliest = np.argsort(-expected, kind="stable")[:_MOST_IN_A_MODEL]
-        if better := likeliest[expected[likeliest] >= _FAINTEST].tolist():
-            model = model_with(tuple(sorted(better)))
-            joins[lead] = lead if model and is_independent(lead, model) else better[0]
+    for lead, hit in enumerate(leads[1:], 1):
+        causes = np.flatnonzero(holds[:lead])
+        better = causes[np.argsort(-expected[lead, causes], kind="stable")[:_MOST_IN_A_MODEL]]
+        calls = PairCalls(planes, planes, a[[lead]], b[[lead]])
+        left = refits_given(tuple(sorted(better.tolist()))).figures(calls)
+        figures["p_given_leads"][hit] = left["lrt_p"][0]
+        holds[lead] = left["lrt_p"][0] < limit
+        if holds[lead]:
+            continue
+        if may_join and not left["lrt_statistic"][0] > statistic[lead] / 2:
+            joins[groups[hit]] = groups[leads[better[0]]]
+        else:
+            figures["is_significant"][groups == groups[hit]] = False
     is_kept = joins == np.arange(len(joins))
-    figures["is_lead"] &= is_kept[figures["locus_pair"] - 1]
-    figures["locus_pair"] = np.cumsum(is_kept)[joins][figures["locus_pair"] - 1]
+    figures["is_lead"] &= is_kept[groups]
+    figures["locus_pair"] = np.cumsum(is_kept)[joins][groups]
 
 
 def _rough_r2(levels: Levels) -> NDArray[np.float32]:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dscan.analyses.adjustment import Adjustment
-from dscan.analyses.refine.conditions import conditioned
-from dscan.arrays import Bits, Codes, Columns, Ints, pack, row_bytes
+from dscan.analyses.null_model.model import NullModel
+from dscan.analyses.refine.refits import Refits
+from dscan.arrays import Bits, Columns, Floats, Ints, row_bytes
 from dscan.cluster.work import Offer
 from dscan.engine import Addresses, Fold, Reader, Source, Task
 from dscan.kernels import GenotypePacking
 from dscan.machine.memory import BASE_BYTES, Budget, Needs
 from dscan.machine.resources import Resources
-from dscan.stats.adjusted import figures_without_samples
+from dscan.stats.ancestry import Ancestry
+from dscan.stats.least_squares import PairCalls
 from dscan.stats.logistic import NO_CELL
 from dscan.study import Stores
 from dscan.tiles import Grid, Tile
@@ -37,20 +38,26 @@ class FitSource(Source[Columns]):
         stores: Stores,
         hits: Ints,
         offsets: Ints,
-        adjustment: Adjustment,
-        conditions: Ints,
+        null: NullModel,
         is_additive: bool,
+        ancestry: Ancestry,
+        limit: float,
     ) -> None:
-        """Fit those at `offsets` of `hits`, which is [hit, a or b], given `conditions`."""
+        """Fit those at `offsets` of `hits`, which is [hit, a or b].
+
+        Those with a p below `limit` are also tested given `ancestry`.
+        """
         # In the order of the store, a panel has fewest variants and chunks to read.
         self.offsets = offsets[np.lexsort(hits[offsets].T[::-1])]
         self.rows = hits[self.offsets]
         self.addresses = Addresses.of(stores)
-        self.adjustment = adjustment
-        self.conditions = conditions
+        self.null = null
+        self.ancestry = ancestry
+        self.limit = limit
         self.is_additive = is_additive
+        adjustment = null.adjustment
         covariates, self._samples = adjustment.covariates.shape
-        self._terms = covariates + 2 * len(conditions)
+        self._terms = covariates + 2 * len(null.factors)
         by_cells = _TILE_CELLS // self._samples
         by_information = _TILE_INFORMATION // (self._terms + NO_CELL) ** 2
         self.tile_hits = max(1, min(TILE_HITS, by_cells, by_information))
@@ -73,7 +80,10 @@ class FitSource(Source[Columns]):
         """Return the memory that a worker needs for the model and its panels."""
         # The covariates in each of their forms; the panels, and one that is being read.
         shared = 5 * 8 * (self._terms + 4) * self._samples + (_PANELS_KEPT + 2) * PANEL_BYTES
-        return Needs(base=BASE_BYTES + shared, thread=(64 << 20) + 32 * self._samples)
+        shared += self.ancestry.nbytes + (
+            self.null.whitener.entries.nbytes if self.null.whitener else 0
+        )
+        return Needs(base=BASE_BYTES + shared, thread=(128 << 20) + 512 * self._samples)
 
     def open(self, fold: Fold[Columns], resources: Resources) -> Reader[Columns]:
         return _FitReader(self, self.needs(fold).fit(resources.threads, resources.memory))
@@ -87,9 +97,7 @@ class _FitReader(Reader[Columns]):
         self._stores = source.addresses.open()
         self._lock = threading.Lock()
         self._panels: dict[int, tuple[Ints, Bits]] = {}
-        model = conditioned(self._stores, source.adjustment, source.conditions)
-        self._tests = model and model.tests()
-        self._packing = GenotypePacking((pack((model or source.adjustment).used),))
+        self._refits = Refits(source.null, source.is_additive)
 
     def batches(self, task: Task[Columns]) -> Iterator[Columns]:
         """Yield the figures of each tile's regressions, with the number of each `hit`."""
@@ -98,11 +106,11 @@ class _FitReader(Reader[Columns]):
             task.checkpoint()
             hits = slice(tile * source.tile_hits, (tile + 1) * source.tile_hits)
             rows = source.rows[hits]
-            if self._tests:
-                cells = self._joint_genotypes(panel, rows)
-                figures = self._tests.figures(cells, task.checkpoint, source.is_additive)
-            else:
-                figures = _unfitted_figures(len(rows), source.adjustment.is_quantity)
+            variants, planes = self._load_panel(panel)
+            a, b = np.searchsorted(variants, rows).T.copy()
+            calls = PairCalls(planes, planes, a, b)
+            figures = self._refits.figures(calls, task.checkpoint)
+            figures["p_given_ancestry"] = self._test_given_ancestry(calls, rows, figures["lrt_p"])
             yield figures | {"hit": source.offsets[hits]}
             task.done += len(rows)
 
@@ -110,17 +118,16 @@ class _FitReader(Reader[Columns]):
         self._load_panel(tile[1])
         return 0.0
 
-    def _joint_genotypes(self, panel: int, rows: Ints) -> Codes:
-        """Return [hit, sample]: the cell 3 a + b of the two genotypes, or `NO_CELL` if missing."""
-        variants, planes = self._load_panel(panel)
-        offsets = np.searchsorted(variants, rows)
-        samples = self._packing.sizes[0]
-        cells = np.zeros((len(rows), samples), np.uint8)
-        for side, unit in enumerate((3, 1)):
-            for plane, worth in zip(planes, (unit, 2 * unit, NO_CELL), strict=True):
-                flags = np.unpackbits(plane[offsets[:, side]], 1, samples, "little")
-                cells += np.multiply(flags, worth, out=flags)
-        return np.minimum(cells, NO_CELL, out=cells)
+    def _test_given_ancestry(self, calls: PairCalls, rows: Ints, p: Floats) -> Floats:
+        """Return `p_given_ancestry` for the hits whose `p` is significant, and NaN for the rest."""
+        ancestry = self._source.ancestry
+        passes = p < self._source.limit
+        given_ancestry = np.where(passes, p, np.nan)
+        if len(ancestry.scores) and passes.any():
+            given_ancestry[passes] = self._refits.p_given_ancestry(
+                calls.only(passes), rows[passes], self._stores, ancestry
+            )
+        return given_ancestry
 
     def _load_panel(self, number: int) -> tuple[Ints, Bits]:
         """Return the rows of a panel's variants, and their calls as [plane, variant, byte]."""
@@ -130,18 +137,6 @@ class _FitReader(Reader[Columns]):
                     del self._panels[next(iter(self._panels))]
                 size = self._source.panel_tiles * self._source.tile_hits
                 variants = np.unique(self._source.rows[number * size : (number + 1) * size])
-                calls = self._stores.calls(self._packing.planes, variants)
+                self._panels[number] = variants, self._stores.planes(variants)
                 self._stores.check_unchanged()
-                self._panels[number] = variants, self._packing.block(calls, len(variants)).groups[0]
             return self._panels[number]
-
-
-def _unfitted_figures(hits: int, is_quantitative: bool) -> Columns:
-    """Return the figures of hits that have no sample left to be fitted on."""
-    figures = figures_without_samples(hits)
-    if not is_quantitative:
-        return figures
-    return {
-        name.replace("odds_ratio", "effect").replace("_log", "").removesuffix("_control"): column
-        for name, column in figures.items()
-    }

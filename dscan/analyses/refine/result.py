@@ -5,7 +5,8 @@ from msgspec import UNSET, UnsetType
 
 from dscan.analyses.epistasis.result import PLINK_PAIR, EpistasisSummary, TraitResult
 from dscan.analyses.epistasis.significance import Significance
-from dscan.messages.display import counted, duration, listing, p_value
+from dscan.analyses.null_model.summary import describe_conditions, describe_relatedness
+from dscan.messages.display import counted, duration, p_value
 from dscan.options import EpistasisOptions, RefineOptions
 from dscan.options.refining import LOCUS_R2
 from dscan.results.records import Hit, Json, JsonRecord, ResultInfo, VariantLabel
@@ -17,9 +18,9 @@ from dscan.results.summary import (
     describe_used,
     labelled_rows,
     name_pair,
-    name_variant,
 )
 
+_ALSO_GIVEN = "also given ancestry and better leads"
 _LABELS_OF_FITS = {"lrt": "Tests", "odds_ratio": "Odds ratios", "effect": "Effects"}
 
 
@@ -39,6 +40,8 @@ class RefinedSummary(EpistasisSummary, frozen=True, kw_only=True):
     scan_covariates: str | UnsetType = UNSET
     """The names of the covariates that the scan allowed for."""
     conditioned_on: list[VariantLabel] | UnsetType = UNSET
+    ancestry_components: int | UnsetType = UNSET
+    """How many principal components `p_given_ancestry` allows for. Unset before format 3."""
     flags: dict[str, dict[str, int]] | UnsetType = UNSET
     """For each kind of fit, how many hits have each flag. Unset until all are fitted."""
     locus_pairs: int | UnsetType = UNSET
@@ -58,8 +61,11 @@ class RefinedResult(TraitResult):
 
     @staticmethod
     def significance(info: ResultInfo[RefinedSummary]) -> Significance:
-        """Return Bonferroni's rule for the p of the likelihood-ratio test."""
-        return Significance.by_bonferroni("lrt_p", _alpha(info), info.pairs_tested)
+        """Return Bonferroni's rule for `lrt_p`, and for any further tests."""
+        rule = Significance.by_bonferroni("lrt_p", _alpha(info), info.pairs_tested)
+        if info.study.ancestry_components is UNSET:
+            return rule
+        return rule._replace(words=f"{rule.words}, {_ALSO_GIVEN}", flag="is_significant")
 
     @classmethod
     def describe(cls, info: ResultInfo[RefinedSummary]) -> SummaryRows:
@@ -73,6 +79,8 @@ class RefinedResult(TraitResult):
             ("Samples", describe_used(study.samples)),
             *labelled_rows("Covariates", covariates or ["none"]),
             ("Conditioned", _describe_conditioning(info)),
+            *(describe_relatedness(study.null_model) if study.null_model else []),
+            *_describe_ancestry(study),
         ]
 
     def _plink_report(self) -> tuple[str, PlinkColumns]:
@@ -120,6 +128,8 @@ def _describe_significant(study: RefinedSummary, p_limit: float) -> str:
     if not counts:
         # Format 1 did not count them.
         return rule
+    if study.ancestry_components is not UNSET:
+        rule += f", {_ALSO_GIVEN}"
     if not counts.hits:
         return f"none has {rule}"
     return (
@@ -142,10 +152,16 @@ def _describe_conditioning(info: ResultInfo[RefinedSummary]) -> str:
     variants = info.study.conditioned_on
     if not variants:
         return "on no variant"
-    names = [name_variant(variant.id, variant.chrom, variant.pos) for variant in variants]
     is_selected = info.provenance.options_as(RefineOptions).condition == "auto"
-    how = "selected among those significant alone" if is_selected else "as asked"
-    return f"on {counted(len(names), 'variant')}, {how}: {listing(names, 30)}"
+    return describe_conditions(variants, is_selected, most=30)
+
+
+def _describe_ancestry(study: RefinedSummary) -> SummaryRows:
+    """Return the summary's row on any components that a finding must also hold given."""
+    if not study.ancestry_components:
+        return []
+    components = counted(study.ancestry_components, "principal component")
+    return [("Ancestry", f"a finding must hold given each of its variants times {components}")]
 
 
 def _describe_lead(lead: Hit, p_limit: float) -> str:
@@ -160,6 +176,9 @@ def _describe_lead(lead: Hit, p_limit: float) -> str:
         interval = f"{lead[f'{column}_low']:.3g} to {lead[f'{column}_high']:.3g}"
         effect = f"{name} {lead[column]:.3g} ({interval})"
     verdict = "significant" if p is not None and p < p_limit else "not significant"
+    if verdict == "significant" and not lead.get("is_significant", True):
+        given = "ancestry" if lead["p_given_leads"] is None else "better leads"
+        verdict = f"not significant given {given}"
     return (
         f"{name_pair(lead)}  {verdict}: {_with_flag(test, lead['lrt_flag'])}, "
         f"{_with_flag(effect, lead[f'{column}_flag'])}, {counted(lead['locus_hits'], 'hit')}"

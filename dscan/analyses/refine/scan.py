@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import UNSET
 
-from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.epistasis.result import EpistasisResult, EpistasisSummary
+from dscan.analyses.null_model.model import NullModel
 from dscan.analyses.rereading import reread_sample_data
 from dscan.analyses.scanned import find_stores
 from dscan.arrays import Columns, Flags, Ints, unpack
@@ -46,13 +46,14 @@ class FinishedScan:
             threshold=info.study.threshold,
             permutations=info.study.permutations,
             extents=info.study.extents,
+            warnings=info.study.warnings,
         )
         """What was known before the scan ran, with the outcome of any permutations."""
         if self.manifest.has_samples_inside:
-            # The refined result is to say nothing of single samples.
+            # The refined result is to say nothing of single samples, as those warnings may.
             self.variants_file = without_sample_data(self.variants_file)
             rounded = EpistasisSummary.from_json(without_extremes(self.summary.to_json()))
-            self.summary = rounded.replace(has_model=UNSET)
+            self.summary = rounded.replace(has_model=UNSET, warnings=[])
         self._variants = VariantTable(pa.BufferReader(self.variants_file))
         moved = {"input": options.input, "input_b": options.input_b}
         self.stores = find_stores(info, self._variants.fingerprints(), lambda: context, moved)
@@ -62,10 +63,24 @@ class FinishedScan:
             info, self.stores, context.session, options.pheno
         )
         self.model = None
-        """If the scan was a regression: its samples, trait and covariates."""
+        """The null model, unless the scan tested nothing but tables of counts."""
         if MODEL in self._sample_data:
-            rows = self._sample_data[MODEL]
-            self.model = Adjustment.from_array(rows, self.summary.is_quantitative)
+            self.model = NullModel.from_arrays(self._sample_data, self.summary.is_quantitative)
+        found = self.summary.null_model
+        rows = found.condition_rows if found and self.model else []
+        self.conditions = np.array(rows, np.int64)
+        """The rows of the variants that this model is conditioned on."""
+
+    @property
+    def has_named_conditions(self) -> bool:
+        """Tell whether the scan was conditioned on variants that the user named."""
+        found = self.summary.null_model
+        return bool(found and found.condition_rows and not found.is_selected)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Tell whether the scan had a mixed model."""
+        return bool(self.model and self.model.whitener)
 
     @property
     def is_additive(self) -> bool:

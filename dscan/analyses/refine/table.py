@@ -23,6 +23,7 @@ def figures_of(is_quantitative: bool) -> tuple[str, ...]:
         *("lrt_statistic", "lrt_df", "lrt_p", "lrt_neglog10_p", "lrt_flag", "lrt_rank", effect),
         *(f"{effect}_{name}" for name in (error, "low", "high", "flag")),
         *("n_used", r2, "locus_pair", "is_lead", "is_significant", f"{effect}_p"),
+        *("p_given_ancestry", "p_given_leads"),
     )
 
 

@@ -59,7 +59,8 @@ def plot_epistasis_result(result: TraitResult, request: PlotRequest) -> "Figure"
                     "A QQ plot is of all the scan's pairs. Leave out the region or filter."
                 )
             if isinstance(info.study, RefinedSummary):
-                result = EpistasisResult(folder_at(info.study.refined_from))
+                scan = EpistasisResult(folder_at(info.study.refined_from))
+                return plot_qq(scan, request.ax, is_for_refined=True)
             return plot_qq(result, request.ax)
         refuse_options_of_scan(options, _LD_OPTIONS, "ld", info)
         rows = rows_of_region_pair(rows, info, options)

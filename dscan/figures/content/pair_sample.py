@@ -5,22 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.epistasis.association import TableAssociation, chosen_test
+from dscan.analyses.epistasis.counterpart import linear_test_for
 from dscan.analyses.epistasis.result import EpistasisSummary
+from dscan.analyses.null_model.model import NullModel
 from dscan.arrays import Columns, Flags, Floats, Ints
 from dscan.figures.content.scan_inputs import SIDE_A, SIDE_B, ScanInputs
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, ScanOptions
+from dscan.options.epistasis import REGRESSIONS
 from dscan.results.private import MODEL
 from dscan.results.records import ResultInfo
 from dscan.stats.least_squares import LeastSquares, PairCalls
-from dscan.stats.regression import regression
+from dscan.stats.regression import Regression
 from dscan.study import Chooser, Loci, Status, Stores
 from dscan.study.rules import bases, make_rules
 
 _PAIRS = 40_000
-_PAIRS_FOR_LOGISTIC_REGRESSION = 5000
+_PAIRS_WITH_SLOW_FITS = 5000
 # The pairs are drawn among a sample of each side's variants, whose calls must fit in so many bytes.
 _FEWEST_VARIANTS = 50
 _MOST_VARIANTS = 3000
@@ -41,31 +43,37 @@ def sample_neglog10_p(
         )
     try:
         stores = inputs.stores
-        saved_model = inputs.sample_data.get(MODEL)
+        saved = inputs.sample_data
     except InputError as error:
         raise InputError(
             f"{_NEEDS}, unless the scan had --max-p 1, and it has lost its genotypes or its "
             f"samples. {error}"
         ) from error
     is_quantitative = info.study.is_quantitative
-    model = None if saved_model is None else Adjustment.from_array(saved_model, is_quantitative)
+    model = NullModel.from_arrays(saved, is_quantitative) if MODEL in saved else None
     variants = inputs.paired_variants("rank", "record", "sides")
     random = np.random.default_rng(0)
     side_a, side_b = _sample_variants(variants, stores.n_samples, without_marginal, random)
     if not len(side_a) or not len(side_b):
         return np.empty(0)
-    wanted = _PAIRS_FOR_LOGISTIC_REGRESSION if model and not is_quantitative else _PAIRS
+    wanted = _PAIRS_WITH_SLOW_FITS if model and (model.whitener or not is_quantitative) else _PAIRS
     count = min(wanted, len(side_a) * len(side_b))
     a = random.integers(len(side_a), size=count)
     b = random.integers(len(side_b), size=count)
     rows = variants["row"]
     calls = PairCalls(stores.planes(rows[side_a]), stores.planes(rows[side_b]), a, b)
     calls = calls.only(are_tested(stores, scan, variants, side_a[a], side_b[b]))
-    if model:
-        neglog10_p = _test_by_regression(calls, model, info.study.method)
+    test = info.study.method
+    regression = model.regression() if model and test in REGRESSIONS else None
+    if regression:
+        neglog10_p = _test_by_regression(calls, regression, test)
     else:
-        options = EpistasisOptions(test=info.study.method, pseudocount=scan.pseudocount)
+        options = EpistasisOptions(test=test, pseudocount=scan.pseudocount)
         neglog10_p = _test_by_tables(calls, inputs.group("case"), inputs.group("control"), options)
+    has_counterpart = model and not is_quantitative and (model.whitener or not regression)
+    if model and has_counterpart and (linear := model.linear()):
+        of_counterpart = _test_by_regression(calls, linear, linear_test_for(test))
+        neglog10_p = np.minimum(neglog10_p, np.nan_to_num(of_counterpart))
     return neglog10_p[neglog10_p >= 0]
 
 
@@ -111,12 +119,11 @@ def are_tested(
     return is_tested
 
 
-def _test_by_regression(calls: PairCalls, model: Adjustment, test: str) -> Floats:
+def _test_by_regression(calls: PairCalls, model: Regression, test: str) -> Floats:
     """Return the -log10 p of each pair in the scan's regression."""
-    fitter = regression(model.used, model.covariates, model.trait)
     pieces = [np.empty(0)]
-    for piece in calls.pieces(fitter.squares.at_once):
-        _, figures = fitter.fit(test, piece, 0.0, np.zeros(len(piece.a)), lambda: None)
+    for piece in calls.pieces(model.squares.at_once):
+        _, figures = model.fit(test, piece)
         pieces.append(figures.get("neglog10_p", np.empty(0)))
     return np.concatenate(pieces)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _BIN_WIDTH = 0.002
 
 
-def plot_qq(result: TraitResult, ax: "Axes | None") -> "Figure":
+def plot_qq(result: TraitResult, ax: "Axes | None", is_for_refined: bool = False) -> "Figure":
     """Draw the p-values of a scan's pairs against those that chance would give."""
     info: ResultInfo[EpistasisSummary] = result.info_record()
     marginal = info.study.marginal
@@ -48,9 +48,15 @@ def plot_qq(result: TraitResult, ax: "Axes | None") -> "Figure":
             sample = np.sort(sample_neglog10_p(inputs, info, bool(marginal_p)))[::-1]
         inflation = _inflation(sample)
     tail_points = np.array([-np.log10((counts.cumsum() - 0.5) / pairs), values])
+    caption = _caption(pairs, bool(marginal_p and marginal.count), len(sample), inflation)
+    caption += _describe_pair_inflation(info.study)
+    subject = info.study.method
+    if is_for_refined:
+        subject = f"the scan's {subject}, before refining"
+        caption.append("These are not the refined p-values, which only the scan's hits have.")
     plot = QqPlot(
-        title=f"QQ plot ({info.study.method}){unfinished_note(info)}",
-        caption=_caption(pairs, bool(marginal_p and marginal.count), len(sample), inflation),
+        title=f"QQ plot ({subject}){unfinished_note(info)}",
+        caption=caption,
         sampled_points=_points_of_sample(sample, below=tail_points[0].min(initial=np.inf)),
         tail_points=tail_points,
         pairs=pairs,
@@ -104,3 +110,15 @@ def _caption(pairs: int, lacks_marginal: bool, sampled: int, inflation: float | 
     if inflation is not None and inflation < 0.9:
         sentences.append("Rare genotypes leave a pair's table sparse, which lowers it.")
     return sentences
+
+
+def _describe_pair_inflation(study: EpistasisSummary) -> list[str]:
+    """Return a sentence on the pair inflation, and on what the p-values allow for."""
+    found = study.null_model
+    if not found or found.pair_inflation is None:
+        return []
+    sentence = f"The pair inflation of the plain test is {found.pair_inflation:.2f}"
+    if found.kinship or found.components:
+        remedy = "a mixed model" if found.kinship else "principal components"
+        return [f"{sentence}, and these p-values allow for it by {remedy}."]
+    return [f"{sentence}."]

@@ -36,6 +36,7 @@ def _command_line(command: str, inputs: list[str], output: str, values: Json) ->
     """Return a quoted command line, with each option whose value is not the default."""
     options_class = COMMANDS[command].options
     defaults = asdict(options_class())
+    values = options_class.earlier_values | values
     # --ld-width given alone means that there is no --ld-width-kb, so the two depend on each other.
     has_other_width = command == "epistasis" and values["ld_width"] != defaults["ld_width"]
     words = ["dscan", command, *inputs, "-o", output]

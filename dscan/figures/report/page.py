@@ -50,8 +50,8 @@ _CONTENTS = {
         "p statistic df p_fwer p_interaction beta se rule freq_a freq_b", _EPISTASIS_PICTURES, _CHI8
     ),
     "refine": _ReportContents(
-        "lrt_p is_significant odds_ratio odds_ratio_low odds_ratio_high effect effect_low "
-        "effect_high n_used",
+        "lrt_p p_given_ancestry is_significant odds_ratio odds_ratio_low odds_ratio_high effect "
+        "effect_low effect_high n_used",
         _EPISTASIS_PICTURES,
         _CHI8,
     ),
