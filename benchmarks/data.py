@@ -17,7 +17,8 @@ from dscan.genotypes.store.reader import StoreReader
 from dscan.genotypes.store.writer import ensure_store, write_store
 from dscan.options.simulating import SimulationOptions
 from dscan.simulation.files import write_bed
-from dscan.simulation.generator import MISSING, Alleles, StudyGenerator
+from dscan.simulation.generator import StudyGenerator
+from dscan.simulation.haplotypes import MISSING, Alleles
 
 CASES, CONTROLS = 1963, 2938
 PLANTED = 1100
@@ -73,7 +74,7 @@ def with_marginal(folder: Path) -> Study:
                 some = np.flatnonzero(rng.random(CASES + CONTROLS) < 1 / 3)
                 by_status = some[np.argsort(generator.is_case[some], kind="stable")]
                 variant[:, by_status] = variant[:, some[np.argsort(variant[:, some].sum(axis=0))]]
-            batch = generator.labelled(start, alleles)
+            batch = generator.genome.labelled(start, alleles)
             yield replace(batch, planes={n: batch.planes[n] for n in ("het", "hom_alt", "missing")})
 
     return write_study(study, generator, batches)
@@ -141,7 +142,7 @@ def chr20(folder: Path, vcf: Path, copies: int, all_for_peer: bool = False) -> S
         alleles = np.stack([both | first, both | (het ^ first)], axis=1).view(np.int8)
         for copy in range(copies):
             shuffled = alleles.take(rng.permutation(source.n_samples), axis=2)
-            batch = labels.labelled(copy * source.n_variants, shuffled)
+            batch = labels.genome.labelled(copy * source.n_variants, shuffled)
             yield replace(batch, position=source.position + copy * source.position[-1])
 
     return write_study(study, labels, batches)
@@ -184,7 +185,7 @@ def _with_pairs(
             elif index in waiting:
                 first, earlier = waiting.pop(index)
                 planted.append((first, index, measure(earlier, row)))
-        yield generator.labelled(start, alleles)
+        yield generator.genome.labelled(start, alleles)
 
 
 def _chi8(a: Alleles, b: Alleles, is_case: NDArray[np.bool_]) -> float:

@@ -12,6 +12,7 @@ from dscan.arrays import Codes, unpack
 from dscan.genotypes.calls import VariantBatch
 from dscan.results.arrow import from_text
 from dscan.results.text import tsv_layout, write_table
+from dscan.simulation.pedigree import Pedigree
 
 _BLOCK_BYTES = 0xFF00
 
@@ -21,13 +22,18 @@ def write_bed(
     samples: Sequence[str],
     phenotypes: Sequence[str],
     batches: Iterable[VariantBatch],
+    pedigree: Pedigree | None = None,
 ) -> None:
     """Write a PLINK 1 fileset. `paths` are the .bed, the .bim and the .fam."""
     bed_path, bim_path, fam_path = paths
-    with fam_path.open("w") as fam:
+    if pedigree:
+        rows = pedigree.fam_rows(samples)
+    else:
         # PLINK 1.9 ignores the phenotype of a sample whose sex is unknown, so all are male.
-        for sample, phenotype in zip(samples, phenotypes, strict=True):
-            fam.write(f"{sample} {sample} 0 0 1 {phenotype}\n")
+        rows = [f"{sample} {sample} 0 0 1" for sample in samples]
+    with fam_path.open("w") as fam:
+        for row, phenotype in zip(rows, phenotypes, strict=True):
+            fam.write(f"{row} {phenotype}\n")
     with bed_path.open("wb") as bed, bim_path.open("w") as bim:
         bed.write(b"\x6c\x1b\x01")
         for batch in batches:

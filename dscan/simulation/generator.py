@@ -4,124 +4,90 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dscan.arrays import Array, Flags, Floats, Ints, pack
+from dscan.arrays import Array, Flags, Floats, Ints
 from dscan.genotypes.calls import VariantBatch
 from dscan.genotypes.formats.reading import batch_rows, check_sample_count
 from dscan.messages.display import counted
 from dscan.messages.progress import Progress, Reporter, ignore
 from dscan.options import SimulationOptions
-from dscan.simulation.genealogy import Genealogy
-from dscan.simulation.models import quantitative_effects, solve_disease_model
+from dscan.simulation.genome import Genome
+from dscan.simulation.haplotypes import MISSING, Alleles, null_alleles
+from dscan.simulation.models import DiseaseEffect, cell_shares, solve_disease_model
+from dscan.simulation.pedigree import Pedigree
+from dscan.simulation.streams import Purpose, RandomStream
+from dscan.simulation.traits import draw_quantity, highest
 from dscan.version import __version__
-
-Alleles = NDArray[np.int8]
-"""[variant, copy, sample]: 0 for REF, 1 for ALT, and MISSING in both copies of a missing call."""
-
-MISSING = -1
-_SPACING = 1000
-_NULL_MAF = (0.05, 0.5)
-# Within an LD block, the chance that a haplotype keeps its allele of the variant before.
-_KEEPS_ALLELE = 0.9
-# The purposes of the random streams. Their numbers decide what a seed gives.
-_STATUS, _FREQUENCIES, _FRESH, _LINKS, _GAPS, _PAIRS, _POPULATIONS, _DRIFT = range(8)
-
-
-class _RandomStream:
-    """Random numbers for one purpose, so that no option or batch size shifts those of another.
-
-    They are PCG64's raw words, since NumPy may change what its distributions make of those.
-    """
-
-    def __init__(self, seed: int, *purpose: int) -> None:
-        self._words = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=purpose))
-
-    def uniform(self, count: int) -> Floats:
-        """Draw `count` numbers that are uniform from 0 to 1."""
-        return (self._words.random_raw(count) >> np.uint64(11)) * 2.0**-53
-
-    def normal(self, count: int) -> Floats:
-        """Draw `count` standard normal numbers, by Box and Muller's method."""
-        radius, angle = self.uniform(2 * count).reshape(count, 2).T
-        values: Floats = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)
-        return values
-
-    def integers(self, rows: int, columns: int, dtype: str) -> Array:
-        """Draw [row, column] integers that are uniform on all values of `dtype`.
-
-        Each row starts on a new word.
-        """
-        width = -(-columns * np.dtype(dtype).itemsize // 8)
-        return self._words.random_raw((rows, width)).view(dtype)[:, :columns]
-
-    def haplotypes(self, chance: Floats, populations: Ints) -> Flags:
-        """Draw [variant, copy, sample] flags, each true with its [variant, population] `chance`.
-
-        `populations` has each sample's. A flag takes 16 bits, since drawing is most of the work.
-        """
-        limits = (chance * 2**16).astype(np.uint16)
-        limits = limits[:, populations] if chance.shape[1] > 1 else limits
-        drawn = self.integers(len(chance), 2 * len(populations), "<u2")
-        flags: Flags = drawn.reshape(len(chance), 2, -1) < limits[:, None]
-        return flags
 
 
 class StudyGenerator:
-    """Draws a simulated study. Creating it checks the model, and draws only the phenotype."""
+    """Draws a simulated study. Creating it checks the model, and draws only the phenotype.
+
+    Alleles are drawn for the founders, and then dropped through any pedigree. Without families,
+    the founders are the samples themselves.
+    """
 
     def __init__(self, options: SimulationOptions) -> None:
         self.options = options
-        count = options.samples or options.cases + options.controls
-        check_sample_count("The study", count)
-        assert options.heritability is not None
-        assert options.model
-        self._cell_shares, self._cell_effects = quantitative_effects(
-            options.model, options.maf, options.heritability
-        )
-        self._effect = None
-        if options.planted_pairs and not options.quantitative:
-            self._effect = solve_disease_model(
-                options.model, options.maf, options.heritability, options.prevalence
-            )
-        order = np.argsort(_RandomStream(options.seed, _STATUS).uniform(count), kind="stable")
-        self.is_case: Flags = order < options.cases
+        count = options.sample_count
+        check_sample_count("The study", count + options.families * options.founders)
         self.samples = [f"S{number}" for number in range(1, count + 1)]
-        self.contigs = [str(number) for number in range(1, options.contigs + 1)]
-        self._contig_starts = np.arange(options.contigs) * options.variants // options.contigs
-        # The middle third stays free, which puts every pair far beyond an LD width.
-        step = max(1, options.variants // 3 // max(1, options.planted_pairs))
-        self.planted = [
-            (step * n, options.variants - 1 - step * n) for n in range(options.planted_pairs)
-        ]
+        self.genome = Genome(options)
+        self.planted = self.genome.planted
         self._pair_and_side = {
             index: (number, side)
             for number, pair in enumerate(self.planted)
             for side, index in enumerate(pair)
         }
-        self.populations = self._draw_populations()
-        self.quantity = self._draw_quantity() if options.quantitative else None
+        self.pedigree = Pedigree(options) if options.families else None
+        self._effect: DiseaseEffect | None = None
+        self.quantity: Floats | None = None
+        if options.draws_status_first:
+            self._draw_status_first()
+        else:
+            self._draw_genotypes_first()
 
-    def _draw_populations(self) -> Ints:
-        """Assign each sample to a population. With a shift, cases favour the later ones."""
+    def _draw_status_first(self) -> None:
+        """Choose the cases at random. The populations and planted pairs then depend on status."""
         options = self.options
-        shift = 0.0 if options.quantitative else options.population_shift
-        tilt = (self.is_case - 0.5) * shift
+        order = RandomStream(options.seed, Purpose.TRAIT).permutation(len(self.samples))
+        self.is_case: Flags = order < options.cases
+        self._set_populations((self.is_case - 0.5) * options.population_shift)
+        if options.planted_pairs:
+            assert options.heritability is not None
+            assert options.model
+            self._effect = solve_disease_model(
+                options.model, options.maf, options.heritability, options.prevalence
+            )
+
+    def _draw_genotypes_first(self) -> None:
+        """Draw a quantity from the causal variants. The cases are those in whom it is highest."""
+        self._set_populations(np.zeros(len(self.samples)))
+        dosages = {
+            index: self._dosages(np.array([index]), self._draw_causal(index)[None])[0]
+            for index in self.genome.causal_ids
+        }
+        sibships = self.pedigree.sibships if self.pedigree else None
+        quantity = draw_quantity(
+            self.options, self.genome, dosages, self._polygenes(), self.populations, sibships
+        )
+        self.is_case = highest(quantity, self.options.cases)
+        if self.options.quantitative:
+            self.quantity = quantity
+
+    def _set_populations(self, tilt: Floats) -> None:
+        """Assign populations to families in turn, or at random with each sample's log odds."""
+        options = self.options
+        if self.pedigree:
+            of_everyone = self.pedigree.family % options.populations
+            self._founder_populations, self.populations = np.split(
+                of_everyone, [self.pedigree.founders]
+            )
+            return
         shares = np.exp(tilt[:, None] * np.arange(options.populations)).cumsum(axis=1)
-        chance = _RandomStream(options.seed, _POPULATIONS).uniform(len(tilt))
-        populations: Ints = (shares <= (chance * shares[:, -1])[:, None]).sum(axis=1)
-        return populations
-
-    def _draw_quantity(self) -> Floats:
-        """Draw the quantitative trait: normal noise, plus the pairs' and populations' effects."""
-        options = self.options
-        noise_variance = 1 - options.planted_pairs * (options.heritability or 0)
-        noise = _RandomStream(options.seed, _STATUS).normal(len(self.samples))
-        quantity: Floats = noise_variance**0.5 * noise
-        for number in range(options.planted_pairs):
-            a, b = self._draw_pair(number).sum(axis=1)
-            quantity += self._cell_effects[3 * a + b]
-        return quantity + options.population_shift * self.populations
+        chance = RandomStream(options.seed, Purpose.POPULATIONS).uniform(len(tilt))
+        self.populations = (shares <= (chance * shares[:, -1])[:, None]).sum(axis=1)
+        self._founder_populations = self.populations
 
     @property
     def phenotypes(self) -> list[str]:
@@ -131,9 +97,9 @@ class StudyGenerator:
         return ["2" if is_case else "1" for is_case in self.is_case.tolist()]
 
     def record(self) -> dict[str, Any]:
-        """Return the study's options, planted pairs and effect sizes, ready for JSON."""
+        """Return the study's options, causal variants and effect sizes, ready for JSON."""
         effect = self._effect
-        return {
+        record: dict[str, Any] = {
             "dscan_version": __version__,
             "options": self.options.recorded(),
             "planted": [list(pair) for pair in self.planted],
@@ -141,6 +107,11 @@ class StudyGenerator:
             "theta": effect.theta if effect else None,
             "description": self._describe_pairs(),
         }
+        if self.genome.large_loci:
+            record["large_loci"] = self.genome.large_loci
+        if self.genome.population_locus is not None:
+            record["population_locus"] = self.genome.population_locus
+        return record
 
     def _describe_pairs(self) -> str:
         """Describe the planted pairs and their model in one line."""
@@ -158,118 +129,83 @@ class StudyGenerator:
     def variants(self, report: Reporter = ignore) -> Iterator[VariantBatch]:
         """Yield the study's variants in batches, and report the progress."""
         for start, alleles in self.alleles():
-            yield self.labelled(start, alleles)
+            yield self.genome.labelled(start, alleles)
             done = start + len(alleles)
             report(Progress(stage="simulate", done=done, total=self.options.variants))
 
     def alleles(self) -> Iterator[tuple[int, Alleles]]:
-        """Yield each batch's first index and alleles, with the planted pairs and missing calls."""
-        gaps = _RandomStream(self.options.seed, _GAPS)
+        """Yield each batch's first index and alleles, with causal variants and missing calls."""
+        gaps = RandomStream(self.options.seed, Purpose.GAPS)
         limit = round(self.options.missing_rate * 2**32)
-        for start, alleles in self._null_alleles():
-            for index in self._pair_and_side.keys() & range(start, start + len(alleles)):
-                number, side = self._pair_and_side[index]
-                alleles[index - start] = self._draw_pair(number)[side]
+        for indexes, founders in self._null_founders():
+            start = int(indexes[0])
+            for index in self.genome.causal_ids.keys() & indexes.tolist():
+                founders[index - start] = self._draw_causal(index)
+            alleles = self._inherit(indexes, founders)
             if limit:
                 missing = gaps.integers(len(alleles), len(self.samples), "<u4") < limit
                 np.copyto(alleles, MISSING, where=missing[:, None])
             yield start, alleles
 
-    def labelled(self, start: int, alleles: Alleles) -> VariantBatch:
-        """Convert the alleles of the variants from index `start` to a batch with labels."""
-        indexes = range(start, start + len(alleles))
-        codes, offsets = self._locate(indexes)
-        first = alleles[:, 0]
-        second = alleles[:, 1]
-        het = pack(first != second)
-        return VariantBatch(
-            contig=[self.contigs[code] for code in codes.tolist()],
-            position=_SPACING * (offsets + 1),
-            id=[self._variant_id(index) for index in indexes],
-            ref=["A"] * len(alleles),
-            alt=["G"] * len(alleles),
-            planes={
-                "het": het,
-                "hom_alt": pack(first + second == 2),
-                "missing": pack(first == MISSING),
-                "phased": het,
-                "alt_first": pack(first > second),
-            },
-        )
+    def _polygenes(self) -> Iterator[Array]:
+        """Yield the samples' ALT counts at each variant with a small effect."""
+        for indexes, founders in self._null_founders():
+            chosen = np.isin(indexes, self.genome.polygenes)
+            if chosen.any():
+                yield from self._dosages(indexes[chosen], founders[chosen])
 
-    def _null_alleles(self) -> Iterator[tuple[int, Alleles]]:
-        """Yield each batch's first index and alleles, before any pair is planted."""
-        step = batch_rows(2 * len(self.samples))
+    def _batches(self) -> Iterator[Ints]:
+        """Yield the indexes of each batch of variants."""
+        step = batch_rows(2 * max(len(self.samples), len(self._founder_populations)))
         total = self.options.variants
-        batches = (range(start, min(start + step, total)) for start in range(0, total, step))
-        if self.options.ld_model == "genealogy":
-            return self._draw_from_genealogy(batches)
-        return self._draw_in_blocks(batches)
+        return (np.arange(start, min(start + step, total)) for start in range(0, total, step))
 
-    def _draw_from_genealogy(self, batches: Iterator[range]) -> Iterator[tuple[int, Alleles]]:
-        """Yield each batch's first index and null alleles, with LD from a `Genealogy`."""
-        samples = len(self.samples)
-        stream = _RandomStream(self.options.seed, _FRESH)
-        genealogy = Genealogy(stream.uniform, 2 * samples, self.options.ld_block)
-        for indexes in batches:
-            _, offsets = self._locate(indexes)
-            carriers = [genealogy.draw_variant(starts_contig=offset == 0) for offset in offsets]
-            yield indexes.start, np.array(carriers, np.int8).reshape(-1, 2, samples)
+    def _null_founders(self) -> Iterator[tuple[Ints, Alleles]]:
+        """Yield each batch's indexes and the founders' alleles, before any are made causal."""
+        offsets = map(self.genome.offsets, self._batches())
+        alleles = null_alleles(self.options, self._founder_populations, offsets)
+        return zip(self._batches(), alleles, strict=True)
 
-    def _draw_in_blocks(self, batches: Iterator[range]) -> Iterator[tuple[int, Alleles]]:
-        """Yield each batch's first index and its alleles before any planting, by --ld-block."""
-        options = self.options
-        frequencies, fresh, links, drift = (
-            _RandomStream(options.seed, purpose)
-            for purpose in (_FREQUENCIES, _FRESH, _LINKS, _DRIFT)
-        )
-        low, high = _NULL_MAF
-        previous = np.zeros((2, len(self.samples)), np.bool_)
-        for indexes in batches:
-            count = len(indexes)
-            frequency = low + (high - low) * frequencies.uniform(count)[:, None]
-            if options.populations > 1:
-                deviates = drift.normal(count * options.populations).reshape(count, -1)
-                spread = np.sqrt(options.fst * frequency * (1 - frequency))
-                frequency = (frequency + deviates * spread).clip(0.01, 0.99)
-            alleles = fresh.haplotypes(frequency, self.populations)
-            if options.ld_block > 1:
-                kept = links.haplotypes(np.full((count, 1), _KEEPS_ALLELE), self.populations)
-                _, offsets = self._locate(indexes)
-                for in_batch, in_contig in enumerate(offsets.tolist()):
-                    if in_contig % options.ld_block:
-                        # Where `kept`, take the previous variant's allele.
-                        alleles[in_batch] ^= kept[in_batch] & (alleles[in_batch] ^ previous)
-                    previous[:] = alleles[in_batch]
-            yield indexes.start, alleles.view(np.int8)
+    def _inherit(self, indexes: Ints, founders: Alleles) -> Alleles:
+        """Return the samples' alleles at these variants, given the founders'."""
+        if self.pedigree is None:
+            return founders
+        return self.pedigree.drop(founders, *self.genome.locate(indexes))
+
+    def _dosages(self, indexes: Ints, founders: Alleles) -> Array:
+        """Return the samples' ALT counts at these variants, given the founders' alleles."""
+        dosages: Array = self._inherit(indexes, founders).sum(axis=1, dtype=np.int8)
+        return dosages
+
+    def _draw_causal(self, index: int) -> Alleles:
+        """Draw the founders' [copy, founder] alleles of a causal variant.
+
+        Every call gives the same alleles, so that nothing is held between the passes.
+        """
+        if index in self._pair_and_side and self.pedigree is None:
+            number, side = self._pair_and_side[index]
+            alleles: Alleles = self._draw_pair(number)[side]
+            return alleles
+        # The number of carriers is fixed, since among few founders chance could leave none.
+        haplotypes = 2 * len(self._founder_populations)
+        order = RandomStream(self.options.seed, Purpose.CARRIERS, index).permutation(haplotypes)
+        carriers = max(1, round(self.options.maf * haplotypes))
+        return (order < carriers).astype(np.int8).reshape(2, -1)
 
     def _draw_pair(self, number: int) -> Alleles:
-        """Draw the alleles of both variants of the planted pair with this number.
+        """Draw the alleles of both variants of a planted pair, in unrelated samples."""
+        options = self.options
+        stream = RandomStream(options.seed, Purpose.PAIRS, number)
+        draws = stream.uniform(len(self.samples))
 
-        Every call gives the same alleles, so that nothing is held between the two variants.
-        """
-        stream = _RandomStream(self.options.seed, _PAIRS, number)
-        samples = len(self.samples)
-        draws = stream.uniform(samples)
-        cells = np.empty(samples, np.int8)
-        shares_by_group: Any = self._cell_shares, self._cell_shares
-        if self._effect:
-            shares_by_group = self._effect.cases, self._effect.controls
-        for members, shares in zip((self.is_case, ~self.is_case), shares_by_group, strict=True):
-            cells[members] = np.searchsorted(np.cumsum(shares[:-1]), draws[members], side="right")
-        genotypes = np.stack(np.divmod(cells, 3))
-        first = (genotypes + (stream.integers(2, samples, "u1") < 128)) // 2
+        def draw_cells(shares: Floats | tuple[float, ...]) -> Ints:
+            """Give each sample one of the nine joint genotypes, which have these shares."""
+            return np.searchsorted(np.cumsum(shares[:-1]), draws, side="right")
+
+        if effect := self._effect:
+            cells = np.where(self.is_case, draw_cells(effect.cases), draw_cells(effect.controls))
+        else:
+            cells = draw_cells(cell_shares(options.maf))
+        genotypes = np.stack(np.divmod(cells.astype(np.int8), 3))
+        first = (genotypes + (stream.integers(2, len(draws), "u1") < 128)) // 2
         return np.stack([first, genotypes - first], axis=1)
-
-    def _locate(self, indexes: range) -> tuple[Ints, Ints]:
-        """Return each variant's contig, numbered from 0, and its offset within that contig."""
-        numbers = np.arange(indexes.start, indexes.stop)
-        codes = np.searchsorted(self._contig_starts, numbers, side="right") - 1
-        return codes, numbers - self._contig_starts[codes]
-
-    def _variant_id(self, index: int) -> str:
-        """Return a variant's ID, such as snp7 or planted_a."""
-        if index not in self._pair_and_side:
-            return f"snp{index}"
-        number, side = self._pair_and_side[index]
-        return f"planted_{'ab'[side]}{number + 1 if number else ''}"

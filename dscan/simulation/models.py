@@ -39,8 +39,7 @@ def solve_disease_model(
 
     The population is in Hardy-Weinberg equilibrium, and both variants have this `maf`.
     """
-    genotypes = ((1 - maf) ** 2, 2 * maf * (1 - maf), maf**2)
-    cells = [a * b for a in genotypes for b in genotypes]
+    cells: list[float] = cell_shares(maf).tolist()
 
     def penetrances(base: float, slope: float) -> list[float]:
         """Return each joint genotype's risk of disease, for log odds of base + slope * exponent."""
@@ -82,17 +81,28 @@ def solve_disease_model(
     )
 
 
-def quantitative_effects(model: int, maf: float, heritability: float) -> tuple[Floats, Floats]:
-    """Return each joint genotype's share of the population, and its effect on a quantitative trait.
+def _genotype_shares(maf: float) -> Floats:
+    """Return the shares of a variant's three genotypes in Hardy-Weinberg equilibrium."""
+    return np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
+
+
+def cell_shares(maf: float) -> Floats:
+    """Return each joint genotype's share of the population, for two variants with this MAF."""
+    return np.outer(_genotype_shares(maf), _genotype_shares(maf)).ravel()
+
+
+def quantitative_effects(model: int, maf: float, heritability: float) -> Floats:
+    """Return each joint genotype's effect on a quantitative trait.
 
     The effects are centred by row and by column, so that neither variant has an effect alone.
     """
-    genotypes = np.array([(1 - maf) ** 2, 2 * maf * (1 - maf), maf**2])
-    shares = np.outer(genotypes, genotypes)
+    genotypes = _genotype_shares(maf)
     effects = np.reshape(_EXPONENTS[model], (3, 3))
     for _ in range(2):
         effects = (effects - (effects * genotypes).sum(axis=1, keepdims=True)).T
-    return shares.ravel(), effects.ravel() * math.sqrt(heritability / (shares * effects**2).sum())
+    variance = (np.outer(genotypes, genotypes) * effects**2).sum()
+    scaled: Floats = effects.ravel() * math.sqrt(heritability / variance)
+    return scaled
 
 
 def _bisect(rising: Callable[[float], float], target: float, low: float, high: float) -> float:

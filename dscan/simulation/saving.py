@@ -31,11 +31,13 @@ def save(study: StudyGenerator, output: Folder, overwrite: bool, report: Reporte
 
     def write_bed(paths: list[Path]) -> None:
         """Write the study to a .bed, a .bim and a .fam."""
-        files.write_bed(paths, study.samples, study.phenotypes, study.variants(report))
+        files.write_bed(
+            paths, study.samples, study.phenotypes, study.variants(report), study.pedigree
+        )
 
     def write_vcf(paths: list[Path]) -> None:
         """Write the study to a VCF and a table of phenotypes."""
-        files.write_vcf(paths[0], study.samples, study.contigs, study.variants(report))
+        files.write_vcf(paths[0], study.samples, study.genome.contigs, study.variants(report))
         files.write_phenotypes(paths[1], study.samples, study.phenotypes)
 
     if name.endswith(".bed"):
@@ -69,6 +71,7 @@ def _save_store(
     genotypes = Genotypes(
         format="simulated",
         samples=study.samples,
+        families=study.pedigree.family_names() if study.pedigree else None,
         phenotypes=study.phenotypes,
         variants=study.variants(report),
     )

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from dscan.messages.display import Facts, Summarised
+from dscan.messages.display import Facts, Summarised, counted
 
 
 def describe_samples(options: dict[str, Any]) -> str:
@@ -42,6 +42,10 @@ class Simulation(Summarised):
             ("Planted", self._record["description"]),
             ("Seed", str(options["seed"])),
         ]
+        if "families" in options:
+            founders = counted(options["founders"], "founder")
+            generations = counted(options["generations"], "generation")
+            facts.append(("Families", f"{options['families']:,}, of {generations} from {founders}"))
         if "populations" in options:
             facts.append(("Populations", f"{options['populations']}, with Fst {options['fst']:g}"))
         if self._phenotype_file:

@@ -12,17 +12,12 @@ from dscan.options.simulating import SimulationOptions
 from dscan.simulation import generator
 from dscan.simulation.models import solve_disease_model
 from tests.helpers import run, snapshot, stored_calls, stored_genotypes
+from tests.simulation.drawing import drawn
 
 EXPONENTS = {1: "000012024", 2: "011100100", 3: "001010100", 4: "010101010"}
 SMALL = {"cases": 31, "controls": 40, "variants": 50}
 AWKWARD = SMALL | {"missing_rate": 0.1, "planted_pairs": 3, "contigs": 3, "ld_block": 4, "seed": 5}
 OUTPUTS = ["study.zarr", "study.bed", "study.vcf.gz"]
-
-
-def drawn(**options):
-    """Return the generator of a study with these options, and all its alleles."""
-    study = generator.StudyGenerator(SimulationOptions(**options))
-    return study, np.concatenate([alleles for _, alleles in study.alleles()])
 
 
 def population(model, maf, alpha, theta):
