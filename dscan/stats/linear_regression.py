@@ -39,12 +39,12 @@ class Linear(Regression):
     def __init__(
         self, used: Flags, covariates: Floats, trait: Array, spread_terms: Floats | None = None
     ) -> None:
-        """Fit the covariates. The variance depends on `spread_terms`, or else on the covariates."""
+        """Fit the covariates. The errors' variance may depend on any `spread_terms`."""
         super().__init__(used, covariates, trait)
         self.residuals = residuals(covariates, trait)
         self.squares = LeastSquares(used, covariates, self.residuals, np.ones(len(trait)))
         self._total = float((self.residuals**2).sum())
-        self._spread_terms = covariates if spread_terms is None else spread_terms
+        self._spread_terms = spread_terms
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), (self.used, self.covariates, self.trait, self._spread_terms)

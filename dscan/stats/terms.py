@@ -75,7 +75,7 @@ def orthonormal_basis(terms: Array) -> Floats:
 
 def without(values: Floats, basis: Floats) -> Floats:
     """Remove the span of an orthonormal `basis` from `values`, whose last axis is the sample."""
-    rows = values.reshape(-1, values.shape[-1])
+    rows = values.reshape(-1, basis.shape[1])
     left: Floats = (rows - rows @ basis.T @ basis).reshape(values.shape)
     return left
 

@@ -24,18 +24,18 @@ _CONVERGED = 1e-6
 class ErrorModel:
     """The distribution of a trait's errors, given covariates."""
 
-    def __init__(self, covariates: Floats, trait: Floats, spread_terms: Floats) -> None:
+    def __init__(self, covariates: Floats, trait: Floats, spread_terms: Floats | None) -> None:
         """Fit the variance on [term, sample] `spread_terms`. Both sets include the intercept.
 
-        The covariates are uncorrelated and have mean squares of 1.
+        Without those, all errors have one variance. The covariates are uncorrelated and have mean
+        squares of 1.
         """
         self._basis = covariates / np.sqrt(len(trait))
         self._leverage = np.square(self._basis).sum(axis=0)
-        self._spread_basis = orthonormal_basis(spread_terms)
+        self._spread_basis = None if spread_terms is None else orthonormal_basis(spread_terms)
         residuals = without(trait, self._basis)
         self._residuals = residuals / residuals.std()
-        no_terms = np.empty((1, 0, len(trait)))
-        (variances,) = self._fit_variances(self._residuals[None] ** 2, no_terms)
+        (variances,) = self._fit_variances(self._residuals[None] ** 2, np.empty((1, 0, len(trait))))
         self._relative_variances = variances / variances.mean()
         self._errors = _Cumulants(self._residuals / np.sqrt(variances))
 
@@ -53,10 +53,10 @@ class ErrorModel:
         leverage = np.einsum("pts,pts->ps", axes, axes)
         df = len(self._residuals) - len(self._basis) - leverage.sum(axis=1).round()
         squares = left**2 / np.maximum(1 - self._leverage - leverage, _LEAST_RESIDUAL_SHARE)
-        of_alleles = orthonormal_axes(terms.allele_counts().astype(np.float64), self._spread_basis)
+        variances = self._fit_variances(squares, terms.allele_counts().astype(np.float64))
         # The tested terms can absorb an outlier, so the variance is at least that without them.
         least = np.outer((unexplained + explained) / np.maximum(df, 1), self._relative_variances)
-        weights = fitted * np.sqrt(np.maximum(self._fit_variances(squares, of_alleles), least))
+        weights = fitted * np.sqrt(np.maximum(variances, least))
         deviation = np.maximum(np.linalg.norm(weights, axis=1), 1e-12)
         reach = self._normal_deviates(weights / deviation[:, None], explained / deviation)
         usual_chi_square = np.maximum(df, 1) * np.log1p(explained / unexplained)
@@ -64,9 +64,13 @@ class ErrorModel:
         factors: Floats = np.minimum(reach**2 / usual_chi_square, 1).round(6)
         return factors
 
-    def _fit_variances(self, squares: Floats, own_axes: Floats) -> Floats:
+    def _fit_variances(self, squares: Floats, own_terms: Floats) -> Floats:
         """Fit [pair, sample] squares by gamma regression, on the spread terms and a pair's own."""
-        logs = np.log(squares.mean(axis=1, keepdims=True) + 1e-12) + np.zeros_like(squares)
+        means = squares.mean(axis=1, keepdims=True) + 1e-12
+        if self._spread_basis is None:
+            return np.broadcast_to(means, squares.shape)
+        own_axes = orthonormal_axes(own_terms, self._spread_basis)
+        logs = np.log(means) + np.zeros_like(squares)
         for _ in range(_VARIANCE_STEPS):
             excess = squares * np.exp(-logs) - 1
             step = excess @ self._spread_basis.T @ self._spread_basis

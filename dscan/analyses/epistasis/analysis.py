@@ -13,7 +13,7 @@ from dscan.analyses.covariate_model import complete_model
 from dscan.analyses.epistasis import regressions, single_variants, thresholds
 from dscan.analyses.epistasis.association import Association, TableAssociation, chosen_test
 from dscan.analyses.epistasis.balance import find_imbalance
-from dscan.analyses.epistasis.describing import describe_samples, null_model_warnings
+from dscan.analyses.epistasis.describing import describe_samples
 from dscan.analyses.epistasis.marginal import (
     MarginalClasses,
     describe_marginal,
@@ -35,7 +35,7 @@ from dscan.analyses.epistasis.trait import choose_samples, groups_of, read_pheno
 from dscan.analyses.null_model import main_effects
 from dscan.analyses.null_model.fitting import NullModelFitter, fingerprints_of
 from dscan.analyses.null_model.model import NullModel
-from dscan.analyses.null_model.summary import NullModelSummary
+from dscan.analyses.null_model.summary import NullModelSummary, inflation_warnings
 from dscan.arrays import Columns
 from dscan.engine import PairSpec, Pass
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan, PairAnalysis
@@ -132,7 +132,10 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             marginal=marginal,
         )
         strata = self._chosen.strata
-        self.warn(*null_model_warnings(null, found, self.study.stores))
+        self.warn(*inflation_warnings(found))
+        if isinstance(testing.regression, Logistic) and found.condition_rows:
+            rows = np.array(found.condition_rows)
+            self.warn(*main_effects.check_determined(self.study.stores, null.adjustment, rows))
         self.warn(*self._phenotype.warnings, *(strata.warnings if strata else []))
         top = options.top and min(options.top, pairs)
         hits = self.hits([FamilyWise(measure) if self._permutations else measure], top)
@@ -203,7 +206,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             variants |= self._test_singles(selection).columns
             limit = options.alpha / int(selection.paired.sum())
             null = fitter.fit(main_effects.significant_alone(variants, limit), limit)
-            if self._is_regression and null.adjustment is not fitter.first_guess:
+            if null.adjustment is not fitter.first_guess:
                 selection = self._select_variants(null.adjustment)
         return with_calibrated_screen(null, selection, str(options.test)), fitter.summary, selection
 

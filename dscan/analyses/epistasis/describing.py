@@ -1,15 +1,12 @@
-"""What a scan's summary says of its samples and its phenotype, and its warnings on the model."""
-
-import numpy as np
+"""What a scan's summary says of its samples and its phenotype."""
 
 from dscan.analyses.epistasis.result import PhenotypeSummary
 from dscan.analyses.epistasis.trait import ChosenSamples
-from dscan.analyses.null_model import main_effects
 from dscan.analyses.null_model.model import NullModel
 from dscan.analyses.null_model.summary import SCALE_WORDS, NullModelSummary
 from dscan.results.records import SampleCounts
 from dscan.stats.linear import residuals
-from dscan.study import Stores, Study
+from dscan.study import Study
 from dscan.tables.phenotypes import Phenotype
 
 
@@ -44,17 +41,3 @@ def describe_samples(
     model = null.conditioned or adjustment
     spread = float(residuals(model.covariates, model.trait).std())
     return samples, described.replace(residual_sd=spread)
-
-
-def null_model_warnings(null: NullModel, found: NullModelSummary, stores: Stores) -> list[str]:
-    """Return warnings on inflation that is left in, and on main effects that leave little."""
-    warnings = []
-    if found.is_inflated and not (found.kinship or found.components):
-        warnings.append(
-            f"Random pairs are more associated than chance allows (pair inflation "
-            f"{found.pair_inflation:.2f}), so hits may be false. Leave out --kinship none."
-        )
-    if found.condition_rows and not null.adjustment.is_quantity:
-        rows = np.array(found.condition_rows)
-        warnings += main_effects.check_determined(stores, null.adjustment, rows)
-    return warnings

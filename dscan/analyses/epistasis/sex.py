@@ -53,7 +53,7 @@ def required_sex(study: Study) -> Sex:
 def with_sex(model: Adjustment, sex: Sex) -> Adjustment:
     """Return the model with sex as a further covariate."""
     if wider := model.with_columns([Covariate("sex", sex.values)]):
-        return model.narrowed(wider) if not model.is_quantity else wider
+        return model.narrowed(wider)
     raise InputError(
         "The phenotype follows from sex, so nothing is left for a pair on a sex chromosome to "
         "explain. Leave out --keep-nonautosomal."

@@ -53,7 +53,7 @@ class ChosenSamples(NamedTuple):
     strata: Strata | None
     strata_fingerprint: str | None
     model: Adjustment
-    """The trait as it was read. A test of tables has case status as 0 and 1."""
+    """The trait as it was read, with its covariates."""
     model_fingerprint: str | None
     """For a regression."""
     sex: Sex | None
@@ -90,8 +90,9 @@ def choose_samples(
         content = model.fingerprint.encode() + trait[scanned].tobytes()
         model_fingerprint = hashlib.sha256(content).hexdigest()
     else:
-        status = trait[scanned].astype(np.float64)
-        model = Adjustment(used=scanned, trait=status, covariates=np.ones((1, len(status))))
+        model = Adjustment(
+            used=scanned, trait=trait[scanned], covariates=np.ones((1, scanned.sum()))
+        )
     if sex:
         model = with_sex(model, sex)
     return ChosenSamples(

@@ -17,6 +17,7 @@ from dscan.fs.checksums import checksum
 from dscan.jobs import Context, Fingerprint, Fingerprints
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
+from dscan.options.epistasis import REGRESSIONS
 from dscan.options.kinship import KINSHIP_WORDS, kinship_files
 from dscan.stats.scales import best_scale, on_scale
 from dscan.study import Stores, Study
@@ -79,7 +80,7 @@ class NullModelFitter:
             if scale != self.summary.scale:
                 model = replace(model, adjustment=self._on_scale(scale))
             self.summary = self.summary.replace(scale=scale, is_scale_chosen=True)
-        if model.conditioned is None:
+        if self._for_main_effects(model).conditioned is None:
             raise InputError(
                 "The variants that are conditioned on give the phenotype of every sample, so "
                 "nothing is left for a pair. Give fewer with --condition, or --condition none."
@@ -110,15 +111,20 @@ class NullModelFitter:
             )
         return replace(self._as_read, trait=on_scale(trait, scale)) if scale else self._as_read
 
+    def _for_main_effects(self, model: NullModel) -> NullModel:
+        """Return the model that main effects are added to. For a test of tables it is linear."""
+        return model if self._options.test in REGRESSIONS else model.as_quantity
+
     def _condition(self, model: NullModel, significant: Ints, limit: float) -> NullModel:
         """Add the main effects of the variants that --condition names, or selects."""
         stores = self._study.stores
         condition = self._options.condition
         if condition == "auto":
+            adjustment = self._for_main_effects(model).adjustment
             rows, _ = main_effects.select_forward(
-                stores, significant, model.adjustment, limit, MOST_SELECTED
+                stores, significant, adjustment, limit, MOST_SELECTED
             )
-            if main_effects.conditioned(stores, model.adjustment, rows) is None:
+            if main_effects.conditioned(stores, adjustment, rows) is None:
                 rows = rows[:-1]
         else:
             rows = main_effects.named_variants(condition, stores)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment, with_factors
-from dscan.arrays import Columns, Singles
+from dscan.arrays import Columns, Floats, Singles
 from dscan.results.private import MODEL
 from dscan.stats.added_factor import Levels
 from dscan.stats.gls import Gls
@@ -62,15 +62,20 @@ class NullModel:
         model = self.as_quantity.conditioned
         if model is None:
             return None
-        fitted = model.trait - residuals(model.covariates, model.trait)
-        fitted = (fitted - model.trait.mean()) / model.trait.std()
-        # Without covariates the fitted values are rounding errors, which must not become a term.
-        spread_terms = np.array([*self.adjustment.covariates, 1 + fitted, *self.ancestry])
+        # The variance of case status follows from its mean, as the tests of case status know.
+        spread_terms = self._spread_terms(model) if self.adjustment.is_quantity else None
         arguments = model.used, model.covariates, model.trait, spread_terms
         if not self.whitener:
             return Linear(*arguments)
         gls = Gls.of(model.covariates, model.trait, self.whitener)
         return Mixed(*arguments, gls, self.least_information)
+
+    def _spread_terms(self, model: Adjustment) -> Floats:
+        """Return what a quantity's variance may depend on: covariates, its fit, and ancestry."""
+        standardised = (model.trait - model.trait.mean()) / model.trait.std()
+        fitted = standardised - residuals(model.covariates, standardised)
+        # Without covariates the fitted values are rounding errors, which must not become a term.
+        return np.array([*self.adjustment.covariates, 1 + fitted, *self.ancestry])
 
     def to_arrays(self) -> Columns:
         """Return the model as sample data, for the private folder."""

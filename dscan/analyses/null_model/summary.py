@@ -78,3 +78,13 @@ def describe_relatedness(model: NullModelSummary) -> SummaryRows:
         components = counted(model.components, "principal component")
         rows.append(("Structure", f"{components} are covariates, as a mixed model is too large"))
     return rows
+
+
+def inflation_warnings(model: NullModelSummary) -> list[str]:
+    """Return a warning if the test is inflated, and the user has forbidden to allow for it."""
+    if not model.is_inflated or model.kinship or model.components:
+        return []
+    return [
+        f"Random pairs are more associated than chance allows (pair inflation "
+        f"{model.pair_inflation:.2f}), so hits may be false. Scan without --kinship none."
+    ]

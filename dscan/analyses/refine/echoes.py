@@ -35,7 +35,7 @@ def condition_on_better_leads(
     """Test each significant lead given better ones, and put what follows in `figures`.
 
     If its p is no longer below `limit`, its locus pair is not significant. If it also loses half
-    its statistic and `may_join`, that joins the locus pair of the likeliest cause. `refits_with`
+    its -log10(p) and `may_join`, that joins the locus pair of the likeliest cause. `refits_with`
     gives the model to which a hit's pair was added, with further factors.
     """
     most = max(2, min(_MOST_LEADS, _MOST_CALLS // stores.n_samples))
@@ -46,12 +46,12 @@ def condition_on_better_leads(
     levels = levels_of(stores, variants)
     planes = stores.planes(variants)
     ends = ends.reshape(-1, 2)
-    statistic = figures["lrt_statistic"][leads]
+    strength = figures["lrt_neglog10_p"][leads]
     r2 = _rough_r2(levels)
     a, b = ends.T
     shares = np.maximum(*(r2[a][:, x] * r2[b][:, y] for x, y in ((a, b), (b, a))))
     # An echo has about its cause's strength times the r2 of both ends.
-    expected = shares * figures["lrt_neglog10_p"][leads]
+    expected = shares * strength
     groups = figures["locus_pair"] - 1
     joins = np.arange(int(groups.max()) + 1)
     holds = np.ones(len(leads), np.bool_)
@@ -65,12 +65,12 @@ def condition_on_better_leads(
         causes = np.flatnonzero(holds[:lead])
         better = causes[np.argsort(-expected[lead, causes], kind="stable")[:_MOST_IN_A_MODEL]]
         calls = PairCalls(planes, planes, a[[lead]], b[[lead]])
-        left = refits_given(tuple(sorted(better.tolist()))).figures(calls)
-        figures["p_given_leads"][hit] = left["lrt_p"][0]
-        holds[lead] = left["lrt_p"][0] < limit
+        p, strength_left = refits_given(tuple(sorted(better.tolist()))).strongest_test(calls)
+        figures["p_given_leads"][hit] = p
+        holds[lead] = p < limit
         if holds[lead]:
             continue
-        if may_join and not left["lrt_statistic"][0] > statistic[lead] / 2:
+        if may_join and strength_left <= strength[lead] / 2:
             joins[groups[hit]] = groups[leads[better[0]]]
         else:
             figures["is_significant"][groups == groups[hit]] = False

@@ -74,6 +74,17 @@ class Refits:
             "r2": from_genotypes(additive["counts"].reshape(-1, 3, 3))["r2"],
         }
 
+    def strongest_test(self, calls: PairCalls) -> tuple[float, float]:
+        """Return the p and -log10(p) of one pair. For case status, take the linear fit's if lower.
+
+        Strong pairs in a logistic model can give everyone's status, and so hide a further pair.
+        """
+        tests = [self.figures(calls)]
+        if self._linear and not self._is_quantity:
+            tests.append(self._linear_figures(self._linear, calls, lambda: None))
+        p = min(np.nan_to_num(test["lrt_p"][0], nan=1.0) for test in tests)
+        return float(p), float(max(np.nan_to_num(test["lrt_neglog10_p"][0]) for test in tests))
+
     def p_given_ancestry(
         self, calls: PairCalls, rows: Ints, stores: Stores, ancestry: Ancestry
     ) -> Floats:
