@@ -1,0 +1,133 @@
+"""Traits without any interaction give no finding by default, though they mislead the plain test.
+
+`python -m benchmarks false-findings` runs these at full size, on real haplotypes.
+"""
+
+import numpy as np
+import pandas
+import pytest
+
+import dscan
+
+TEXTBOOK = {"kinship": "none", "condition": "none", "transform": "none"}
+STUDY = {"quantitative": True, "samples": 800, "variants": 300, "planted_pairs": 0}
+PEDIGREE = {"families": 1, "founders": 12, "generations": 4, "sibship_size": 10}
+PEDIGREE |= {"polygenic": 0.4, "shared_environment": 0.3, "contigs": 10}
+STATUS = {"quantitative": False, "samples": None, "cases": 400, "controls": 400}
+
+
+def findings(result):
+    return dscan.refine(result).to_pandas().query("is_lead and is_significant")
+
+
+@pytest.mark.parametrize(
+    ("study", "scan"),
+    [
+        (PEDIGREE, {}),
+        (PEDIGREE, {"test": "interaction"}),
+        (PEDIGREE | {"zeros": 0.7}, {}),
+        (PEDIGREE | STATUS, {}),
+        (PEDIGREE | STATUS | {"cases": 120, "controls": 680}, {"test": "boost"}),
+    ],
+    ids=["litters", "several df", "zeros", "status", "few cases"],
+)
+def test_relatives_give_hardly_any_hit(tmp_path, study, scan):
+    plain = usual = 0
+    for seed in range(6):
+        path = dscan.simulate(tmp_path / f"{seed}", **STUDY | study, seed=seed)
+        plain += bool(dscan.epistasis(path, **TEXTBOOK | scan).info()["hits"])
+        usual += bool(dscan.epistasis(path, **scan).info()["hits"])
+    assert usual <= 1
+    assert plain >= 3
+
+
+def unrelated(folder, genotypes):
+    count = len(genotypes)
+    contigs = [str(1 + 20 * v // count) for v in range(count)]
+    positions = 6_000_000 * (1 + np.arange(count))
+    return dscan.from_array(genotypes, folder / "store", contigs=contigs, positions=positions)
+
+
+def two_populations(rng, samples=1200, variants=400):
+    population = np.arange(samples) < samples // 4
+    frequencies = rng.beta(0.6, 1.5, (variants, 2)).clip(0.01, 0.9)
+    return population, rng.binomial(2, frequencies[:, 1 * population])
+
+
+@pytest.mark.parametrize("shape", ["zeros", "unequal variances"])
+def test_ties_and_unequal_variances_raise_p_and_leave_the_statistic(tmp_path, shape):
+    rng = np.random.default_rng(0)
+    population, genotypes = two_populations(rng)
+    store = unrelated(tmp_path, genotypes)
+    by_statistic = by_p = 0
+    for noise in rng.normal(size=(6, len(population))):
+        trait = np.maximum(noise - 1.28, 0) if shape == "zeros" else noise * (1 + 1.5 * population)
+        result = dscan.epistasis(store, pheno=pandas.Series(trait, store.samples), min_statistic=26)
+        by_statistic += bool(result.info()["hits"])
+        by_p += bool((result.to_pandas().p < 0.05 / result.info()["pairs_tested"]).any())
+    assert by_statistic >= 5
+    assert by_p <= 1
+
+
+def test_an_effect_that_differs_by_ancestry_is_no_finding(tmp_path):
+    rng = np.random.default_rng(1)
+    population, genotypes = two_populations(rng)
+    genotypes[7] = rng.binomial(2, 0.4, len(population))
+    store = unrelated(tmp_path, genotypes)
+    trait = 1.2 * (genotypes[7] - 0.8) * population + rng.normal(size=len(population))
+    refined = dscan.refine(dscan.epistasis(store, pheno=pandas.Series(trait, store.samples), pcs=2))
+    table = refined.to_pandas()
+    assert (table.lrt_p < 0.05 / refined.info()["pairs_tested"]).sum() > 10
+    assert not table.is_significant.any()
+    assert "not significant given ancestry" in str(refined)
+    assert refined.plot().axes[0].get_title().startswith("Best pairs")
+
+
+@pytest.mark.parametrize("interaction", [0, 0.25])
+def test_two_large_loci_interact_only_if_they_do(tmp_path, interaction):
+    rng = np.random.default_rng(2)
+    genotypes = rng.binomial(2, 0.15, (40, 9000))
+    store = unrelated(tmp_path, genotypes)
+    a, b = genotypes[[3, 30]]
+    trait = 2.5 * (a + b) + interaction * a * b + rng.normal(size=9000)
+    pheno = pandas.Series(trait, store.samples)
+    result = dscan.epistasis(store, pheno=pheno)
+    assert findings(result)[["index_a", "index_b"]].to_numpy().tolist() == ([[3, 30]] if interaction else [])
+    assert "values as they are, since the spread of normal scores follows the fit" in str(result)
+    as_scores = dscan.epistasis(store, pheno=pheno, transform="rank").to_pandas()
+    assert (as_scores.beta < 0).tolist() == [True]
+
+
+def test_a_lead_that_a_better_one_of_other_chromosomes_explains_is_no_finding(tmp_path):
+    rng = np.random.default_rng(3)
+    genotypes = rng.binomial(2, 0.5, (40, 3000))
+    genotypes[20] = np.where(rng.random(3000) < 0.4, genotypes[10], genotypes[20])
+    store = unrelated(tmp_path, genotypes)
+    trait = (genotypes[0] - 1) * (genotypes[10] - 1) + rng.normal(size=3000)
+    result = dscan.epistasis(store, pheno=pandas.Series(trait, store.samples), kinship="none")
+    assert result.to_pandas().index_b.tolist() == [10, 20]
+    assert findings(result).index_b.tolist() == [10]
+    apart = dscan.refine(result, locus_r2=0.2).to_pandas()
+    assert apart.is_lead.tolist() == [True, True]
+    assert apart.is_significant.tolist() == [True, False]
+    assert apart.p_given_leads[1] > 1e-3
+
+
+@pytest.mark.parametrize("is_status", [False, True])
+def test_permutations_hold_their_level_among_relatives(tmp_path, is_status):
+    study = STUDY | PEDIGREE | {"variants": 60, "samples": 300}
+    if is_status:
+        study |= STATUS | {"cases": 150, "controls": 150}
+    usual, plain = [], []
+    for seed in range(10):
+        path = dscan.simulate(tmp_path / f"{seed}", **study, seed=seed)
+        for found, kinship in ((usual, "always"), (plain, "none")):
+            result = dscan.epistasis(path, top=1, permutations=9, kinship=kinship, condition="none")
+            found.append(result.to_pandas().p_fwer[0])
+    # Each p_fwer should be uniform on 0.1 to 1, or higher.
+    assert np.mean(usual) > 0.35 > np.mean(plain)
+
+
+def test_the_planted_pair_of_a_pedigree_is_the_only_finding(family):
+    found = findings(dscan.epistasis(family.store))
+    assert found[["index_a", "index_b"]].to_numpy().tolist() == [[0, 399]]
