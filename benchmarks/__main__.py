@@ -28,6 +28,8 @@ from benchmarks import (
     side_files,
     tools_at_scale,
 )
+from benchmarks.findings import counting
+from benchmarks.findings.scenarios import SCENARIOS
 from benchmarks.timing import row
 
 SIMULATED: dict[str, Callable[[Path], None]] = {
@@ -89,7 +91,7 @@ def describe_processor() -> str:
 def main() -> None:
     """Run the benchmarks that the command line names."""
     usual = [*SIMULATED, *REAL, "prune-memory"]
-    on_request = [*ON_REQUEST, *ON_A_STUDY, "ld-tools-memory"]
+    on_request = [*ON_REQUEST, *ON_A_STUDY, "ld-tools-memory", "false-findings"]
     names = [*usual, *on_request]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -118,14 +120,37 @@ def main() -> None:
     )
     parser.add_argument("--plink2", type=Path, help="a PLINK 2 that has --r2-phased, to time too")
     parser.add_argument("--quickld", type=Path, help="the folder of quickLD's programs, likewise")
+    parser.add_argument(
+        "--release",
+        type=Path,
+        metavar="PYTHON",
+        help="an interpreter that has an earlier dscan, with which false-findings then scans",
+    )
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("../shared/data"),
+        help="the folder of public genotype files, for false-findings",
+    )
+    parser.add_argument(
+        "--scenarios",
+        nargs="+",
+        choices=SCENARIOS,
+        default=list(SCENARIOS),
+        metavar="NAME",
+        help=f"for false-findings, some of {', '.join(SCENARIOS)}",
+    )
+    parser.add_argument("--traits", type=int, default=40, help="of each scenario of false-findings")
     arguments = parser.parse_args()
-    for peer in ("plink2", "quickld"):
+    for peer in ("plink2", "quickld", "release"):
         if path := getattr(arguments, peer):
             if not path.exists():
                 parser.error(f"--{peer} {path} does not exist")
             peers.paths[peer] = path.absolute()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
+    if arguments.traits < 1:
+        parser.error("--traits must be at least 1")
     folder = arguments.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     print(f"{describe_processor()}\n\n| Workload | Measure | Figure | Target |\n|---|---|---|---|")
@@ -134,6 +159,8 @@ def main() -> None:
             ld_tools.memory(folder, arguments.vcf)
         elif name == "prune-memory":
             tools_at_scale.linked_genotypes(folder, arguments.linked_vcf)
+        elif name == "false-findings":
+            counting.run(folder, arguments.data, arguments.scenarios, arguments.traits)
         elif name in ON_A_STUDY:
             ON_A_STUDY[name](folder, arguments.study)
         elif name in ON_REQUEST:

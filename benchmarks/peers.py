@@ -15,7 +15,7 @@ from dscan.genotypes.store.reader import StoreReader
 from dscan.simulation.files import write_vcf
 
 paths: dict[str, Path] = {}
-"""Of `plink2`, and of the folder of `quickld`'s programs."""
+"""Of `plink2`, of the folder of `quickld`'s programs, and of the Python of an earlier `release`."""
 
 
 def race(name: str, ours: Run, study: Study, min_r2: float, kb: int | None, threads: int) -> None:
