@@ -97,8 +97,8 @@ def for_exercise(data: Path) -> Panel:
 
 
 def chr20(data: Path) -> Panel:
-    """Read 2 Mb of chr20 in 1000 Genomes."""
-    return _read(dscan.import_genotypes(data / _CHR20)).thinned(1500)
+    """Read 2 Mb of chr20 in 1000 Genomes, as sparse as on a genotyping array."""
+    return _read(dscan.import_genotypes(data / _CHR20)).thinned(400)
 
 
 def continents(data: Path) -> Panel:

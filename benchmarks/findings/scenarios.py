@@ -154,7 +154,7 @@ def pair_alone(panel: Panel, stream: RandomStream, share: float, heavy: bool = F
 def pair_among_polygenes(panel: Panel, stream: RandomStream) -> Trait:
     """Draw a polygenic trait with one interacting pair."""
     pair = _far_pair(panel, stream)
-    effects = [_product(panel, pair, 0.025), _polygenes(panel, stream)]
+    effects = [_product(panel, pair, 0.018), _polygenes(panel, stream)]
     return Trait(_with_noise(effects, stream.normal), [pair])
 
 
