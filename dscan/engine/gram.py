@@ -1,11 +1,10 @@
-"""Folds over single blocks: the Gram matrix Z'Z of genotypes Z, and its product with vectors.
+"""The product of some vectors with the Gram matrix Z'Z of genotypes Z, as a fold over blocks.
 
 A tile's sum is made in single precision, in a fixed order, and is then rounded to a fixed-point
 integer. Integers add up exactly, so the total does not depend on how tiles are put into tasks.
 """
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -46,28 +45,28 @@ def standardised_values(genotype_counts: Array) -> Array:
     return values.astype(np.float32)
 
 
-class ExactSumFold(Fold[GenotypeBlock]):
-    """A sum over blocks. Its state is `sum`, which holds whole multiples of 1 / `scale`."""
+class GramProductFold(Fold[GenotypeBlock]):
+    """V Z'Z for a few vectors V, which are [vector, sample]. It never makes Z'Z.
 
-    state_bytes: int
+    Its state is `sum`, which holds whole multiples of 1 / `scale`.
+    """
 
-    def __init__(self, values: Array, samples: int, largest_factor: float) -> None:
-        """Prepare a sum to which a variant adds at most `largest_factor` * its largest value²."""
+    def __init__(self, values: Array, vectors: Array) -> None:
         self.values = values
         """[variant, code]: the entry of Z for each genotype."""
-        self.samples = samples
-        largest_sum = largest_factor * np.square(values).max(axis=1).sum(dtype=np.float64)
-        self.scale = 2.0 ** (61 - math.frexp(largest_sum)[1])
+        self.vectors = vectors.astype(np.float32)
+        samples = vectors.shape[1]
+        # By Cauchy and Schwarz, |v . z| is at most |v| sqrt(samples) max|z|.
+        longest = math.sqrt(np.einsum("ij,ij->i", vectors, vectors).max())
+        largest_squares = np.square(values).max(axis=1).sum(dtype=np.float64)
+        self.scale = 2.0 ** (61 - math.frexp(longest * math.sqrt(samples) * largest_squares)[1])
+        self.state_bytes = 8 * vectors.size
         block_calls = min(BLOCK_CALLS, len(values) * max(samples, TABLE_VALUES))
         self.thread_bytes = DECODING_BYTES * max(block_calls, samples) + 4 * block_calls // 3
-
-    @abstractmethod
-    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
-        """Yield the arrays whose sum is that of these blocks, computed with the module `xp`."""
-
-    def _entries_to_send(self, tile_sum: Array) -> Array:
-        """Return the entries of a tile's sum that the state holds."""
-        return tile_sum
+        # A tile's sum and a term, which are each half as large; the task's state; the last task's.
+        self.thread_bytes += 3 * self.state_bytes
+        # The total, its copy while it is saved, and the vectors.
+        self.base_bytes = 5 * self.state_bytes // 2
 
     def run(self, task: Task[GenotypeBlock]) -> Columns:
         """Return the fixed-point sum of a task's tiles."""
@@ -77,7 +76,6 @@ class ExactSumFold(Fold[GenotypeBlock]):
         for _, blocks in groupby(task, lambda block: block.tile):
             with arrays.computing() as xp:
                 tile_sum = arrays.to_host(_add_up(self._terms(blocks, xp)))
-            tile_sum = self._entries_to_send(tile_sum)
             tile_sum *= self.scale
             if state:
                 np.add(state["sum"], tile_sum, out=state["sum"], dtype=np.int64, casting="unsafe")
@@ -86,10 +84,24 @@ class ExactSumFold(Fold[GenotypeBlock]):
             del tile_sum
         return state
 
+    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
+        """Yield the product for each block, computed with the module `xp`."""
+        vectors = xp.asarray(self.vectors)
+        # Smaller products would suit the cache, but a threaded BLAS makes each call expensive.
+        for block in blocks:
+            genotypes = block.decode(self.values, xp)
+            yield (genotypes @ vectors.T).T @ genotypes
+            del genotypes
+
     def merge(self, states: Sequence[Columns]) -> Columns:
         """Add up the states' sums."""
         sums = [state["sum"] for state in states if state]
         return {"sum": sum(sums[1:], sums[0])} if sums else {}
+
+    def product(self, state: Columns) -> Floats:
+        """Return the product that a state stands for, as [vector, sample]."""
+        product: Floats = state["sum"] / self.scale
+        return product
 
 
 def _add_up(terms: Iterable[Any]) -> Any:
@@ -100,66 +112,6 @@ def _add_up(terms: Iterable[Any]) -> Any:
         total += term
         del term
     return total
-
-
-class GramFold(ExactSumFold):
-    """Z'Z, which is [sample, sample]. Only its upper triangle travels."""
-
-    def __init__(self, values: Array, samples: int) -> None:
-        super().__init__(values, samples, largest_factor=1.0)
-        self.state_bytes = 4 * samples * (samples + 1)
-        # A tile's sum and a term, which are each as large as a state; the task's; the last task's.
-        self.thread_bytes += 4 * self.state_bytes
-        # The total, and its copy while it is saved.
-        self.base_bytes = 2 * self.state_bytes
-
-    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
-        """Yield each block's Gram matrix."""
-        for block in blocks:
-            genotypes = block.decode(self.values, xp)
-            yield genotypes.T @ genotypes
-            del genotypes
-
-    def _entries_to_send(self, tile_sum: Array) -> Array:
-        return np.concatenate([row[sample:] for sample, row in enumerate(tile_sum)])
-
-    def upper_triangle(self, state: Columns) -> Floats:
-        """Return the matrix that a state stands for, with zeros below the diagonal."""
-        matrix = np.zeros((self.samples, self.samples))
-        row_ends = np.cumsum(np.arange(self.samples, 0, -1))
-        for sample, entries in enumerate(np.split(state["sum"], row_ends[:-1])):
-            matrix[sample, sample:] = entries / self.scale
-        return matrix
-
-
-class GramProductFold(ExactSumFold):
-    """V Z'Z for a few vectors V, which are [vector, sample]. It never makes Z'Z."""
-
-    def __init__(self, values: Array, vectors: Array) -> None:
-        self.vectors = vectors.astype(np.float32)
-        samples = vectors.shape[1]
-        # By Cauchy and Schwarz, |v . z| is at most |v| sqrt(samples) max|z|.
-        longest = math.sqrt(np.einsum("ij,ij->i", vectors, vectors).max())
-        super().__init__(values, samples, largest_factor=longest * math.sqrt(samples))
-        self.state_bytes = 8 * vectors.size
-        # A tile's sum and a term, which are each half as large; the task's state; the last task's.
-        self.thread_bytes += 3 * self.state_bytes
-        # The total, its copy while it is saved, and the vectors.
-        self.base_bytes = 5 * self.state_bytes // 2
-
-    def _terms(self, blocks: Iterable[GenotypeBlock], xp: Any) -> Iterable[Any]:
-        """Yield the product for each block."""
-        vectors = xp.asarray(self.vectors)
-        # Smaller products would suit the cache, but a threaded BLAS makes each call expensive.
-        for block in blocks:
-            genotypes = block.decode(self.values, xp)
-            yield (genotypes @ vectors.T).T @ genotypes
-            del genotypes
-
-    def product(self, state: Columns) -> Floats:
-        """Return the product that a state stands for, as [vector, sample]."""
-        product: Floats = state["sum"] / self.scale
-        return product
 
 
 class ExactSumReducer:

@@ -1,12 +1,15 @@
 """Passes over single blocks, against NumPy on the whole matrix of genotypes."""
 
+from dataclasses import fields
+
 import numpy as np
 import pytest
 
 import dscan
-from dscan.arrays import pack
+from dscan.arrays import pack, square_of
 from dscan.engine import Addresses, Task
-from dscan.engine.gram import GramFold, GramProductFold
+from dscan.engine.bands import BandGramFold, BandSpec, Triangles
+from dscan.engine.gram import GramProductFold
 from dscan.engine.single_blocks import BlockSpec
 from dscan.fs import LocalFolder
 from dscan.genotypes.store.reader import StoreReader
@@ -48,9 +51,17 @@ def sum_of(spec, fold):
 
 def test_the_gram_matrix_is_numpys(chosen):
     spec, values, matrix = chosen
-    fold = GramFold(values, spec.sample_count)
-    triangle = fold.upper_triangle(sum_of(spec, fold))
-    np.testing.assert_allclose(triangle, np.triu(matrix.T @ matrix), atol=1e-4)
+    spec = BandSpec(
+        **{field.name: getattr(spec, field.name) for field in fields(spec)},
+        bands=(range(28), range(28, 56), range(56, 67)),
+    )
+    fold = BandGramFold(spec, {"products": values})
+    task = Task(spec.open(fold, Resources(1, 10**9)), spec.grid.all())
+    triangles = Triangles(spec.bands)
+    triangles.add(task.tiles, fold.run(task))
+    assert task.done == spec.total
+    square = square_of(triangles.take_rows("products"), spec.sample_count)
+    np.testing.assert_allclose(square, matrix.T @ matrix, atol=1e-4)
 
 
 @pytest.mark.parametrize("length", [1e-12, 1, 1e12])

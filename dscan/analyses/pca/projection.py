@@ -5,11 +5,10 @@ import time
 import numpy as np
 
 from dscan.analyses.pca.sweeps import Sweeps
-from dscan.arrays import Floats, Ints
-from dscan.engine import Task
-from dscan.engine.gram import GramFold
+from dscan.arrays import Floats, Ints, pack, unpack
+from dscan.engine.gram import standardised_values
 from dscan.jobs.context import SkippedWork
-from dscan.machine.resources import Resources, available_memory
+from dscan.kernels.packing import select
 from dscan.stats.components import MOST_PRODUCTS, Lobpcg, solve_whole
 from dscan.study import Selection
 
@@ -45,12 +44,14 @@ def stand_in_components(selection: Selection, count: int) -> Floats:
     samples = int(selection.study.samples.sum())
     wanted = max(2 * count, min(_STAND_IN_VARIANTS, _STAND_IN_CALLS // samples))
     offsets = evenly_spaced(np.flatnonzero(selection.paired), wanted)
-    memory = available_memory()
-    few = Sweeps(selection, offsets, count, threads=1, memory=memory)
-    # The fold only says how much memory to ask for, which is next to none.
-    reader = few.spec.open(GramFold(few.values, 1), Resources(1, memory))
-    blocks = Task(reader, few.spec.grid.all())
-    genotypes = np.concatenate([block.decode(few.values) for block in blocks])
+    study = selection.study
+    het, hom_alt, missing = (
+        unpack(select(plane, pack(study.samples)), samples)
+        for plane in study.stores.planes(selection.rows[offsets])
+    )
+    values = standardised_values(selection.genotypes[:, offsets])
+    codes = (het | missing) + np.uint8(2) * (hom_alt | missing)
+    genotypes = np.take_along_axis(values, codes, axis=1)
     loadings = solve_whole((genotypes @ genotypes.T).astype(np.float64), count).vectors
     scores = loadings.astype(np.float32) @ genotypes
     return np.linalg.qr(scores.T.astype(np.float64)).Q.T

@@ -35,6 +35,7 @@ def store(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_blocks_and_eager_saves(monkeypatch):
     monkeypatch.setattr(f"{SWEEPS}.BLOCK_CALLS", SMALL_BLOCK_CALLS)
+    monkeypatch.setattr("dscan.engine.bands.BLOCK_SIZE", 16)
     monkeypatch.setattr("dscan.machine.seams.task_tiles", 1)
     monkeypatch.setattr("dscan.machine.seams.commit_seconds", 0)
 
@@ -303,7 +304,7 @@ def test_short_sweeps_leave_the_card_alone(store, card):
     [
         ({"cublas": "missing"}, "libcublas"),
         ({"cublas": "wrong"}, "wrong product"),
-        ({"memory": 10**6}, "1 MB free"),
+        ({"memory": 10**5}, "0 MB free"),
     ],
 )
 def test_an_unusable_card_is_a_warning_unless_it_was_named(
