@@ -2,7 +2,7 @@
 
 It has the stores that were imported from genotype files, and a file of *sample data*: which
 samples were in each group, their ploidy, and a regression's trait and covariates. While
-principal components are being found, it has *checkpoints* of those passes too.
+principal components or kinship are being found, it has *checkpoints* of those passes too.
 """
 
 import io
