@@ -18,7 +18,6 @@ from dscan.messages.errors import InputError
 from dscan.options import Options, OutputOptions, declared_in, flag_of, pick, refuse_unknown
 from dscan.options.cluster import ClusterOptions, NetworkOptions, SlurmOptions
 from dscan.options.kinds import FILE, FILES, PATHS, AwaitedFile, as_list, collapse_list, refuse_nul
-from dscan.options.kinship import KINSHIP, KINSHIP_WORDS, possible_filesets
 from dscan.options.limits import MAX_SCANS
 from dscan.options.variant_sets import is_file_name, words_in
 from dscan.results.private import private_folder
@@ -177,7 +176,7 @@ def _anchor_paths(
         if option.name not in table:
             continue
         kind = option.metadata["kind"]
-        if kind in PATHS or (kind is KINSHIP and table[option.name] not in KINSHIP_WORDS):
+        if kind in PATHS or (kind.files_of_prefix and kind.files_of_prefix(table[option.name])):
             anchored[option.name] = _anchor(table[option.name], job_file)
         elif kind.may_be_file:
             anchored[option.name] = [
@@ -223,9 +222,8 @@ def _mark_awaited_files(
         kind = option.metadata["kind"]
         must_exist = kind in (FILE, FILES)
         values = as_list(given.get(option.name))
-        if kind is KINSHIP:
-            prefixes = (str(value) for value in values if value not in KINSHIP_WORDS)
-            values = [matrix for prefix in prefixes for matrix, _ in possible_filesets(prefix)]
+        if kind.files_of_prefix:
+            values = kind.files_of_prefix(given.get(option.name))
         elif not (must_exist or kind.may_be_file):
             continue
         awaited = [

@@ -29,6 +29,8 @@ class Kind(NamedTuple):
     """Whether it takes a list, and so may be given several times on the command line."""
     may_be_file: bool = False
     """Whether its text may be a file's name instead."""
+    files_of_prefix: Callable[[Any], list[str]] | None = None
+    """If a value may be a prefix: lists the files that it could stand for, or none for a word."""
     largest: int | None = None
     """The limit of a whole number. It lies above real use, so `expected` does not mention it."""
 

@@ -43,6 +43,13 @@ def kinship_files(prefix: str) -> list[str]:
     return list(dict.fromkeys(filter(os.path.isfile, sum(filesets, ()))))
 
 
+def _possible_matrices(value: Any) -> list[str]:
+    """List the matrices, existing or not, that a value of the option could stand for."""
+    if not isinstance(value, str) or value in KINSHIP_WORDS:
+        return []
+    return [matrix for matrix, _ in possible_filesets(value)]
+
+
 def _normalise_kinship(value: Any) -> Any:
     """Return one of the words as it is, and anything else as an absolute path if it is one."""
     return value if isinstance(value, str) and value in KINSHIP_WORDS else PATH.normalise(value)
@@ -53,4 +60,5 @@ KINSHIP = Kind(
     "auto|always|none|PREFIX",
     "auto, always, none, or the prefix of a relationship matrix",
     _normalise_kinship,
+    files_of_prefix=_possible_matrices,
 )

@@ -1,8 +1,8 @@
 """The private folder beside a result, which holds all that a job keeps of single samples.
 
 It has the stores that were imported from genotype files, and a file of *sample data*: which
-samples were in each group, their ploidy, and a regression's trait and covariates. While
-principal components or kinship are being found, it has *checkpoints* of those passes too.
+samples were in each group, their ploidy, and a regression's trait and covariates. While a
+pass about single samples runs, as for principal components, it has its *checkpoints* too.
 """
 
 import io
