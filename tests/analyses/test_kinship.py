@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import dscan
+import dscan.api
 from dscan import InputError
 from dscan.analyses.kinship.matrix import Relationships
 from dscan.jobs import JobPlan, PairAnalysis

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import dscan
+import dscan.api
 from dscan.analyses import COMMANDS
 from tests.helpers import run, snapshot, wait_until
 from tests.studies import make_study
