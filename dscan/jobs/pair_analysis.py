@@ -18,6 +18,7 @@ from dscan.kernels import Packing
 from dscan.options import DataOptions
 from dscan.results.manifest import Manifest
 from dscan.results.private import DIPLOID, GROUP, HAPLOID
+from dscan.results.schema import RowCondition
 from dscan.study import Chooser, Rules, Selection, Study, further_inputs
 
 DataT = TypeVar("DataT", bound=DataOptions)
@@ -165,7 +166,9 @@ class PairAnalysis(Analysis[DataT]):
             with workspace.writing_table(workspace.names.variants) as file:
                 write_variants(file, selection, columns, block_size)
 
-    def hits(self, measures: Sequence[Measure], top: int | None = None) -> Hits:
+    def hits(
+        self, measures: Sequence[Measure], top: int | None = None, shown: RowCondition | None = None
+    ) -> Hits:
         """Return the fold that fills the hit table, with one of `measures` for each packing."""
         assert self.result_class
         figures = [*measures[0].figures]
@@ -173,6 +176,7 @@ class PairAnalysis(Analysis[DataT]):
             figures.append("region_pair")
         earlier = self.context.earlier
         table = self.result_class.table(earlier.figures if earlier else figures, top)
+        table = table._replace(shown=shown)
         workspace = self.context.workspace
         return (TopK if top else Hits)(measures, table, workspace.folder, workspace.names)
 

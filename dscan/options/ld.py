@@ -32,6 +32,11 @@ class LdOptions(CovariateOptions, ScanOptions):
     not_compared = (*ScanOptions.not_compared, *COVARIATE_READING_OPTIONS)
 
     min_r2: float = option(0.2, number(0, 1), "Report pairs with at least this r2.")
+    max_p: float | None = option(
+        None,
+        number(0, 1, above=True),
+        "Report only the pairs whose carriers' overlap also has a p up to this.",
+    )
     method: str = option(
         "auto",
         choice("auto", "haplotype", "genotype", "ml"),

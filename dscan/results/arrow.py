@@ -53,7 +53,7 @@ def decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
 
-def numbers_at(array: pa.Array, offsets: Ints) -> Array:
+def numbers_at(array: pa.Array, offsets: Ints | slice) -> Array:
     """Return the numbers at `offsets` of an Arrow array, which may be a dictionary array."""
     if pa.types.is_dictionary(array.type):
         return to_numpy(array.dictionary)[to_numpy(array.indices)[offsets]]

@@ -210,7 +210,12 @@ class Result(Summarised):
         """
         if "variant" in given:
             given["variant"] = _variant_names(given["variant"])
-        added = Filter(FilterOptions.only(given), self.threshold_columns).check(self.path)
+        limited = {
+            threshold: column
+            for threshold, column in self.threshold_columns.items()
+            if column in self._schema.names
+        }
+        added = Filter(FilterOptions.only(given), limited).check(self.path)
         filtered = copy(self)
         filtered._filters += (added,)
         return filtered
@@ -318,6 +323,10 @@ class Result(Summarised):
         self._warn_if_unfinished(state)
         rows = Rows(self._folder, self._manifest, state, self._table, filters=self._filters)
         return rows.checked()
+
+    def shown_rows(self) -> Rows:
+        """Return a reader of the hits that may be shown as the best, which by default are all."""
+        return self.rows()
 
     def _read_state(self) -> State:
         """Return the last record of the commit log, and check the sizes of a finished table."""

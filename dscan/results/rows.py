@@ -15,7 +15,7 @@ from dscan.results.filtering import Filter
 from dscan.results.log import State, read_state
 from dscan.results.manifest import Manifest
 from dscan.results.parts import parse_part
-from dscan.results.schema import HitTable
+from dscan.results.schema import HitTable, RowCondition
 
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
@@ -33,6 +33,8 @@ class Rows:
     flag: str | None = None
     """If given, only the hits for which this column is true are read."""
     filters: tuple[Filter, ...] = ()
+    condition: RowCondition | None = None
+    """If given, only the hits that meet it are read."""
 
     def read(self, columns: Sequence[str], coded: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """Yield `columns` of the hits that pass the filters, in batches that are never empty.
@@ -55,6 +57,8 @@ class Rows:
                 batch = batch.take(from_numpy(np.flatnonzero(wanted)))
             if self.flag:
                 batch = batch.filter(batch[self.flag])
+            if self.condition:
+                batch = batch.take(from_numpy(np.flatnonzero(self.condition.is_met_by(batch))))
             for hit_filter in self.filters:
                 batch = hit_filter.apply(batch)
             if len(batch):
@@ -65,6 +69,8 @@ class Rows:
         names = [] if self.region_pair is None else ["region_pair"]
         if self.flag:
             names.append(self.flag)
+        if self.condition:
+            names += self.condition.columns
         return names + [name for hit_filter in self.filters for name in hit_filter.columns]
 
     def _read_part_file(self, part: str) -> bytes:

@@ -1,9 +1,11 @@
 """The hit table's columns and order."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
+
+from dscan.arrays import Flags
 
 INT = pa.int64()
 FLOAT = pa.float64()
@@ -17,6 +19,17 @@ Order = list[tuple[str, str]]
 BY_INDEX: Order = [("index_a", "ascending"), ("index_b", "ascending")]
 
 
+class RowCondition(Protocol):
+    """Tells some rows of a hit table from the others."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Name the columns that it reads."""
+
+    def is_met_by(self, hits: pa.RecordBatch) -> Flags:
+        """Flag the hits that meet it. Their columns may be dictionary arrays."""
+
+
 class HitTable(NamedTuple):
     """The columns of a scan's hits, how they rank, and how many are kept."""
 
@@ -25,6 +38,8 @@ class HitTable(NamedTuple):
     """The order from the best hit to the worst, in which no two tie."""
     top: int | None = None
     """If set, only this many of the best rows are kept."""
+    shown: RowCondition | None = None
+    """If set, only the rows that meet it can be among the summary's best."""
 
     @property
     def figures(self) -> list[str]:

@@ -280,6 +280,16 @@ class Selection:
         """Count the pairs that only --min-distance-kb leaves out."""
         return self._pairs_gained(rules, min_bases=0) if rules and rules[0].min_bases else 0
 
+    def crosses_contigs(self, rules: Rules) -> bool:
+        """Tell whether any pair of the selected variants lies on two contigs."""
+        across = tuple(
+            replace(rule, contigs="other")
+            for rule in rules
+            if rule.contigs != "same" and rule.window_bases is None and rule.window_ranks is None
+        )
+        may_cross = bool(across) and len(self._stores.contigs) > 1
+        return may_cross and self._count_pairs(across, self.loci()) > 0
+
     def pairs_in_ld_width(self, rules: Rules) -> int:
         """Count the pairs that only --ld-width leaves out."""
         return self._pairs_gained(rules, ld_width=0) if rules[0].ld_width else 0

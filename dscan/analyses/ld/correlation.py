@@ -26,10 +26,10 @@ from dscan.study import Stores
 _LEAST_RESIDUAL_VARIANCE = 1e-9
 
 
-def describe_correlation(model: Adjustment | None) -> str:
+def describe_correlation(model: Adjustment | None, missing_calls: str = "at the mean") -> str:
     """Say in words which r is computed, for the summary."""
     adjusted = ", less the covariates' effects" if model else ""
-    return f"Pearson's r of ALT counts{adjusted}, with missing calls at the mean"
+    return f"Pearson's r of ALT counts{adjusted}, with missing calls {missing_calls}"
 
 
 def moments_of(genotypes: Array) -> Ints:
@@ -108,12 +108,17 @@ class Correlator:
         called, total, spread = moments.T
         products = sum((alt - total / called) * cell for alt, cell in enumerate(by_genotype))
         loadings = products / np.sqrt(spread / called * samples)
-        residual = 1 - sum(loadings * loadings, np.zeros(len(called)))
+        explained = sum(loadings * loadings, np.zeros(len(called)))
+        residual = self._residual_variance(explained, called / samples)
         scale = np.where(residual > _LEAST_RESIDUAL_VARIANCE, residual, np.inf) ** -0.5
         return {
             "moments": moments,
             "loadings": np.ascontiguousarray(np.vstack([scale, loadings]).T),
         }
+
+    def _residual_variance(self, explained: Floats, call_rate: Floats) -> Floats:
+        """Return the share of each variant's variance that the covariates leave."""
+        return 1 - explained
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dscan.analyses.ld.result import rare_hits
+from dscan.analyses.ld.significance import carriers_p
 from dscan.arrays import Array, Columns, Counts, Floats
-from dscan.engine import PairValues
+from dscan.engine import Measure, PairValues
 from dscan.engine.hits import Judgement
 from dscan.kernels import Screen
 from dscan.results.coding import distinct_rows
@@ -61,3 +62,38 @@ class R2:
         passes = figures["r2"] >= self.min_r2
         is_hit = np.ones(len(codes), np.bool_) if passes.all() else passes.take(codes)
         return Judgement(is_hit, figures, rare_hits(is_hit, candidates.a, candidates.b), codes)
+
+
+@dataclass(frozen=True)
+class WithP:
+    """A measure of LD whose hits also have the p of their carriers' overlap."""
+
+    measure: Measure
+    significant_p: float
+    max_p: float | None
+    """If set, a hit's p is at most this."""
+
+    @property
+    def figures(self) -> tuple[str, ...]:
+        """Name the hit table's columns after those of the two variants."""
+        return *self.measure.figures, "p"
+
+    def screen(self, floor: float = 0.0) -> Screen:
+        return self.measure.screen(floor)
+
+    def judge(self, candidates: PairValues, floor: float) -> Judgement:
+        """Add p to the measure's figures, and count the hits that are significant."""
+        is_hit, figures, tallies, codes = self.measure.judge(candidates, floor)
+        counts = candidates.counts[:, 0]
+        if codes is None:
+            p = figures["p"] = carriers_p(counts)
+        else:
+            candidate_with_table = np.empty(len(figures["r2"]), np.intp)
+            candidate_with_table[codes] = np.arange(len(codes))
+            figures["p"] = carriers_p(counts.take(candidate_with_table, axis=0))
+            p = figures["p"].take(codes)
+        if self.max_p is not None:
+            is_hit = is_hit & (p <= self.max_p)
+            tallies = rare_hits(is_hit, candidates.a, candidates.b)
+        tallies["significant_hits"] = int(np.count_nonzero(is_hit & (p < self.significant_p)))
+        return Judgement(is_hit, figures, tallies, codes)

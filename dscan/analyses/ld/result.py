@@ -1,13 +1,20 @@
 """The result of an LD scan: its record, its columns and its summary."""
 
+from dataclasses import replace
+
 import numpy as np
 from msgspec import UNSET, UnsetType
 
+from dscan.analyses.ld.significance import ALPHA, FarPairRule
 from dscan.analyses.pair_result import PairResult
 from dscan.arrays import Columns, Flags
+from dscan.options import LdOptions
 from dscan.results.arrow import from_numpy, to_numpy
-from dscan.results.records import ResultInfo, StudySummary
+from dscan.results.log import State
+from dscan.results.manifest import Manifest
+from dscan.results.records import Hit, ResultInfo, StudySummary
 from dscan.results.result import PlinkColumns
+from dscan.results.rows import Rows
 from dscan.results.schema import BY_INDEX, INT, TEXT
 
 _RARE_COUNT = 5
@@ -32,6 +39,10 @@ class LdSummary(StudySummary, frozen=True, kw_only=True):
     """The method for pairs on two contigs, if it is another."""
     rare_hits: int | UnsetType = UNSET
     """How many hits have a variant with a minor allele count below five."""
+    significant_p: float | UnsetType = UNSET
+    """Bonferroni's limit, if the rows have a p."""
+    significant_hits: int | UnsetType = UNSET
+    """How many hits have a p below that."""
 
     @property
     def min_r2(self) -> float:
@@ -45,22 +56,53 @@ def rare_hits(is_hit: Flags, a: Columns, b: Columns) -> dict[str, int]:
     return {"rare_hits": int(np.count_nonzero(is_hit & is_rare))}
 
 
+def far_pair_rule(info: ResultInfo[LdSummary]) -> FarPairRule | None:
+    """Return the rule for which of a result's far pairs are shown, unless its rows have no p."""
+    if not info.study.significant_p:
+        return None
+    scan = info.provenance.options_as(LdOptions)
+    return FarPairRule(info.study.significant_p, bool(scan.min_distance_kb))
+
+
 class LdResult(PairResult):
     study_class = LdSummary
     figure_function = "dscan.figures.content.ld_result:plot_ld_result"
-    threshold_columns = {"min_r2": "r2"}
+    threshold_columns = {"min_r2": "r2", "max_p": "p"}
     types = {"n": INT, "method": TEXT}
     best_first = [("r2", "descending"), *BY_INDEX]
     is_listed_best_first = False
+
+    @classmethod
+    def _study_of(cls, manifest: Manifest, state: State) -> StudySummary:
+        """Return the summary of the study, which counts significant hits before any is found."""
+        study = LdSummary.from_json(super()._study_of(manifest, state))
+        if study.significant_p and not study.significant_hits:
+            return study.replace(significant_hits=0)
+        return study
+
+    def shown_rows(self) -> Rows:
+        """Return a reader of the hits, without the far pairs that are not significant."""
+        rows = self.rows()
+        return replace(rows, condition=far_pair_rule(self._info_at(rows.state)))
 
     def _plink_report(self) -> tuple[str, PlinkColumns]:
         """Return the suffix and the columns of PLINK's .ld report."""
         return ".ld", _PLINK_LD
 
     def _describe_hits(self, info: ResultInfo[LdSummary]) -> str:
-        """Say how many hits there are, and what share of them have a very rare variant."""
+        """Say how many hits are significant, or without a p how many have a very rare variant."""
         text = super()._describe_hits(info)
-        if info.hits:
+        if info.study.significant_p:
+            limit = f"p < {info.study.significant_p:.3g} (Bonferroni, alpha {ALPHA:g})"
+            text += f"; {info.study.significant_hits:,} significant at {limit}"
+        elif info.hits:
             share = (info.study.rare_hits or 0) / info.hits
             text += f"; {share:.1%} hold a minor allele count under {_RARE_COUNT}"
         return text
+
+    def _describe_hit(self, hit: Hit) -> str:
+        """Give the r2 of one of the best hits, and its p if it has one."""
+        text = super()._describe_hit(hit)
+        if "p" not in hit:
+            return text
+        return f"{text}, p {hit['p']:.3g}" if hit["p"] > 1e-300 else f"{text}, p < 1e-300"

@@ -12,7 +12,13 @@ from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.covariate_model import complete_model, read_covariates
 from dscan.analyses.ld import correlation
 from dscan.analyses.scores.inputs import annotations, centimorgans
-from dscan.analyses.scores.sums import SCORE_UNIT, ScoreCorrelator, ScoreFold, ScoreReducer
+from dscan.analyses.scores.sums import (
+    SCORE_UNIT,
+    MissingCallsScoreFold,
+    ScoreCorrelator,
+    ScoreFold,
+    ScoreReducer,
+)
 from dscan.analyses.tool import Tool, label_columns, table_of, with_picture, with_suffixes
 from dscan.analyses.tool_tables import Scores
 from dscan.analyses.windows import (
@@ -55,6 +61,11 @@ class Score(Tool[ScoreOptions]):
             with_suffixes(output, ".l2.ldscore.gz", ".l2.M", ".l2.M_5_50"), options.plot
         )
 
+    @property
+    def oldest_format(self) -> int:
+        # Before format 4, missing calls stood at the mean, and lowered the scores.
+        return 4 if self._has_missing_calls else 1
+
     def read_side_files(self) -> Fingerprints:
         """Read the covariates, the annotations and the centimorgans, as far as they are needed."""
         options = self.options
@@ -95,21 +106,29 @@ class Score(Tool[ScoreOptions]):
             if options.window_kb is None
             else f"{options.window_kb:g} kb"
         )
-        loci = self.describe_variants(
-            selection, f"{correlation.describe_correlation(model)}; within {window}"
-        )
+        samples = int(np.count_nonzero(self.study.samples))
+        called = selection.genotypes.sum(axis=0)[selection.paired]
+        self._has_missing_calls = bool(np.any(called < samples))
+        method = correlation.describe_correlation(model, missing_calls="corrected for")
+        loci = self.describe_variants(selection, f"{method}; within {window}")
         self._paired = loci.row
         self._is_common = selection.maf[selection.paired] > _COMMON_MAF
         self._weights = self._annotate(loci.row)
         # Powers of two, which bring every weight down to 1 at most.
         largest = np.abs(self._weights).max(axis=0).astype(float).clip(1e-30)
         self._scales = 2 ** -np.ceil(np.log2(largest))
-        samples = int(np.count_nonzero(self.study.samples))
-        degrees_of_freedom = samples - 1 - (len(model.covariates) if model else 1)
+        model_terms = len(model.covariates) if model else 1
+        degrees_of_freedom = samples - 1 - model_terms
         if degrees_of_freedom < 1:
             raise InputError("LD scores need at least three samples. Give more.")
-        self._r2_by_chance = 1 / degrees_of_freedom
-        pass_ = self._make_pass(selection, loci, model)
+        fold: ScoreFold
+        if self._has_missing_calls:
+            fold = MissingCallsScoreFold(samples, False, self._scales, model_terms)
+            self._chance_in_sums = 0.0
+        else:
+            fold = ScoreFold(samples, not (model or options.annotations), self._scales)
+            self._chance_in_sums = 1 / degrees_of_freedom
+        pass_ = self._make_pass(selection, loci, model, fold)
         return JobPlan([pass_] if pass_.source.total else [])
 
     def _annotate(self, rows: Ints) -> Array:
@@ -122,7 +141,9 @@ class Score(Tool[ScoreOptions]):
         weights: Array = self._values[lines] * (lines >= 0)[:, None]
         return weights
 
-    def _make_pass(self, selection: Selection, loci: Loci, model: Adjustment | None) -> Pass:
+    def _make_pass(
+        self, selection: Selection, loci: Loci, model: Adjustment | None, fold: ScoreFold
+    ) -> Pass:
         """Return the pass over the pairs in the window, and note the window's keys and reach."""
         options = self.options
         if options.window_kb is None:
@@ -147,7 +168,7 @@ class Score(Tool[ScoreOptions]):
         return bounded_pass(
             "ld-score",
             replace(spec, evaluator=ScoreCorrelator(model, samples=pack(self.study.samples))),
-            ScoreFold(packing.sizes[0], not (model or options.annotations), self._scales),
+            fold,
             # The sums of two blocks, whose scaled weights are the copy that is allowed for.
             tile_bytes=2 * spec.layout.block_size * 8 * len(self._names),
             # All sums, and their copy as they are saved. Only --memory speaks of this process.
@@ -168,7 +189,7 @@ class Score(Tool[ScoreOptions]):
         common_totals = [weights.sum(where=self._is_common) for weights in scores]
         start = self._keys.searchsorted(self._keys - self._reach)
         stop = self._keys.searchsorted(self._keys + self._reach, "right")
-        chance = self._r2_by_chance
+        chance = self._chance_in_sums
         for score, r2, scale in zip(scores, reducer.sums.T, self._scales, strict=True):
             weight_before = np.cumulative_sum(score, include_initial=True)
             partners_weight = weight_before[stop] - weight_before[start] - score

@@ -12,6 +12,7 @@ import numpy as np
 from dscan.analyses.blocks import BlockSearch
 from dscan.analyses.ld.pairs import ld_pairs
 from dscan.analyses.ld.result import LdSummary
+from dscan.analyses.ld.significance import FarPairRule, carriers_p
 from dscan.arrays import Columns, Flags, Floats, Ints, pack
 from dscan.cluster.connect import ClusterSetup
 from dscan.engine import PairFold, Pairs, Pass, Side, Task
@@ -45,6 +46,8 @@ class PairsToCount(NamedTuple):
     """If given, only these samples count."""
     rows: Ints | None = None
     """If given, only these variants are paired."""
+    far_pairs: FarPairRule | None = None
+    """If given, the pairs that it does not show have no value."""
 
 
 @dataclass(eq=False)
@@ -54,6 +57,7 @@ class _ReducerFold(PairFold):
     reducer: PairReducer
     method: str
     statistic: str
+    far_pairs: FarPairRule | None
 
     def screen(self, packing: int) -> Screen:
         # The second packing is for pairs across contigs, which have no phase.
@@ -68,7 +72,14 @@ class _ReducerFold(PairFold):
         for pairs in task:
             r2, dprime = self._r2_and_dprime(pairs)
             value = r2 if self.statistic == "r2" else dprime
-            yield PairBatch(_batch_side(stores, pairs.a), _batch_side(stores, pairs.b), value, r2)
+            a = _batch_side(stores, pairs.a)
+            b = _batch_side(stores, pairs.b)
+            if rule := self.far_pairs:
+                is_far = rule.is_far(a.contig_names, a.contigs, b.contig_names, b.contigs)
+                far = np.flatnonzero(is_far & ~np.isnan(value))
+                if len(far):
+                    value[far[carriers_p(pairs.counts[far, 0]) >= rule.significant_p]] = np.nan
+            yield PairBatch(a, b, value, r2)
 
     def _r2_and_dprime(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Return each pair's r2 and |D'|. The method `genotype` has no D', so that is NaN."""
@@ -115,7 +126,12 @@ class PairCounter:
     """The variants that pass a picture's filters, and the passes over their pairs."""
 
     def __init__(
-        self, analysis: _PictureAnalysis, study: Study, options: LdOptions, statistic: str
+        self,
+        analysis: _PictureAnalysis,
+        study: Study,
+        options: LdOptions,
+        statistic: str,
+        far_pairs: FarPairRule | None,
     ) -> None:
         pairs = ld_pairs(analysis, study, options)
         if pairs.method == "genotype" and statistic == "dprime":
@@ -131,6 +147,7 @@ class PairCounter:
         self._analysis = analysis
         self._options = options
         self._statistic = statistic
+        self._far_pairs = far_pairs
 
     def thinned(self, must_keep: Sequence[int] = ()) -> "PairCounter":
         """Return a counter of evenly spaced variants if there are too many pairs, or else this.
@@ -146,14 +163,14 @@ class PairCounter:
             window = options.window_variants * (len(kept) - 2) // len(self.rows)
             options = replace(options, window_variants=max(1, window))
         study = self.study.only(self.rows[kept])
-        return PairCounter(self._analysis, study, options, self._statistic)
+        return PairCounter(self._analysis, study, options, self._statistic, self._far_pairs)
 
     def over_pairs(self, reducer: PairReducer) -> Columns:
         """Count every pair, and return what `reducer` makes of them all."""
         context = self._analysis.context
         # The first task may take a while, and the bar is to show at once.
         context.session.report(Progress(stage="plot", done=0, total=self._spec.total))
-        fold = _ReducerFold(reducer, self.method, self._statistic)
+        fold = _ReducerFold(reducer, self.method, self._statistic, self._far_pairs)
         return context.compute(Pass("plot", self._spec, fold))
 
     def find_blocks(self) -> Ints:
@@ -189,7 +206,7 @@ def open_pair_counter(
             study = study.narrowed(pairs.samples)
         if pairs.rows is not None:
             study = study.only(pairs.rows)
-        counter = PairCounter(analysis, study, pairs.options, statistic)
+        counter = PairCounter(analysis, study, pairs.options, statistic, pairs.far_pairs)
         for warning in analysis.summary.warnings:
             logger.warning("%s", warning)
         yield counter

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dscan.analyses.ld.result import LdResult, LdSummary
+from dscan.analyses.ld.result import LdResult, LdSummary, far_pair_rule
 from dscan.arrays import Columns, Ints
 from dscan.figures.bins import MOST_BINS, AxisBins
 from dscan.figures.content import captions, thinning
@@ -70,12 +70,14 @@ class _LdResultPlot:
         self, inputs: ScanInputs, rows: Rows, info: ResultInfo[LdSummary], request: PlotRequest
     ) -> None:
         self._inputs = inputs
-        self._rows = rows
         self._info = info
         self._request = request
         self._scan = info.provenance.options_as(LdOptions)
         self._statistic = request.options.statistic or "r2"
         self._aggregate = request.options.aggregate or "max"
+        # A mean of only the significant pairs would be too high.
+        self._far_pairs = far_pair_rule(info) if self._aggregate == "max" else None
+        self._rows = replace(rows, condition=self._far_pairs)
         of_filters = [row_filter.options.min_r2 or 0 for row_filter in rows.filters]
         self._min_r2 = max([info.study.min_r2, *of_filters])
 
@@ -126,16 +128,31 @@ class _LdResultPlot:
 
     def _pairs_to_count(self, options: LdOptions, rows: Ints) -> PairsToCount:
         """Return the pairs that `options` choose among `rows`, in the scan's samples."""
-        return PairsToCount(
-            self._inputs.stores.first.path, options, self._inputs.group("all"), rows
-        )
+        path = self._inputs.stores.first.path
+        return PairsToCount(path, options, self._inputs.group("all"), rows, self._far_pairs)
+
+    def _describe_hidden(self, is_of_one_contig: bool) -> list[str]:
+        """Return a sentence on the far pairs that are not shown, if the picture can have any."""
+        rule = self._far_pairs
+        if rule is None or (is_of_one_contig and not rule.has_least_distance):
+            return []
+        return [rule.words]
+
+    def _describe_max_p(self) -> list[str]:
+        """Return a sentence on the scan's --max-p, for a picture of the result's own rows."""
+        max_p = self._scan.max_p
+        return [f"The result holds only the pairs with p ≤ {max_p:g}."] if max_p else []
 
     def _plot_counted_region(self) -> "Figure":
         """Draw a region with all its pairs, which are counted again from the genotypes."""
         asked = self._request.options
         options = replace(self._options_for_every_pair(), region=asked.region, maf=asked.maf)
         pairs = self._pairs_to_count(options, self._inputs.paired_variants()["row"])
-        return plot_counted_region(pairs, self._request, captions.describe_untested(self._scan))
+        caption = [
+            *self._describe_hidden(is_of_one_contig=True),
+            *captions.describe_untested(self._scan),
+        ]
+        return plot_counted_region(pairs, self._request, caption)
 
     def _plot_region_of_rows(self) -> "Figure":
         """Draw a region with only the pairs that the result holds."""
@@ -152,6 +169,8 @@ class _LdResultPlot:
             over_pairs=self._over_rows("r2"),
             caption=[
                 f"Only the result's pairs are drawn{threshold}.",
+                *self._describe_max_p(),
+                *self._describe_hidden(is_of_one_contig=True),
                 *captions.describe_filters(self._rows),
                 *captions.describe_untested(self._scan),
             ],
@@ -197,23 +216,25 @@ class _LdResultPlot:
         picture = "A picture of D'" if self._statistic == "dprime" else "A mean"
         if captions.describe_filters(self._rows):
             raise InputError(f"{picture} needs every pair. Draw the result without its filter.")
-        if self._min_r2:
+        if self._min_r2 or self._scan.max_p:
+            rule = info.study.threshold and info.study.threshold.rule
+            remedy = "--min-r2 0 and without --max-p" if self._scan.max_p else "--min-r2 0"
             raise InputError(
-                f"{picture} needs every pair, and {info.path} holds only those with r2 >= "
-                f"{self._min_r2:g}. The others cannot be counted again, for its genotypes are "
-                "gone, or it has sets or covariates. Draw from a store, or scan again with "
-                "--min-r2 0."
+                f"{picture} needs every pair, and {info.path} holds only those with {rule}. The "
+                "others cannot be counted again, for its genotypes are gone, or it has sets or "
+                f"covariates. Draw from a store, or scan again with {remedy}."
             )
 
     def _plot_map(self) -> "Figure":
         """Draw the scan in bins of position: from its rows, or if they lack pairs, from all."""
         scene = make_scene(self._inputs, self._rows, self._info)
-        lacks_pairs = bool(self._min_r2) and self._needs_weak_pairs
+        lacks_pairs = bool(self._min_r2 or self._scan.max_p) and self._needs_weak_pairs
         needs_counting = lacks_pairs or not self._rows_have_statistic
         pairs = self._pairs_of_map() if needs_counting else None
         if pairs is None:
             self._check_rows_suffice()
-            return self._draw_map(scene, self._over_rows(), self._info, self._min_r2, [])
+            note = self._describe_max_p()
+            return self._draw_map(scene, self._over_rows(), self._info, self._min_r2, note)
         with open_pair_counter(pairs, self._statistic, self._request.report) as counter:
             thinned = counter.thinned()
             note = thinning.describe_thinning(len(thinned.rows), len(counter.rows))
@@ -249,7 +270,7 @@ class _LdResultPlot:
         over_pairs: OverPairs,
         info: ResultInfo[LdSummary],
         min_r2: float,
-        thinning_note: list[str],
+        note: list[str],
     ) -> "Figure":
         """Bin the pairs, none of which is below `min_r2`, and draw them as a heatmap."""
         x, y, is_by_distance, bin_size = _choose_bins(scene, info.study.variants.used)
@@ -260,11 +281,15 @@ class _LdResultPlot:
         size = f" ({bin_size})" if len(scene.frame.a) else ""
         pairs = f"pairs with r² ≥ {min_r2:g}" if min_r2 else "pairs"
         across = ", and genotype across chromosomes" if info.study.method_across_contigs else ""
+        contigs = {*scene.frame.a.extents, *scene.frame.b.extents}
+        hidden = self._describe_hidden(is_of_one_contig=len(contigs) == 1)
+        reasons = self._reasons_for_grey(info, min_r2, hides_far_pairs=bool(hidden))
         caption = [
             *captions.describe_filters(self._rows),
-            *thinning_note,
+            *note,
             f"Each bin{size} shows the {shown} of its {pairs}.",
-            f"Grey: {', or '.join(self._reasons_for_grey(info, min_r2))}.",
+            *hidden,
+            f"Grey: {', or '.join(reasons)}.",
             *captions.describe_untested(self._scan),
             f"Method: {info.study.method}{across}; {info.study.samples.used:,} samples.",
         ]
@@ -281,11 +306,15 @@ class _LdResultPlot:
         )
         return draw_ld_map(ld_map, self._request.ax)
 
-    def _reasons_for_grey(self, info: ResultInfo[LdSummary], min_r2: float) -> list[str]:
+    def _reasons_for_grey(
+        self, info: ResultInfo[LdSummary], min_r2: float, hides_far_pairs: bool
+    ) -> list[str]:
         """List the reasons for which a bin of the map may have no colour."""
         reasons = []
         if min_r2:
             reasons.append(f"r² < {min_r2:g}")
+        if hides_far_pairs:
+            reasons.append("not significant")
         if not info.complete:
             reasons.append("not yet scanned")
         if self._scan.window_variants is not None:

@@ -45,7 +45,7 @@ class _ReportContents(NamedTuple):
 
 
 _CONTENTS = {
-    "ld": _ReportContents("r2 r dprime n freq_a freq_b", {"A heatmap of LD": {}}, _QUICKLD),
+    "ld": _ReportContents("r2 p r dprime n freq_a freq_b", {"A heatmap of LD": {}}, _QUICKLD),
     "epistasis": _ReportContents(
         "p statistic df p_fwer p_interaction beta se rule freq_a freq_b", _EPISTASIS_PICTURES, _CHI8
     ),
@@ -76,7 +76,7 @@ def _render_page(result: Result) -> str:
     title, facts = result.facts()
     contents = _CONTENTS[info.scan]
     lead_column = result.lead_column if isinstance(result, PairResult) else None
-    hits = best_hits(replace(result.rows(), flag=lead_column), _MOST_ROWS)
+    hits = best_hits(replace(result.shown_rows(), flag=lead_column), _MOST_ROWS)
     columns = list(_LABEL_COLUMNS)
     about = "There are none."
     if hits:
@@ -130,8 +130,8 @@ def _table_cell(hit: Hit, column: str) -> tuple[str, float | None]:
     if isinstance(value, str | bool):
         return str(value), None
     if column in ("p", "lrt_p"):
-        # A p may have underflowed to 0, unlike its logarithm.
-        neglog10_p = hit[column.removesuffix("p") + "neglog10_p"]
+        # A p may have underflowed to 0, unlike its logarithm, which only LD lacks.
+        neglog10_p = hit.get(column.removesuffix("p") + "neglog10_p", -1)
         if neglog10_p >= 0:
             return p_value(value, neglog10_p), -neglog10_p
     return f"{value:,}" if isinstance(value, int) else f"{value:.3g}", value

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Ints
+from dscan.arrays import Flags, Ints
 from dscan.fs import Folder, unique
 from dscan.results import parts
 from dscan.results.arrow import decoded, numbers_at, to_numpy
@@ -62,6 +62,7 @@ class HitSink(ExitStack):
         self._folder = folder
         self._names = names
         self._order = table.best_first
+        self._shown = table.shown
         self._held: list[pa.RecordBatch] = []
         self._part: parts.PartWriter | None = None
         self._delivery = Delivery()
@@ -96,7 +97,11 @@ class HitSink(ExitStack):
         best = self._delivery.best
         worst_key = sort_key(best[-1], self._order) if len(best) == BEST_KEPT else (np.inf,)
         # The first sort key is the strength, which descends, so `sort_key` has negated it.
-        offsets = _strongest_offsets(batch[self._order[0][0]], -worst_key[0])
+        strengths = batch[self._order[0][0]]
+        is_contender = _reaches(strengths, -worst_key[0])
+        if self._shown and is_contender.any():
+            is_contender &= self._shown.is_met_by(batch)
+        offsets = _strongest(strengths, np.flatnonzero(is_contender))
         if not len(offsets):
             return
         keys = [
@@ -109,13 +114,17 @@ class HitSink(ExitStack):
         self._delivery.best = best_of(best, self._order)
 
 
-def _strongest_offsets(strengths: pa.Array, least: float) -> Ints:
-    """Return the offsets of the `BEST_KEPT` highest `strengths` that reach `least`, with ties."""
+def _reaches(strengths: pa.Array, least: float) -> Flags:
+    """Flag the `strengths` that reach `least`. If none does, there may be fewer flags than rows."""
     is_coded = pa.types.is_dictionary(strengths.type)
     is_strong = to_numpy(strengths.dictionary if is_coded else strengths) >= least
     if is_coded and is_strong.any():
         is_strong = is_strong.take(to_numpy(strengths.indices))
-    offsets = np.flatnonzero(is_strong)
+    return is_strong
+
+
+def _strongest(strengths: pa.Array, offsets: Ints) -> Ints:
+    """Return those of `offsets` that have the `BEST_KEPT` highest `strengths`, with ties."""
     if len(offsets) > BEST_KEPT:
         values = numbers_at(strengths, offsets)
         offsets = offsets[values >= np.partition(values, -BEST_KEPT)[-BEST_KEPT]]
