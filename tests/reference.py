@@ -162,6 +162,13 @@ def linkage(table):
     return row
 
 
+def overlap_p(total, carriers_a, carriers_b, both):
+    """Twice the smaller tail of the number who carry both."""
+    overlap = total, carriers_a, carriers_b
+    tails = stats.hypergeom.cdf(both, *overlap), stats.hypergeom.sf(both - 1, *overlap)
+    return min(1, 2 * min(tails))
+
+
 def haplotypes(table, cis):
     """The 2 x 2 haplotypes of a table of genotypes, if `cis` double heterozygotes are AB/ab."""
     found = np.zeros((2, 2, *np.shape(cis)))

@@ -10,6 +10,7 @@ import pandas
 import pytest
 
 import dscan
+from dscan.analyses.scores.sums import ScoreReducer
 from tests.helpers import snapshot
 from tests.released import make_format_1_same_rules, make_format_2
 from tests.released.make_format_1 import SCANS
@@ -40,6 +41,10 @@ def scan(name, output, input="store", **more):
 def exported(result):
     result.export("again.tsv", overwrite=True)
     return Path("again.tsv").read_text()
+
+
+def scores_at(prefix):
+    return Path(f"{prefix}.l2.ldscore.gz").read_bytes()
 
 
 @pytest.mark.usefixtures("old")
@@ -205,7 +210,7 @@ class TestFormat2:
         before = snapshot(".")
         assert all(self.scan(name, name).complete for name in make_format_2.SCANS)
         assert snapshot(".") == before
-        assert self.scan("height", "height", overwrite=True).info()["format_version"] == 3
+        assert self.scan("height", "height", overwrite=True).info()["format_version"] == 4
         assert not [*Path("height").rglob("input-*"), *Path("height").rglob("*.npy")]
 
     def test_what_it_holds_inside_serves_without_the_inputs(self):
@@ -228,10 +233,10 @@ class TestFormat2:
         # An archive keeps times less finely than the record of the outputs does.
         text = Path("job.toml").read_text().replace("[[scan]]", "[[scan]]\noverwrite = true")
         Path("job.toml").write_text(text)
-        before = Path("public/scores.l2.ldscore.gz").read_bytes()
         assert dscan.plot("public/r.zarr").axes
         dscan.submit("job.toml")
-        assert Path("public/scores.l2.ldscore.gz").read_bytes() == before
+        dscan.ld_score("study.bed", "now", window_kb=5)
+        assert scores_at("public/scores") == scores_at("now")
         assert not list(Path("public").rglob("input-*"))
 
     def test_a_report_gives_no_samples_value_and_no_output_replaces_an_input(self):
@@ -249,13 +254,37 @@ class TestFormat2:
             with pytest.raises(dscan.InputError, match="is the input"):
                 result.export(name, overwrite=True)
 
-    def test_an_unfinished_file_continues(self, block_size):
+    def test_the_sums_of_unfinished_ld_scores_are_restored_by_their_rows(self):
+        reducer = ScoreReducer(layout=None, rows=np.array([2, 5, 9]), annotations=1)
+        assert reducer.restore({"key": np.array([2, 9]), "sums": np.array([[7], [8]])})
+        assert reducer.sums.tolist() == [[7], [0], [8]]
+
+
+class TestLdOfFormat3:
+    @pytest.fixture(autouse=True)
+    def old(self, unpack, block_size):
+        unpack("format-3-ld")
         block_size(32)
+
+    @pytest.mark.parametrize(("name", "continues"), [("complete", True), ("incomplete", False)])
+    def test_unfinished_scores_continue_only_without_missing_calls(self, name, continues):
+        hidden_logs = list(Path().glob(".dscan-*"))
         seen = []
-        dscan.ld_score("study.bed", "unfinished/scores", window_kb=5, progress=seen.append)
-        assert next(step for step in seen if step.stage == "ld-score").done
-        made, expected = (
-            Path(folder, "scores.l2.ldscore.gz") for folder in ("unfinished", "public")
-        )
-        assert made.read_bytes() == expected.read_bytes()
-        assert not list(Path("unfinished").glob(".*"))
+        dscan.ld_score(f"{name}.bed", f"{name}-unfinished", window_kb=5, progress=seen.append)
+        assert bool(next(step for step in seen if step.stage == "ld-score").done) == continues
+        dscan.ld_score(f"{name}.bed", "now", window_kb=5)
+        assert scores_at(f"{name}-unfinished") == scores_at("now")
+        assert (scores_at("now") == scores_at(name)) == continues
+        assert len(list(Path().glob(".dscan-*"))) == len(hidden_logs) - 1
+
+    def test_a_scan_across_contigs_continues_and_is_shown_without_p(self):
+        assert dscan.open_result("ld-unfinished").info()["pairs_done"]
+        result = dscan.ld("complete.bed", "ld-unfinished")
+        whole = dscan.open_result("ld")
+        assert exported(result) == exported(whole)
+        assert result.info()["best"] == whole.info()["best"]
+        assert "significant_hits" not in result.info()
+        assert result.filter(min_r2=0.5).plot().axes
+        dscan.report(result, "report.html")
+        with pytest.raises(dscan.InputError, match="have no p"):
+            result.filter(max_p=0.01)

@@ -56,7 +56,7 @@ class Ld(PairAnalysis[LdOptions]):
             significant_p = ALPHA / spec.total
             self.summary = self.summary.replace(significant_p=significant_p)
             measures = [WithP(measure, significant_p, options.max_p) for measure in measures]
-            shown = FarPairRule(significant_p, bool(options.min_distance_kb))
+            shown = FarPairRule.of_scan(options, significant_p)
         hits = self.hits(measures, shown=shown)
         return JobPlan([Pass("scan", spec, hits)], hits.table)
 

@@ -16,6 +16,7 @@ from dscan.results.records import Hit, ResultInfo, StudySummary
 from dscan.results.result import PlinkColumns
 from dscan.results.rows import Rows
 from dscan.results.schema import BY_INDEX, INT, TEXT
+from dscan.results.summary import SummaryRows
 
 _RARE_COUNT = 5
 _PLINK_LD: PlinkColumns = {
@@ -60,8 +61,7 @@ def far_pair_rule(info: ResultInfo[LdSummary]) -> FarPairRule | None:
     """Return the rule for which of a result's far pairs are shown, unless its rows have no p."""
     if not info.study.significant_p:
         return None
-    scan = info.provenance.options_as(LdOptions)
-    return FarPairRule(info.study.significant_p, bool(scan.min_distance_kb))
+    return FarPairRule.of_scan(info.provenance.options_as(LdOptions), info.study.significant_p)
 
 
 class LdResult(PairResult):
@@ -88,6 +88,14 @@ class LdResult(PairResult):
     def _plink_report(self) -> tuple[str, PlinkColumns]:
         """Return the suffix and the columns of PLINK's .ld report."""
         return ".ld", _PLINK_LD
+
+    def _describe_findings(self, info: ResultInfo[LdSummary]) -> SummaryRows:
+        """Return the summary's rows on the hits, and say which of them are shown as the best."""
+        rows = super()._describe_findings(info)
+        rule = far_pair_rule(info)
+        if rule and info.study.significant_hits != info.hits:
+            rows.append(("Far pairs", rule.words))
+        return rows
 
     def _describe_hits(self, info: ResultInfo[LdSummary]) -> str:
         """Say how many hits are significant, or without a p how many have a very rare variant."""

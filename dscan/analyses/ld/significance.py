@@ -2,18 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Counts, Flags, Floats
+from dscan.arrays import Array, Counts, Flags, Floats, Ints
 from dscan.genotypes.calls import bare_contig
+from dscan.options import LdOptions
 from dscan.results.arrow import numbers_at, to_numpy
 from dscan.results.coding import distinct_rows
 from dscan.stats.carriers import carrier_tables, overlap_p
+from dscan.study import bases
 
 ALPHA = 0.05
 """The chance that any pair of a scan is significant where there is no LD."""
+# Within this distance, variants are expected to be in LD, so that even rare ones need no test.
+_FAR_KB = 1000.0
+
+
+class Places(NamedTuple):
+    """Where the variants on one side of some pairs lie."""
+
+    contig_names: Sequence[str]
+    contigs: Array
+    """Offsets in `contig_names`."""
+    positions: Ints
 
 
 def carriers_p(counts: Counts) -> Floats:
@@ -24,44 +38,57 @@ def carriers_p(counts: Counts) -> Floats:
 
 @dataclass(frozen=True)
 class FarPairRule:
-    """The `RowCondition` that shows a far pair only if it is significant, and every other pair.
-
-    A pair is far if it crosses contigs, or if the scan has a least distance.
-    """
+    """The `RowCondition` that shows a far pair only if it is significant, and every other pair."""
 
     significant_p: float
     """A pair is significant if its p is below this."""
-    has_least_distance: bool
+    far_kb: float
+    """A pair is far if it crosses contigs, or is at least so many kilobases apart."""
 
-    columns = "chrom_a", "chrom_b", "p"
+    columns = "chrom_a", "chrom_b", "pos_a", "pos_b", "p"
+
+    @classmethod
+    def of_scan(cls, options: LdOptions, significant_p: float) -> Self:
+        """Return the rule of a scan. If that has a least distance, all of its pairs are far."""
+        return cls(significant_p, options.min_distance_kb or _FAR_KB)
 
     @property
     def words(self) -> str:
         """Say in a sentence which pairs are shown."""
-        pairs = "Pairs" if self.has_least_distance else "Pairs across chromosomes"
-        return f"{pairs} are shown only if p < {self.significant_p:.3g} (Bonferroni)."
+        return (
+            f"Pairs on two chromosomes, or at least {self.far_kb:,.12g} kb apart, are shown only "
+            "if they are significant."
+        )
 
     def is_met_by(self, hits: pa.RecordBatch) -> Flags:
         """Flag the rows of a hit table that are shown."""
-        is_shown = numbers_at(hits["p"], slice(None)) < self.significant_p
+        is_shown = _numbers(hits["p"]) < self.significant_p
         if not is_shown.all():
-            is_shown |= ~self.is_far(*_coded(hits["chrom_a"]), *_coded(hits["chrom_b"]))
+            a, b = (
+                Places(*_coded(hits[f"chrom_{side}"]), _numbers(hits[f"pos_{side}"]))
+                for side in "ab"
+            )
+            is_shown |= ~self.is_far(a, b)
         return is_shown
 
-    def is_far(
-        self, names_a: Sequence[str], contigs_a: Array, names_b: Sequence[str], contigs_b: Array
-    ) -> Flags:
-        """Flag the far pairs, given each side's contigs as offsets among some names."""
-        if self.has_least_distance:
-            return np.ones(len(contigs_a), np.bool_)
+    def is_far(self, a: Places, b: Places) -> Flags:
+        """Flag the far pairs, given where their variants lie."""
         # Two inputs may spell one chromosome differently.
         numbers: dict[str, int] = {}
-        a, b = (
-            np.array([numbers.setdefault(bare_contig(name), len(numbers)) for name in names])
-            for names in (names_a, names_b)
+        contig_a, contig_b = (
+            np.take(
+                [numbers.setdefault(bare_contig(name), len(numbers)) for name in names], offsets
+            )
+            for names, offsets, _ in (a, b)
         )
-        is_across: Flags = a.take(contigs_a) != b.take(contigs_b)
-        return is_across
+        is_far: Flags = np.abs(a.positions - b.positions) >= bases(self.far_kb)
+        is_far |= contig_a != contig_b
+        return is_far
+
+
+def _numbers(column: pa.Array) -> Array:
+    """Return a column of numbers, which may be a dictionary array, in NumPy."""
+    return numbers_at(column, slice(None))
 
 
 def _coded(contigs: pa.Array) -> tuple[list[str], Array]:

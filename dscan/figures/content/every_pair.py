@@ -12,7 +12,7 @@ import numpy as np
 from dscan.analyses.blocks import BlockSearch
 from dscan.analyses.ld.pairs import ld_pairs
 from dscan.analyses.ld.result import LdSummary
-from dscan.analyses.ld.significance import FarPairRule, carriers_p
+from dscan.analyses.ld.significance import FarPairRule, Places, carriers_p
 from dscan.arrays import Columns, Flags, Floats, Ints, pack
 from dscan.cluster.connect import ClusterSetup
 from dscan.engine import PairFold, Pairs, Pass, Side, Task
@@ -75,7 +75,9 @@ class _ReducerFold(PairFold):
             a = _batch_side(stores, pairs.a)
             b = _batch_side(stores, pairs.b)
             if rule := self.far_pairs:
-                is_far = rule.is_far(a.contig_names, a.contigs, b.contig_names, b.contigs)
+                is_far = rule.is_far(
+                    *(Places(side.contig_names, side.contigs, side.positions) for side in (a, b))
+                )
                 far = np.flatnonzero(is_far & ~np.isnan(value))
                 if len(far):
                     value[far[carriers_p(pairs.counts[far, 0]) >= rule.significant_p]] = np.nan

@@ -131,12 +131,10 @@ class _LdResultPlot:
         path = self._inputs.stores.first.path
         return PairsToCount(path, options, self._inputs.group("all"), rows, self._far_pairs)
 
-    def _describe_hidden(self, is_of_one_contig: bool) -> list[str]:
-        """Return a sentence on the far pairs that are not shown, if the picture can have any."""
+    def _describe_far_pairs(self) -> list[str]:
+        """Return a sentence on the far pairs, if some of them may be hidden."""
         rule = self._far_pairs
-        if rule is None or (is_of_one_contig and not rule.has_least_distance):
-            return []
-        return [rule.words]
+        return [f"{rule.words} That takes p < {rule.significant_p:.3g}."] if rule else []
 
     def _describe_max_p(self) -> list[str]:
         """Return a sentence on the scan's --max-p, for a picture of the result's own rows."""
@@ -148,10 +146,7 @@ class _LdResultPlot:
         asked = self._request.options
         options = replace(self._options_for_every_pair(), region=asked.region, maf=asked.maf)
         pairs = self._pairs_to_count(options, self._inputs.paired_variants()["row"])
-        caption = [
-            *self._describe_hidden(is_of_one_contig=True),
-            *captions.describe_untested(self._scan),
-        ]
+        caption = [*self._describe_far_pairs(), *captions.describe_untested(self._scan)]
         return plot_counted_region(pairs, self._request, caption)
 
     def _plot_region_of_rows(self) -> "Figure":
@@ -170,7 +165,7 @@ class _LdResultPlot:
             caption=[
                 f"Only the result's pairs are drawn{threshold}.",
                 *self._describe_max_p(),
-                *self._describe_hidden(is_of_one_contig=True),
+                *self._describe_far_pairs(),
                 *captions.describe_filters(self._rows),
                 *captions.describe_untested(self._scan),
             ],
@@ -281,15 +276,12 @@ class _LdResultPlot:
         size = f" ({bin_size})" if len(scene.frame.a) else ""
         pairs = f"pairs with r² ≥ {min_r2:g}" if min_r2 else "pairs"
         across = ", and genotype across chromosomes" if info.study.method_across_contigs else ""
-        contigs = {*scene.frame.a.extents, *scene.frame.b.extents}
-        hidden = self._describe_hidden(is_of_one_contig=len(contigs) == 1)
-        reasons = self._reasons_for_grey(info, min_r2, hides_far_pairs=bool(hidden))
         caption = [
             *captions.describe_filters(self._rows),
             *note,
             f"Each bin{size} shows the {shown} of its {pairs}.",
-            *hidden,
-            f"Grey: {', or '.join(reasons)}.",
+            *self._describe_far_pairs(),
+            f"Grey: {', or '.join(self._reasons_for_grey(info, min_r2))}.",
             *captions.describe_untested(self._scan),
             f"Method: {info.study.method}{across}; {info.study.samples.used:,} samples.",
         ]
@@ -306,14 +298,12 @@ class _LdResultPlot:
         )
         return draw_ld_map(ld_map, self._request.ax)
 
-    def _reasons_for_grey(
-        self, info: ResultInfo[LdSummary], min_r2: float, hides_far_pairs: bool
-    ) -> list[str]:
+    def _reasons_for_grey(self, info: ResultInfo[LdSummary], min_r2: float) -> list[str]:
         """List the reasons for which a bin of the map may have no colour."""
         reasons = []
         if min_r2:
             reasons.append(f"r² < {min_r2:g}")
-        if hides_far_pairs:
+        if self._far_pairs:
             reasons.append("not significant")
         if not info.complete:
             reasons.append("not yet scanned")

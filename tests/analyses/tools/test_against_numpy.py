@@ -28,13 +28,30 @@ def correlations(genotypes, covariates=()):
     return np.corrcoef((x - design @ np.linalg.lstsq(design, x)[0]).T)
 
 
+def score_terms(genotypes, covariates=()):
+    """Return what each variant adds to each other's score."""
+    is_called = genotypes >= 0
+    called = is_called.sum(axis=1)
+    called_at_both = is_called @ is_called.T.astype(float)
+    x = np.where(is_called, genotypes, np.nan)
+    x = np.nan_to_num((x - np.nanmean(x, axis=1)[:, None]) / np.nanstd(x, axis=1)[:, None]).T
+    design = np.column_stack([np.ones(len(x)), *covariates])
+    residuals = x - design @ np.linalg.lstsq(design, x)[0]
+    left = (residuals**2).sum(axis=0) / called
+    variance = np.maximum(1 - (1 - left) * len(x) / called, left / 2)
+    covariance = residuals.T @ residuals / called_at_both
+    r2 = np.minimum(covariance**2 / np.outer(variance, variance), 1)
+    terms = r2 - (1 - r2) / (called_at_both - 2 - len(covariates))
+    np.fill_diagonal(terms, 1)
+    return terms
+
+
 def scores(study, rows, coordinates, reach, covariates=()):
-    r2 = correlations(study.genotypes[rows], covariates) ** 2
     contig = np.array(study.contig)[rows]
     is_near = (contig[:, None] == contig) & (
         abs(coordinates[rows, None] - coordinates[rows]) <= reach
     )
-    return (r2 - (1 - r2) / (150 - 2 - len(covariates))) * is_near
+    return score_terms(study.genotypes[rows], covariates) * is_near
 
 
 def rows_of(table):
@@ -57,6 +74,32 @@ def test_scores_and_the_files_of_ldsc(study, tmp_path, is_adjusted):
     counts = [float((tmp_path / f"out.l2.{end}").read_text()) for end in ("M", "M_5_50")]
     assert counts == [len(rows), np.sum(abs(p - 0.5) < 0.45)]
     np.testing.assert_allclose(made.plot().axes[0].collections[0].get_offsets()[:, 1], table.L2)
+
+
+@pytest.mark.parametrize("is_adjusted", [False, True])
+def test_missing_calls_do_not_lower_scores(tmp_path, is_adjusted):
+    rng = np.random.default_rng(0)
+    population = np.arange(2000) % 2
+    frequency = rng.uniform(0.1, 0.9, (30, 2))[:, population]
+    founders = (rng.random((2, 30, 2000)) < frequency).repeat(10, axis=1)
+    genotypes = (founders ^ (rng.random(founders.shape) < 0.05)).sum(axis=0)
+    samples = [f"s{number}" for number in range(2000)]
+    covar = tmp_path / "covar.csv"
+    pd.DataFrame({"IID": samples, "population": population}).to_csv(covar, index=False)
+    options = {"covar": covar} if is_adjusted else {}
+
+    def mean_score(missing):
+        calls = np.where(rng.random(genotypes.shape) < missing, -1, genotypes)
+        store = dscan.from_array(calls, tmp_path / str(missing), samples=samples)
+        return dscan.ld_score(store, window_kb=1000, **options).info()["mean_score"]
+
+    assert mean_score(0.13) == pytest.approx(mean_score(0), rel=0.005)
+
+
+def test_a_pair_with_under_three_samples_in_common_adds_nothing_to_a_score(tmp_path):
+    calls = [[0, 1, 2, 0, -1, -1, -1, -1], [-1, -1, -1, -1, 0, 2, 1, 0], [-1, -1, 2, 0, 0, 2, -1, -1]]
+    store = dscan.from_array(np.array(calls), tmp_path / "store")
+    assert dscan.ld_score(store, window_kb=1).to_pandas().L2.tolist() == [1, 1, 1]
 
 
 def test_scores_by_centimorgans_and_annotation(study, tmp_path):
@@ -169,10 +212,10 @@ def test_scores_and_adjusted_r_of_real_genotypes(data, tmp_path):
     options = {"region": "10:1-3000000", "pcs": 3}
     pcs = dscan.pca(store, pcs=3).to_pandas().iloc[:, 2:].to_numpy().T
     matrix = dscan.ld_matrix(store, **options)
-    r = correlations(stored_genotypes(store)[matrix.variants["index"]], pcs)
-    np.testing.assert_allclose(matrix, r, rtol=0, atol=1e-9)
+    genotypes = stored_genotypes(store)[matrix.variants["index"]]
+    np.testing.assert_allclose(matrix, correlations(genotypes, pcs), rtol=0, atol=1e-9)
     actual = dscan.ld_score(store, window_kb=3000, **options).to_pandas().L2
-    np.testing.assert_allclose(actual, (r**2 - (1 - r**2) / 995).sum(axis=1), rtol=0, atol=1e-9)
+    np.testing.assert_allclose(actual, score_terms(genotypes, pcs).sum(axis=1), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", [None, "m.npy", "m.zarr", "m.ld", "m.tsv.gz"])
