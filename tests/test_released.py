@@ -1,4 +1,4 @@
-"""Stores and results as the releases wrote them: format 1 by 721f0da, and format 2 by 2ebbaf7."""
+"""Stores and results as the releases wrote them. The scripts in released/ name the commits."""
 
 import json
 import shutil

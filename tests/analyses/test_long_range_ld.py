@@ -134,6 +134,16 @@ def test_a_chromosome_is_one_however_two_inputs_spell_it(planted, tmp_path):
     assert best_pairs(result) == [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
+@pytest.mark.parametrize("second_copy", ["own", "same", "none"])
+def test_the_haplotypes_of_inbred_lines_get_a_warning(tmp_path, second_copy):
+    study = make_study(1, missing=0, haploid=float(second_copy == "none"))
+    if second_copy == "same":
+        study.alleles[..., 1] = study.alleles[..., 0]
+    result = dscan.ld(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "out", min_distance_kb=1)
+    assert result.info()["method"] == "haplotype"
+    assert ("p is too low" in str(result)) == (second_copy == "same")
+
+
 def test_no_pair_across_independent_chromosomes_is_significant(tmp_path):
     rng = np.random.default_rng(0)
     genotypes = rng.binomial(2, rng.choice([0.002, 0.01, 0.3], (1000, 1)), (1000, 300))

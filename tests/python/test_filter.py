@@ -2,7 +2,6 @@ import pandas as pd
 import pytest
 
 import dscan
-from dscan import InputError
 from tests.helpers import run
 from tests.studies import make_study
 
@@ -41,8 +40,6 @@ def test_filters_add_up_also_in_the_command(result, tmp_path):
     run("export", result.path, "-o", tmp_path / "out.tsv", "--variant", "v3", "--min-r2", "0.01")
     assert pd.read_csv(tmp_path / "out.tsv", sep="\t").id_b.tolist() == both.id_b.tolist()
     assert 0 < len(both) < 59
-    with pytest.raises(InputError, match="have no p"):
-        result.filter(max_p=0.1)
 
 
 def test_an_export_says_if_its_filter_leaves_no_row(result, tmp_path, caplog):

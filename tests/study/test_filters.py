@@ -173,7 +173,11 @@ def test_a_list_of_region_pairs_gives_each_pairs_own_rows(study, scan, tmp_path,
     for number in (0, 1, 3):
         alone = scan(kind, region=regions[number][0], region_b=regions[number][1], **more)
         of_pair = hits[hits.region_pair == number].drop(columns="region_pair")
-        pd.testing.assert_frame_equal(of_pair.reset_index(drop=True), alone.to_pandas())
+        expected = alone.to_pandas()
+        if "r2" in expected and (expected.chrom_a == expected.chrom_b).all():
+            # The list's rows have a p only because another of its region pairs crosses contigs.
+            of_pair = of_pair.drop(columns="p")
+        pd.testing.assert_frame_equal(of_pair.reset_index(drop=True), expected)
         tested += alone.info()["pairs_tested"]
     assert result.info()["pairs_done"] == tested
     if kind == "ld":

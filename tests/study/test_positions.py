@@ -189,7 +189,10 @@ def test_a_pairs_figures_do_not_depend_on_what_else_is_scanned(tmp_path, block_s
     ):
         part = figures(**scope)
         assert len(part)
-        pandas.testing.assert_frame_equal(part, whole.loc[part.index], check_exact=True)
+        expected = whole.loc[part.index]
+        if (part.chrom_a == part.chrom_b).all() and "min_distance_kb" not in scope:
+            expected = expected.drop(columns="p")
+        pandas.testing.assert_frame_equal(part, expected, check_exact=True)
 
 
 def test_each_method_of_a_scan_gives_the_references_figures(tmp_path, block_size):

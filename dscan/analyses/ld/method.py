@@ -71,6 +71,18 @@ def choose_method(asked: str, rules: Rules, selection: Selection) -> LdMethod:
     return LdMethod("haplotype", f"chosen because {why}", split, [], is_split=True)
 
 
+def check_haplotypes_are_independent(selection: Selection) -> list[str]:
+    """Return a warning if the samples are so inbred that a p of haplotypes would be too low."""
+    diploid_calls = selection.genotypes.sum(axis=0) - selection.call_counts.counts["haploid"]
+    expected = 2 * selection.maf * (1 - selection.maf) * diploid_calls
+    if selection.genotypes[1, selection.paired].sum() >= expected[selection.paired].sum() / 2:
+        return []
+    return [
+        "The samples have under half the heterozygotes that their frequencies predict. Their two "
+        "haplotypes are then not independent, and p is too low. Give --method genotype."
+    ]
+
+
 def _split_by_contigs(stores: Stores, rule: PairRule) -> list[PairRule]:
     """Split a rule into its pairs within contigs and those across, if it has both kinds."""
     has_window = rule.window_bases is not None or rule.window_ranks is not None

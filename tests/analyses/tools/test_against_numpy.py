@@ -97,7 +97,11 @@ def test_missing_calls_do_not_lower_scores(tmp_path, is_adjusted):
 
 
 def test_a_pair_with_under_three_samples_in_common_adds_nothing_to_a_score(tmp_path):
-    calls = [[0, 1, 2, 0, -1, -1, -1, -1], [-1, -1, -1, -1, 0, 2, 1, 0], [-1, -1, 2, 0, 0, 2, -1, -1]]
+    calls = [
+        [0, 1, 2, 0, -1, -1, -1, -1],
+        [-1, -1, -1, -1, 0, 2, 1, 0],
+        [-1, -1, 2, 0, 0, 2, -1, -1],
+    ]
     store = dscan.from_array(np.array(calls), tmp_path / "store")
     assert dscan.ld_score(store, window_kb=1).to_pandas().L2.tolist() == [1, 1, 1]
 
