@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dscan.analyses.ld.result import LdResult, LdSummary
+from dscan.analyses.ld.result import LdResult, LdSummary, far_pair_rule
 from dscan.arrays import Columns, Ints
 from dscan.figures.bins import MOST_BINS, AxisBins
 from dscan.figures.content import captions, thinning
@@ -70,12 +70,14 @@ class _LdResultPlot:
         self, inputs: ScanInputs, rows: Rows, info: ResultInfo[LdSummary], request: PlotRequest
     ) -> None:
         self._inputs = inputs
-        self._rows = rows
         self._info = info
         self._request = request
         self._scan = info.provenance.options_as(LdOptions)
         self._statistic = request.options.statistic or "r2"
         self._aggregate = request.options.aggregate or "max"
+        # A mean of only the significant pairs would be too high.
+        self._far_pairs = far_pair_rule(info) if self._aggregate == "max" else None
+        self._rows = replace(rows, condition=self._far_pairs)
         of_filters = [row_filter.options.min_r2 or 0 for row_filter in rows.filters]
         self._min_r2 = max([info.study.min_r2, *of_filters])
 
@@ -126,16 +128,26 @@ class _LdResultPlot:
 
     def _pairs_to_count(self, options: LdOptions, rows: Ints) -> PairsToCount:
         """Return the pairs that `options` choose among `rows`, in the scan's samples."""
-        return PairsToCount(
-            self._inputs.stores.first.path, options, self._inputs.group("all"), rows
-        )
+        path = self._inputs.stores.first.path
+        return PairsToCount(path, options, self._inputs.group("all"), rows, self._far_pairs)
+
+    def _describe_far_pairs(self) -> list[str]:
+        """Return a sentence on the far pairs, if some of them may be hidden."""
+        rule = self._far_pairs
+        return [f"{rule.words} That takes p < {rule.significant_p:.3g}."] if rule else []
+
+    def _describe_max_p(self) -> list[str]:
+        """Return a sentence on the scan's --max-p, for a picture of the result's own rows."""
+        max_p = self._scan.max_p
+        return [f"The result holds only the pairs with p ≤ {max_p:g}."] if max_p else []
 
     def _plot_counted_region(self) -> "Figure":
         """Draw a region with all its pairs, which are counted again from the genotypes."""
         asked = self._request.options
         options = replace(self._options_for_every_pair(), region=asked.region, maf=asked.maf)
         pairs = self._pairs_to_count(options, self._inputs.paired_variants()["row"])
-        return plot_counted_region(pairs, self._request, captions.describe_untested(self._scan))
+        caption = [*self._describe_far_pairs(), *captions.describe_untested(self._scan)]
+        return plot_counted_region(pairs, self._request, caption)
 
     def _plot_region_of_rows(self) -> "Figure":
         """Draw a region with only the pairs that the result holds."""
@@ -152,6 +164,8 @@ class _LdResultPlot:
             over_pairs=self._over_rows("r2"),
             caption=[
                 f"Only the result's pairs are drawn{threshold}.",
+                *self._describe_max_p(),
+                *self._describe_far_pairs(),
                 *captions.describe_filters(self._rows),
                 *captions.describe_untested(self._scan),
             ],
@@ -197,23 +211,25 @@ class _LdResultPlot:
         picture = "A picture of D'" if self._statistic == "dprime" else "A mean"
         if captions.describe_filters(self._rows):
             raise InputError(f"{picture} needs every pair. Draw the result without its filter.")
-        if self._min_r2:
+        if self._min_r2 or self._scan.max_p:
+            rule = info.study.threshold and info.study.threshold.rule
+            remedy = "--min-r2 0 and without --max-p" if self._scan.max_p else "--min-r2 0"
             raise InputError(
-                f"{picture} needs every pair, and {info.path} holds only those with r2 >= "
-                f"{self._min_r2:g}. The others cannot be counted again, for its genotypes are "
-                "gone, or it has sets or covariates. Draw from a store, or scan again with "
-                "--min-r2 0."
+                f"{picture} needs every pair, and {info.path} holds only those with {rule}. The "
+                "others cannot be counted again, for its genotypes are gone, or it has sets or "
+                f"covariates. Draw from a store, or scan again with {remedy}."
             )
 
     def _plot_map(self) -> "Figure":
         """Draw the scan in bins of position: from its rows, or if they lack pairs, from all."""
         scene = make_scene(self._inputs, self._rows, self._info)
-        lacks_pairs = bool(self._min_r2) and self._needs_weak_pairs
+        lacks_pairs = bool(self._min_r2 or self._scan.max_p) and self._needs_weak_pairs
         needs_counting = lacks_pairs or not self._rows_have_statistic
         pairs = self._pairs_of_map() if needs_counting else None
         if pairs is None:
             self._check_rows_suffice()
-            return self._draw_map(scene, self._over_rows(), self._info, self._min_r2, [])
+            note = self._describe_max_p()
+            return self._draw_map(scene, self._over_rows(), self._info, self._min_r2, note)
         with open_pair_counter(pairs, self._statistic, self._request.report) as counter:
             thinned = counter.thinned()
             note = thinning.describe_thinning(len(thinned.rows), len(counter.rows))
@@ -249,7 +265,7 @@ class _LdResultPlot:
         over_pairs: OverPairs,
         info: ResultInfo[LdSummary],
         min_r2: float,
-        thinning_note: list[str],
+        note: list[str],
     ) -> "Figure":
         """Bin the pairs, none of which is below `min_r2`, and draw them as a heatmap."""
         x, y, is_by_distance, bin_size = _choose_bins(scene, info.study.variants.used)
@@ -262,8 +278,9 @@ class _LdResultPlot:
         across = ", and genotype across chromosomes" if info.study.method_across_contigs else ""
         caption = [
             *captions.describe_filters(self._rows),
-            *thinning_note,
+            *note,
             f"Each bin{size} shows the {shown} of its {pairs}.",
+            *self._describe_far_pairs(),
             f"Grey: {', or '.join(self._reasons_for_grey(info, min_r2))}.",
             *captions.describe_untested(self._scan),
             f"Method: {info.study.method}{across}; {info.study.samples.used:,} samples.",
@@ -286,6 +303,8 @@ class _LdResultPlot:
         reasons = []
         if min_r2:
             reasons.append(f"r² < {min_r2:g}")
+        if self._far_pairs:
+            reasons.append("not significant")
         if not info.complete:
             reasons.append("not yet scanned")
         if self._scan.window_variants is not None:
