@@ -1,4 +1,4 @@
-"""Stores and results as the releases wrote them. The scripts in released/ name the commits."""
+"""Stores and results as the releases wrote them: format 1 by 721f0da, and format 2 by 2ebbaf7."""
 
 import json
 import shutil
@@ -210,7 +210,7 @@ class TestFormat2:
         before = snapshot(".")
         assert all(self.scan(name, name).complete for name in make_format_2.SCANS)
         assert snapshot(".") == before
-        assert self.scan("height", "height", overwrite=True).info()["format_version"] == 4
+        assert self.scan("height", "height", overwrite=True).info()["format_version"] == 3
         assert not [*Path("height").rglob("input-*"), *Path("height").rglob("*.npy")]
 
     def test_what_it_holds_inside_serves_without_the_inputs(self):
@@ -260,10 +260,10 @@ class TestFormat2:
         assert reducer.sums.tolist() == [[7], [0], [8]]
 
 
-class TestLdOfFormat3:
+class TestLdOfFormat2:
     @pytest.fixture(autouse=True)
     def old(self, unpack, block_size):
-        unpack("format-3-ld")
+        unpack("format-2-ld")
         block_size(32)
 
     @pytest.mark.parametrize(("name", "continues"), [("complete", True), ("incomplete", False)])

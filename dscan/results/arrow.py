@@ -41,6 +41,8 @@ def text_bytes(texts: pa.Array) -> tuple[Array, Array]:
 
 def to_numpy(array: pa.Array) -> Array:
     """Return a NumPy view of an Arrow array of numbers, which must have no nulls."""
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(np.bool_)
     return np.from_dlpack(array)
 
 

@@ -17,7 +17,7 @@ from dscan.results.files import damaged
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 3
 INTERNAL = "_dscan"
 """The folder in a result that holds all but its hits."""
 MANIFEST = f"{INTERNAL}/manifest.json"

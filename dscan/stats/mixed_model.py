@@ -16,10 +16,15 @@ from dscan.messages.errors import InputError
 
 _SQUARE_WEIGHT = 0.25
 _HIGHEST_H = 0.99
+_LEAST_POSSIBLE_H = 0.5
 _H_TOLERANCE = 1e-3
 _PANELS = 8
 _LEAST_PANEL_HEIGHT = 256
 _ROWS_AT_ONCE = 256
+_NO_COVARIANCE = (
+    "The relationship matrix is far from positive definite, so no mixed model can be fitted. Give "
+    "one of `dscan kinship`, or leave out --kinship."
+)
 
 
 def bytes_needed(samples: int) -> int:
@@ -67,7 +72,9 @@ def reml_heritability(relationships: Singles, covariates: Floats, trait: Floats)
     def loss(h: float) -> float:
         """Return minus the restricted log likelihood, but for a constant."""
         if not _factorise(relationships, h, work):
-            # A matrix with negative eigenvalues allows only a lower h, to which this leads back.
+            if h <= _LEAST_POSSIBLE_H:
+                raise InputError(_NO_COVARIANCE)
+            # Missing calls leave some negative eigenvalues, which allow only a lower h.
             return 1e12 * (1 + h)
         whitened = solve_triangular(work, columns, lower=True, check_finite=False)
         triangle = np.linalg.qr(whitened.astype(np.float64)).R
@@ -105,10 +112,7 @@ class Whitener:
         from scipy.linalg.lapack import strtri
 
         if not _factorise(relationships, h, relationships):
-            raise InputError(
-                "The relationship matrix is far from positive definite, so no mixed model can be "
-                "fitted. Give one of `dscan kinship`, or leave out --kinship."
-            )
+            raise InputError(_NO_COVARIANCE)
         strtri(relationships.T, overwrite_c=True)
         samples = len(relationships)
         size = sum((rows.stop - rows.start) * rows.stop for rows in _panel_rows(samples))

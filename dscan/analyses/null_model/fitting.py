@@ -74,17 +74,17 @@ class NullModelFitter:
     def fit(self, significant: Ints, limit: float) -> NullModel:
         """Choose the model. `significant` has the rows of the variants with a p below `limit`."""
         model = self._condition(NullModel(adjustment=self.first_guess), significant, limit)
-        if self._options.transform == "auto":
-            assert model.conditioned
-            scale = best_scale(self._as_read.trait, model.conditioned.covariates)
-            if scale != self.summary.scale:
-                model = replace(model, adjustment=self._on_scale(scale))
-            self.summary = self.summary.replace(scale=scale, is_scale_chosen=True)
-        if self._for_main_effects(model).conditioned is None:
+        conditioned = self._for_main_effects(model).conditioned
+        if conditioned is None:
             raise InputError(
                 "The variants that are conditioned on give the phenotype of every sample, so "
                 "nothing is left for a pair. Give fewer with --condition, or --condition none."
             )
+        if self._options.transform == "auto":
+            scale = best_scale(self._as_read.trait, conditioned.covariates)
+            if scale != self.summary.scale:
+                model = replace(model, adjustment=self._on_scale(scale))
+            self.summary = self.summary.replace(scale=scale, is_scale_chosen=True)
         return self._with_ancestry(self._allow_for_relatedness(model))
 
     def refit(self, summary: NullModelSummary) -> NullModel:

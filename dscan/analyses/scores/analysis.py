@@ -63,8 +63,8 @@ class Score(Tool[ScoreOptions]):
 
     @property
     def oldest_format(self) -> int:
-        # Before format 4, missing calls stood at the mean, and lowered the scores.
-        return 4 if self._has_missing_calls else 1
+        # Before format 3, missing calls stood at the mean, and lowered the scores.
+        return 3 if self._has_missing_calls else 1
 
     def read_side_files(self) -> Fingerprints:
         """Read the covariates, the annotations and the centimorgans, as far as they are needed."""

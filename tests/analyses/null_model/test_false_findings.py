@@ -80,7 +80,7 @@ def test_an_effect_that_differs_by_ancestry_is_no_finding(tmp_path):
     assert (table.lrt_p < 0.05 / refined.info()["pairs_tested"]).sum() > 10
     assert not table.is_significant.any()
     assert "not significant given ancestry" in str(refined)
-    assert refined.plot().axes[0].get_title().startswith("Best pairs")
+    assert refined.plot().axes[0].get_title("left").startswith("Best pairs")
 
 
 @pytest.mark.parametrize("interaction", [0, 0.25])

@@ -41,7 +41,7 @@ def test_the_summary_says_what_was_found_and_done(scanned, tmp_path):
 def test_a_qq_plot_is_of_the_mixed_model_and_says_what_it_shows(family, scanned):
     def words_and_lambda(result):
         figure = result.plot(kind="qq")
-        words = " ".join([figure.axes[0].get_title(), *(text.get_text() for text in figure.texts)])
+        words = " ".join([figure.axes[0].get_title("left"), *(text.get_text() for text in figure.texts)])
         return " ".join(words.split()), float(figure.axes[0].get_legend().get_title().get_text()[4:])
 
     words, inflation = words_and_lambda(dscan.refine(scanned))

@@ -1,4 +1,4 @@
-"""Writes format-3-ld.tar.xz. It must be run by the dscan of commit f6c49e5, in an empty folder."""
+"""Writes format-2-ld.tar.xz. It must be run by the dscan of commit 2ebbaf7, in an empty folder."""
 
 import socket
 import tarfile
@@ -14,8 +14,8 @@ MISSING = {"complete": 0, "incomplete": 0.05}
 
 def main():
     socket.gethostname = lambda: "node"
-    dscan.machine.seams.block_size = 32
-    dscan.machine.seams.task_tiles = 1
+    dscan.seams.block_size = 32
+    dscan.seams.task_tiles = 1
     unfinished = {"threads": 1, "progress": interrupt}
     for name, missing in MISSING.items():
         bed = make_study(5, 120, 150, missing=missing, contigs=("1", "2")).write_bed(f"{name}.bed")
@@ -26,12 +26,12 @@ def main():
     with suppress(KeyboardInterrupt):
         dscan.ld("complete.bed", "ld-unfinished", **unfinished)
     paths = sorted(Path().iterdir())
-    with tarfile.open("format-3-ld.tar.xz", "w:xz") as archive:
+    with tarfile.open("format-2-ld.tar.xz", "w:xz") as archive:
         for path in paths:
             archive.add(path)
 
 
 if __name__ == "__main__":
-    import dscan.machine.seams
+    import dscan.seams
 
     main()
