@@ -41,6 +41,12 @@ class Gls:
         unit = self.residuals / np.linalg.norm(self.residuals)
         return self.whitener.times_transpose(unit) if self.whitener else unit
 
+    def surprises(self) -> Floats:
+        """Return each sample's trait less what the covariates and all other samples predict."""
+        if not self.whitener:
+            return self.residuals
+        return self.whitener.times_transpose(self.residuals) / self.whitener.precisions
+
     def fit_pairs(self, terms: PairTerms, given: Array | None = None) -> SequentialFit:
         """Fit each pair's terms in turn, after any further [pair, term, sample] `given` ones."""
         if self.whitener:

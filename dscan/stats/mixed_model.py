@@ -8,6 +8,7 @@ precision, and are changed in place where that saves a copy.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -144,6 +145,14 @@ class Whitener:
         for rows, panel in self._panels():
             product[: rows.stop] += vector[rows].astype(np.float32) @ panel
         return product
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """Return the diagonal of the inverse of V."""
+        diagonal = np.zeros(self.samples)
+        for rows, panel in self._panels():
+            diagonal[: rows.stop] += np.einsum("ij,ij->j", panel, panel)
+        return diagonal
 
     def among(self, kept: Flags) -> "Whitener":
         """Return the whitener of the same covariance, among the `kept` samples alone."""

@@ -62,20 +62,21 @@ class NullModel:
         model = self.as_quantity.conditioned
         if model is None:
             return None
+        gls = Gls.of(model.covariates, model.trait, self.whitener) if self.whitener else None
         # The variance of case status follows from its mean, as the tests of case status know.
-        spread_terms = self._spread_terms(model) if self.adjustment.is_quantity else None
+        spread_terms = self._spread_terms(model, gls) if self.adjustment.is_quantity else None
         arguments = model.used, model.covariates, model.trait, spread_terms
-        if not self.whitener:
-            return Linear(*arguments)
-        gls = Gls.of(model.covariates, model.trait, self.whitener)
-        return Mixed(*arguments, gls, self.least_information)
+        return Mixed(*arguments, gls, self.least_information) if gls else Linear(*arguments)
 
-    def _spread_terms(self, model: Adjustment) -> Floats:
-        """Return what a quantity's variance may depend on: covariates, its fit, and ancestry."""
-        standardised = (model.trait - model.trait.mean()) / model.trait.std()
-        fitted = standardised - residuals(model.covariates, standardised)
-        # Without covariates the fitted values are rounding errors, which must not become a term.
-        return np.array([*self.adjustment.covariates, 1 + fitted, *self.ancestry])
+    def _spread_terms(self, model: Adjustment, gls: Gls | None) -> Floats:
+        """Return what a quantity's variance may depend on: covariates, ancestry and its prediction.
+
+        Under a mixed model, a sample's relatives add to the prediction.
+        """
+        left = gls.surprises() if gls else residuals(model.covariates, model.trait)
+        predicted = (model.trait - model.trait.mean() - left) / model.trait.std()
+        # Without covariates the prediction is rounding errors, which must not become a term.
+        return np.array([*self.adjustment.covariates, *self.ancestry, 1 + predicted])
 
     def to_arrays(self) -> Columns:
         """Return the model as sample data, for the private folder."""
