@@ -16,6 +16,8 @@ from tests.released import make_format_1_same_rules, make_format_2
 from tests.released.make_format_1 import SCANS
 from tests.released.make_format_1_from_files import FILES
 
+AS_RELEASED = {"kinship": "none", "condition": "none"}
+
 
 @pytest.fixture
 def unpack(tmp_path, monkeypatch):
@@ -34,7 +36,7 @@ def old(unpack):
 
 def scan(name, output, input="store", **more):
     kind, options = SCANS[name]
-    pheno = {"pheno": "status.tsv"} if kind == "epistasis" else {}
+    pheno = {"pheno": "status.tsv", **AS_RELEASED} if kind == "epistasis" else {}
     return getattr(dscan, kind)(input, output, **options | pheno | more)
 
 
@@ -142,7 +144,7 @@ class TestFormat1:
 def test_a_result_of_format_1_continues_where_todays_rules_are_the_same(unpack, name, is_cut):
     unpack("format-1-same-rules")
     kind, options = make_format_1_same_rules.SCANS[name]
-    pheno = {"pheno": "status.tsv"} if kind == "epistasis" else {}
+    pheno = {"pheno": "status.tsv", **AS_RELEASED} if kind == "epistasis" else {}
     done = dscan.open_result(name).info()["pairs_done"]
     if is_cut:
         part = next(Path(name).glob("*.parquet"))
@@ -183,6 +185,8 @@ class TestFormat2:
 
     def scan(self, name, output, **more):
         kind, input, options = make_format_2.SCANS[name]
+        if kind == "epistasis":
+            options = options | AS_RELEASED | ({"transform": "rank"} if "pheno" in options else {})
         return getattr(dscan, kind)(input, output, **options | more)
 
     @pytest.mark.parametrize("name", [*make_format_2.SCANS, "chi8-refined", "height-refined"])
@@ -194,7 +198,19 @@ class TestFormat2:
         assert result.plot("map.png").axes
         assert dscan.verify(name) == []
 
-    @pytest.mark.parametrize("name", make_format_2.SCANS)
+    def test_a_refusal_names_the_options_of_the_releases_defaults(self):
+        before = snapshot(".")
+        for name, more in (("chi8", ""), ("height", " --transform rank")):
+            _, input, options = make_format_2.SCANS[name]
+            with pytest.raises(
+                dscan.InputError, match=f"job is --condition none{more} --kinship none"
+            ):
+                dscan.epistasis(input, f"{name}-unfinished", **options)
+        with pytest.raises(dscan.InputError, match=r"began it under other rules.*--overwrite"):
+            self.scan("height", "height-unfinished")
+        assert snapshot(".") == before
+
+    @pytest.mark.parametrize("name", [name for name in make_format_2.SCANS if name != "height"])
     def test_an_unfinished_result_continues(self, name):
         assert dscan.open_result(f"{name}-unfinished").info()["pairs_done"]
         result, whole = self.scan(name, f"{name}-unfinished"), dscan.open_result(name)
@@ -218,7 +234,13 @@ class TestFormat2:
         Path("study.bed").unlink()
         refined, before = dscan.refine("height", "again"), dscan.open_result("height-refined")
         now, then = refined.to_pandas(), before.to_pandas()
-        pandas.testing.assert_frame_equal(now.drop(columns="means"), then.drop(columns="means"))
+        # The error model has raised the lowest p since, which may change the order.
+        assert now.lrt_p.min() > then.lrt_p.min()
+        now, then = (
+            table.sort_values(["index_a", "index_b"], ignore_index=True) for table in (now, then)
+        )
+        same = ["p", "lrt_statistic", "effect", "effect_se", "n_used"]
+        pandas.testing.assert_frame_equal(now[same], then[same])
         counts, means = np.stack(now.counts), np.stack(now.means)
         assert (counts == 1).any()
         np.testing.assert_array_equal(means, np.where(counts > 1, np.stack(then.means), np.nan))

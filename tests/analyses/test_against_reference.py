@@ -53,6 +53,7 @@ def test_epistasis(tmp_path, block_size, monkeypatch, seed):
         study.write_vcf(tmp_path / "in.vcf"),
         tmp_path / "out",
         pheno=study.write_phenotypes(tmp_path / "pheno.tsv"),
+        kinship="none",
         **options,
     )
     assert_hits(result, study, *reference.epistasis(study, **options))

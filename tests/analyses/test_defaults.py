@@ -81,8 +81,8 @@ def test_lambda_is_the_median_trend_statistic_over_its_null_value(tmp_path, drif
         (g >= 0).sum() * stats.pearsonr(g[g >= 0], is_case[g >= 0] * 1.0)[0] ** 2 for g in genotypes
     ]
     assert result.info()["lambda"] == pytest.approx(np.median(trend) / 0.4549)
-    assert f"lambda {result.info()['lambda']:.2f}" in str(result)
-    assert ("--pcs 10" in str(result)) == is_inflated
+    assert (result.info()["lambda"] > 1.1) == is_inflated
+    assert result.info()["null_model"]["inflation_pairs"] > 10_000
 
 
 def test_too_few_variants_have_no_lambda(tmp_path):

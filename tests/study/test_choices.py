@@ -83,17 +83,25 @@ def null_study(tmp_path, cases, controls):
     return dscan.import_genotypes(study.write_bed(tmp_path / "in.bed"), tmp_path / "store")
 
 
-def test_an_unbalanced_study_is_refused_with_remedies_that_work(tmp_path):
+def test_an_unbalanced_study_takes_proportional_pseudocounts_and_refuses_the_papers(tmp_path):
     store = null_study(tmp_path, 300, 30_000)
     with pytest.raises(
         InputError, match=r"against a threshold.*--maf.*proportional.*boost"
     ) as refusal:
-        dscan.epistasis(store, tmp_path / "out", ld_width=0)
+        dscan.epistasis(store, tmp_path / "out", ld_width=0, pseudocount="paper")
     assert not (tmp_path / "out").exists()
     maf = float(re.search(r"--maf ([\d.]+),", str(refusal.value))[1])
-    assert dscan.epistasis(store, tmp_path / "maf", ld_width=0, maf=maf).info()["hits"] == 0
+    common = dscan.epistasis(store, tmp_path / "maf", ld_width=0, maf=maf)
+    assert (common.info()["hits"], "with paper pseudocounts" in str(common)) == (0, True)
     other = dscan.epistasis(store, tmp_path / "other", ld_width=0, pseudocount="proportional")
     assert other.info()["hits"] == 0
+    usual = dscan.epistasis(store, tmp_path / "usual", ld_width=0, top=5)
+    assert "with proportional pseudocounts (as the paper's would mislead" in str(usual)
+    asked = dscan.epistasis(store, ld_width=0, top=5, pseudocount="proportional")
+    assert usual.to_arrow() == asked.to_arrow()
+    assert dscan.epistasis(store, tmp_path / "usual", ld_width=0, top=5).complete
+    with pytest.raises(InputError, match="--pseudocount was auto and is now paper"):
+        dscan.epistasis(store, tmp_path / "usual", ld_width=0, top=5, pseudocount="paper")
 
 
 @pytest.mark.parametrize("max_p", [None, 0.5])

@@ -39,10 +39,10 @@ def has_sex_column(samples: Samples, scanned: Flags, options: EpistasisOptions) 
     )
 
 
-def required_sex(study: Study) -> Sex:
-    """Return the samples' sex from the genotypes, or refuse the scan."""
+def required_sex(study: Study) -> Sex | None:
+    """Return the samples' sex from the genotypes, or None if all have one. Refuse if none tells."""
     if sex := sex_of(study):
-        return sex
+        return None if np.ptp(sex.values[study.samples]) == 0 else sex
     raise InputError(
         "A sex chromosome is scanned, so sex must be a covariate, and neither the genotype files "
         "nor their calls give it. Give --covar with a column named sex, or put sex in the .fam "

@@ -72,6 +72,7 @@ def choose_samples(
     without_sex = 0
     if needs_sex and not has_sex_column(samples, scanned, options):
         sex = required_sex(study.narrowed(scanned))
+    if sex:
         without_sex = int(np.isnan(sex.values[scanned]).sum())
         scanned &= ~np.isnan(sex.values)
     if options.strata:

@@ -8,6 +8,7 @@ from dscan.analyses.windows import genome_keys
 from dscan.arrays import Bits, Flags, Floats, Ints, Offsets, Singles, pack, row_bytes
 from dscan.genotypes.store.layout import plane_chunk
 from dscan.kernels.packing import count_among
+from dscan.options.limits import MAX_POSITION
 from dscan.stats.ancestry import Ancestry
 from dscan.stats.inflation import PairInflation, product_statistics
 from dscan.stats.terms import centred_terms
@@ -15,6 +16,7 @@ from dscan.study import Stores, Study
 
 _COMMON_MAF = 0.05
 _FAR_BASES = 1_000_000
+_ASSUMED_SPACING = 10_000
 # The store is read in whole chunks, so the variants come from only so many of them.
 _MOST_CHUNKS = 128
 _MOST_VARIANTS = 4096
@@ -87,15 +89,19 @@ class GenomeSample:
 
 
 def locus_keys(stores: Stores, rows: Ints) -> Ints:
-    """Return ascending keys whose differences are distances. Unmapped variants lie 1 Mb apart."""
+    """Return keys that ascend along the genome, and whose differences are distances.
+
+    On a contig that has no positions, or only counts its variants, they are taken as evenly spaced.
+    """
     contigs = stores.contig[rows].astype(np.int64)
+    first_rows = stores.contig.searchsorted(contigs)
+    last_rows = stores.contig.searchsorted(contigs, "right") - 1
+    span = stores.position[last_rows] - stores.position[first_rows]
+    lacks_positions = stores.is_unmapped[contigs] | (span == last_rows - first_rows)
+    spaced = np.minimum((rows - first_rows) * _ASSUMED_SPACING, MAX_POSITION)
     if len(stores.readers) > 1:
         contigs = np.array(stores.codes_in(0))[contigs]
-    is_unmapped = stores.is_unmapped[stores.contig[rows]]
-    in_contig = rows - stores.contig.searchsorted(stores.contig[rows])
-    # Keys have room for the positions of about a million such variants.
-    spaced = np.minimum(in_contig, 1 << 20) * (_FAR_BASES + 1)
-    return genome_keys(contigs, np.where(is_unmapped, spaced, stores.position[rows]))
+    return genome_keys(contigs, np.where(lacks_positions, spaced, stores.position[rows]))
 
 
 def _chunks_to_read(genome: Study) -> list[Ints]:

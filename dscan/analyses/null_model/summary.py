@@ -64,6 +64,8 @@ def describe_relatedness(model: NullModelSummary) -> SummaryRows:
     """Return the summary's rows on the pair inflation, and on any model that allows for it."""
     if model.pair_inflation is None:
         found = "not measured, since too few common variants lie far apart"
+        if not model.kinship:
+            found += "; for related samples, give a genome-wide --kinship"
     else:
         meaning = "no sign of relatedness or structure"
         if model.is_inflated:

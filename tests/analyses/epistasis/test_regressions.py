@@ -18,6 +18,7 @@ from tests.studies import make_study
 
 TESTS = ("additive", "interaction", "joint")
 EVERY_PAIR = {"max_p": 1, "marginal": "keep", "ld_width": 0}
+TEXTBOOK = {"kinship": "none", "condition": "none", "transform": "none"}
 
 
 def write(path, names, **columns):
@@ -100,7 +101,6 @@ def traits(exercise, folder, seed=0):
 @pytest.mark.parametrize("name", ["quantity", "status"])
 def test_figures_are_those_of_statsmodels(exercise, tmp_path, name, test):
     (store, genotypes, _), (columns, covariates) = exercise, traits(exercise, tmp_path)
-    how = {"transform": "none"} if name == "quantity" else {}
     hits = dscan.epistasis(
         store,
         tmp_path / "out",
@@ -111,7 +111,7 @@ def test_figures_are_those_of_statsmodels(exercise, tmp_path, name, test):
         region="10:1-700000",
         maf=0.1,
         **EVERY_PAIR,
-        **how,
+        **TEXTBOOK,
     ).to_pandas()
     assert len(hits) > 500
     # Those in strong LD may have no estimate, and statsmodels would not say so.
@@ -120,6 +120,9 @@ def test_figures_are_those_of_statsmodels(exercise, tmp_path, name, test):
         expected = by_statsmodels(
             test, *genotypes[[hit.index_a, hit.index_b]], columns[name], covariates
         )
+        if name == "quantity" and expected["p"] < 0.05:
+            # The error model may raise such a p, though hardly for a normal trait.
+            assert 1 <= hit.p / expected.pop("p") * (1 + 1e-6) < 10
         assert {key: getattr(hit, key) for key in expected} == pytest.approx(
             expected, rel=1e-6, abs=1e-9
         )
@@ -155,7 +158,6 @@ def test_additive_is_plinks_epistasis(data, exercise, program, tmp_path, name, s
         tmp_path / "plink",
     ]
     subprocess.run([*map(str, command)], check=True, capture_output=True)
-    how = {"transform": "none"} if name == "quantity" else {}
     result = dscan.epistasis(
         store,
         tmp_path / "out",
@@ -164,7 +166,7 @@ def test_additive_is_plinks_epistasis(data, exercise, program, tmp_path, name, s
         region="10:1-800000",
         maf=0.1,
         **EVERY_PAIR,
-        **how,
+        **TEXTBOOK,
     )
     result.export(tmp_path / "ours", format="plink")
     theirs, ours = (
@@ -264,7 +266,7 @@ def test_null_studies_hold_their_level(exercise, tmp_path, kind):
         with_a_hit += bool(info["hits"])
     assert with_a_hit <= 1
     if how:
-        assert "--pcs 10" in str(dscan.epistasis(store, tmp_path / "bare", pheno=pheno, top=1))
+        assert dscan.epistasis(store, tmp_path / "bare", pheno=pheno).info()["hits"] == 0
 
 
 @pytest.fixture(scope="module")
@@ -319,6 +321,7 @@ def test_joint_reports_a_variant_with_an_effect_only_where_it_interacts(simulate
         "pheno": write(tmp_path / "y.tsv", store.samples, y=trait),
         "test": "joint",
         "pcs": 1,
+        "condition": "none",
     }
     found = {
         rule: pairs_of(dscan.epistasis(store, tmp_path / rule, marginal=rule, **options))

@@ -32,7 +32,11 @@ def write_bed(study, path, has_sex):
 @pytest.mark.parametrize("test", ["chi8", "boost", "interaction", "quantity"])
 @pytest.mark.parametrize("source", ["fam", "ploidy"])
 def test_sex_is_a_covariate(study, tmp_path, test, source):
-    path = write_bed(study, tmp_path / "s.bed", True) if source == "fam" else study.write_vcf(tmp_path / "s.vcf")
+    path = (
+        write_bed(study, tmp_path / "s.bed", True)
+        if source == "fam"
+        else study.write_vcf(tmp_path / "s.vcf")
+    )
     quantity = 3 * IS_MALE + np.random.default_rng(1).normal(size=800)
     pheno = pandas.Series(quantity if test == "quantity" else study.status, study.samples)
     options = OPTIONS | {"pheno": pheno, "test": "interaction" if test == "quantity" else test}

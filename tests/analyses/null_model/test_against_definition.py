@@ -23,7 +23,9 @@ def planes_of(genotypes):
 
 def relationships(genotypes):
     """0.75 K + 0.25 Q in double precision."""
-    x = definition.unit(definition.centred(genotypes[definition.is_common(genotypes)]).astype(float))
+    x = definition.unit(
+        definition.centred(genotypes[definition.is_common(genotypes)]).astype(float)
+    )
     k = x.T @ x * x.shape[1] / len(x)
     centring = np.eye(len(k)) - 1 / len(k)
     q = centring @ k**2 @ centring
@@ -223,4 +225,6 @@ def test_a_whitener_among_some_samples_is_that_of_their_covariance():
     kept = rng.random(700) < 0.9
     covariance = (0.6 * matrix + 0.4 * np.eye(700))[np.ix_(kept, kept)]
     whitener = Whitener.of(matrix, 0.6).among(kept)
-    np.testing.assert_allclose(whitener.whiten(whitener.whiten(covariance).T), np.eye(kept.sum()), atol=1e-4)
+    np.testing.assert_allclose(
+        whitener.whiten(whitener.whiten(covariance).T), np.eye(kept.sum()), atol=1e-4
+    )

@@ -41,13 +41,19 @@ def test_the_summary_says_what_was_found_and_done(scanned, tmp_path):
 def test_a_qq_plot_is_of_the_mixed_model_and_says_what_it_shows(family, scanned):
     def words_and_lambda(result):
         figure = result.plot(kind="qq")
-        words = " ".join([figure.axes[0].get_title("left"), *(text.get_text() for text in figure.texts)])
-        return " ".join(words.split()), float(figure.axes[0].get_legend().get_title().get_text()[4:])
+        words = " ".join(
+            [figure.axes[0].get_title("left"), *(text.get_text() for text in figure.texts)]
+        )
+        return " ".join(words.split()), float(
+            figure.axes[0].get_legend().get_title().get_text()[4:]
+        )
 
     words, inflation = words_and_lambda(dscan.refine(scanned))
     assert "before refining" in words
     assert "allow for it by a mixed model" in words
-    assert 0.85 < inflation < 1.15 < words_and_lambda(dscan.epistasis(family.store, kinship="none"))[1]
+    assert (
+        0.85 < inflation < 1.15 < words_and_lambda(dscan.epistasis(family.store, kinship="none"))[1]
+    )
 
 
 def test_a_warning_on_inflation_that_is_left_in_reaches_refine_and_the_report(family, tmp_path):
@@ -73,10 +79,14 @@ def test_a_set_takes_the_kinship_and_the_inflation_of_the_whole_input(family):
     whole = dscan.epistasis(family.store, **options)
     of_set = dscan.epistasis(family.store, set_a="planted_a", set_b="planted_b", **options)
     assert of_set.info()["null_model"] == whole.info()["null_model"]
-    assert of_set.to_pandas().statistic[0] == pytest.approx(whole.to_pandas().statistic[0], rel=1e-4)
+    assert of_set.to_pandas().statistic[0] == pytest.approx(
+        whole.to_pandas().statistic[0], rel=1e-4
+    )
 
 
-def test_the_model_is_private_and_refine_reuses_it_or_makes_it_again(scanned, tmp_path, monkeypatch):
+def test_the_model_is_private_and_refine_reuses_it_or_makes_it_again(
+    scanned, tmp_path, monkeypatch
+):
     with monkeypatch.context() as patch:
         forbid_fitting(patch)
         reused = dscan.refine(scanned)
@@ -138,8 +148,12 @@ class TestKinshipFile:
     def test_it_gives_nearly_the_model_of_the_genotypes(self, family, scanned, prefix):
         result = dscan.epistasis(family.store, kinship=prefix, top=1)
         assert "with the kinship of relatives" in str(result)
-        assert result.info()["null_model"]["h"] == pytest.approx(scanned.info()["null_model"]["h"], abs=0.05)
-        assert result.to_pandas().statistic[0] == pytest.approx(scanned.to_pandas().statistic[0], rel=0.05)
+        assert result.info()["null_model"]["h"] == pytest.approx(
+            scanned.info()["null_model"]["h"], abs=0.05
+        )
+        assert result.to_pandas().statistic[0] == pytest.approx(
+            scanned.to_pandas().statistic[0], rel=0.05
+        )
 
     def test_another_matrix_is_another_job(self, family, prefix, tmp_path):
         dscan.epistasis(family.store, tmp_path / "hits", kinship=prefix)
@@ -202,7 +216,11 @@ def test_named_variants_and_scales_are_followed_or_refused(family):
     for named in (result.info()["null_model"], dscan.refine(result).info()):
         assert [variant["id"] for variant in named["conditioned_on"]][:2] == ["snp50", "snp200"]
     logged = dscan.epistasis(
-        family.store, pheno=family.series(np.exp(family.trait)), condition="snp50,snp200", transform="log", top=2
+        family.store,
+        pheno=family.series(np.exp(family.trait)),
+        condition="snp50,snp200",
+        transform="log",
+        top=2,
     )
     assert_same_hits(logged, result)
     with pytest.raises(dscan.InputError, match="needs a phenotype above 0"):
@@ -211,4 +229,6 @@ def test_named_variants_and_scales_are_followed_or_refused(family):
         dscan.epistasis(family.store, condition="absent")
     with pytest.raises(dscan.InputError, match="give the phenotype of every sample"):
         pheno = family.series(1.0 * family.genotypes[50])
-        dscan.epistasis(family.store, pheno=pheno, quantitative=True, condition="snp50", missing_codes="none")
+        dscan.epistasis(
+            family.store, pheno=pheno, quantitative=True, condition="snp50", missing_codes="none"
+        )

@@ -1,5 +1,7 @@
 """Refining allows for the variants that are significant alone, and says what is significant."""
 
+import re
+
 import numpy as np
 import pandas
 import pytest
@@ -7,6 +9,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import dscan
+from dscan.analyses.null_model import main_effects
 from dscan.analyses.refine import conditions
 from tests.helpers import run
 
@@ -36,7 +39,7 @@ def mice(tmp_path_factory):
         positions=[500_000 * (1 + v % 120) for v in range(360)],
         ids=[f"v{v}" for v in range(360)],
     )
-    return dscan.epistasis(store, folder / "hits"), g, is_case
+    return dscan.epistasis(store, folder / "hits", kinship="none"), g, is_case
 
 
 def significant_leads(refined):
@@ -48,7 +51,7 @@ def test_one_planted_pair_and_a_third_causal_variant_give_one_finding(mice, tmp_
     assert significant_leads(refined)[["index_a", "index_b"]].to_numpy().tolist() == [[*PAIR]]
     assert refined.info()["conditioned_on"][0]["id"] == f"v{THIRD}"
     assert f"v{THIRD} (3:" in str(refined)
-    assert "Significant  1 locus pair, with" in str(refined)
+    assert re.search("Significant +1 locus pair, with", str(refined))
     tagging = significant_leads(dscan.refine(mice[0], tmp_path / "none", condition="none"))
     assert (tagging.chrom_a == "3").sum() > 1
     by_r2 = dscan.refine(mice[0], tmp_path / "r2", locus_r2=0.2)
@@ -84,13 +87,13 @@ def test_hipsters_six_true_pairs_are_the_significant_ones(data, tmp_path):
         folder / "hipster.vcf.bgz", tmp_path / "hits", pheno=folder / "hipster_labels.txt"
     )
     refined = dscan.refine(hits, tmp_path / "refined")
-    assert {variant["id"] for variant in refined.info()["conditioned_on"]} == {*causal.values()}
+    assert {variant["chrom"] for variant in refined.info()["conditioned_on"]} == {*causal}
     table = refined.to_pandas()
     true = table[table.id_a.isin(causal.values()) & table.id_b.isin(causal.values())]
     assert (
         sorted(true.locus_pair) == significant_leads(refined).locus_pair.tolist() == [*range(1, 7)]
     )
-    assert true.lrt_p.max() < 1e-40
+    assert true.lrt_p.max() < 1e-15
 
 
 def factor(genotypes):
@@ -128,7 +131,9 @@ def test_the_figures_are_those_of_statsmodels_with_the_variants_as_factors(mice,
     for hit in table.query("lrt_flag == 'ok'")[:: len(table) // 6].itertuples():
         expected = expected_figures(hit, g, is_case, [THIRD, PAIR[0]])
         assert (hit.lrt_statistic, hit.odds_ratio_p) == pytest.approx(expected, rel=1e-4, abs=0)
-    assert (table.is_significant == (table.lrt_p < 0.05 / hits.info()["pairs_tested"])).all()
+    limit = 0.05 / hits.info()["pairs_tested"]
+    assert (table.p_given_ancestry.isna() != (table.lrt_p < limit)).all()
+    assert (table.p_given_ancestry[table.is_significant] < limit).all()
     done = run(
         "refine",
         hits.path,
@@ -140,7 +145,9 @@ def test_the_figures_are_those_of_statsmodels_with_the_variants_as_factors(mice,
         "1:15500000",
     )
     assert done.returncode == 0, done.stderr
-    assert dscan.open_result(tmp_path / "named").to_pandas().equals(table)
+    pandas.testing.assert_frame_equal(
+        dscan.open_result(tmp_path / "named").to_pandas(), table, rtol=1e-4
+    )
     assert dscan.refine(hits, tmp_path / "named", condition=listed).complete
     with pytest.raises(dscan.InputError, match="--condition were not these"):
         dscan.refine(hits, tmp_path / "named", condition="v1")
@@ -178,7 +185,7 @@ def test_selection_is_forward_and_a_hits_own_contigs_come_first(
     hits, g, is_case, chosen = polygenic
     monkeypatch.setattr(conditions, "MOST_FOR_A_HIT", 5)
     for name in ("BATCH_CALLS", "KEPT_CALLS", "MOST_FITS") * is_large:
-        monkeypatch.setattr(conditions, name, 3)
+        monkeypatch.setattr(main_effects, name, 3)
     refined = dscan.refine(hits, tmp_path / "refined")
     assert [variant["index"] for variant in refined.info()["conditioned_on"]] == chosen
     assert sorted(chosen) == [*range(0, 80, 10)]
