@@ -39,6 +39,8 @@ def draw_case(seed, block_size, monkeypatch, **study_options):
 @pytest.mark.parametrize("seed", range(28))
 def test_epistasis(tmp_path, block_size, monkeypatch, seed):
     rng, study, options = draw_case(seed, block_size, monkeypatch, haploid=0.05)
+    # On a sex chromosome, sex would be a covariate.
+    study.contig = [name.replace("X", "MT") for name in study.contig]
     # Some variants are marginal, and some samples have no phenotype.
     study.alleles[::9, study.status == 1, 0] = np.where(study.ploidy[::9, study.status == 1], 1, -1)
     study.status[rng.random(len(study.status)) < 0.05] = -1

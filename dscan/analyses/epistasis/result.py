@@ -12,7 +12,7 @@ from dscan.analyses.null_model.summary import NullModelSummary, describe_null_mo
 from dscan.analyses.pair_result import PairResult
 from dscan.messages.display import counted, p_value
 from dscan.options import EpistasisOptions
-from dscan.options.epistasis import JOINT_TESTS, REGRESSIONS
+from dscan.options.epistasis import JOINT_TESTS
 from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
@@ -183,7 +183,7 @@ class EpistasisResult(TraitResult):
         rows.append(("Phenotype", f"{phenotype.source}: {phenotype.coding}{unmatched}"))
         rows.append(("Marginal", _describe_marginal(study)))
         if study.null_model:
-            rows += describe_null_model(study.null_model, study.method in REGRESSIONS)
+            rows += describe_null_model(study.null_model)
         elif isinstance(study.inflation, float):
             inflation = f"lambda {study.inflation:.2f}, of single variants' trend tests"
             rows.append(("Inflation", inflation))

@@ -73,7 +73,25 @@ class NullModelFitter:
 
     def fit(self, significant: Ints, limit: float) -> NullModel:
         """Choose the model. `significant` has the rows of the variants with a p below `limit`."""
-        model = self._condition(NullModel(adjustment=self.first_guess), significant, limit)
+        model = NullModel(adjustment=self.first_guess)
+        options = self._options
+        is_named = options.condition not in ("auto", "none")
+        if options.test in REGRESSIONS or is_named or self.summary.sex:
+            model = self._with_main_effects(model, significant, limit)
+            self._measure_inflation(model)
+        else:
+            # A plain test of tables has no main effects, and those that tell ancestry would hide
+            # its inflation. Only the linear model that then joins it has them.
+            self._measure_inflation(model)
+            if self._needs_kinship:
+                model = self._with_main_effects(model, significant, limit)
+        if self._needs_kinship:
+            model = self._allow_for_relatedness(model)
+        return self._with_ancestry(model)
+
+    def _with_main_effects(self, model: NullModel, significant: Ints, limit: float) -> NullModel:
+        """Condition the model on variants, and choose the scale on which their effects add up."""
+        model = self._condition(model, significant, limit)
         conditioned = self._for_main_effects(model).conditioned
         if conditioned is None:
             raise InputError(
@@ -85,7 +103,7 @@ class NullModelFitter:
             if scale != self.summary.scale:
                 model = replace(model, adjustment=self._on_scale(scale))
             self.summary = self.summary.replace(scale=scale, is_scale_chosen=True)
-        return self._with_ancestry(self._allow_for_relatedness(model))
+        return model
 
     def refit(self, summary: NullModelSummary) -> NullModel:
         """Make the model that an earlier run has chosen."""
@@ -135,21 +153,27 @@ class NullModelFitter:
         )
         return model.with_factors(main_effects.levels_of(stores, rows)) if len(rows) else model
 
-    def _allow_for_relatedness(self, model: NullModel) -> NullModel:
-        """Measure the pair inflation, and add a kinship if that or --kinship calls for one."""
-        kinship = self._options.kinship
+    def _measure_inflation(self, model: NullModel) -> None:
+        """Put the pair inflation under this model in the summary, if it can be measured."""
         if inflation := relatedness.measure_inflation(self._sample, model):
             self.summary = self.summary.replace(
                 pair_inflation=inflation.mean,
                 inflation_pairs=inflation.pairs,
                 is_inflated=inflation.mean > inflation.limit,
             )
-        if kinship == "none" or (kinship == "auto" and not self.summary.is_inflated):
-            return model
+
+    @property
+    def _needs_kinship(self) -> bool:
+        """Tell whether --kinship, or by default the pair inflation, calls for a mixed model."""
+        kinship = self._options.kinship
+        return self.summary.is_inflated if kinship == "auto" else kinship != "none"
+
+    def _allow_for_relatedness(self, model: NullModel) -> NullModel:
+        """Make the model a mixed one, or where that is too large add principal components."""
         obstacle = relatedness.obstacle_to_mixed_model(self._context, len(model.adjustment.trait))
         if not obstacle:
             return self._with_kinship(model)
-        if kinship != "auto":
+        if self._options.kinship != "auto":
             raise InputError(
                 f"--kinship cannot be followed: {obstacle}. Scan fewer samples with --samples, or "
                 "leave out --kinship."

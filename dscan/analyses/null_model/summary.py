@@ -36,11 +36,10 @@ class NullModelSummary(JsonRecord, frozen=True, kw_only=True):
     @property
     def adds_to_table_test(self) -> bool:
         """Tell whether the model has anything that a test of case and control counts lacks."""
-        is_named = bool(self.conditioned_on) and not self.is_selected
-        return bool(self.kinship or self.components or self.sex or is_named)
+        return bool(self.kinship or self.components or self.sex or self.conditioned_on)
 
 
-def describe_null_model(model: NullModelSummary, is_regression: bool) -> SummaryRows:
+def describe_null_model(model: NullModelSummary) -> SummaryRows:
     """Return the summary's rows on the scale, sex, main effects and relatedness."""
     rows = []
     if model.is_scale_chosen and model.scale != "rank":
@@ -48,7 +47,7 @@ def describe_null_model(model: NullModelSummary, is_regression: bool) -> Summary
         rows.append(("Scale", f"{taken}, since the spread of normal scores follows the fit"))
     if model.sex:
         rows.append(("Sex", f"a covariate, from {model.sex}, since a sex chromosome is scanned"))
-    if model.conditioned_on and (is_regression or model.adds_to_table_test):
+    if model.conditioned_on:
         rows.append(("Conditioned", describe_conditions(model.conditioned_on, model.is_selected)))
     return [*rows, *describe_relatedness(model)]
 

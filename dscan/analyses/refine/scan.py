@@ -67,7 +67,7 @@ class FinishedScan:
         if MODEL in self._sample_data:
             self.model = NullModel.from_arrays(self._sample_data, self.summary.is_quantitative)
         found = self.summary.null_model
-        rows = found.condition_rows if found and self.model else []
+        rows = found.condition_rows if found else []
         self.conditions = np.array(rows, np.int64)
         """The rows of the variants that this model is conditioned on."""
 

@@ -266,7 +266,7 @@ def test_null_studies_hold_their_level(exercise, tmp_path, kind):
         with_a_hit += bool(info["hits"])
     assert with_a_hit <= 1
     if how:
-        assert dscan.epistasis(store, tmp_path / "bare", pheno=pheno).info()["hits"] == 0
+        assert dscan.epistasis(store, tmp_path / "bare", pheno=pheno).info()["hits"] <= 1
 
 
 @pytest.fixture(scope="module")

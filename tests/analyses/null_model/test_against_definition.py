@@ -33,7 +33,7 @@ def relationships(genotypes):
 
 
 def fixed_terms(family, result, *covariates):
-    """The intercept, the covariates, and the levels of each variant that the scan conditioned on."""
+    """The intercept, the covariates, and the levels of the variants that are conditioned on."""
     chosen = [variant["index"] for variant in result.info()["null_model"]["conditioned_on"]]
     levels = [family.genotypes[v] == level for v in chosen for level in (1, 2, -1)]
     return definition.basis_of(np.array([np.ones(len(family.trait)), *covariates, *levels]))

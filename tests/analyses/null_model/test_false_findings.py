@@ -71,6 +71,16 @@ def test_ties_and_unequal_variances_raise_p_and_leave_the_statistic(tmp_path, sh
     assert by_p <= 1
 
 
+def test_main_effects_that_tell_ancestry_do_not_hide_the_inflation_of_chi8(tmp_path):
+    rng = np.random.default_rng(0)
+    population, genotypes = two_populations(rng)
+    genotypes[0] = rng.binomial(2, np.where(population, 0.02, 0.98))
+    store = unrelated(tmp_path, genotypes)
+    pheno = pandas.Series(rng.random(1200) < np.where(population, 0.8, 0.3), store.samples)
+    assert dscan.epistasis(store, pheno=pheno, kinship="none").info()["hits"] > 10
+    assert dscan.epistasis(store, pheno=pheno).info()["hits"] == 0
+
+
 def test_an_effect_that_differs_by_ancestry_is_no_finding(tmp_path):
     rng = np.random.default_rng(1)
     population, genotypes = two_populations(rng)

@@ -227,8 +227,8 @@ def test_named_variants_and_scales_are_followed_or_refused(family):
         dscan.epistasis(family.store, transform="log")
     with pytest.raises(dscan.InputError, match="neither a file nor a variant"):
         dscan.epistasis(family.store, condition="absent")
+    pheno = family.series(1.0 * family.genotypes[50])
     with pytest.raises(dscan.InputError, match="give the phenotype of every sample"):
-        pheno = family.series(1.0 * family.genotypes[50])
         dscan.epistasis(
             family.store, pheno=pheno, quantitative=True, condition="snp50", missing_codes="none"
         )
