@@ -178,11 +178,13 @@ class Mixed(Linear):
         spread_terms: Floats | None,
         gls: Gls,
         least_information: float,
+        inflation: float = 1.0,
     ) -> None:
-        """Take the trait's `gls`, and what `least_information` has found for it."""
+        """Take the trait's `gls`, and what `least_information` and `inflation_left` have found."""
         super().__init__(used, covariates, trait, spread_terms)
         self._gls = gls
         self._least_information = least_information
+        self._inflation = inflation
         self._scores = gls.scores
         ones = np.ones(len(trait))
         self._screen = LeastSquares(used, ones[None], self._screened, ones, self.residuals)
@@ -191,7 +193,8 @@ class Mixed(Linear):
         self._screened_share = max(share * self._least_unexplained, 1e-3)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (*super().__reduce__()[1], self._gls, self._least_information)
+        _, arguments = super().__reduce__()
+        return type(self), (*arguments, self._gls, self._least_information, self._inflation)
 
     @property
     def _screened(self) -> Floats:
@@ -225,6 +228,24 @@ class Mixed(Linear):
             fitted = self._gls.fit_pairs(PairTerms.of(piece, self.used, test))
             batches.append(self._test_by_gls(test, fitted))
         return sums, is_fitted, concatenate(batches)
+
+    def _discounts(
+        self, test: str, pairs: PairCalls, p: Floats, checkpoint: Callable[[], None]
+    ) -> Floats:
+        """Return the error model's factors, over the inflation left in a test of several df."""
+        discounts = super()._discounts(test, pairs, p, checkpoint)
+        return discounts if test == "additive" else discounts / self._inflation
+
+    def inflation_left(self, pairs: PairCalls) -> float:
+        """Return the mean chi-square of `interaction` for each df over null pairs, or 1 if less.
+
+        The covariance has a fixed weight for what siblings share. Where they share more, that
+        inflates the terms for dominance most, since those follow the kinship least.
+        """
+        _, _, figures = self._fit_plainly("interaction", pairs, 0.0, lambda: None)
+        known = figures["statistic"] >= 0
+        df = figures["df"][known]
+        return max(1.0, float(figures["statistic"][known] @ df / max(df.sum(), 1)))
 
     def least_information(self, test: str, pairs: PairCalls) -> float:
         """Return the ratio of GLS's information to the screen's that nearly all `pairs` reach."""

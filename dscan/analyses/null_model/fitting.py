@@ -192,7 +192,12 @@ class NullModelFitter:
             self._context, self._genome, self._options.kinship, model, self.summary.h, self._sample
         )
         self.summary = self.summary.replace(kinship=source, h=h)
-        return replace(model, whitener=whitener)
+        model = replace(model, whitener=whitener)
+        if self._options.test != "additive" and h is not None and not self.summary.inflation_left:
+            self.summary = self.summary.replace(
+                inflation_left=relatedness.inflation_left(self._sample, model)
+            )
+        return replace(model, inflation_left=self.summary.inflation_left or 1.0)
 
     def _with_ancestry(self, model: NullModel) -> NullModel:
         """Add the principal components that stand out, if any linear test will need them."""

@@ -11,6 +11,7 @@ from dscan.kernels.packing import count_among
 from dscan.options.limits import MAX_POSITION
 from dscan.stats.ancestry import Ancestry
 from dscan.stats.inflation import PairInflation, product_statistics
+from dscan.stats.least_squares import PairCalls
 from dscan.stats.terms import centred_terms
 from dscan.study import Stores, Study
 
@@ -25,6 +26,7 @@ _MOST_CALLS = 1 << 28
 # Pair inflation is measured on all pairs between two groups of variants, a few times over.
 _GROUP_SIZE = 50
 _ROUNDS = 8
+_PAIRED_VARIANTS = 400
 _FEWEST_PAIRS = 20
 _FEWEST_DF = 10
 
@@ -53,7 +55,7 @@ class GenomeSample:
             wanted -= len(drawn)
             eligible_left -= len(eligible)
         self._rows = np.concatenate(rows)
-        self._planes = np.concatenate(planes, axis=1)
+        self._planes = np.ascontiguousarray(np.concatenate(planes, axis=1))
 
     @cached_property
     def ancestry(self) -> Ancestry:
@@ -63,6 +65,15 @@ class GenomeSample:
     def allele_counts(self, offsets: Offsets | slice) -> Singles:
         """Return the centred allele counts of some of the variants, as [variant, sample]."""
         return centred_terms(self._planes[:, offsets], self._used)[:, 0]
+
+    def far_pairs(self, count: int) -> PairCalls:
+        """Draw up to so many distinct far pairs, among few enough variants that they share ends."""
+        random = np.random.default_rng(0)
+        variants = random.permutation(len(self._rows))[:_PAIRED_VARIANTS]
+        keys = locus_keys(self._stores, self._rows)[variants]
+        far = np.argwhere(np.triu(np.abs(keys[:, None] - keys) > _FAR_BASES))
+        a, b = variants[far[np.sort(random.permutation(len(far))[:count])]].T.copy()
+        return PairCalls(self._planes, self._planes, a, b)
 
     def pair_inflation(self, covariates: Floats, residuals: Floats) -> PairInflation | None:
         """Average the product test over random far pairs. Return None if those are too few."""

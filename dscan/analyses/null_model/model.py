@@ -32,6 +32,8 @@ class NullModel:
     """Set for a mixed model."""
     least_information: float = 0.0
     """What `Mixed.least_information` has found."""
+    inflation_left: float = 1.0
+    """What `Mixed.inflation_left` has found."""
 
     @cached_property
     def conditioned(self) -> Adjustment | None:
@@ -66,7 +68,9 @@ class NullModel:
         # The variance of case status follows from its mean, as the tests of case status know.
         spread_terms = self._spread_terms(model, gls) if self.adjustment.is_quantity else None
         arguments = model.used, model.covariates, model.trait, spread_terms
-        return Mixed(*arguments, gls, self.least_information) if gls else Linear(*arguments)
+        if gls is None:
+            return Linear(*arguments)
+        return Mixed(*arguments, gls, self.least_information, self.inflation_left)
 
     def _spread_terms(self, model: Adjustment, gls: Gls | None) -> Floats:
         """Return what a quantity's variance may depend on: covariates, ancestry and its prediction.
@@ -85,6 +89,7 @@ class NullModel:
             "factors": self.factors,
             "ancestry": self.ancestry,
             "least_information": np.array(self.least_information),
+            "inflation_left": np.array(self.inflation_left),
         }
         if self.whitener:
             arrays["whitener"] = self.whitener.entries
@@ -103,4 +108,5 @@ class NullModel:
             ancestry=arrays["ancestry"],
             whitener=None if entries is None else Whitener(entries, len(adjustment.trait)),
             least_information=float(arrays["least_information"]),
+            inflation_left=float(arrays["inflation_left"]),
         )

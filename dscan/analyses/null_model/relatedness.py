@@ -20,12 +20,14 @@ from dscan.options import KINSHIP_WORDS
 from dscan.stats import mixed_model
 from dscan.stats.inflation import PairInflation
 from dscan.stats.linear import residuals
+from dscan.stats.linear_regression import Mixed
 from dscan.stats.mixed_model import Whitener
 from dscan.study import Study
 from dscan.tables.kinship import read_kinship
 
 MOST_SAMPLES = 20_000
 COMPONENTS = 10
+_PAIRS_UNDER_THE_MODEL = 2000
 _STAND_IN_H = 0.5
 # Finding h takes about so many times as long as making one whitener.
 _FITS_PER_WHITENER = 5
@@ -96,6 +98,15 @@ def fit_mixed_model(
         seconds = (1 + _FITS_PER_WHITENER) * (time.perf_counter() - started)
         context.skipped.append(relationships.skipped_work()._replace(serial_seconds=seconds))
     return whitener, source, h
+
+
+def inflation_left(sample: GenomeSample, model: NullModel) -> float | None:
+    """Measure the inflation that a mixed model leaves in tests of several df, if pairs suffice."""
+    pairs = sample.far_pairs(_PAIRS_UNDER_THE_MODEL)
+    mixed = model.linear()
+    if len(pairs.a) < _PAIRS_UNDER_THE_MODEL or not isinstance(mixed, Mixed):
+        return None
+    return round(mixed.inflation_left(pairs), 3)
 
 
 def _stand_in(sample: GenomeSample) -> Singles:

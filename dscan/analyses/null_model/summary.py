@@ -30,6 +30,8 @@ class NullModelSummary(JsonRecord, frozen=True, kw_only=True):
     """For a mixed model: what its relationships came from, in words."""
     h: float | None = None
     """Its share of the variance that follows those. A dry run has none."""
+    inflation_left: float | None = None
+    """What is left of it under the mixed model, for a test of several df."""
     components: int = 0
     """How many principal components stand in for a mixed model that would be too large."""
 
@@ -75,6 +77,10 @@ def describe_relatedness(model: NullModelSummary) -> SummaryRows:
     if model.kinship:
         share = "" if model.h is None else f"; relatedness explains {model.h:.0%} of the variance"
         rows.append(("Mixed model", f"with the kinship of {model.kinship}{share}"))
+    if model.inflation_left and model.inflation_left > 1:
+        rows.append(
+            ("", f"an inflation of {model.inflation_left:.2f} is left, and p allows for it")
+        )
     if model.components:
         components = counted(model.components, "principal component")
         rows.append(("Structure", f"{components} are covariates, as a mixed model is too large"))

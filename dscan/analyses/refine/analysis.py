@@ -139,7 +139,8 @@ class Refine(Analysis[RefineOptions]):
         is_kept = self._adjustment.used[scanned.adjustment.used]
         if len(scanned.ancestry):
             null = replace(null, ancestry=scanned.ancestry[:, is_kept])
-        return replace(null, whitener=scanned.whitener and scanned.whitener.among(is_kept))
+        whitener = scanned.whitener and scanned.whitener.among(is_kept)
+        return replace(null, whitener=whitener, inflation_left=scanned.inflation_left)
 
     def _group_by_conditions(self, rows: Ints) -> list[tuple[Ints, Ints]]:
         """Return the offsets of each group of hits, and the variants that it is conditioned on."""

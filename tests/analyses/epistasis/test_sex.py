@@ -9,6 +9,7 @@ from tests.studies import Study
 
 IS_MALE = np.arange(800) % 2 == 0
 OPTIONS = {"keep_nonautosomal": True, "ld_width": 0, "kinship": "none", "condition": "none"}
+OPTIONS |= {"alpha": 0.005}
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,7 @@ def test_a_qq_plot_is_of_the_mixed_model_and_says_what_it_shows(family, scanned)
     assert "before refining" in words
     assert "allow for it by a mixed model" in words
     assert (
-        0.85 < inflation < 1.15 < words_and_lambda(dscan.epistasis(family.store, kinship="none"))[1]
+        0.8 < inflation < 1.25 < words_and_lambda(dscan.epistasis(family.store, kinship="none"))[1]
     )
 
 

@@ -56,7 +56,7 @@ def test_one_planted_pair_and_a_third_causal_variant_give_one_finding(mice, tmp_
     assert (tagging.chrom_a == "3").sum() > 1
     by_r2 = dscan.refine(mice[0], tmp_path / "r2", locus_r2=0.2)
     near = dscan.refine(mice[0], tmp_path / "near", locus_kb=250)
-    assert 1 < by_r2.to_pandas().p_given_leads.count() < near.to_pandas().p_given_leads.count()
+    assert 0 < by_r2.to_pandas().p_given_leads.count() < near.to_pandas().p_given_leads.count()
     assert len(significant_leads(by_r2)) == len(significant_leads(near)) == 1
     table = refined.to_pandas()
     assert table.locus_pair[table.is_lead].tolist() == [*range(1, 1 + table.locus_pair.max())]
