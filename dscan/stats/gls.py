@@ -1,10 +1,12 @@
 """Generalised least squares of many pairs at once, given the covariance of the trait."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dscan.arrays import Array, Floats, Offsets
+from dscan.arrays import Array, Floats, Offsets, Singles
 from dscan.stats.least_squares import SequentialFit, fit_in_turn
 from dscan.stats.mixed_model import Whitener
 from dscan.stats.terms import ALIASED, PairTerms, orthonormal_basis, without
@@ -47,26 +49,36 @@ class Gls:
             return self.residuals
         return self.whitener.times_transpose(self.residuals) / self.whitener.precisions
 
-    def fit_pairs(self, terms: PairTerms, given: Array | None = None) -> SequentialFit:
-        """Fit each pair's terms in turn, after any further [pair, term, sample] `given` ones."""
+    def cross_products(self, terms: PairTerms, further: Singles | None = None) -> "CrossProducts":
+        """Return the cross products of each pair's terms, and of any `further` ones after them."""
         if self.whitener:
-            terms = terms._replace(
-                variants=self.whitener.whiten(terms.variants),
-                products=self.whitener.whiten(terms.products),
-            )
+            whiten = self.whitener.whiten
+            terms = terms._replace(variants=whiten(terms.variants), products=whiten(terms.products))
+            further = None if further is None else whiten(further)
         rows = terms.in_order()
-        own_terms = rows.shape[1]
-        if given is not None:
-            rows = np.concatenate(
-                [self.whitener.whiten(given) if self.whitener else given, rows], 1
-            )
+        if further is not None:
+            rows = np.concatenate([rows, further], axis=1)
         pairs, count, samples = rows.shape
         products = rows @ rows.mT
-        least_pivots = ALIASED * np.einsum("pii->ip", products)
         on_basis = (rows.reshape(-1, samples) @ self.basis.T).reshape(pairs, count, -1)
         matrix = np.empty((count + 1, count + 1, pairs))
         matrix[:-1, :-1] = np.moveaxis(products - on_basis @ on_basis.mT, 0, -1)
         matrix[-1, :-1] = matrix[:-1, -1] = (rows @ self.residuals).T
         matrix[-1, -1] = self.residuals @ self.residuals
-        fitted = fit_in_turn(matrix, least_pivots, count - own_terms)
-        return fitted._replace(rank=fitted.rank + len(self.basis))
+        return CrossProducts(matrix, ALIASED * np.einsum("pii->ip", products), len(self.basis))
+
+
+class CrossProducts(NamedTuple):
+    """The whitened terms of some pairs, given the covariates, ready to be fitted in any order."""
+
+    matrix: Floats
+    """[term or trait, the same, pair]"""
+    least_pivots: Floats
+    covariates: int
+
+    def fit(self, terms: Sequence[int] | None = None, given: Sequence[int] = ()) -> SequentialFit:
+        """Fit `terms` in turn, or else all, after those that are `given`."""
+        order = [*given, *(range(len(self.least_pivots)) if terms is None else terms)]
+        matrix = self.matrix[np.ix_([*order, -1], [*order, -1])]
+        fitted = fit_in_turn(matrix, self.least_pivots[order], len(given))
+        return fitted._replace(rank=fitted.rank + self.covariates)

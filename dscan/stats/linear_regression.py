@@ -28,6 +28,10 @@ _MARGIN = 1.0
 _IGNORED_SHARE = 0.005
 # The error model can only raise a p, and is not worth its time for one above this.
 _HIGHEST_P_DISCOUNTED = 0.05
+# A pair is tested without slopes by ancestry only if their p is above this level, and they would
+# leave its interaction this share of its information.
+_SLOPES_LEVEL = 0.05
+_LEAST_DISTINCT_SHARE = 0.5
 # The values of terms in one go: few enough for the cache, or enough to repay reading a whitener.
 _DISCOUNTED_AT_ONCE = 1 << 18
 WHITENED_AT_ONCE = 1 << 22
@@ -148,18 +152,40 @@ class Linear(Regression):
         """Return the number of pairs whose terms have about so many values."""
         return max(1, values // (len(self.trait) * TERMS[test][0].shape[1]))
 
-    def p_given_slopes(self, test: str, pairs: PairCalls, scores: Singles) -> Floats:
-        """Return each pair's p, given its [component, sample] scores and each end times those."""
+    def p_given_ancestry(self, test: str, pairs: PairCalls, scores: Singles) -> Floats:
+        """Return each pair's p, given its [component, sample] scores and each end times those.
+
+        Those slopes cost a true pair much of its statistic. So they are left out if the data could
+        tell them from the pair's interaction, and show no need for them.
+        """
         terms = PairTerms.of(pairs, self.used, test)
-        slopes = terms.allele_counts()[:, :, None] * scores[:, None]
-        given = np.concatenate([scores, slopes[:, 0], slopes[:, 1]], axis=1)
-        figures = self._test_by_gls(test, self._gls.fit_pairs(terms, given))
+        of_a, of_b = np.moveaxis(terms.allele_counts()[:, :, None] * scores[:, None], 1, 0)
+        products = self._gls.cross_products(terms, np.concatenate([scores, of_a, of_b], axis=1))
+        design, tested = TERMS[test]
+        own = range(design.shape[1])
+        components = range(own.stop, own.stop + scores.shape[1])
+        slopes = range(components.stop, components.stop + 2 * scores.shape[1])
+        without = products.fit(own, given=components)
+        with_slopes = products.fit(own, given=[*components, *slopes])
+        added = products.fit(slopes, given=[*components, *own])
+        need = f_test(added, slice(0, len(slopes)), len(self.trait), self._whitened_total)["p"]
+        kept = (
+            with_slopes.information[tested] >= _LEAST_DISTINCT_SHARE * without.information[tested]
+        )
+        can_do_without = (need > _SLOPES_LEVEL) & kept.all(axis=0)
+        lax, strict = (self._test_by_gls(test, fitted) for fitted in (without, with_slopes))
+        figures = {name: np.where(can_do_without, lax[name], strict[name]) for name in lax}
         figures["discount"] = self._discounts(test, pairs, figures["p"], lambda: None)
         return _with_discounted_p(figures)["p"]
 
     def _test_by_gls(self, test: str, fitted: SequentialFit) -> Columns:
         """Compute a test from fits of `_gls`, which use every sample."""
-        return pair_test(test, fitted, len(self.trait), float(np.sum(self._gls.residuals**2)))
+        return pair_test(test, fitted, len(self.trait), self._whitened_total)
+
+    @property
+    def _whitened_total(self) -> float:
+        """Return the sum of squares that the covariates leave in `_gls`."""
+        return float(np.sum(self._gls.residuals**2))
 
     def shuffled(self, strata: Counts, random: np.random.PCG64) -> Self:
         """Return the model of the residuals, permuted within strata."""
@@ -225,7 +251,7 @@ class Mixed(Linear):
         batches = []
         for piece in pairs.only(is_fitted).pieces(self._pairs_in(WHITENED_AT_ONCE, test)):
             checkpoint()
-            fitted = self._gls.fit_pairs(PairTerms.of(piece, self.used, test))
+            fitted = self._gls.cross_products(PairTerms.of(piece, self.used, test)).fit()
             batches.append(self._test_by_gls(test, fitted))
         return sums, is_fitted, concatenate(batches)
 
@@ -252,7 +278,7 @@ class Mixed(Linear):
         design, tested = TERMS[test]
         ratios = []
         for piece in pairs.pieces(self._pairs_in(WHITENED_AT_ONCE, test)):
-            exact = self._gls.fit_pairs(PairTerms.of(piece, self.used, test))
+            exact = self._gls.cross_products(PairTerms.of(piece, self.used, test)).fit()
             screened = self._screen.sums(piece).fit_terms(design).information[tested]
             # Under the null, a large statistic is split among its terms as a small one is.
             weights = np.where(screened > 0, exact.squares[tested], 0)

@@ -101,7 +101,7 @@ class Refits:
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             scores = ancestry.away_from(keys[part])
-            p.append(model.p_given_slopes(self._test, calls.only(part), scores))
+            p.append(model.p_given_ancestry(self._test, calls.only(part), scores))
         return np.concatenate(p)
 
 
