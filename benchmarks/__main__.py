@@ -19,6 +19,7 @@ from benchmarks import (
     ld_tools,
     levels,
     matrix,
+    null_model,
     peers,
     permuting,
     plotting,
@@ -37,6 +38,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "gwas": commands.gwas,
     "tests": commands.tests,
     "regressions": regressions.speed,
+    "unrelated": null_model.unrelated,
     "marginal": commands.marginal,
     "wide": commands.wide,
     "start": commands.start,
@@ -70,6 +72,9 @@ ON_REQUEST: dict[str, Callable[[Path], None]] = {
     "formats": formats.run,
     "import-biobank": importing.biobank,
     "regressions-biobank": regressions.biobank,
+    "related": null_model.related,
+    "mixed-recall": null_model.recall,
+    "mixed-fwer": null_model.permutation_level,
     "sets": regressions.sets,
     "ld-tools-cluster": tools_at_scale.run,
 }
@@ -124,7 +129,7 @@ def main() -> None:
         "--release",
         type=Path,
         metavar="PYTHON",
-        help="an interpreter that has an earlier dscan, with which false-findings then scans",
+        help="an interpreter that has an earlier dscan, which false-findings uses, and related races",
     )
     parser.add_argument(
         "--data",

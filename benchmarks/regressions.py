@@ -26,7 +26,7 @@ def write_table(path: Path, samples: list[str], **columns: Array) -> Path:
     return path
 
 
-def _side_files(folder: Path, store: Path) -> tuple[Path, Path]:
+def side_files(folder: Path, store: Path) -> tuple[Path, Path]:
     """A log-normal trait, and ten covariates, of which one bears on it."""
     samples = library.open_store(store).samples
     noise, *covariates = np.random.default_rng(0).normal(size=(11, len(samples)))
@@ -38,7 +38,7 @@ def _side_files(folder: Path, store: Path) -> tuple[Path, Path]:
 def speed(folder: Path) -> None:
     """On gwas, in turns with chi8."""
     study = data.gwas(folder)
-    trait, covariates = _side_files(folder, study.store)
+    trait, covariates = side_files(folder, study.store)
     scan: list[Word] = ["epistasis", study.store, "-o", folder / "result", "--threads", THREADS]
     cases: dict[str, list[Word]] = {
         "chi8": [],
@@ -83,7 +83,7 @@ def biobank(folder: Path) -> None:
     study = data.Study(folder / "half-million", 3000, 2)
     generator = data.null_generator(study, 500_000, seed=9, missing_rate=0.005)
     data.write_study(study, generator, lambda _: generator.variants())
-    trait, covariates = _side_files(folder, study.store)
+    trait, covariates = side_files(folder, study.store)
     files: list[Word] = ["--pheno", trait, "--covar", covariates, "--threads", THREADS]
     run = dscan("epistasis", study.store, "-o", folder / "result", *files)
     figure = f"{run.megabytes:.0f} MB ({run.seconds:.0f} s)"
