@@ -129,7 +129,7 @@ def main() -> None:
         "--release",
         type=Path,
         metavar="PYTHON",
-        help="an interpreter that has an earlier dscan, which false-findings uses, and related races",
+        help="the Python of an earlier dscan, for false-findings, related and unrelated",
     )
     parser.add_argument(
         "--data",

@@ -13,8 +13,8 @@ from benchmarks.regressions import side_files
 from benchmarks.timing import Run, Word, dscan, row, timed
 
 _TEXTBOOK: list[Word] = ["--kinship", "none", "--condition", "none"]
-_RELATIVES = {"polygenic": 0.4, "shared_environment": 0.2}
-_STOCK = {"families": 1, "generations": 5, "sibship_size": 8, **_RELATIVES}
+_RELATIVES: dict[str, Any] = {"polygenic": 0.4, "shared_environment": 0.2}
+_STOCK: dict[str, Any] = {"families": 1, "generations": 5, "sibship_size": 8, **_RELATIVES}
 # By name: the options of `simulate`, the turns, and the target.
 _RELATED: dict[str, tuple[dict[str, Any], int, str]] = {
     "2,000 x 8,500": ({"samples": 2000, "variants": 8500, **_STOCK}, 5, "at most 4"),
@@ -31,6 +31,15 @@ _RELATED: dict[str, tuple[dict[str, Any], int, str]] = {
         1,
         "at most 3; under 3,000 MB",
     ),
+}
+_MANY_PAIRS: dict[str, Any] = {
+    "variants": 2400,
+    "contigs": 2,
+    "planted_pairs": 8,
+    "heritability": 0.06,
+    "polygenic": 0.2,
+    "shared_environment": 0.1,
+    "missing_rate": 0.01,
 }
 _RECALL_P = 1e-5
 _NULL_TRAITS = 200
@@ -69,8 +78,9 @@ def unrelated(folder: Path) -> None:
     """Time gwas, which needs no mixed model, by chi8 and for a quantity."""
     store = data.gwas(folder).store
     trait, _ = side_files(folder, store)
-    for name, flags in (("chi8", []), ("a quantity", ["--pheno", trait])):
-        runs = _in_turns([store, *flags], folder / "result", turns=3)
+    scans: dict[str, list[Word]] = {"chi8": [store], "a quantity": [store, "--pheno", trait]}
+    for name, scan in scans.items():
+        runs = _in_turns(scan, folder / "result", turns=3)
         _report("unrelated", name, runs, "at most 1.05")
 
 
@@ -90,31 +100,16 @@ def related(folder: Path) -> None:
 def recall(folder: Path) -> None:
     """Count the hits of the mixed model's screen, where many pairs lie near the threshold."""
     logging.getLogger("dscan").setLevel(logging.ERROR)
-    for test, is_status in (
-        ("additive", False),
-        ("interaction", False),
-        ("joint", False),
-        ("chi8", True),
-    ):
+    for test in ("additive", "interaction", "joint", "chi8"):
+        options = _STOCK | _MANY_PAIRS
+        if test == "chi8":
+            options |= {"cases": 500, "controls": 500}
+        else:
+            options |= {"quantitative": True, "samples": 1000}
         counts = np.zeros(2, int)
         for seed in range(3):
-            size = (
-                {"cases": 500, "controls": 500}
-                if is_status
-                else {"quantitative": True, "samples": 1000}
-            )
-            study = library.simulate(
-                folder / "mixed-recall",
-                **_STOCK | size | {"polygenic": 0.2, "shared_environment": 0.1},
-                variants=2400,
-                contigs=2,
-                planted_pairs=8,
-                heritability=0.06,
-                missing_rate=0.01,
-                seed=seed,
-                overwrite=True,
-            )
-            how: dict[str, Any] = {"region": "1:1-25000000", "region_b": "2:75000000-101000000"}
+            study = library.simulate(folder / "mixed-recall", **options, seed=seed, overwrite=True)
+            how: dict[str, Any] = {"region": "1:1-15000000", "region_b": "2:85000000-101000000"}
             how |= {"test": test, "kinship": "always", "marginal": "keep"}
             every, screened = (
                 library.epistasis(study, max_p=p, **how).to_pandas() for p in (1, _RECALL_P)
@@ -135,7 +130,9 @@ def permutation_level(folder: Path) -> None:
     for name, size in sizes.items():
         with_a_hit = 0
         for seed in range(_NULL_TRAITS):
-            options = _STOCK | size | {"variants": 120, "planted_pairs": 0, "seed": seed}
+            options: dict[str, Any] = (
+                _STOCK | size | {"variants": 120, "planted_pairs": 0, "seed": seed}
+            )
             study = library.simulate(folder / "mixed-fwer", **options, overwrite=True)
             with_a_hit += bool(library.epistasis(study, permutations=19).info()["hits"])
         row(

@@ -23,7 +23,7 @@ from dscan.tables.samples import Samples
 # A column is explained by the earlier ones if they leave less than this share of its length.
 _COLLINEAR = 1e-7
 # A logistic test's statistic is inflated by about (covariate terms) / (samples).
-MOST_TERMS_A_SAMPLE = 0.05
+_MOST_TERMS_A_SAMPLE = 0.05
 # The share of samples that may lack a covariate without a warning.
 _NOTABLE_LOSS = 0.1
 # A quantity is explained by covariates that leave less than this share of its variance.
@@ -53,6 +53,11 @@ class Adjustment:
     def is_quantity(self) -> bool:
         """Tell whether the trait is quantitative, and not case status."""
         return self.trait.dtype != np.bool_
+
+    @property
+    def is_crowded(self) -> bool:
+        """Tell whether the covariates have too many terms for a logistic test of these samples."""
+        return len(self.covariates) - 1 > _MOST_TERMS_A_SAMPLE * len(self.trait)
 
     def expand_to_all_samples(self, values: Array) -> Array:
         """Expand values of the used samples to all the store's, with zeros for the others."""
@@ -221,12 +226,12 @@ def _check_term_count(fit: _CovariateFit) -> list[str]:
     """Return a warning if a logistic model has too many covariate terms for its samples."""
     terms = len(fit.basis) - 1
     samples = fit.used.sum()
-    if terms <= MOST_TERMS_A_SAMPLE * samples:
+    if terms <= _MOST_TERMS_A_SAMPLE * samples:
         return []
     return [
         f"The covariates have {counted(terms, 'term')} for {samples:,} samples. With so "
-        "many, logistic regression gives p-values that are too low. Use fewer, or merge small "
-        "categories. Matched sets need conditional regression, which this is not."
+        "many, logistic regression overstates odds ratios, though its p allows for that. Use "
+        "fewer, or merge small categories."
     ]
 
 

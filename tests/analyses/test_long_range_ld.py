@@ -135,13 +135,16 @@ def test_a_chromosome_is_one_however_two_inputs_spell_it(planted, tmp_path):
 
 
 @pytest.mark.parametrize("second_copy", ["own", "same", "none"])
-def test_the_haplotypes_of_inbred_lines_get_a_warning(tmp_path, second_copy):
+def test_the_haplotypes_of_inbred_lines_count_once(tmp_path, second_copy):
     study = make_study(1, missing=0, haploid=float(second_copy == "none"))
     if second_copy == "same":
         study.alleles[..., 1] = study.alleles[..., 0]
     result = dscan.ld(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "out", min_distance_kb=1)
     assert result.info()["method"] == "haplotype"
-    assert ("p is too low" in str(result)) == (second_copy == "same")
+    assert ("inbred" in str(result).replace(result.path, "")) == (second_copy == "same")
+    study.alleles[..., 1] = -1
+    haploid = dscan.ld(study.write_vcf(tmp_path / "haploid.vcf"), min_distance_kb=1)
+    assert result.to_pandas().p.equals(haploid.to_pandas().p) == (second_copy != "own")
 
 
 def test_no_pair_across_independent_chromosomes_is_significant(tmp_path):

@@ -147,6 +147,18 @@ def test_components_take_the_inflation_away_and_leave_the_planted_pair(run):
     assert significant[["id_a", "id_b"]].to_numpy().tolist() == [["planted_a", "planted_b"]]
 
 
+def test_the_null_model_leaves_only_the_true_finding_in_each_odd_study(run):
+    done = run("6-relatives-and-odd-traits")
+    assert done.result("plain").info()["hits"] > 10
+    assert done.result("hits").info()["hits"] == 1
+    assert best_pair(done.result("hits")) == ("planted_a", "planted_b")
+    zeros = done.result("zeros")
+    assert zeros.to_pandas().statistic.max() > 28
+    assert zeros.to_pandas().p.min() > 0.05 / zeros.info()["pairs_tested"]
+    assert done.result("refined").info()["hits"] > 5
+    assert done.result("refined").info()["significant"]["hits"] == 0
+
+
 def test_cluster_scan_is_interrupted_and_continues_to_the_same_hits(run):
     done = run(CLUSTER)
     stopped = done.values["interrupted"]

@@ -105,10 +105,9 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         p_single = singles.columns["p_single"]
         marginal = describe_marginal(selection, p_single, options.alpha, str(options.marginal))
         self._measure = measure = thresholds.with_limits(measure, options, pairs, marginal.p)
-        if self._is_regression:
-            has_counterpart = bool(found.kinship) and not null.adjustment.is_quantity
-        else:
-            has_counterpart = found.adds_to_table_test
+        has_counterpart = (
+            null.bounds_logistic_p if self._is_regression else found.adds_to_table_test
+        )
         if (self._is_regression or has_counterpart) and not self.context.session.dry_run:
             self.context.workspace.sample_data.update(null.to_arrays())
         testing = PairTesting(str(options.test), measure, null, selection, has_counterpart)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from dscan.analyses.covariate_model import complete_model, read_covariates
 from dscan.analyses.ld.correlation import AdjustedR2, Correlator, describe_correlation
 from dscan.analyses.ld.measure import R2, WithP
-from dscan.analyses.ld.method import check_haplotypes_are_independent
+from dscan.analyses.ld.method import is_inbred
 from dscan.analyses.ld.pairs import LdPairs, ld_pairs
 from dscan.analyses.ld.result import LdResult, LdSummary
 from dscan.analyses.ld.significance import ALPHA, FarPairRule
@@ -55,11 +55,12 @@ class Ld(PairAnalysis[LdOptions]):
         shown = None
         if self._has_p(pairs):
             significant_p = ALPHA / spec.total
-            self.summary = self.summary.replace(significant_p=significant_p)
-            measures = [WithP(measure, significant_p, options.max_p) for measure in measures]
-            shown = FarPairRule.of_scan(options, significant_p)
-            if self.summary.method == "haplotype":
-                self.warn(*check_haplotypes_are_independent(pairs.selection))
+            inbred = self.summary.method == "haplotype" and is_inbred(pairs.selection)
+            self.summary = self.summary.replace(significant_p=significant_p, is_inbred=inbred)
+            measures = [
+                WithP(measure, significant_p, options.max_p, inbred) for measure in measures
+            ]
+            shown = FarPairRule.of_scan(options, significant_p, inbred)
         hits = self.hits(measures, shown=shown)
         return JobPlan([Pass("scan", spec, hits)], hits.table)
 

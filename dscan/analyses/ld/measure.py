@@ -72,6 +72,7 @@ class WithP:
     significant_p: float
     max_p: float | None
     """If set, a hit's p is at most this."""
+    is_inbred: bool
 
     @property
     def figures(self) -> tuple[str, ...]:
@@ -86,11 +87,11 @@ class WithP:
         is_hit, figures, tallies, codes = self.measure.judge(candidates, floor)
         counts = candidates.counts[:, 0]
         if codes is None:
-            p = figures["p"] = carriers_p(counts)
+            p = figures["p"] = carriers_p(counts, self.is_inbred)
         else:
             candidate_with_table = np.empty(len(figures["r2"]), np.intp)
             candidate_with_table[codes] = np.arange(len(codes))
-            figures["p"] = carriers_p(counts.take(candidate_with_table, axis=0))
+            figures["p"] = carriers_p(counts.take(candidate_with_table, axis=0), self.is_inbred)
             p = figures["p"].take(codes)
         if self.max_p is not None:
             is_hit = is_hit & (p <= self.max_p)

@@ -71,16 +71,13 @@ def choose_method(asked: str, rules: Rules, selection: Selection) -> LdMethod:
     return LdMethod("haplotype", f"chosen because {why}", split, [], is_split=True)
 
 
-def check_haplotypes_are_independent(selection: Selection) -> list[str]:
-    """Return a warning if the samples are so inbred that a p of haplotypes would be too low."""
+def is_inbred(selection: Selection) -> bool:
+    """Tell whether the samples have under half the heterozygotes that their frequencies predict."""
     diploid_calls = selection.genotypes.sum(axis=0) - selection.call_counts.counts["haploid"]
     expected = 2 * selection.maf * (1 - selection.maf) * diploid_calls
-    if selection.genotypes[1, selection.paired].sum() >= expected[selection.paired].sum() / 2:
-        return []
-    return [
-        "The samples have under half the heterozygotes that their frequencies predict. Their two "
-        "haplotypes are then not independent, and p is too low. Give --method genotype."
-    ]
+    return bool(
+        selection.genotypes[1, selection.paired].sum() < expected[selection.paired].sum() / 2
+    )
 
 
 def _split_by_contigs(stores: Stores, rule: PairRule) -> list[PairRule]:

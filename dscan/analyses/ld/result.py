@@ -44,6 +44,8 @@ class LdSummary(StudySummary, frozen=True, kw_only=True):
     """Bonferroni's limit, if the rows have a p."""
     significant_hits: int | UnsetType = UNSET
     """How many hits have a p below that."""
+    is_inbred: bool | UnsetType = UNSET
+    """Whether that p counts a sample's two haplotypes as one."""
 
     @property
     def min_r2(self) -> float:
@@ -61,7 +63,8 @@ def far_pair_rule(info: ResultInfo[LdSummary]) -> FarPairRule | None:
     """Return the rule for which of a result's far pairs are shown, unless its rows have no p."""
     if not info.study.significant_p:
         return None
-    return FarPairRule.of_scan(info.provenance.options_as(LdOptions), info.study.significant_p)
+    options = info.provenance.options_as(LdOptions)
+    return FarPairRule.of_scan(options, info.study.significant_p, bool(info.study.is_inbred))
 
 
 class LdResult(PairResult):
@@ -103,6 +106,8 @@ class LdResult(PairResult):
         if info.study.significant_p:
             limit = f"p < {info.study.significant_p:.3g} (Bonferroni, alpha {ALPHA:g})"
             text += f"; {info.study.significant_hits:,} significant at {limit}"
+            if info.study.is_inbred:
+                text += ", with each inbred sample's haplotypes as one"
         elif info.hits:
             share = (info.study.rare_hits or 0) / info.hits
             text += f"; {share:.1%} hold a minor allele count under {_RARE_COUNT}"

@@ -30,9 +30,13 @@ class Places(NamedTuple):
     positions: Ints
 
 
-def carriers_p(counts: Counts) -> Floats:
-    """Return the p of the carriers' overlap, for counts of [pair, level of a, level of b]."""
-    tables, codes = distinct_rows(carrier_tables(counts))
+def carriers_p(counts: Counts, is_inbred: bool) -> Floats:
+    """Return the p of the carriers' overlap, for counts of [pair, level of a, level of b].
+
+    An inbred sample's two haplotypes are copies, and so count as one.
+    """
+    are_copies = is_inbred and counts.shape[1] == 2
+    tables, codes = distinct_rows(carrier_tables(counts // 2 if are_copies else counts))
     return overlap_p(tables).take(codes)
 
 
@@ -44,13 +48,14 @@ class FarPairRule:
     """A pair is significant if its p is below this."""
     far_kb: float
     """A pair is far if it crosses contigs, or is at least so many kilobases apart."""
+    is_inbred: bool
 
     columns = "chrom_a", "chrom_b", "pos_a", "pos_b", "p"
 
     @classmethod
-    def of_scan(cls, options: LdOptions, significant_p: float) -> Self:
+    def of_scan(cls, options: LdOptions, significant_p: float, is_inbred: bool) -> Self:
         """Return the rule of a scan. If that has a least distance, all of its pairs are far."""
-        return cls(significant_p, options.min_distance_kb or _FAR_KB)
+        return cls(significant_p, options.min_distance_kb or _FAR_KB, is_inbred)
 
     @property
     def words(self) -> str:

@@ -8,7 +8,7 @@ import logging
 
 import numpy as np
 
-from dscan.analyses.adjustment import MOST_TERMS_A_SAMPLE, Adjustment, with_factors
+from dscan.analyses.adjustment import Adjustment, with_factors
 from dscan.arrays import Columns, Ints, Offsets, unpack
 from dscan.jobs import Fingerprint
 from dscan.kernels import GenotypePacking
@@ -73,8 +73,7 @@ def select_forward(
     chosen: list[int] = []
     model: Adjustment | None = adjustment
     while model and (best := candidates.best(model, limit)) is not None:
-        is_crowded = len(model.covariates) > MOST_TERMS_A_SAMPLE * len(adjustment.trait)
-        if len(chosen) == most or (is_crowded and len(chosen) >= _ALWAYS_ALLOWED):
+        if len(chosen) == most or (model.is_crowded and len(chosen) >= _ALWAYS_ALLOWED):
             return rows[chosen], True
         chosen.append(best)
         model = with_factors(model, candidates.levels(np.array([best])))

@@ -48,6 +48,12 @@ class NullModel:
         trait = self.adjustment.trait.astype(np.float64)
         return replace(self, adjustment=replace(self.adjustment, trait=trait))
 
+    @property
+    def bounds_logistic_p(self) -> bool:
+        """Tell whether a logistic p would be too low: among relatives, or with very many terms."""
+        model = None if self.adjustment.is_quantity else self.conditioned
+        return bool(model and (self.whitener or model.is_crowded))
+
     def with_factors(self, factors: Levels) -> Self:
         """Return the model with further [factor, sample] levels to condition on."""
         return replace(self, factors=np.array([*self.factors, *factors], np.uint8))

@@ -47,6 +47,11 @@ class Refine(Analysis[RefineOptions]):
     has_private_folder = False
     uses_gpus = False
 
+    @property
+    def oldest_format(self) -> int:
+        # Format 2 had no test given ancestry.
+        return 3
+
     def choose(self) -> Fingerprints:
         """Open the scan, and read the covariates and any variants of --condition."""
         options = self.options

@@ -19,7 +19,7 @@ _MOST_TERMS = 8 + 15
 
 
 class Refits:
-    """Linear fits for a quantity, or logistic ones with any mixed model beside them."""
+    """Linear fits for a quantity, or logistic ones whose p a linear model may raise."""
 
     def __init__(self, null: NullModel, is_additive: bool) -> None:
         """Fit the model. With `is_additive`, only the product of the allele counts is tested."""
@@ -42,7 +42,7 @@ class Refits:
         figures = self._logistic.figures(
             calls.cells(model.used), checkpoint, self._test == "additive"
         )
-        if self._null.whitener:
+        if self._null.bounds_logistic_p:
             mixed = self._linear_figures(self._linear, calls, checkpoint)
             for name, least in (("lrt_p", "lrt_p"), ("odds_ratio_p", "effect_p")):
                 figures[name] = np.maximum(figures[name], np.nan_to_num(mixed[least], nan=1.0))

@@ -80,7 +80,8 @@ class _ReducerFold(PairFold):
                 )
                 far = np.flatnonzero(is_far & ~np.isnan(value))
                 if len(far):
-                    value[far[carriers_p(pairs.counts[far, 0]) >= rule.significant_p]] = np.nan
+                    p = carriers_p(pairs.counts[far, 0], rule.is_inbred)
+                    value[far[p >= rule.significant_p]] = np.nan
             yield PairBatch(a, b, value, r2)
 
     def _r2_and_dprime(self, pairs: Pairs) -> tuple[Floats, Floats]:

@@ -70,7 +70,7 @@ def sample_neglog10_p(
     else:
         options = EpistasisOptions(test=test, pseudocount=scan.pseudocount)
         neglog10_p = _test_by_tables(calls, inputs.group("case"), inputs.group("control"), options)
-    has_counterpart = model and not is_quantitative and (model.whitener or not regression)
+    has_counterpart = model and (model.bounds_logistic_p or not regression)
     if model and has_counterpart and (linear := model.linear()):
         of_counterpart = _test_by_regression(calls, linear, linear_test_for(test))
         neglog10_p = np.minimum(neglog10_p, np.nan_to_num(of_counterpart))

@@ -6,6 +6,7 @@
 import numpy as np
 import pandas
 import pytest
+from scipy import stats
 
 import dscan
 
@@ -79,6 +80,18 @@ def test_main_effects_that_tell_ancestry_do_not_hide_the_inflation_of_chi8(tmp_p
     pheno = pandas.Series(rng.random(1200) < np.where(population, 0.8, 0.3), store.samples)
     assert dscan.epistasis(store, pheno=pheno, kinship="none").info()["hits"] > 10
     assert dscan.epistasis(store, pheno=pheno).info()["hits"] == 0
+
+
+def test_matched_sets_as_covariates_leave_p_calibrated(tmp_path):
+    rng = np.random.default_rng(0)
+    store = unrelated(tmp_path, rng.binomial(2, 0.4, (20, 240)))
+    covar = pandas.DataFrame({"set": [f"set{i // 4}" for i in range(240)]}, store.samples)
+    pheno = pandas.Series(np.arange(240) % 2 == 0, store.samples)
+    result = dscan.epistasis(store, pheno=pheno, covar=covar, max_p=1)
+    hits = result.to_pandas()
+    assert (stats.chi2.sf(hits.statistic, hits.df) < 0.1).mean() > 0.18
+    assert (hits.p < 0.1).mean() < 0.14
+    assert (dscan.refine(result).to_pandas().lrt_p < 0.1).mean() < 0.14
 
 
 def test_an_effect_that_differs_by_ancestry_is_no_finding(tmp_path):
