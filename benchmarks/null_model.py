@@ -36,12 +36,13 @@ _MANY_PAIRS: dict[str, Any] = {
     "variants": 2400,
     "contigs": 2,
     "planted_pairs": 8,
-    "heritability": 0.06,
+    "founders": 3,
+    "heritability": 0.08,
     "polygenic": 0.2,
     "shared_environment": 0.1,
     "missing_rate": 0.01,
 }
-_RECALL_P = 1e-5
+_RECALL_P = 1e-7
 _NULL_TRAITS = 200
 
 

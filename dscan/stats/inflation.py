@@ -35,28 +35,34 @@ def product_statistics(a: Singles, b: Singles, covariates: Floats, residuals: Fl
     """
     samples = len(residuals)
     shared = np.vstack([covariates / math.sqrt(samples), residuals / np.linalg.norm(residuals)])
-    shared = shared.astype(np.float32)
-    of_products = np.zeros((len(shared) + 4, len(a), len(b)))
-    for start in range(0, samples, _SAMPLES_AT_ONCE):
-        x, y, terms = (rows[:, start : start + _SAMPLES_AT_ONCE] for rows in (a, b, shared))
-        of_products[4:] += ((terms[:, None] * x).reshape(-1, x.shape[1]) @ y.T).reshape(
-            -1, len(a), len(b)
-        )
-        of_products[:4] += [left @ right.T for left in (x, x * x) for right in (y, y * y)]
-    ab, abb, aab, aabb = of_products[:4]
-    aa = np.vecdot(a, a)[:, None]
-    bb = np.vecdot(b, b)
+    among_terms, with_shared = _sum_products(a, b, shared.astype(np.float32))
+    with_covariates = with_shared[:, :-1]
     matrix = np.ones((4, 4, len(a), len(b)))
-    matrix[:3, :3] = np.reshape(
-        np.broadcast_arrays(aa, ab, aab, ab, bb, abb, aab, abb, aabb), (3, 3, *ab.shape)
-    )
-    least_pivots = _ALIASED * np.einsum("iiab->iab", matrix[:3, :3]).reshape(3, -1)
-    on_shared = np.array(
-        np.broadcast_arrays((shared @ a.T)[..., None], (shared @ b.T)[:, None], of_products[4:])
-    )
-    matrix[:3, :3] -= np.einsum("icab,jcab->ijab", on_shared[:, :-1], on_shared[:, :-1])
-    matrix[:3, 3] = matrix[3, :3] = on_shared[:, -1]
-    fitted = fit_in_turn(matrix.reshape(4, 4, -1), least_pivots)
+    matrix[:3, :3] = among_terms - np.einsum("icab,jcab->ijab", with_covariates, with_covariates)
+    matrix[:3, 3] = matrix[3, :3] = with_shared[:, -1]
+    least_pivots = _ALIASED * np.einsum("iiab->iab", among_terms)
+    fitted = fit_in_turn(matrix.reshape(4, 4, -1), least_pivots.reshape(3, -1))
     df = samples - len(covariates) - fitted.rank + 1
     share = fitted.squares[2] / np.maximum(fitted.squares[2] + fitted.residual_squares, 1e-9)
-    return np.where(fitted.information[2] > 0, share * df, np.nan).reshape(ab.shape)
+    return np.where(fitted.information[2] > 0, share * df, np.nan).reshape(len(a), len(b))
+
+
+def _sum_products(a: Singles, b: Singles, shared: Singles) -> tuple[Floats, Floats]:
+    """Sum the products of each pair's terms a, b and a b, as matrix products over all pairs.
+
+    Returns [term, term, a, b], and [term, row of `shared`, a, b].
+    """
+    ab, abb, aab, aabb = np.zeros((4, len(a), len(b)))
+    ab_shared = np.zeros((len(shared), len(a), len(b)))
+    for start in range(0, a.shape[1], _SAMPLES_AT_ONCE):
+        x, y, rows = (values[:, start : start + _SAMPLES_AT_ONCE] for values in (a, b, shared))
+        ab += x @ y.T
+        abb += x @ (y * y).T
+        aab += (x * x) @ y.T
+        aabb += (x * x) @ (y * y).T
+        ab_shared += ((rows[:, None] * x).reshape(-1, x.shape[1]) @ y.T).reshape(ab_shared.shape)
+    aa, bb = np.meshgrid(np.vecdot(a, a), np.vecdot(b, b), indexing="ij")
+    among_terms = np.array([[aa, ab, aab], [ab, bb, abb], [aab, abb, aabb]])
+    a_shared = (shared @ a.T)[:, :, None]
+    b_shared = (shared @ b.T)[:, None, :]
+    return among_terms, np.array(np.broadcast_arrays(a_shared, b_shared, ab_shared))

@@ -76,7 +76,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         return 2 if self._measure.test.calibrated else 1
 
     def read_side_files(self) -> Fingerprints:
-        """Read the phenotype, and any strata and covariates, and choose the test for those."""
+        """Read the phenotype, and any strata and covariates, and settle the options for those."""
         study = self.study
         self._phenotype = read_phenotype(study.stores.first, self.options)
         is_quantitative = self._phenotype.quantity is not None
@@ -113,6 +113,25 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
         testing = PairTesting(str(options.test), measure, null, selection, has_counterpart)
         spec = self._specify_scan(selection, singles.columns, testing, marginal)
         self._permutations = self._make_permutations(testing, marginal.p)
+        self._describe(null, found, selection, singles, marginal)
+        top = options.top and min(options.top, pairs)
+        hits = self.hits([FamilyWise(measure) if self._permutations else measure], top)
+        passes = [Pass("scan", spec, hits)]
+        if self._permutations and _PERMUTED not in self.context.earlier_state.summary:
+            passes.insert(0, self._permutations.make_pass(spec))
+        return JobPlan(passes, hits.table)
+
+    def _describe(
+        self,
+        null: NullModel,
+        found: NullModelSummary,
+        selection: Selection,
+        singles: SingleTests,
+        marginal: MarginalSummary,
+    ) -> None:
+        """Complete the summary, with its warnings."""
+        options = self.options
+        measure = self._measure
         samples, phenotype = describe_samples(
             self.study, self._phenotype, self._chosen, null, found
         )
@@ -127,25 +146,20 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             pairs_in_ld_width=selection.pairs_in_ld_width(self._rules),
             inflation=singles.inflation,
             p_interaction=measure.interaction_p,
-            threshold=thresholds.describe_threshold(measure, options, pairs),
+            threshold=thresholds.describe_threshold(measure, options, selection.pairs(self._rules)),
             marginal=marginal,
         )
         strata = self._chosen.strata
         self.warn(*inflation_warnings(found))
-        if isinstance(testing.regression, Logistic) and found.condition_rows:
+        if self._is_regression and not null.adjustment.is_quantity and found.condition_rows:
             rows = np.array(found.condition_rows)
             self.warn(*main_effects.check_determined(self.study.stores, null.adjustment, rows))
         self.warn(*self._phenotype.warnings, *(strata.warnings if strata else []))
-        top = options.top and min(options.top, pairs)
-        hits = self.hits([FamilyWise(measure) if self._permutations else measure], top)
-        passes = [Pass("scan", spec, hits)]
-        if self._permutations and _PERMUTED not in self.context.earlier_state.summary:
-            passes.insert(0, self._permutations.make_pass(spec))
-        return JobPlan(passes, hits.table)
 
     def run(self, execution: Execution) -> Json:
         """Run the passes. The workers' threads take every core, so BLAS gets none of its own."""
-        has_fits = isinstance(source := execution.passes[-1].source, PairSpec) and source.evaluator
+        scan = execution.passes[-1].source
+        has_fits = isinstance(scan, PairSpec) and scan.evaluator
         with threadpool_limits(1, "blas") if has_fits else nullcontext():
             self._run_passes(execution)
         return {}
@@ -189,9 +203,8 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             adjustment = complete_model(self, adjustment, options.pcs)
         sex = self._chosen.sex
         fitter = NullModelFitter(context, self.study, options, adjustment, sex and sex.source)
-        if context.earlier and (
-            found := EpistasisSummary.from_json(context.earlier.study).null_model
-        ):
+        found = context.earlier and EpistasisSummary.from_json(context.earlier.study).null_model
+        if found:
             # Another processor could choose or round otherwise than that of the earlier tiles.
             saved = context.workspace.earlier_sample_data
             if MODEL in saved:

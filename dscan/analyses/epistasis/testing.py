@@ -16,7 +16,8 @@ from dscan.arrays import Counts, Flags, Ints, pack
 from dscan.kernels import GenotypePacking
 from dscan.options.epistasis import REGRESSIONS
 from dscan.stats.least_squares import PairCalls
-from dscan.stats.linear_regression import Linear, Mixed
+from dscan.stats.linear_regression import Linear
+from dscan.stats.mixed_regression import Mixed
 from dscan.stats.regression import Regression
 from dscan.study import Selection
 

@@ -76,6 +76,11 @@ def choose_samples(
         without_sex = int(np.isnan(sex.values[scanned]).sum())
         scanned &= ~np.isnan(sex.values)
     if options.strata:
+        if sex and options.test in REGRESSIONS and phenotype.quantity is None:
+            raise InputError(
+                "Sex is a covariate here, so permutations draw case status from the model, and "
+                "cannot keep to --strata. Give the strata as a covariate instead."
+            )
         strata = read_strata(study, options, scanned, trait)
         scanned &= strata.codes >= 0
         strata_fingerprint = hashlib.sha256(strata.codes.astype("<i4").tobytes()).hexdigest()

@@ -12,9 +12,10 @@ from dscan.results.private import MODEL
 from dscan.stats.added_factor import Levels
 from dscan.stats.gls import Gls
 from dscan.stats.linear import residuals
-from dscan.stats.linear_regression import Linear, Mixed
+from dscan.stats.linear_regression import Linear
 from dscan.stats.logistic_regression import Logistic
 from dscan.stats.mixed_model import Whitener
+from dscan.stats.mixed_regression import Mixed
 from dscan.stats.regression import Regression
 
 

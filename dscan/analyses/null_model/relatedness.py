@@ -20,8 +20,8 @@ from dscan.options import KINSHIP_WORDS
 from dscan.stats import mixed_model
 from dscan.stats.inflation import PairInflation
 from dscan.stats.linear import residuals
-from dscan.stats.linear_regression import Mixed
 from dscan.stats.mixed_model import Whitener
+from dscan.stats.mixed_regression import Mixed
 from dscan.study import Study
 from dscan.tables.kinship import read_kinship
 

@@ -29,9 +29,9 @@ class NullModelSummary(JsonRecord, frozen=True, kw_only=True):
     kinship: str | None = None
     """For a mixed model: what its relationships came from, in words."""
     h: float | None = None
-    """Its share of the variance that follows those. A dry run has none."""
+    """The share of the variance that follows those. A dry run has none."""
     inflation_left: float | None = None
-    """What is left of it under the mixed model, for a test of several df."""
+    """What is left of the inflation under the mixed model, for a test of several df."""
     components: int = 0
     """How many principal components stand in for a mixed model that would be too large."""
 
