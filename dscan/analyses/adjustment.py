@@ -93,6 +93,13 @@ class Adjustment:
             self, used=fit.used, trait=trait[fit.used], covariates=fit.basis, start=fit.coefficients
         )
 
+    def without(self, is_left_out: Flags) -> Self | None:
+        """Refit without some of the used samples. Return None if that leaves nothing to explain."""
+        used = self.used & ~self.expand_to_all_samples(is_left_out)
+        ones = np.ones((1, int(used.sum())))
+        fewer = replace(self, used=used, trait=self.trait[~is_left_out], covariates=ones)
+        return fewer.with_columns(self.columns)
+
     def with_components(self, vectors: Floats) -> Self:
         """Refit with principal components, [component, used sample], as further covariates."""
         components = [Covariate("", values) for values in self.expand_to_all_samples(vectors)]

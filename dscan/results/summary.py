@@ -25,6 +25,7 @@ REMOVED = {
     "no_phenotype": "without a phenotype",
     "no_stratum": "without a stratum",
     "no_sex": "of unknown sex",
+    "copies": "with the genotypes and phenotype of another",
     "no_covariate": "without a covariate",
     "status_determined": "whose status the covariates give",
     "outside_regions": "outside the regions or sets",

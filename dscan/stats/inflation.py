@@ -7,8 +7,10 @@ import numpy as np
 
 from dscan.arrays import Floats, Singles
 from dscan.stats.least_squares import fit_in_turn
+from dscan.stats.tails import critical_value
 
 MOST_INFLATION = 1.10
+_ALPHA = 0.05
 _SAMPLES_AT_ONCE = 2048
 # The sums are made in single precision.
 _ALIASED = 1e-4
@@ -24,6 +26,16 @@ class PairInflation(NamedTuple):
     def limit(self) -> float:
         """Return the mean above which the test is inflated: by a tenth, and beyond chance."""
         return max(MOST_INFLATION, 1 + 4 * math.sqrt(2 / self.pairs))
+
+
+def mean_without_findings(statistics: Floats, df: int) -> float:
+    """Average chi-squares, but for any that stand out from the others by Bonferroni's rule.
+
+    Among few variants, one true pair would otherwise look like inflation.
+    """
+    scale = max(1.0, float(np.median(statistics)) / critical_value(0.5, df))
+    is_usual = statistics <= scale * critical_value(_ALPHA / len(statistics), df)
+    return float(statistics[is_usual].mean())
 
 
 def product_statistics(a: Singles, b: Singles, covariates: Floats, residuals: Floats) -> Floats:

@@ -19,6 +19,8 @@ _SQUARE_WEIGHT = 0.25
 _HIGHEST_H = 0.99
 _LEAST_POSSIBLE_H = 0.5
 _H_TOLERANCE = 1e-3
+# Missing calls keep the correlation of two copies below 1.
+_COPY_CORRELATION = 0.85
 _PANELS = 8
 _LEAST_PANEL_HEIGHT = 256
 _ROWS_AT_ONCE = 256
@@ -31,6 +33,24 @@ _NO_COVARIANCE = (
 def bytes_needed(samples: int) -> int:
     """Return the memory that fitting takes: the relationship matrix, and one more like it."""
     return 2 * 4 * samples * samples
+
+
+def find_copies(relationships: Singles, trait: Array) -> Flags:
+    """Flag the samples that repeat an earlier one's genotypes, if each repeats its trait too.
+
+    Samples that were entered twice, or replicates that all carry their line's mean, would show a
+    trait without any error. Twins or replicates that differ are measurements of their own.
+    """
+    lengths = np.sqrt(np.maximum(relationships.diagonal(), 1e-12))
+    is_copy = np.zeros(len(trait), np.bool_)
+    for start in range(0, len(trait), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        least = _COPY_CORRELATION * np.outer(lengths[rows], lengths)
+        is_same = np.tril(relationships[rows] > least, start - 1)
+        if (is_same & (trait[rows, None] != trait)).any():
+            return np.zeros_like(is_copy)
+        is_copy[rows] = is_same.any(axis=1)
+    return is_copy
 
 
 def blend_with_square(matrix: Singles) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from dscan.arrays import Array, Columns, Counts, Flags, Floats
 from dscan.kernels import RoundedTrait
 from dscan.stats.gls import Gls
+from dscan.stats.inflation import mean_without_findings
 from dscan.stats.least_squares import CellSums, LeastSquares, PairCalls
 from dscan.stats.linear import TERMS
 from dscan.stats.linear_regression import MARGIN, WHITENED_AT_ONCE, Linear
@@ -78,7 +79,11 @@ class Mixed(Linear):
             checkpoint()
             fitted = self._gls.cross_products(PairTerms.of(piece, self.used, test)).fit()
             batches.append(self._test_by_gls(test, fitted))
-        return sums, is_fitted, concatenate(batches)
+        figures = concatenate(batches)
+        # What the called samples cannot estimate would rest on the imputed calls alone.
+        for name in figures.keys() & {"statistic", "p", "neglog10_p", "beta", "se"}:
+            figures[name][df[is_fitted] == 0] = np.nan
+        return sums, is_fitted, figures
 
     def _discounts(
         self, test: str, pairs: PairCalls, p: Floats, checkpoint: Callable[[], None]
@@ -88,15 +93,15 @@ class Mixed(Linear):
         return discounts if test == "additive" else discounts / self._inflation
 
     def inflation_left(self, pairs: PairCalls) -> float:
-        """Return the mean chi-square of `interaction` for each df over null pairs, or 1 if less.
+        """Return the mean F of `interaction` over pairs that should not interact, or 1 if less.
 
         The covariance has a fixed weight for what siblings share. Where they share more, that
         inflates the terms for dominance most, since those follow the kinship least.
         """
         _, _, figures = self._fit_plainly("interaction", pairs, 0.0, lambda: None)
-        known = figures["statistic"] >= 0
-        df = figures["df"][known]
-        return max(1.0, float(figures["statistic"][known] @ df / max(df.sum(), 1)))
+        known = figures["statistic"][figures["statistic"] >= 0]
+        df = 4
+        return max(1.0, mean_without_findings(df * known, df) / df) if len(known) else 1.0
 
     def least_information(self, test: str, pairs: PairCalls) -> float:
         """Return the ratio of GLS's information to the screen's that nearly all `pairs` reach."""

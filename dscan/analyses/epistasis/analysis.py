@@ -217,7 +217,7 @@ class Epistasis(PairAnalysis[EpistasisOptions]):
             variants: Columns = {"row": selection.rows, "status": selection.status()}
             variants |= self._test_singles(selection).columns
             limit = options.alpha / int(selection.paired.sum())
-            null = fitter.fit(main_effects.significant_alone(variants, limit), limit)
+            null = fitter.fit(main_effects.significant_alone(variants, options.alpha), limit)
             if null.adjustment is not fitter.first_guess:
                 selection = self._select_variants(null.adjustment)
         return with_calibrated_screen(null, selection, str(options.test)), fitter.summary, selection

@@ -24,7 +24,9 @@ def describe_samples(
     if chosen.sex:
         removed["no_sex"] = chosen.without_sex
     removed |= chosen.model.removed
-    if determined := len(chosen.model.trait) - used:
+    if found.copies:
+        removed["copies"] = found.copies
+    if determined := len(chosen.model.trait) - used - found.copies:
         removed["status_determined"] = removed.get("status_determined", 0) + determined
     unknown = int(study.samples.sum()) - used - sum(removed.values())
     samples = study.describe_samples(used, no_phenotype=unknown, **removed)

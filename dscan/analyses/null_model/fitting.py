@@ -188,11 +188,13 @@ class NullModelFitter:
 
     def _with_kinship(self, model: NullModel) -> NullModel:
         """Make the model a mixed one, with the summary's h if it has one."""
-        whitener, source, h = relatedness.fit_mixed_model(
+        samples = len(model.adjustment.trait)
+        model, source, h = relatedness.fit_mixed_model(
             self._context, self._genome, self._options.kinship, model, self.summary.h, self._sample
         )
-        self.summary = self.summary.replace(kinship=source, h=h)
-        model = replace(model, whitener=whitener)
+        self.summary = self.summary.replace(
+            kinship=source, h=h, copies=samples - len(model.adjustment.trait)
+        )
         if self._options.test != "additive" and h is not None and not self.summary.inflation_left:
             self.summary = self.summary.replace(
                 inflation_left=relatedness.inflation_left(self._sample, model)

@@ -10,7 +10,7 @@ from dscan.genotypes.store.layout import plane_chunk
 from dscan.kernels.packing import count_among
 from dscan.options.limits import MAX_POSITION
 from dscan.stats.ancestry import Ancestry
-from dscan.stats.inflation import PairInflation, product_statistics
+from dscan.stats.inflation import PairInflation, mean_without_findings, product_statistics
 from dscan.stats.least_squares import PairCalls
 from dscan.stats.terms import centred_terms
 from dscan.study import Stores, Study
@@ -96,7 +96,7 @@ class GenomeSample:
         known = distinct[~np.isnan(distinct)]
         if len(known) < _FEWEST_PAIRS:
             return None
-        return PairInflation(round(float(known.mean()), 3), len(known))
+        return PairInflation(round(mean_without_findings(known, df=1), 3), len(known))
 
 
 def locus_keys(stores: Stores, rows: Ints) -> Ints:

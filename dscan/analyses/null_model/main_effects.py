@@ -15,7 +15,7 @@ from dscan.kernels import GenotypePacking
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.stats.added_factor import Levels
-from dscan.study import Status, Stores
+from dscan.study import Status, Stores, is_paired
 
 logger = logging.getLogger(__name__)
 
@@ -49,13 +49,17 @@ def fingerprint_of(given: str | list[str] | None, stores: Stores) -> Fingerprint
     return Fingerprint(rows or None, "variants of --condition")
 
 
-def significant_alone(variants: Columns, limit: float) -> Ints:
-    """Return the `row` of each variant with a `p_single` below `limit`, if its `status` allows.
+def significant_alone(variants: Columns, alpha: float) -> Ints:
+    """Return the `row` of each variant whose `p_single` passes Bonferroni's limit.
 
-    One that a filter has left out can be tagged as well as any, and so it counts.
+    One that a filter or list has left out can be tagged as well as any. So those count too, unless
+    their `status` forbids it, but must also pass the limit for their own number.
     """
-    is_usable = ~np.isin(variants["status"], [Status.EXCLUDED, Status.NONAUTOSOMAL])
-    rows: Ints = variants["row"][is_usable & (variants["p_single"] < limit)]
+    paired = is_paired(variants["status"])
+    others = ~paired & ~np.isin(variants["status"], [Status.EXCLUDED, Status.NONAUTOSOMAL])
+    passes = paired & (variants["p_single"] < alpha / paired.sum())
+    passes |= others & (variants["p_single"] < alpha / max(paired.sum(), others.sum()))
+    rows: Ints = variants["row"][passes]
     return rows
 
 

@@ -68,8 +68,8 @@ def fit_mixed_model(
     model: NullModel,
     h: float | None,
     sample: GenomeSample,
-) -> tuple[Whitener, str, float | None]:
-    """Return the whitener, what its relationships came from, and h, which is found unless given.
+) -> tuple[NullModel, str, float | None]:
+    """Return the mixed model, the source of its kinship, and h, which is found unless given.
 
     `kinship` is the option's value. A dry run projects the work, and has a stand-in without an h.
     """
@@ -87,6 +87,11 @@ def fit_mixed_model(
     else:
         source = Path(kinship).name
         matrix = read_kinship(kinship, genome.stores.first.samples, genome.samples)
+    is_copy = mixed_model.find_copies(matrix, model.adjustment.trait)
+    if is_copy.any() and (distinct := model.adjustment.without(is_copy)):
+        is_kept = distinct.used[model.adjustment.used]
+        matrix = matrix[np.ix_(is_kept, is_kept)]
+        model = replace(model, adjustment=distinct)
     mixed_model.blend_with_square(matrix)
     if h is None and not is_dry_run:
         fixed = model.as_quantity.conditioned
@@ -97,7 +102,7 @@ def fit_mixed_model(
     if is_dry_run and relationships:
         seconds = (1 + _FITS_PER_WHITENER) * (time.perf_counter() - started)
         context.skipped.append(relationships.skipped_work()._replace(serial_seconds=seconds))
-    return whitener, source, h
+    return replace(model, whitener=whitener), source, h
 
 
 def inflation_left(sample: GenomeSample, model: NullModel) -> float | None:

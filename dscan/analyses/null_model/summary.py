@@ -30,6 +30,8 @@ class NullModelSummary(JsonRecord, frozen=True, kw_only=True):
     """For a mixed model: what its relationships came from, in words."""
     h: float | None = None
     """The share of the variance that follows those. A dry run has none."""
+    copies: int = 0
+    """How many samples it leaves out, since they repeat another's genotypes and trait."""
     inflation_left: float | None = None
     """What is left of the inflation under the mixed model, for a test of several df."""
     components: int = 0

@@ -25,7 +25,9 @@ def select_variants(scan: FinishedScan, adjustment: Adjustment, hits: Ints) -> I
     candidates = _test_unscanned(scan, adjustment, hits)
     # Among relatives, hundreds of variants seem significant alone. The kinship stands for those.
     if not (scan.is_mixed and len(scan.conditions)):
-        scanned = main_effects.significant_alone(scan.single_tests(), limit)
+        scanned = main_effects.significant_alone(
+            scan.single_tests(), scan.manifest.options["alpha"]
+        )
         candidates = np.union1d(candidates, scanned)
     model = main_effects.conditioned(stores, adjustment, scan.conditions)
     if model is None:

@@ -87,7 +87,7 @@ def test_h_is_that_of_reml_by_eigenvectors(family):
     assert result.info()["null_model"]["h"] == pytest.approx(best.x, abs=2e-3)
 
 
-def test_a_scan_and_its_refinement_are_the_definitions(family, tmp_path):
+def test_a_scan_and_its_refinement_are_the_definitions(family, tmp_path, monkeypatch):
     genotypes = np.where(family.genotypes < 0, 1, family.genotypes)
     places = {"contigs": list(map(str, family.contig)), "positions": family.position}
     store = dscan.from_array(genotypes, tmp_path / "store", **places)
@@ -105,6 +105,8 @@ def test_a_scan_and_its_refinement_are_the_definitions(family, tmp_path):
     expected = null.products(genotypes, hits[["index_a", "index_b"]].to_numpy())
     np.testing.assert_allclose(hits.statistic, expected, rtol=5e-3)
 
+    # The definition never does without the slopes by ancestry.
+    monkeypatch.setattr("dscan.stats.linear_regression._SLOPES_LEVEL", 1.0)
     refined = dscan.refine(result).to_pandas().set_index(["index_a", "index_b"])
     np.testing.assert_allclose(np.log(refined.lrt_p), np.log(refined.p), rtol=1e-4)
     assert refined.index[refined.is_significant & refined.is_lead].tolist() == [(0, 399)]
@@ -146,14 +148,14 @@ def test_the_screen_finds_what_fitting_every_pair_finds(family, test, is_status)
     pheno = family.series(family.trait > 0 if is_status else family.trait)
     options = {"pheno": pheno, "test": test, "region": ["1", "2", "10"], "marginal": "keep"}
     every = dscan.epistasis(family.store, max_p=1, **options).to_pandas()
-    screened = dscan.epistasis(family.store, max_p=0.01, **options).to_pandas()
+    screened = dscan.epistasis(family.store, max_p=0.02, **options).to_pandas()
     best = dscan.epistasis(family.store, top=15, **options).to_pandas()
 
     def pairs(table):
         return sorted(zip(table.index_a, table.index_b, strict=True))
 
     assert len(screened) > 15
-    assert pairs(screened) == pairs(every[every.p <= 0.01])
+    assert pairs(screened) == pairs(every[every.p <= 0.02])
     np.testing.assert_allclose(best.p, every.p.nsmallest(15), rtol=1e-3)
 
 

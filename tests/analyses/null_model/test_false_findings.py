@@ -158,3 +158,55 @@ def test_permutations_hold_their_level_among_relatives(tmp_path, is_status):
 def test_the_planted_pair_of_a_pedigree_is_the_only_finding(family):
     found = findings(dscan.epistasis(family.store))
     assert found[["index_a", "index_b"]].to_numpy().tolist() == [[0, 399]]
+
+
+def test_a_true_pair_among_few_variants_is_not_taken_for_inflation(tmp_path):
+    study = dscan.simulate(
+        tmp_path / "s", quantitative=True, variants=20, contigs=10, heritability=0.2
+    )
+    result = dscan.epistasis(study)
+    assert result.info()["hits"] == 1
+    assert result.info()["null_model"]["pair_inflation"] < 1.3
+    assert result.info()["null_model"]["kinship"] is None
+
+
+@pytest.mark.parametrize("is_status", [False, True])
+def test_samples_that_are_entered_twice_count_once_and_replicates_all_count(
+    family, tmp_path, is_status
+):
+    twice = np.r_[np.arange(600), np.arange(0, 600, 3)]
+    places = {"contigs": list(map(str, family.contig)), "positions": family.position}
+    store = dscan.from_array(family.genotypes[:, twice], tmp_path / "store", **places)
+    trait = family.trait > 0 if is_status else family.trait
+    options = {"top": 3, "condition": "none", "transform": "none"}
+    result = dscan.epistasis(store, tmp_path / "hits", pheno=trait[twice], **options)
+    assert "200 with the genotypes and phenotype of another" in str(result)
+    once = dscan.epistasis(family.store, pheno=trait, **options)
+    np.testing.assert_allclose(
+        result.to_pandas().neglog10_p, once.to_pandas().neglog10_p, rtol=0.05
+    )
+    assert dscan.refine(result).info()["samples"]["used"] == 600
+    replicates = np.r_[trait, trait[1::3]]
+    assert dscan.epistasis(store, pheno=replicates, **options).info()["samples"]["used"] == 800
+
+
+def test_a_list_of_two_variants_is_not_conditioned_on_noise(tmp_path):
+    study = dscan.simulate(tmp_path / "s", **STUDY, contigs=2)
+    result = dscan.epistasis(study, variants=["snp3", "snp250"], top=1)
+    assert result.info()["null_model"]["conditioned_on"] == []
+    assert dscan.refine(result).info()["conditioned_on"] == []
+
+
+def test_the_mixed_model_estimates_nothing_from_imputed_calls_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, np.r_[[0.01] * 30, [0.4] * 30][:, None], (60, 400))
+    genotypes[rng.random(genotypes.shape) < 0.2] = -1
+    store = unrelated(tmp_path, genotypes)
+    options = {"pheno": rng.normal(size=400), "max_p": 1}
+    mixed, plain = (
+        dscan.epistasis(store, kinship=k, **options).to_pandas() for k in ("always", "none")
+    )
+    assert len(plain) < 1500
+    assert set(zip(mixed.index_a, mixed.index_b, strict=True)) == set(
+        zip(plain.index_a, plain.index_b, strict=True)
+    )
