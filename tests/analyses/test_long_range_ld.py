@@ -141,7 +141,7 @@ def test_the_haplotypes_of_inbred_lines_count_once(tmp_path, second_copy):
         study.alleles[..., 1] = study.alleles[..., 0]
     result = dscan.ld(study.write_vcf(tmp_path / "in.vcf"), tmp_path / "out", min_distance_kb=1)
     assert result.info()["method"] == "haplotype"
-    assert ("inbred" in str(result).replace(result.path, "")) == (second_copy == "same")
+    assert ("inbred sample" in str(result)) == (second_copy == "same")
     study.alleles[..., 1] = -1
     haploid = dscan.ld(study.write_vcf(tmp_path / "haploid.vcf"), min_distance_kb=1)
     assert result.to_pandas().p.equals(haploid.to_pandas().p) == (second_copy != "own")
