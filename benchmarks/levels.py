@@ -12,7 +12,7 @@ from benchmarks.timing import row
 
 SHUFFLES = 20
 _TESTS: dict[str, dict[str, Any]] = {
-    "chi8": {},
+    "chi8": {"pseudocount": "paper"},
     "chi8 with proportional pseudocounts": {"pseudocount": "proportional"},
     "boost": {"test": "boost"},
     "odds-ratio": {"test": "odds-ratio"},
