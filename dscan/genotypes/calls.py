@@ -79,7 +79,7 @@ class Genotypes:
     phenotype_column: str | None = None
     """The origin of `phenotypes`, in words. None for PLINK's files, in which 0 means missing."""
     sexes: Sequence[str] | None = None
-    """As the input spells them."""
+    """Each sample's sex as the file writes it, such as 1 or 2."""
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of unusual cases, by their description. Complete once `variants` is exhausted."""
 

@@ -29,12 +29,9 @@ class Relationships:
         self.variants = int(selection.paired.sum())
         """The number of variants that the matrix is made of."""
 
-    def compute(self, may_start_gpus: bool = False) -> NDArray[np.float32]:
-        """Return K as [sample, sample]. Refuse a study without variants, or too large for memory.
-
-        `may_start_gpus` is for an analysis that has started none, since its other passes use none.
-        """
-        triangles = self._plan_sweep().run(may_start_gpus)
+    def compute(self) -> NDArray[np.float32]:
+        """Return K as [sample, sample]. Refuse a study without variants, or a too large one."""
+        triangles = self._plan_sweep().run(may_start_gpus=False)
         return square_of(triangles.take_rows("products"), self._samples)
 
     def skipped_work(self) -> SkippedWork:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dscan.analyses.pca.projection import evenly_spaced
 from dscan.analyses.windows import genome_keys
 from dscan.arrays import Bits, Flags, Floats, Ints, Offsets, Singles, pack, row_bytes
 from dscan.genotypes.store.layout import plane_chunk
@@ -124,8 +125,7 @@ def _chunks_to_read(genome: Study) -> list[Ints]:
     size = plane_chunk(stores.n_samples)
     starts = np.arange(0, len(is_eligible), size)
     starts = starts[np.logical_or.reduceat(is_eligible, starts)]
-    count = min(len(starts), _MOST_CHUNKS)
-    chosen = starts[np.arange(count) * len(starts) // max(count, 1)]
+    chosen = evenly_spaced(starts, _MOST_CHUNKS)
     return [start + np.flatnonzero(is_eligible[start : start + size]) for start in chosen]
 
 

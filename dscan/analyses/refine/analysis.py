@@ -137,15 +137,14 @@ class Refine(Analysis[RefineOptions]):
         null = NullModel(adjustment=self._adjustment)
         if not len(self._rows):
             return null
-        if not (scanned and len(scanned.ancestry)):
-            null = replace(null, ancestry=sample.ancestry.scores)
         if not scanned:
-            return null
+            return replace(null, ancestry=sample.ancestry.scores)
         is_kept = self._adjustment.used[scanned.adjustment.used]
-        if len(scanned.ancestry):
-            null = replace(null, ancestry=scanned.ancestry[:, is_kept])
+        ancestry = scanned.ancestry[:, is_kept] if len(scanned.ancestry) else sample.ancestry.scores
         whitener = scanned.whitener and scanned.whitener.among(is_kept)
-        return replace(null, whitener=whitener, inflation_left=scanned.inflation_left)
+        return replace(
+            null, ancestry=ancestry, whitener=whitener, inflation_left=scanned.inflation_left
+        )
 
     def _group_by_conditions(self, rows: Ints) -> list[tuple[Ints, Ints]]:
         """Return the offsets of each group of hits, and the variants that it is conditioned on."""

@@ -22,12 +22,11 @@ def select_variants(scan: FinishedScan, adjustment: Adjustment, hits: Ints) -> I
     """Return the rows of the variants in the scan's model, and of those selected after them."""
     stores = scan.stores
     limit = scan.summary.marginal.p
-    candidates = _test_unscanned(scan, adjustment, hits)
+    singles = scan.single_tests()
+    candidates = _test_unscanned(scan, adjustment, hits, singles["row"])
     # Among relatives, hundreds of variants seem significant alone. The kinship stands for those.
     if not (scan.is_mixed and len(scan.conditions)):
-        scanned = main_effects.significant_alone(
-            scan.single_tests(), scan.manifest.options["alpha"]
-        )
+        scanned = main_effects.significant_alone(singles, scan.manifest.options["alpha"])
         candidates = np.union1d(candidates, scanned)
     model = main_effects.conditioned(stores, adjustment, scan.conditions)
     if model is None:
@@ -46,12 +45,12 @@ def select_variants(scan: FinishedScan, adjustment: Adjustment, hits: Ints) -> I
     return rows
 
 
-def _test_unscanned(scan: FinishedScan, adjustment: Adjustment, hits: Ints) -> Ints:
-    """Return the rows outside the scan, on the hits' chromosomes, that are significant alone."""
+def _test_unscanned(scan: FinishedScan, adjustment: Adjustment, hits: Ints, scanned: Ints) -> Ints:
+    """Return the rows outside `scanned`, on the hits' chromosomes, that are significant alone."""
     stores = scan.stores
     all_rows = np.arange(stores.n_variants)
     is_untested = np.isin(stores.chromosome(all_rows), stores.chromosome(hits))
-    is_untested[scan.single_tests()["row"]] = False
+    is_untested[scanned] = False
     untested = all_rows[is_untested]
     limit = min(scan.summary.marginal.p, scan.manifest.options["alpha"] / max(len(untested), 1))
     p_of = _make_single_test(scan, adjustment)
