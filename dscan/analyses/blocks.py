@@ -21,13 +21,13 @@ from dscan.analyses.windows import (
     tile_of,
 )
 from dscan.arrays import Codes, Columns, Counts, Ints, pack
+from dscan.arrow import from_text
 from dscan.engine import PairFold, Pairs, Pass, Task
 from dscan.engine.reducers import Reducer
 from dscan.jobs import Execution, JobPlan
 from dscan.kernels import GenotypePacking, Screen
 from dscan.native import native
 from dscan.options import BlockOptions
-from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.study import Loci, Stores
 from dscan.tables.escaping import join_names

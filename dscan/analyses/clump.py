@@ -13,11 +13,11 @@ from dscan.analyses.clumping import NO_TURN, Clumping
 from dscan.analyses.tool import Tool, label_columns, table_of, with_picture
 from dscan.analyses.tool_tables import Clumps
 from dscan.arrays import Ints
+from dscan.arrow import from_text
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import ClumpOptions
-from dscan.results.arrow import from_text
 from dscan.results.text import Column, each_value, plink_layout, write_table
 from dscan.study.matching import entry_names, find_rows, unmatch_wrong_alleles
 from dscan.tables.escaping import join_names

@@ -13,12 +13,12 @@ from dscan.analyses.ld.pairs import ld_pairs
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.tool_tables import WindowSummaries
 from dscan.arrays import Floats, Ints
+from dscan.arrow import from_text
 from dscan.engine import Pairs, Pass, SumByKey
 from dscan.jobs import Execution, JobPlan
 from dscan.kernels import Screen
 from dscan.options import WindowOptions
 from dscan.options.limits import MAX_POSITION
-from dscan.results.arrow import from_text
 from dscan.results.text import each_value, tsv_layout, write_table
 from dscan.study import bases
 

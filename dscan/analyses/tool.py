@@ -11,11 +11,11 @@ import pyarrow as pa
 from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.table import Table
 from dscan.arrays import Flags, Ints
+from dscan.arrow import from_numpy, from_text
 from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import Context, Execution, PairAnalysis
 from dscan.messages.errors import InputError
 from dscan.options import ToolOptions
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.files import damaged, entry_of, read_file
 from dscan.results.records import AnalysisInfo, Json
 from dscan.study import Loci, Selection, Status, Stores

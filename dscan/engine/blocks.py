@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Columns, Flags
+from dscan.arrow import from_numpy, from_text
 from dscan.kernels import Operand
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.schema import LABELS
 from dscan.study import Stores
 from dscan.study.pairs import Ends, Loci, Spans

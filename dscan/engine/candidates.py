@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Columns, Ints, Offsets
+from dscan.arrow import from_numpy
 from dscan.engine.block_loader import BlockLoader
 from dscan.engine.pairs import Pairs, PairValues, Side
-from dscan.results.arrow import from_numpy
 
 
 class VariantLabels(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Columns, Flags, Ints
+from dscan.arrow import from_numpy, from_text
 from dscan.engine.candidates import HeldCandidates, hold_candidates, join_candidates
 from dscan.engine.pair_reader import reader_of
 from dscan.engine.pairs import PairFold, Pairs, PairValues
@@ -16,7 +17,6 @@ from dscan.fs import Folder
 from dscan.kernels import Screen
 from dscan.kernels.contract import BATCH
 from dscan.results import parts
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.manifest import Names
 from dscan.results.parts.best_hits import StrengthFloor
 from dscan.results.parts.sink import Delivery, HitSink

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Bits, Columns, Ints
-from dscan.results.arrow import from_numpy, from_text, to_numpy
+from dscan.arrow import from_numpy, from_text, to_numpy
 from dscan.study import Selection, Status, Stores, VariantCounts, is_paired
 
 # What workers need of a variant, beside the analysis's columns.

@@ -2,13 +2,12 @@
 
 import codecs
 import gzip
-import json
 import lzma
-import re
 import sys
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BufferedIOBase, BufferedReader
 from itertools import chain, pairwise
 from pathlib import Path
@@ -31,6 +30,7 @@ else:
 PIECE_BYTES = 1 << 20
 # What a line has beyond this is held compressed until it ends, since it may never do so.
 _PLAIN_LINE_BYTES = 32 << 20
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
 
 # isal's stubs declare its error as an instance.
 _DAMAGE_ERRORS: Any = (
@@ -102,19 +102,16 @@ def head_of(path: Path) -> bytes:
 
 
 def text_head_of(path: Path) -> bytes:
-    """Return the start of a text file as UTF-8, from its first visible character."""
-    head = head_of(path)
-    return head.decode(json.detect_encoding(head), "replace").encode().lstrip()
+    """Return the start of a file as UTF-8, from its first visible character; empty if no text."""
+    try:
+        return b"".join(_as_utf8(iter([head_of(path)]))).lstrip()
+    except BeyondLimit:
+        return b""
 
 
 def decode(raw: bytes) -> str:
-    """Decode a line or a cell from UTF-8 or Windows-1252. A pasted table may mix the two."""
-    # Nearly all files are ASCII, and importing ftfy would add 5% to a small import.
-    if raw.isascii():
-        return raw.decode()
-    from ftfy import guess_bytes
-
-    return "".join(guess_bytes(run)[0] for run in re.findall(rb"[\0-\x7f]+|[\x80-\xff]+", raw))
+    """Convert part of a text that is already UTF-8, and may be cut within a character."""
+    return raw.decode(errors="replace")
 
 
 def whole_lines(
@@ -122,38 +119,49 @@ def whole_lines(
 ) -> Iterator[bytes]:
     """Yield text in pieces of about `size` bytes that end with a newline, but for the last.
 
-    A byte order mark is dropped, UTF-16 becomes UTF-8, and a lone CR that ends lines becomes LF.
+    The text is UTF-8 without a byte order mark, and a lone CR that ends lines becomes LF.
     """
-    return _cut_at_line_ends(_as_utf8(stream, size or PIECE_BYTES), limits)
+    return _cut_at_line_ends(_text_pieces(stream, size or PIECE_BYTES), limits)
 
 
 def check_limits(path: Path, limits: TextLimits, *, any_cr_ends_line: bool = False) -> None:
     """Refuse a file that is beyond `limits`, in one quick pass that parses nothing."""
     with decompressed(path) as (stream, _):
-        pieces = _as_utf8(stream, PIECE_BYTES)
+        pieces = _text_pieces(stream, PIECE_BYTES)
         if any_cr_ends_line:
-            pieces = map(_with_newlines, pieces)
+            pieces = map(with_newlines, pieces)
         for _piece in _cut_at_line_ends(pieces, limits):
             pass
 
 
-def _with_newlines(piece: bytes) -> bytes:
+def with_newlines(piece: bytes) -> bytes:
     """Turn each CR and CR LF into LF."""
     return piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
 
 
-def _as_utf8(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
-    """Yield a stream's text in pieces as UTF-8, without a BOM, and with LF if lines end in CR."""
-    piece = stream.read(size)
-    codec = json.detect_encoding(piece)
-    utf16 = None if "utf-8" in codec else codecs.getincrementaldecoder(codec)("replace")
-    piece = piece.removeprefix(codecs.BOM_UTF8)
-    lone_cr = b"\n" not in piece and b"\r" in piece[:-2]
-    while piece:
-        if utf16:
-            piece = utf16.decode(piece).encode()
+def _text_pieces(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+    """Yield a stream's text in pieces as UTF-8, with LF if its lines end in CR."""
+    pieces = _as_utf8(iter(partial(stream.read, size), b""))
+    first = next(pieces, b"")
+    lone_cr = b"\n" not in first and b"\r" in first[:-1]
+    for piece in chain([first], pieces):
         yield piece.replace(b"\r", b"\n") if lone_cr else piece
-        piece = stream.read(size)
+
+
+def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the pieces of a text as UTF-8, from the one encoding that chardet finds for it."""
+    for piece in pieces:
+        # Plain ASCII needs no decoding, and says nothing about the rest.
+        if piece.isascii() and b"\0" not in piece:
+            yield piece
+            continue
+        import chardet
+
+        found = chardet.detect(piece, max_bytes=len(piece), include_encodings=_ENCODINGS)
+        if not found["encoding"]:
+            raise BeyondLimit("holds bytes that are no text. Save it as text, or copy it again.")
+        texts = codecs.iterdecode(chain([piece], pieces), found["encoding"], "replace")
+        yield from map(str.encode, texts)
 
 
 def _cut_at_line_ends(
@@ -224,7 +232,7 @@ def lines_of(path: Path, limits: TextLimits = GENOTYPE_TEXT) -> Generator[tuple[
 def line_starts(path: Path, length: int) -> Generator[bytes]:
     """Yield the first `length` bytes of each line of genotypes, and never hold a longer line."""
     with decompressed(path) as (stream, _):
-        for piece in _cut_at_line_ends(_as_utf8(stream, PIECE_BYTES), GENOTYPE_TEXT, length):
+        for piece in _cut_at_line_ends(_text_pieces(stream, PIECE_BYTES), GENOTYPE_TEXT, length):
             yield from (line[:length] for line in piece.splitlines())
 
 

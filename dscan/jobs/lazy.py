@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import delayed
 
+from dscan.arrow import decoded
 from dscan.cluster.connect import ClusterSetup
 from dscan.cluster.remote import resources
 from dscan.cluster.work import Limits
@@ -25,7 +26,6 @@ from dscan.jobs.request import Request
 from dscan.jobs.session import Session
 from dscan.messages.display import Facts, Summarised, counted
 from dscan.messages.progress import Reporter
-from dscan.results.arrow import decoded
 from dscan.results.log import State
 from dscan.results.schema import dask_dtype
 from dscan.study import Loci, Stores

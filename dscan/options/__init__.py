@@ -19,6 +19,7 @@ from dscan.options.kinds import (
     FLAG,
     PATH,
     PATHS,
+    Frame,
     Repeated,
     as_list,
     choice,

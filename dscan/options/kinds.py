@@ -43,6 +43,23 @@ class AwaitedFile(str):
     """The absolute path of a file that need not exist yet, since an earlier job will write it."""
 
 
+class Frame(str):
+    """A table from Python in place of a file. As text it is only a label, for messages.
+
+    A copy or a pickle is that label alone, so that no manifest or worker gets the table.
+    """
+
+    table: Any
+    """The columns, as a `pyarrow.Table`."""
+    has_header: bool = True
+    """Whether the columns' names are headings."""
+    is_in_order: bool = False
+    """Whether the rows name no samples, and there is one for each in their order."""
+
+    def __reduce_ex__(self, _protocol: object) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
 def as_list(value: Any) -> list[Any]:
     """Return an option's values as a list, whether it has none, one or several."""
     if value is None:
@@ -174,7 +191,7 @@ def _absolute_path(value: Any) -> str | None:
 
 def _existing_file(value: Any) -> str | None:
     """Return the absolute path of a file, or None if it neither exists nor is awaited."""
-    if isinstance(value, AwaitedFile):
+    if isinstance(value, AwaitedFile | Frame):
         return value
     path = _absolute_path(value)
     return path if path and os.path.isfile(path) else None

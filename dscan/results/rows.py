@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 import pyarrow as pa
 
+from dscan.arrow import from_numpy, to_numpy
 from dscan.fs import Folder
 from dscan.messages.errors import Damaged
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.files import damaged, entry_of, read_file
 from dscan.results.filtering import Filter
 from dscan.results.log import State, read_state

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan.results.arrow import from_text, text_bytes
+from dscan.arrow import from_text, text_bytes
 from dscan.tables.escaping import FORMULA_SIGNS, as_cell, as_word
 
 Format = Callable[[pa.Array], pa.Array]

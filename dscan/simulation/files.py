@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Codes, unpack
+from dscan.arrow import from_text
 from dscan.genotypes.calls import VariantBatch
-from dscan.results.arrow import from_text
 from dscan.results.text import tsv_layout, write_table
 from dscan.simulation.pedigree import Pedigree
 

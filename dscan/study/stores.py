@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Bits, Counts, Empty, Flags, Ints, row_bytes, take_samples
+from dscan.arrow import from_numpy, from_text
 from dscan.genotypes.calls import bare_contig
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import as_list
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.records import VariantLabel
 from dscan.results.text import escape_names, is_plain
 from dscan.study.contig_index import ContigIndex

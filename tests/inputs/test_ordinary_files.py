@@ -83,7 +83,7 @@ def test_each_file_gives_its_known_ld(scan, file, options, expected, in_summary)
     ("file", "options"),
     [
         ("sex-chromosome-names/yeast.vcf", {"pheno": "status.tsv"}),
-        ("mixed-encoding/calls.vcf", {"pheno": "status.csv"}),
+        ("windows-1252/calls.vcf", {"pheno": "status.csv"}),
         (
             "wrong-status-column/calls.vcf",
             {"pheno": "clinic.csv", "case_value": "AD", "control_value": "CN"},
@@ -195,8 +195,8 @@ def test_a_region_that_is_given_twice_adds_up(tmp_path, command_output):
     assert dscan.open_store(tmp_path / "store").n_variants == 6
 
 
-def test_covariates_in_two_encodings_lose_no_sample(scan, tmp_path):
-    hits = scan("epistasis", "mixed-encoding/calls.vcf", pheno="status.csv")
+def test_covariates_in_another_encoding_than_the_genotypes_lose_no_sample(scan, tmp_path):
+    hits = scan("epistasis", "windows-1252/calls.vcf", pheno="status.csv")
     refined = dscan.refine(hits, tmp_path / "refined", covar="covar.csv", covar_name="age")
     assert refined.info()["samples"]["used"] == 12
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dscan.results.arrow import decoded
+from dscan.arrow import decoded
 from dscan.results.parts import write_part
 from dscan.results.parts.parquet import ParquetWriter
 

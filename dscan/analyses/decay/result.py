@@ -11,9 +11,9 @@ from msgspec import UNSET, UnsetType
 
 from dscan.analyses.ld.result import LdSummary
 from dscan.arrays import Columns
+from dscan.arrow import from_numpy, from_text
 from dscan.fs.targets import PICTURES
 from dscan.messages.display import Facts, Summarised, counted
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.drawing import draw_and_save, draw_figure, save_figure
 from dscan.results.records import Json, JsonRecord, UsageCounts
 from dscan.results.summary import SummaryRows, describe_import_notes, describe_used, labelled_rows

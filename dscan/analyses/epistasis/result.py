@@ -10,10 +10,10 @@ from msgspec import UNSET, UnsetType, field
 from dscan.analyses.epistasis.significance import Significance
 from dscan.analyses.null_model.summary import NullModelSummary, describe_null_model
 from dscan.analyses.pair_result import PairResult
+from dscan.arrow import from_numpy, to_numpy
 from dscan.messages.display import counted, p_value
 from dscan.options import EpistasisOptions
 from dscan.options.epistasis import JOINT_TESTS
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
 from dscan.results.records import (

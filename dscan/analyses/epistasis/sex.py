@@ -10,9 +10,9 @@ from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions
 from dscan.study import Study
 from dscan.study.sex import Sex, sex_chromosomes, sex_of
+from dscan.tables.cells import plain_name
 from dscan.tables.covariates import Covariate, read_covariates
 from dscan.tables.phenotypes import SEX_HEADING
-from dscan.tables.reading import plain_name
 from dscan.tables.samples import Samples
 
 

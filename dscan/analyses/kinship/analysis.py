@@ -12,13 +12,13 @@ from dscan.analyses.kinship.sweep import KinshipSweep
 from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.tool import table_of, with_suffixes
 from dscan.arrays import Array, square_of
+from dscan.arrow import from_text
 from dscan.engine.bands import Triangles
 from dscan.engine.gram import standardised_values
 from dscan.jobs import Execution, JobPlan, PairAnalysis
 from dscan.messages.display import counted, size
 from dscan.messages.errors import InputError
 from dscan.options import KinshipOptions
-from dscan.results.arrow import from_text
 from dscan.results.records import AnalysisInfo, Json
 from dscan.results.text import Column, Layout, write_table
 from dscan.tables.escaping import as_word

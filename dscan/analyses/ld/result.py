@@ -8,8 +8,8 @@ from msgspec import UNSET, UnsetType
 from dscan.analyses.ld.significance import ALPHA, FarPairRule
 from dscan.analyses.pair_result import PairResult
 from dscan.arrays import Columns, Flags
+from dscan.arrow import from_numpy, to_numpy
 from dscan.options import LdOptions
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.log import State
 from dscan.results.manifest import Manifest
 from dscan.results.records import Hit, ResultInfo, StudySummary

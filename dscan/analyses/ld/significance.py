@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Counts, Flags, Floats, Ints
+from dscan.arrow import numbers_at, to_numpy
 from dscan.genotypes.calls import bare_contig
 from dscan.options import LdOptions
-from dscan.results.arrow import numbers_at, to_numpy
 from dscan.results.coding import distinct_rows
 from dscan.stats.carriers import carrier_tables, overlap_p
 from dscan.study import bases

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Columns
+from dscan.arrow import from_numpy, from_text
 from dscan.fs.streams import decompressed
 from dscan.messages.errors import Damaged
-from dscan.results.arrow import from_numpy, from_text
 from dscan.results.text import each_value, tsv_layout, write_numbers, write_table
 from dscan.tables.escaping import remove_apostrophe
 

@@ -10,10 +10,10 @@ from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.pca.components import ComponentSearch
 from dscan.analyses.tool import Tool, table_of, with_picture
 from dscan.analyses.tool_tables import Components, PcaSummary
+from dscan.arrow import from_text
 from dscan.jobs import Execution, JobPlan
 from dscan.jobs.analysis import NUMBERS
 from dscan.options import PcaOptions
-from dscan.results.arrow import from_text
 from dscan.results.records import Json
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
 from dscan.tables.escaping import remove_apostrophe

@@ -9,6 +9,7 @@ from dscan.analyses.null_model.model import NullModel
 from dscan.analyses.rereading import reread_sample_data
 from dscan.analyses.scanned import find_stores
 from dscan.arrays import Columns, Flags, Ints, unpack
+from dscan.arrow import from_numpy, to_numpy
 from dscan.engine.variant_table import VariantTable
 from dscan.fs import Folder, reading
 from dscan.jobs import Context
@@ -16,7 +17,6 @@ from dscan.machine.resources import available_memory
 from dscan.messages.display import counted, size
 from dscan.messages.errors import DscanError, InputError
 from dscan.options import RefineOptions
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.manifest import Manifest, existing_manifest
 from dscan.results.private import GROUP, MODEL, without_extremes, without_sample_data
 

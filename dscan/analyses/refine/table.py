@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dscan.analyses.refine.result import RefinedResult
 from dscan.arrays import Columns, Offsets
-from dscan.results.arrow import from_numpy, from_text
+from dscan.arrow import from_numpy, from_text
 from dscan.results.parts.sink import BEST_KEPT
 from dscan.stats.adjusted import FLAGS
 

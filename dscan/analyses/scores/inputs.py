@@ -13,8 +13,8 @@ from dscan.messages.errors import InputError
 from dscan.options.limits import MAX_ANNOTATION, MAX_CENTIMORGANS
 from dscan.study import Stores
 from dscan.study.matching import find_rows
+from dscan.tables.cells import plain_name
 from dscan.tables.genetic_map import read_genetic_map
-from dscan.tables.reading import plain_name
 from dscan.tables.variant_table import HEADINGS, TablePiece, VariantRows
 
 _REMEDY = "Give --genetic-map FILE, or a window in bases such as --window-kb 1000."

@@ -11,6 +11,7 @@ from dscan.analyses.epistasis.choosing import best_hits, hit_of_ids, hit_of_rank
 from dscan.analyses.epistasis.result import EpistasisResult, EpistasisSummary, TraitResult
 from dscan.analyses.refine.result import RefinedSummary
 from dscan.arrays import Floats
+from dscan.arrow import to_numpy
 from dscan.figures.bins import MOST_BINS, AxisBins, BinnedValues
 from dscan.figures.content import captions
 from dscan.figures.content.genotype_table import plot_genotype_table
@@ -28,7 +29,6 @@ from dscan.fs import folder_at, reading
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, FilterOptions
-from dscan.results.arrow import to_numpy
 from dscan.results.drawing import PlotRequest
 from dscan.results.filtering import Filter
 from dscan.results.records import Hit, ResultInfo

@@ -7,6 +7,7 @@ import numpy as np
 
 from dscan.analyses.ld.result import LdResult, LdSummary, far_pair_rule
 from dscan.arrays import Columns, Ints
+from dscan.arrow import to_numpy
 from dscan.figures.bins import MOST_BINS, AxisBins
 from dscan.figures.content import captions, thinning
 from dscan.figures.content.every_pair import PairsToCount, open_pair_counter
@@ -35,7 +36,6 @@ from dscan.figures.words import format_distance
 from dscan.fs import folder_at, reading
 from dscan.messages.errors import InputError
 from dscan.options import LdOptions
-from dscan.results.arrow import to_numpy
 from dscan.results.drawing import PlotRequest
 from dscan.results.records import ResultInfo
 from dscan.results.rows import Rows

@@ -7,13 +7,13 @@ import numpy as np
 
 from dscan.analyses.epistasis.result import EpistasisSummary, TraitResult
 from dscan.arrays import Floats, Ints
+from dscan.arrow import to_numpy
 from dscan.figures.content.captions import unfinished_note
 from dscan.figures.content.pair_sample import sample_neglog10_p
 from dscan.figures.content.scan_inputs import ScanInputs
 from dscan.figures.drawing.qq import QqPlot, draw_qq
 from dscan.messages.display import counted
 from dscan.options import EpistasisOptions
-from dscan.results.arrow import to_numpy
 from dscan.results.records import ResultInfo
 from dscan.results.rows import Rows
 from dscan.stats.association import genomic_inflation

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Floats
+from dscan.arrow import to_numpy
 from dscan.figures.genome import AxisExtent, BatchSide, GenomeAxis, PairBatch, axis_covering
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import PlotOptions
-from dscan.results.arrow import to_numpy
 from dscan.results.records import ResultInfo
 from dscan.results.rows import Rows
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dscan.analyses.decay.result import DecayCurve, DecayGroup
 from dscan.analyses.tool_tables import PcaSummary
+from dscan.arrow import to_numpy
 from dscan.figures.drawing.components import draw_components
 from dscan.figures.drawing.decay import MOST_NAMED_CURVES, DecayLine, draw_decay
 from dscan.figures.drawing.genome_tracks import GenomeTrack, Marks, draw_tracks
@@ -14,7 +15,6 @@ from dscan.figures.genome import AxisExtent, BatchSide, GenomeAxis
 from dscan.figures.words import LOG_P, format_distance, short_label
 from dscan.messages.display import counted
 from dscan.options import WindowOptions
-from dscan.results.arrow import to_numpy
 from dscan.results.records import AnalysisInfo, StudySummary
 
 if TYPE_CHECKING:

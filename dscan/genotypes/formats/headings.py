@@ -2,7 +2,7 @@
 
 import re
 
-from dscan.tables.reading import plain_name
+from dscan.tables.cells import plain_name
 
 # What the columns that hold no genotypes are.
 _ROLES = {

@@ -17,7 +17,7 @@ from dscan.genotypes.formats.transpose import Transposer, transposing
 from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
 from dscan.options.limits import MAX_POSITION
-from dscan.tables.reading import as_position
+from dscan.tables.cells import as_position
 
 _SIZES = re.compile(rb"\s*([1-9]\d*)[ \t]+([1-9]\d*)([ \t]+[A-Za-z]+)*\s*")
 _TOP_ROWS = 5

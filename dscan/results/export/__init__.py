@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from dscan.arrow import to_numpy
 from dscan.fs.output_files import OutputFiles
 from dscan.fs.targets import InputPaths, check_file
 from dscan.messages.errors import InputError
-from dscan.results.arrow import to_numpy
 from dscan.results.export.reports import ExportFormat
 from dscan.results.export.sorting import sorted_tables
 from dscan.results.rows import Rows

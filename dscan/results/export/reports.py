@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dscan.arrow import from_numpy, to_numpy
 from dscan.messages.errors import InputError
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.text import Column, Format, Layout, plink_layout, tsv_layout
 
 

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dscan.arrow import decoded
 from dscan.fs import Folder
-from dscan.results.arrow import decoded
 from dscan.results.files import damaged
 from dscan.results.parts.parquet import ParquetWriter
 

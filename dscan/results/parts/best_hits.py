@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Floats
-from dscan.results.arrow import decoded, from_numpy, to_numpy
+from dscan.arrow import decoded, from_numpy, to_numpy
 from dscan.results.schema import HitTable
 
 _BATCH = 32_768

@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Array, Counts
+from dscan.arrow import from_numpy, to_numpy
 from dscan.native import native
-from dscan.results.arrow import from_numpy, to_numpy
 from dscan.results.coding import distinct_rows
 from dscan.results.parts.thrift import Long, Struct, Value, encode, varint
 from dscan.version import __version__

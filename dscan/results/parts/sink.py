@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.arrays import Flags, Ints
+from dscan.arrow import decoded, numbers_at, to_numpy
 from dscan.fs import Folder, unique
 from dscan.results import parts
-from dscan.results.arrow import decoded, numbers_at, to_numpy
 from dscan.results.files import Entry, writing_file
 from dscan.results.manifest import Names
 from dscan.results.schema import HitTable, Order, sort_key

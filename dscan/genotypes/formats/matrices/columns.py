@@ -22,7 +22,7 @@ from dscan.genotypes.formats.reading import ReadContext
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
-from dscan.tables.reading import as_position
+from dscan.tables.cells import as_position
 
 _NAMING_ROLES = ("sample", "variant", "name", "index")
 _NUMBERED = re.compile(r".*\d.*")

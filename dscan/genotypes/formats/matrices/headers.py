@@ -15,7 +15,7 @@ from dscan.genotypes.formats.matrices.matrix import (
     join_quoted_lines,
 )
 from dscan.messages.errors import InputError
-from dscan.tables.reading import plain_name
+from dscan.tables.cells import plain_name
 
 _RAW = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
 _TRAW = ["chr", "snp", "cm", "pos", "counted", "alt"]

@@ -12,7 +12,7 @@ from dscan.genotypes.formats.alleles import single_characters
 from dscan.genotypes.formats.matrices.cells import CellCoding
 from dscan.genotypes.formats.matrices.cuts import check_last_cell
 from dscan.messages.errors import InputError
-from dscan.tables.reading import split_quoted
+from dscan.tables.splitting import split_quoted
 
 Lines = Iterator[tuple[int, bytes]]
 TOP_ROWS = 10

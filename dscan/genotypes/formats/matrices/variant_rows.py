@@ -37,7 +37,7 @@ from dscan.genotypes.formats.matrices.layouts import table_of
 from dscan.genotypes.formats.matrices.matrix import Dialect, Lines, RowParser, peek, without_fillers
 from dscan.genotypes.formats.plink.files import parse_position
 from dscan.genotypes.formats.reading import ReadContext, batch_rows
-from dscan.tables.reading import as_contig
+from dscan.tables.cells import as_contig
 from dscan.tables.samples import joined_iids
 
 _MakeSite = Callable[[int, list[str]], Site]

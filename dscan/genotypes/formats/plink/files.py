@@ -11,7 +11,7 @@ from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
 from dscan.options.limits import FILESET_SAMPLES, MAX_POSITION
-from dscan.tables.reading import as_number, as_position
+from dscan.tables.cells import as_number, as_position
 
 # Each file of a fileset, with the suffixes that it may have.
 _FILESETS = {

@@ -32,6 +32,19 @@ def from_text(values: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
+def scalar(text: str) -> pa.Scalar:
+    """Convert a Python string to an Arrow scalar."""
+    return from_text([text])[0]
+
+
+def distinct(texts: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array]:
+    """Return the distinct texts in order of appearance, and each text's offset among them."""
+    encoded = texts.dictionary_encode()
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
+
+
 def text_bytes(texts: pa.Array) -> tuple[Array, Array]:
     """Return the bytes of an array of text, and the offsets at which its texts start and end."""
     _, offsets, content = texts.buffers()
