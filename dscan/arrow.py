@@ -1,11 +1,11 @@
 """NumPy to Arrow and back, without the import of pandas that pyarrow's own conversions make."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Ints
+from dscan.arrays import Array, Flags, Ints
 
 
 def from_numpy(values: Array) -> pa.Array:
@@ -41,7 +41,7 @@ def distinct(texts: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array]:
     """Return the distinct texts in order of appearance, and each text's offset among them."""
     encoded = texts.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
+        encoded = encoded.unify_dictionaries().combine_chunks()
     return encoded.dictionary.to_pylist(), to_numpy(encoded.indices)
 
 
@@ -73,3 +73,18 @@ def numbers_at(array: pa.Array, offsets: Ints | slice) -> Array:
     if pa.types.is_dictionary(array.type):
         return to_numpy(array.dictionary)[to_numpy(array.indices)[offsets]]
     return to_numpy(array)[offsets]
+
+
+def batch_of(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """Make a record batch of named Arrow arrays."""
+    return pa.RecordBatch.from_arrays([*columns.values()], [*columns])
+
+
+def from_flags(flags: Flags) -> pa.Array:
+    """Convert flags to an Arrow array of booleans."""
+    return from_numpy(flags.view(np.uint8)).cast(pa.bool_())
+
+
+def whole(column: pa.ChunkedArray) -> Array:
+    """Return a column of numbers without nulls as one NumPy array."""
+    return to_numpy(column.combine_chunks())

@@ -13,15 +13,16 @@ from dscan.analyses.clumping import NO_TURN, Clumping
 from dscan.analyses.tool import Tool, label_columns, table_of, with_picture
 from dscan.analyses.tool_tables import Clumps
 from dscan.arrays import Ints
-from dscan.arrow import from_text
+from dscan.arrow import from_text, whole
 from dscan.jobs import Execution, Fingerprint, Fingerprints, JobPlan
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import ClumpOptions
 from dscan.results.text import Column, each_value, plink_layout, write_table
-from dscan.study.matching import entry_names, find_rows, unmatch_wrong_alleles
+from dscan.study.association import match_p
+from dscan.study.identity import entry_names
+from dscan.study.variant_index import VariantIndex
 from dscan.tables.escaping import join_names
-from dscan.tables.summary_statistics import read_statistics
 
 # The columns that count a clump's members, and -log10 of the p-values between those columns.
 _BINS = ("NSIG", "S05", "S01", "S001", "S0001")
@@ -52,17 +53,18 @@ class Clump(Tool[ClumpOptions]):
         options = self.options
         stores = self.study.stores
         path = Path(options.stats or "")
-        table = read_statistics(path, "neglog10_p", options.id_column, options.p_column)
-        rows = unmatch_wrong_alleles(stores, table, find_rows(stores, table))
-        neglog10_p = table["neglog10_p"]
+        matched = match_p(VariantIndex.of_store(stores.first), options)
+        self._neglog10_p, table, rows, columns, warnings = matched
+        neglog10_p = whole(table["neglog10_p"])
         if rows.max() < 0:
             raise InputError(
                 f"No variant of {path} is in the genotypes. Its first is "
                 f"{entry_names(table, np.array([0]))[0]}, and theirs "
-                f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build."
+                f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build. "
+                + " ".join(warnings)
             )
-        self._neglog10_p = np.full(stores.n_variants, np.nan)
-        np.fmax.at(self._neglog10_p, rows[rows >= 0], neglog10_p[rows >= 0])
+        self.summary = self.summary.replace(stats_columns=columns)
+        self.warn(*warnings)
         absent = np.flatnonzero((rows < 0) & (neglog10_p >= _neglog10_limit(options.p1)))
         if len(absent):
             best_first = absent[np.argsort(-neglog10_p[absent], kind="stable")]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.table import Table
-from dscan.arrays import Flags, Ints
+from dscan.arrays import Ints
 from dscan.arrow import from_numpy, from_text
 from dscan.fs.targets import PICTURES, check_picture_name
 from dscan.jobs import Context, Execution, PairAnalysis
@@ -126,11 +126,6 @@ def label_columns(
     contigs = from_text(stores.contigs).take(from_numpy(stores.contig[rows]))
     columns = contigs, from_numpy(stores.position[rows]), stores.name_column(rows)
     return dict(zip(headings, columns, strict=True))
-
-
-def flags_column(flags: Flags) -> pa.Array:
-    """Convert flags to an Arrow column of booleans."""
-    return from_numpy(flags.view(np.uint8)).cast(pa.bool_())
 
 
 def table_of(columns: dict[str, Any]) -> pa.Table:

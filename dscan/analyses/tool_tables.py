@@ -9,7 +9,7 @@ from dscan.arrays import Floats
 from dscan.messages.display import counted, listing
 from dscan.options import ClumpOptions
 from dscan.results.records import AnalysisInfo, StudySummary
-from dscan.results.summary import SummaryRows
+from dscan.results.summary import SummaryRows, describe_columns
 
 
 class HaplotypeBlocks(Table):
@@ -26,6 +26,8 @@ class HaplotypeBlocks(Table):
 class ClumpSummary(StudySummary, frozen=True, kw_only=True):
     significant: int = 0
     """How many variants have a p of at most --p1."""
+    stats_columns: dict[str, str] = {}
+    """The heading in --stats that was taken for each role."""
 
 
 class Clumps(Table):
@@ -35,10 +37,13 @@ class Clumps(Table):
     _info: AnalysisInfo[ClumpSummary]
 
     def _describe_findings(self) -> SummaryRows:
-        """Return the summary's row on how many clumps there are, and of how many variants."""
+        """Return the summary's rows on the columns that were read, and on the clumps."""
         variants = counted(self._info.study.significant, "variant")
         p1 = self._info.provenance.options_as(ClumpOptions).p1
-        return [("Clumps", f"{len(self):,}, from {variants} with p <= {p1:g}")]
+        return [
+            *describe_columns(self._info.study.stats_columns),
+            ("Clumps", f"{len(self):,}, from {variants} with p <= {p1:g}"),
+        ]
 
 
 class WindowSummaries(Table):

@@ -92,6 +92,15 @@ def trim_heap() -> None:
     """Give freed memory back to the system, where the C library would keep it."""
 
 def pick_texts(chunk: bytes, places: NDArray[np.int64], ends: NDArray[np.int32]) -> bytes: ...
+def hash_texts(
+    bytes: NDArray[np.int8], starts: NDArray[np.int32], hashes: NDArray[np.uint64]
+) -> None: ...
+def split_variant_names(
+    bytes: NDArray[np.int8],
+    starts: NDArray[np.int32],
+    positions: NDArray[np.int64],
+    cuts: NDArray[np.int32],
+) -> None: ...
 
 # Each pair's offset in a block, and the block's moments and loadings, as correlate.h has them.
 _Side = tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.float64]]

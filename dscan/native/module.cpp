@@ -15,6 +15,7 @@
 #include "dscan/native/logistic_sums.h"
 #include "dscan/native/select_bits.h"
 #include "dscan/native/texts.h"
+#include "dscan/native/variant_names.h"
 #include "dscan/native/vcf/records.h"
 
 namespace {
@@ -158,6 +159,30 @@ nb::bytes pick_texts(const nb::bytes& chunk, Array<const int64_t, 1> places,
   return as_bytes(bytes);
 }
 
+// Checks the bytes and offsets of so many texts, and returns the bytes.
+const char* checked_texts(const Array<const int8_t, 1>& bytes,
+                          const Array<const int32_t, 1>& starts, size_t count) {
+  require(starts.size() == count + 1 && starts(0) == 0 && size_t(starts(count)) == bytes.size() &&
+              std::is_sorted(starts.data(), starts.data() + starts.size()),
+          "the offsets do not fit the texts");
+  return reinterpret_cast<const char*>(bytes.data());
+}
+
+void hash_texts(Array<const int8_t, 1> bytes, Array<const int32_t, 1> starts,
+                Array<uint64_t, 1> hashes) {
+  const char* texts = checked_texts(bytes, starts, hashes.size());
+  nb::gil_scoped_release released;
+  dscan::hash_texts(texts, starts.data(), hashes.size(), hashes.data());
+}
+
+void split_variant_names(Array<const int8_t, 1> bytes, Array<const int32_t, 1> starts,
+                         Array<int64_t, 1> positions, Array<int32_t, 1> cuts) {
+  const char* texts = checked_texts(bytes, starts, positions.size());
+  require(cuts.size() == dscan::kCutsOfName * positions.size(), "each name needs six cuts");
+  nb::gil_scoped_release released;
+  dscan::split_variant_names(texts, starts.data(), positions.size(), positions.data(), cuts.data());
+}
+
 dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples, bool keep_half_calls,
                             bool missing_is_ref, bool prefer_dosages, double dosage_reach,
                             double min_depth, double min_quality) {
@@ -186,6 +211,9 @@ NB_MODULE(_core, m) {
   m.def("mark_places", mark_places, "places"_a, "used"_a.noconvert());
   m.def("count_below", count_below, "keys"_a, "values"_a, "out"_a.noconvert());
   m.def("pick_texts", pick_texts, "chunk"_a, "places"_a, "ends"_a.noconvert());
+  m.def("hash_texts", hash_texts, "bytes"_a, "starts"_a, "hashes"_a.noconvert());
+  m.def("split_variant_names", split_variant_names, "bytes"_a, "starts"_a,
+        "positions"_a.noconvert(), "cuts"_a.noconvert());
   m.def("trim_heap", [] {
 #ifdef __GLIBC__
     malloc_trim(0);

@@ -40,6 +40,7 @@ from dscan.options.output import (
 from dscan.options.refining import RefineOptions
 from dscan.options.regions import Region
 from dscan.options.simulating import SimulationOptions
+from dscan.options.statistics import StatisticsOptions
 from dscan.options.study import DataOptions, ScanOptions, SubsetOptions
 from dscan.options.tools import (
     BlockOptions,

@@ -21,6 +21,7 @@ from dscan.options.kinds import (
     text,
     whole_number,
 )
+from dscan.options.statistics import STATISTICS_READING_OPTIONS, StatisticsOptions
 from dscan.options.study import GROUPS, DataOptions, ScanOptions
 
 _MOST_BINS = 100_000
@@ -131,10 +132,14 @@ class _MatrixAxisOptions(Options):
     )
 
 
-class MatrixOptions(CovariateOptions, DataOptions, _MatrixAxisOptions):
+class MatrixOptions(StatisticsOptions, CovariateOptions, DataOptions, _MatrixAxisOptions):
     """The options of `dscan ld-matrix`."""
 
-    not_compared = (*DataOptions.not_compared, *COVARIATE_READING_OPTIONS, "id_column")
+    not_compared = (
+        *DataOptions.not_compared,
+        *COVARIATE_READING_OPTIONS,
+        *STATISTICS_READING_OPTIONS,
+    )
 
     stats: str | None = option(
         None,
@@ -142,8 +147,11 @@ class MatrixOptions(CovariateOptions, DataOptions, _MatrixAxisOptions):
         "A file of summary statistics. The matrix has their variants, in their order, and counts "
         "their effect alleles.",
     )
-    id_column: str | None = option(
-        None, text("COLUMN"), "The heading of the IDs in --stats, if it is not a usual one."
+    ambiguous_strand: str = option(
+        "auto",
+        choice("auto", "same"),
+        "Which strand the A/T and C/G variants of --stats are on, if others are on the opposite "
+        "one. auto goes by their frequencies, and leaves out those that these do not decide.",
     )
     dtype: str = option(
         "float64",

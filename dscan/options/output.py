@@ -19,6 +19,7 @@ from dscan.options.kinds import (
     text,
     whole_number,
 )
+from dscan.options.statistics import StatisticsOptions
 
 
 class OutputOptions(Options):
@@ -107,7 +108,7 @@ def _join_id_pair(value: Any) -> str | None:
 _PAIR = Kind(str, "ID,ID", "two variant IDs, such as rs123,rs456", _join_id_pair)
 
 
-class PlotOptions(Options):
+class PlotOptions(StatisticsOptions):
     """The options of `dscan plot`. Most apply only to LD, or only to epistasis."""
 
     region: str | list[str] | None = option(
@@ -119,8 +120,6 @@ class PlotOptions(Options):
     stats: str | None = option(
         None, FILE, "For LD, draw the p of these summary statistics above the heatmap."
     )
-    id_column: str | None = option(None, text("COLUMN"), "The column of IDs in --stats.")
-    p_column: str | None = option(None, text("COLUMN"), "The column of p in --stats.")
     genes: str | None = option(
         None, FILE, "For LD, draw the genes of this GFF3, GTF or BED above the heatmap."
     )

@@ -15,10 +15,10 @@ from dscan.options.kinds import (
     PATH,
     REGIONS,
     number,
-    text,
     whole_number,
 )
 from dscan.options.ld import LdOptions
+from dscan.options.statistics import STATISTICS_READING_OPTIONS, StatisticsOptions
 from dscan.options.study import DataOptions
 
 
@@ -88,10 +88,10 @@ class _PlottingToolOptions(ToolOptions):
     plot: str | None = option(None, PATH, "Also draw a picture, as this .png, .svg or .pdf.")
 
 
-class ClumpOptions(_PlottingToolOptions):
+class ClumpOptions(StatisticsOptions, _PlottingToolOptions):
     """The options of `dscan clump`."""
 
-    not_compared = (*ToolOptions.not_compared, "p_column", "id_column")
+    not_compared = (*ToolOptions.not_compared, *STATISTICS_READING_OPTIONS)
 
     stats: str | None = option(
         None, FILE, "A table of summary statistics, with variants and their p."
@@ -105,12 +105,6 @@ class ClumpOptions(_PlottingToolOptions):
         250.0,
         number(0.001),
         "A variant joins a clump only if it is less than this many kilobases from the lead.",
-    )
-    p_column: str | None = option(
-        None, text("COLUMN"), "The heading of p or of -log10 p, if it is not a usual one."
-    )
-    id_column: str | None = option(
-        None, text("COLUMN"), "The heading of the variants' IDs, if it is not a usual one."
     )
 
 

@@ -17,6 +17,15 @@ from dscan.results.records import (
 SummaryRows = list[tuple[str, str]]
 """Rows of a label and a text. An empty label continues the row above."""
 
+_ROLE_WORDS = {
+    "id": "ID",
+    "contig": "chromosome",
+    "ref": "REF",
+    "alt": "ALT",
+    "se": "standard error",
+    "stat": "z",
+    "neglog10_p": "-log10 p",
+}
 REMOVED = {
     "not_in_every_input": "not in every input",
     "not_in_list": "not in the list",
@@ -146,3 +155,9 @@ def describe_unmatched(table: SampleFileSummary) -> str:
     if table.unmatched_rows:
         text += f"; {counted(table.unmatched_rows, 'row')} matched no sample"
     return text
+
+
+def describe_columns(headings: dict[str, str]) -> SummaryRows:
+    """Return the row that names the column of summary statistics that was read for each role."""
+    roles = (f"{_ROLE_WORDS.get(r, r.replace('_', ' '))}: {text}" for r, text in headings.items())
+    return [("Statistics", "; ".join(roles))] if headings else []

@@ -1,7 +1,7 @@
 """Making a `Study` from the options and their side files."""
 
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from dscan.tables.region_pairs import ListedRegion, read_region_pairs
 
 def further_inputs(options: ScanOptions) -> list[Folder]:
     """List the genotypes that a scan reads beside its INPUT: --input-b, and files in --pairs."""
-    pairs = read_region_pairs(Path(options.pairs)) if options.pairs else []
+    pairs = read_region_pairs(options.pairs) if options.pairs else []
     files = [side.file for pair in pairs for side in (pair.a, pair.b) if side.file]
     input_b: list[object] = [options.input_b] if options.input_b else []
     return list(dict.fromkeys(map(folder_at, input_b + files)))
@@ -64,7 +64,7 @@ class Chooser:
     def study(self) -> Study:
         """Read the side files, and return the study that they and the options describe."""
         if self._options.pairs:
-            sides = self._read_region_pairs(Path(self._options.pairs))
+            sides = self._read_region_pairs(self._options.pairs)
             regions = [a for a, _ in sides], [b for _, b in sides]
         else:
             regions = self._regions_from_options()
@@ -111,7 +111,7 @@ class Chooser:
         region_b = options.region_b if options.input_b else options.region_b or options.region
         return rows_of_option(0, options.region), rows_of_option(self._store_of_side_b, region_b)
 
-    def _read_region_pairs(self, path: Path) -> list[tuple[range, range]]:
+    def _read_region_pairs(self, path: str) -> list[tuple[range, range]]:
         """Return the rows of each region pair in a list, and describe the pairs for the summary."""
         sides = []
         empty_lines = []
@@ -143,8 +143,8 @@ class Chooser:
             )
         if empty_lines:
             self.warnings.append(
-                f"{counted(len(empty_lines), 'region pair')} of {path.name} cannot be scanned, for "
-                f"a region without variants: see line {listing(empty_lines, 10)}."
+                f"{counted(len(empty_lines), 'region pair')} of {Path(path).name} cannot be "
+                f"scanned, for a region without variants: see line {listing(empty_lines, 10)}."
             )
         return sides
 
@@ -177,7 +177,7 @@ class Chooser:
         options = self._options
         samples = self.stores.first.samples
         chosen = np.ones(self.stores.n_samples, np.bool_)
-        read_list = partial(lists.listed_samples, samples=samples)
+        read_list = lambda source: lists.listed_samples(Path(source), samples)  # noqa: E731
 
         def keep_only(reason: str, flags: Flags, cause: str) -> None:
             """Remove the samples that are not flagged, counting them under `reason`."""
@@ -217,13 +217,14 @@ class Chooser:
             )
         return None if wanted is None else ~wanted, excluded
 
-    def _read_lists(self, paths: list[str], read: Callable[[Path], lists.Listed]) -> Flags:
+    def _read_lists(self, paths: list[str], read: Callable[[str], lists.Listed]) -> Flags:
         """Flag the samples or variants that any of the files names."""
-        return reduce(np.logical_or, (self._read_list(Path(path), read) for path in paths))
+        return reduce(np.logical_or, (self._read_list(path, read) for path in paths))
 
-    def _read_list(self, path: Path, read: Callable[[Path], lists.Listed]) -> Flags:
+    def _read_list(self, source: str, read: Callable[[str], lists.Listed]) -> Flags:
         """Flag the samples or variants that a file names, and warn of names that match none."""
-        listed = read(path)
+        listed = read(source)
+        path = Path(source)
         if listed.unmatched and listed.chosen.any():
             names = counted(listed.unmatched, "name")
             self.warnings.append(f"{path.name} has {names} that the genotypes do not.")

@@ -7,7 +7,6 @@ its own, and a rule pairs two sections.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,10 @@ from dscan.genotypes.store.layout import plane_chunk
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import ScanOptions, flag_of
+from dscan.study.key_index import expand
 from dscan.study.stores import Stores
-from dscan.tables.variant_pairs import read_variant_pairs
+from dscan.study.variant_search import VariantSearch, absent_names
+from dscan.tables.variant_lists import read_variant_pairs
 
 BOTH, ONLY_A, ONLY_B = range(3)
 """The sections of two sets. A list has four: the ends of its pairs within contigs, and across."""
@@ -72,7 +73,7 @@ def choose_sets(
         for region in regions_of_side:
             members[side, region.start : region.stop] = True
     if options.variant_pairs:
-        return _sets_from_pair_list(stores, Path(options.variant_pairs), members, warnings)
+        return _sets_from_pair_list(stores, options.variant_pairs, members, warnings)
     named = np.zeros(stores.n_variants, np.bool_)
     for side, option in enumerate(("set_a", "set_b")):
         if text := getattr(options, option):
@@ -111,14 +112,15 @@ def _flag_nearby(stores: Stores, rows: Ints, distance: int) -> Flags:
     return is_near
 
 
-def _sets_from_pair_list(stores: Stores, path: Path, allowed: Flags, warnings: list[str]) -> Sets:
+def _sets_from_pair_list(stores: Stores, source: str, allowed: Flags, warnings: list[str]) -> Sets:
     """Read --variant-pairs, keeping the variants that are `allowed` [side, row]."""
-    listed, absent = _read_pair_rows(stores, path, allowed)
+    name = Path(source).name
+    listed, absent = _read_pair_rows(stores, source, allowed)
     pairs = _drop_repeated_pairs(stores, listed)
-    _report_absent(path.name, absent, bool(len(pairs)), warnings)
+    _report_absent(name, absent, bool(len(pairs)), warnings)
     if dropped := len(listed) - len(pairs):
         warnings.append(
-            f"{path.name} has {counted(dropped, 'pair')} that come twice, or are of one record."
+            f"{name} has {counted(dropped, 'pair')} that come twice, or are of one record."
         )
     pairs = _sort_into_stripes(pairs)
     members = np.zeros_like(allowed)
@@ -130,20 +132,22 @@ def _sets_from_pair_list(stores: Stores, path: Path, allowed: Flags, warnings: l
     )
 
 
-def _read_pair_rows(stores: Stores, path: Path, allowed: Flags) -> tuple[Ints, list[str]]:
+def _read_pair_rows(stores: Stores, source: str, allowed: Flags) -> tuple[Ints, list[str]]:
     """Return the rows [pair, a or b] of a list of pairs, and the names that match no variant."""
-    listed = read_variant_pairs(path, lambda names: set(stores.find_variants(names)))
-    ranges_by_name = stores.find_variants({name for pair in listed for name in pair})
-    pairs: list[tuple[int, int]] = []
-    absent: dict[str, None] = {}
-    for names in listed:
-        a, b = (
-            [row for rows in ranges_by_name.get(name, ()) for row in rows if is_allowed[row]]
-            for name, is_allowed in zip(names, allowed, strict=True)
-        )
-        absent |= {name: None for name, rows in zip(names, (a, b), strict=True) if not rows}
-        pairs += product(a, b)
-    return np.array(pairs, np.int64).reshape(-1, 2), [*absent]
+    search = VariantSearch(stores.readers)
+    absent: list[str] = []
+    sides = []
+    for entries, is_allowed in zip(read_variant_pairs(source, search.known), allowed, strict=True):
+        offsets, starts, stops = search.spans(entries)
+        order = offsets.argsort(kind="stable")
+        spans, rows = expand(starts[order], stops[order])
+        offsets = offsets[order][spans][is_allowed[rows]]
+        absent += absent_names(entries, offsets)
+        sides.append((offsets, rows[is_allowed[rows]]))
+    (lines_a, rows_a), (lines_b, rows_b) = sides
+    # A name may stand for several variants, each of which is paired with each of the other side.
+    a, b = expand(lines_b.searchsorted(lines_a), lines_b.searchsorted(lines_a, "right"))
+    return np.column_stack([rows_a[a], rows_b[b]]), [*dict.fromkeys(absent)]
 
 
 def _drop_repeated_pairs(stores: Stores, pairs: Ints) -> Ints:

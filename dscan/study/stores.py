@@ -1,12 +1,10 @@
 """A job's stores as one: the variants of each in turn, over the samples of the first."""
 
 import hashlib
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,21 +16,17 @@ from dscan.genotypes.calls import bare_contig
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
-from dscan.options import as_list
 from dscan.results.records import VariantLabel
-from dscan.results.text import escape_names, is_plain
+from dscan.results.text import escape_names
 from dscan.study.contig_index import ContigIndex
-from dscan.tables.escaping import as_word, original_names, remove_apostrophe
+from dscan.study.variant_search import VariantSearch
+from dscan.tables.escaping import as_word
 from dscan.tables.lists import Listed
+from dscan.tables.reader import Source
 from dscan.tables.samples import sample_order
-from dscan.tables.variant_lists import listed_variants, named_variants
 
-_IDS_AT_ONCE = 1 << 19
 _NAMES_AT_ONCE = 1 << 15
 _CALL_PLANES = ("het", "hom_alt", "missing")
-_POSITION = r"[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5}"
-POSITION_PATTERN = re.compile(f"(.+?):({_POSITION})(?:-({_POSITION})|:([^:]+):(.+))?")
-"""CHR:POS, CHR:START-END or CHR:POS:REF:ALT. The groups are contig, start, end, REF and ALT."""
 
 
 class Stores:
@@ -227,13 +221,13 @@ class Stores:
             if any(plane in calls for _, calls in pieces)
         }
 
-    def listed(self, path: Path) -> Listed:
+    def listed(self, source: Source) -> Listed:
         """Read a file that lists variants, and flag their rows."""
-        return listed_variants(path, self.n_variants, self.find_variants)
+        return VariantSearch(self.readers).listed(source)
 
     def named(self, given: str | list[str]) -> Listed:
         """Flag the rows of the variants in an option that takes files or variant names."""
-        return named_variants(as_list(given), self.n_variants, self.find_variants)
+        return VariantSearch(self.readers).named(given)
 
     def planes(self, rows: Ints) -> Bits:
         """Read the calls of `rows` as one array [het, hom_alt or missing; variant; byte]."""
@@ -241,87 +235,6 @@ class Stores:
         for name, bits in self.calls(_CALL_PLANES, rows).items():
             planes[_CALL_PLANES.index(name)] = bits
         return planes
-
-    def original_ids(self, cells: Iterable[str]) -> dict[str, str]:
-        """Map those of a file's cells that dscan wrote in an escaped form to their IDs."""
-        rows = np.arange(self.n_variants)
-        slices = np.split(rows, range(_IDS_AT_ONCE, len(rows), _IDS_AT_ONCE))
-        if all(is_plain(ids) for part in slices for ids in self.texts("variant_id", part)):
-            return {}
-        return original_names(set(cells), self.rows("variant_id", rows))
-
-    def find_variants(self, names: set[str]) -> dict[str, list[range]]:
-        """Map each name that is a known ID, CHR:POS[:REF:ALT] or CHR:START-END to its rows."""
-        originals = self.original_ids(names)
-        if not originals:
-            return self._find_unescaped(names)
-        unescaped = {name: originals.get(name, name) for name in names}
-        rows = self._find_unescaped(set(unescaped.values()))
-        return {name: rows[original] for name, original in unescaped.items() if original in rows}
-
-    def _find_unescaped(self, names: set[str]) -> dict[str, list[range]]:
-        """Map names to their rows, trying each first as an ID and then as a position or range."""
-        names = names - {"", "."}
-        by_id = self._find_by_id(names)
-        return by_id | self._find_by_position(names - by_id.keys())
-
-    def _find_by_id(self, names: set[str]) -> dict[str, list[range]]:
-        """Map each of `names` that is an ID to the rows of the variants that have it."""
-        rows = defaultdict(list)
-        for reader, first_row in zip(self.readers, self.starts.tolist(), strict=False):
-            for start in range(0, reader.n_variants, _IDS_AT_ONCE):
-                ids = reader.column("variant_id", slice(start, start + _IDS_AT_ONCE)).tolist()
-                for row, name in enumerate(ids, first_row + start):
-                    if name in names:
-                        rows[name].append(range(row, row + 1))
-        return dict(rows)
-
-    def _find_by_position(self, names: set[str]) -> dict[str, list[range]]:
-        """Map each of `names` that is CHR:POS[:REF:ALT] or CHR:START-END to the rows there."""
-        intervals: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
-        alleles = {}
-        for name in names:
-            if match := POSITION_PATTERN.fullmatch(name):
-                contig, start, end, ref, alt = match.groups()
-                low, high = (int(text.replace(",", "")) for text in (start, end or start))
-                intervals[contig][name] = low, high + 1
-                if ref:
-                    alleles[name] = {remove_apostrophe(ref), remove_apostrophe(alt)}
-        if not intervals:
-            return {}
-        rows = defaultdict(list)
-        for store_number in range(len(self.readers)):
-            for name, inside in self._rows_in_intervals(store_number, intervals):
-                rows[name].append(inside)
-        to_check = [
-            (name, row) for name in alleles for inside in rows.pop(name, ()) for row in inside
-        ]
-        if to_check:
-            stored = self.rows("variant_allele", np.array([row for _, row in to_check])).tolist()
-            for (name, row), stored_alleles in zip(to_check, stored, strict=True):
-                if set(stored_alleles) == alleles[name]:
-                    rows[name].append(range(row, row + 1))
-        return dict(rows)
-
-    def _rows_in_intervals(
-        self, store_number: int, intervals: dict[str, dict[str, tuple[int, int]]]
-    ) -> Iterator[tuple[str, range]]:
-        """Yield the name and rows of each interval that holds variants of one store.
-
-        `intervals` has half-open ranges of positions, by contig and then by name.
-        """
-        reader = self.readers[store_number]
-        first_row = int(self.starts[store_number])
-        contig_starts = reader.contig.searchsorted(np.arange(len(reader.contigs) + 1)).tolist()
-        for contig, by_name in intervals.items():
-            code = self.contig_indexes[store_number].code_of(contig)
-            if code is None:
-                continue
-            start, stop = contig_starts[code : code + 2]
-            offsets = reader.position[start:stop].searchsorted([*by_name.values()])
-            for name, ends in zip(by_name, (first_row + start + offsets).tolist(), strict=True):
-                if inside := range(*ends):
-                    yield name, inside
 
     def names(self, rows: Ints) -> list[str]:
         """Name each of `rows` by its ID, or by CHR:POS:REF:ALT if that is absent or shared."""

@@ -5,7 +5,6 @@ both by their content.
 """
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from dscan.messages.errors import InputError
 from dscan.options import FILE, FILES, Options, Repeated, declared_in
 from dscan.options.variant_sets import is_file_name
+from dscan.tables.headings import has_role
 from dscan.tables.reading import IN_ORDER, plain_name
 from dscan.tables.sample_table import ID_NAME
-from dscan.tables.variant_table import HEADINGS
 
 if TYPE_CHECKING:
     import pandas
@@ -230,9 +229,7 @@ def _variant_frame(name: str, value: Any) -> "pandas.DataFrame":
     ):
         value = value.rename("P")
     table = _as_frame(value, _VARIANT_TABLES[name])
-    has_ids = any(
-        re.fullmatch("|".join(HEADINGS["id"]), plain_name(str(column))) for column in table.columns
-    )
+    has_ids = any(has_role(str(column), "id") for column in table.columns)
     if has_ids or pandas.api.types.is_integer_dtype(table.index):
         return table
     return (table if table.index.nlevels > 1 else table.rename_axis("SNP")).reset_index()

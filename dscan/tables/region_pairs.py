@@ -1,17 +1,19 @@
 """The list of region pairs: two regions to a line, BEDPE, or quickLD's six columns."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from dscan.messages.errors import InputError
 from dscan.options import Region
 from dscan.options.limits import PAIR_LIST
-from dscan.tables.reading import Row, as_number, as_position, best_split, possible_splits
+from dscan.tables.cells import COMMENT, as_number, as_position
+from dscan.tables.reader import Source, open_table
+from dscan.tables.splitting import Row
 
-_THOUSANDS = re.compile(r":\s*(\d{1,3}(,\d{3})+|\d+)\s*-\s*(\d{1,3}(,\d{3})+(?![\d:])|\d+)")
-# What a spreadsheet leaves of a failed formula starts with a # too.
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
+_BASES = r"(\d{1,3}([,\0]\d{3})+(?![\d:])|\d+)"
+_THOUSANDS = re.compile(rf":[\s\0]*{_BASES}[\s\0]*-[\s\0]*{_BASES}")
 _HEADING = re.compile(r"((region|locus|interval|range|side)[\W_]*)?[ab]|(region|locus)[\W_]*[12]?")
 # What `_pair_likeness` returns.
 _NO_PAIR, _TWO_BARE_CONTIGS, _SURE_PAIR = range(3)
@@ -35,13 +37,13 @@ class ListedRegionPair(NamedTuple):
     """Whether it is two words above the first sure pair. Only the contigs' names can tell."""
 
 
-def read_region_pairs(path: Path) -> list[ListedRegionPair]:
+def read_region_pairs(source: Source) -> list[ListedRegionPair]:
     """Read the list of --pairs, passing over its comments and titles."""
-    splits = possible_splits(path, PAIR_LIST, _remove_thousands_marks)
-    rows = _without_comments(best_split(splits, _score_pairs).rows)
+    table = open_table(source, PAIR_LIST, lambda rows: _score_pairs(_tidy(rows)))
+    path = Path(source)
     pairs = []
     is_at_top = True
-    for row in rows:
+    for row in _tidy(table.rows()):
         likeness = _pair_likeness(row)
         is_at_top = is_at_top and likeness != _SURE_PAIR
         if is_at_top and likeness == _NO_PAIR and not _is_malformed_pair(row):
@@ -55,25 +57,24 @@ def read_region_pairs(path: Path) -> list[ListedRegionPair]:
     return pairs
 
 
-def _remove_thousands_marks(line: str) -> str:
-    """Remove commas and spaces from each :START-END in a line, before it is split into cells."""
-    return _THOUSANDS.sub(lambda match: re.sub(r"[,\s]", "", match[0]), line)
-
-
-def _without_comments(rows: list[Row]) -> list[Row]:
-    """Drop the rows that are comments."""
-    return [row for row in rows if not _COMMENT.match(row.cells[0])]
+def _tidy(rows: Iterable[Row]) -> list[Row]:
+    """Drop comments and empty last cells, and join what the commas of a :START-END have split."""
+    tidied = []
+    for line, cells in rows:
+        text = _THOUSANDS.sub(lambda match: re.sub(r"[,\s\0]", "", match[0]), "\0".join(cells))
+        if not COMMENT.match(text):
+            tidied.append(Row(line, text.rstrip("\0").split("\0")))
+    return tidied
 
 
 def _score_pairs(rows: list[Row]) -> tuple[int, int]:
     """Score a split by how much its rows look like pairs, and then like attempts at pairs."""
-    rows = _without_comments(rows)
     return sum(map(_pair_likeness, rows)), sum(map(_is_malformed_pair, rows))
 
 
 def _pair_likeness(row: Row) -> int:
     """Rate a row: 2 if it is surely a pair of regions, 1 if it is two bare contigs, else 0."""
-    cells = _trimmed_cells(row)
+    cells = row.cells
     if len(cells) >= 6 and None not in _starts_and_ends(cells):
         return _SURE_PAIR
     if len(cells) < 2 or not all(cells[:2]) or any(re.search(r"[\s,;]", c) for c in cells[:2]):
@@ -92,14 +93,6 @@ def _is_malformed_pair(row: Row) -> bool:
     return numbers >= max(2, len(words) // 2) or bool(re.match(r"\S+:\d+-", row.cells[0]))
 
 
-def _trimmed_cells(row: Row) -> list[str]:
-    """Return a row's cells without the empty ones at its end."""
-    cells = list(row.cells)
-    while not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def _starts_and_ends(cells: list[str]) -> list[int | None]:
     """Read the four positions in a six-column row; None for a cell that is no position."""
     return [as_position(cells[column]) for column in (1, 2, 4, 5)]
@@ -107,7 +100,7 @@ def _starts_and_ends(cells: list[str]) -> list[int | None]:
 
 def _parse_pair(path: Path, row: Row) -> ListedRegionPair:
     """Read a row as two regions, or as six columns, and name its line in any error."""
-    cells = _trimmed_cells(row)
+    cells = row.cells
     where = f"{path}, line {row.line}"
     if _pair_likeness(row) == _NO_PAIR:
         raise InputError(

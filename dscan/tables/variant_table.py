@@ -1,220 +1,139 @@
-"""Long tables with a row for each variant, of which only some columns are kept.
-
-They are summary statistics, annotations and genetic maps, and may have many millions of rows.
-"""
+"""Tables with a row for each variant, whose columns are known by their headings."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
-import numpy as np
+import pyarrow as pa
 
-from dscan.arrays import Array, Columns, Floats, Ints
-from dscan.fs.streams import check_limits, numbered_lines
+from dscan.arrow import batch_of, distinct, from_numpy, from_text
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
-from dscan.options.limits import MAX_POSITION, VARIANT_TABLE
-from dscan.tables.reading import (
-    MISSING_WORDS,
-    as_contig,
-    as_number,
-    as_position,
-    plain_name,
-    refuse_workbook,
-    split_quoted,
-)
+from dscan.options.limits import VARIANT_TABLE
+from dscan.tables.cells import as_contig, plain_name
+from dscan.tables.headings import USUAL, Patterns
+from dscan.tables.piece import Piece
+from dscan.tables.reader import SideTable, Source, open_table
+from dscan.tables.splitting import Row
 
-# For each kind of column, its usual headings. Earlier ones are preferred.
-HEADINGS = {
-    "id": ["rsid", "snp", "id", "hmrsid", "(rs|snp|marker|variant)s?(id|name|number)?", "name"],
-    "contig": ["chr(om(osome)?)?(name|id)?", "contig", "hmchrom"],
-    "position": [
-        "bp",
-        "pos(ition)?(bp|b3[78]|hg\\d+)?",
-        "genpos",
-        "basepair(location)?",
-        "ps",
-        "chrpos",
-        "hmpos",
-        "p(hysical|hys)?pos(ition)?",
-    ],
-}
-_ROWS_AT_ONCE = 1 << 13
-_MOST_TITLE_ROWS = 1000
-_SEPARATORS = "\t,; "
-_TEXT = np.dtypes.StringDType()
-_NO_NUMBER = "which is no number"
-_NO_POSITION = "which is no whole number from 0 to 2^40"
+T = TypeVar("T")
+
+IDENTITY = ("id", "contig", "position", "ref", "alt", "effect_allele", "other_allele")
+"""The roles of the columns that say which variant a row is of."""
+_TITLE_ROWS = 100
 
 
-class TablePiece(NamedTuple):
-    """Some consecutive rows of a table, as columns of cells, with their line numbers."""
-
-    path: Path
-    headings: list[str]
-    lines: Ints
-    columns: list[tuple[str, ...]]
-
-    def texts(self, column: int) -> Array:
-        """Return a column's cells, stripped of white space."""
-        return np.strings.strip(np.array(self.columns[column], _TEXT))
-
-    def contigs(self, column: int) -> Array:
-        """Read a column as names of contigs."""
-        plain = {cell: as_contig(cell.strip()) for cell in set(self.columns[column])}
-        return np.array([*map(plain.__getitem__, self.columns[column])], _TEXT)
-
-    def numbers(self, column: int) -> Floats:
-        """Read a column as numbers, with NaN for a missing one."""
-        try:
-            return np.array([*map(float, self.columns[column])])
-        except ValueError:
-            rows = range(len(self.lines))
-            numbers = [self._parse_cell(as_number, column, row, _NO_NUMBER) for row in rows]
-            return np.array(numbers, float)
-
-    def positions(self, column: int) -> Ints:
-        """Read a column as base-pair positions, with 0 for a missing one."""
-        try:
-            positions = np.array([*map(int, self.columns[column])], np.int64)
-        except (ValueError, OverflowError):
-            rows = range(len(self.lines))
-            read = [self._parse_cell(as_position, column, row, _NO_POSITION) or 0 for row in rows]
-            positions = np.array(read, np.int64)
-        is_beyond = positions > MAX_POSITION
-        if is_beyond.any():
-            raise self.error(column, int(is_beyond.argmax()), _NO_POSITION)
-        return positions
-
-    def identifiers(self, offsets: Mapping[str, int]) -> Columns:
-        """Read the rows' `line`, and any of `id`, `contig` and `position` that `offsets` has."""
-        readers = {"id": self.texts, "contig": self.contigs, "position": self.positions}
-        columns = {name: read(offsets[name]) for name, read in readers.items() if name in offsets}
-        return {"line": self.lines} | columns
-
-    def _parse_cell(
-        self, parse: Callable[[str], float | None], column: int, row: int, fault: str
-    ) -> float | None:
-        """Parse one cell. Return None if it is missing, and raise `fault` if it is invalid."""
-        cell = self.columns[column][row].strip()
-        value = parse(cell)
-        if value is None and cell.casefold() not in MISSING_WORDS:
-            raise self.error(column, row, fault)
-        return value
-
-    def error(self, column: int, row: int, fault: str) -> InputError:
-        """Return an error that quotes a cell with its line, and goes on with `fault`."""
-        return InputError(
-            f"{self.path}, line {self.lines[row]}: {self.headings[column]} is "
-            f"{quoted(self.columns[column][row])}, {fault}. Correct it, or write NA if it is "
-            "missing."
-        )
+def find_header(rows: list[Row], patterns: Iterable[str]) -> tuple[int, Row | None]:
+    """Return the most headings that one of the first rows has of `patterns`, and that row."""
+    wanted = re.compile("|".join(patterns))
+    counted = (
+        (len({*filter(wanted.fullmatch, map(plain_name, row.cells))}), -row.line, row)
+        for row in rows[:_TITLE_ROWS]
+    )
+    count, _, row = max(counted, default=(0, 0, None))
+    return count, row if count else None
 
 
-class _TopLine(NamedTuple):
-    """A line near the top of a table, as one separator splits it."""
+def open_headed(source: Source, patterns: Sequence[str]) -> "VariantTable":
+    """Open a long table whose header is the row with most headings that `patterns` match."""
+    table = open_table(source, VARIANT_TABLE, lambda rows: find_header(rows, patterns)[0])
+    if not table.top:
+        raise InputError(f"{source} is empty. Give a table with a row for each variant.")
+    return VariantTable(table, table.header or find_header(table.top, patterns)[1])
 
-    number: int
-    separator: str
-    cells: list[str]
 
+class VariantTable:
+    """A table, with the column that has been chosen for each role."""
 
-class VariantRows:
-    """A long table that is read in pieces.
+    def __init__(self, table: SideTable, header: Row | None, patterns: Patterns = USUAL) -> None:
+        self.table = table
+        self.header = header
+        self.headings = table.headings(header)
+        self.patterns = patterns
+        self.columns: dict[str, int] = {}
 
-    Its header is the line near the top with most headings that `patterns` match. Without any,
-    `headings` are the cells of its first row.
-    """
+    def candidates(self, role: str) -> list[int]:
+        """Return the columns under the most preferred of the headings that a role may have."""
+        plain = [*map(plain_name, self.headings)]
+        for pattern in self.patterns.get(role, ()):
+            if columns := [i for i, heading in enumerate(plain) if re.fullmatch(pattern, heading)]:
+                return columns
+        return []
 
-    def __init__(self, path: Path, patterns: Iterable[str]) -> None:
-        refuse_workbook(path)
-        check_limits(path, VARIANT_TABLE)
-        with closing(numbered_lines(path)) as lines:
-            top = [row for row in islice(lines, _MOST_TITLE_ROWS) if not row[1].startswith("##")]
-        if not top:
-            raise InputError(f"{path} is empty. Give a table with a row for each variant.")
-        wanted = re.compile("|".join(patterns))
+    def choose(self, roles: Iterable[str], flags: Mapping[str, str] = {}) -> None:
+        """Give each role its column, if it has none yet, and refuse a choice among several.
 
-        def score(candidate: _TopLine) -> tuple[int, int]:
-            """Count a possible header's known headings, and then all its cells."""
-            known = sum(bool(wanted.fullmatch(plain_name(cell))) for cell in candidate.cells)
-            return known, len(candidate.cells)
+        `flags` has the option by which a user names a role's column, for the message.
+        """
+        for role in roles:
+            columns = [] if role in self.columns else self.candidates(role)
+            if len(columns) > 1 and role != "id":
+                remedy = f"Name one with {flags[role]}." if role in flags else "Keep only one."
+                raise InputError(
+                    f"{self.table.source} has several columns for one purpose: "
+                    f"{listing([self.headings[i] for i in columns])}. {remedy}"
+                )
+            if columns:
+                self.columns[role] = columns[0]
 
-        candidates = [
-            _TopLine(number, separator, _split_line(line, iter(()), separator))
-            for number, line in top[:20]
-            for separator in _SEPARATORS
-        ]
-        first = max(candidates, key=score)
-        self.path = path
-        self.has_header = score(first)[0] > 0
-        if not self.has_header:
-            first = max(candidates[: len(_SEPARATORS)], key=score)
-        self.headings = [cell.strip() for cell in first.cells]
-        self._separator = first.separator
-        self._first_data_line = first.number + 1 if self.has_header else first.number
+    def choose_if_clear(self, roles: Iterable[str]) -> None:
+        """Give a column to each of some optional roles, unless several compete for it."""
+        self.choose([role for role in roles if len(self.candidates(role)) == 1])
 
-    def column(self, patterns: Sequence[str]) -> int | None:
-        """Return the column whose heading matches the earliest of `patterns`; None if none does."""
-        headings = [*map(plain_name, self.headings)] if self.has_header else []
-        for pattern in patterns:
-            for column, heading in enumerate(headings):
-                if re.fullmatch(pattern, heading):
-                    return column
-        return None
+    def choose_identity(self, flags: Mapping[str, str] = {}) -> None:
+        """Choose the `IDENTITY` columns. Beside an ID, the others are optional."""
+        self.choose(["id"])
+        if "id" not in self.columns:
+            self.choose(["contig", "position"], flags)
+        self.choose_if_clear(IDENTITY)
+
+    def named(self, heading: str, flag: str) -> int:
+        """Return the column whose heading the user gave to `flag`."""
+        for spell in (str, plain_name):
+            columns = [i for i, text in enumerate(self.headings) if spell(text) == spell(heading)]
+            if len(columns) == 1:
+                return columns[0]
+        raise self.lacks(f"the name {quoted(heading)}, or several", f"Give {flag} one of those.")
 
     def lacks(self, what: str, remedy: str) -> InputError:
         """Return the error for a table that has no column of `what`."""
         return InputError(
-            f"{self.path} has no column of {what}. Its columns are: {listing(self.headings)}. "
-            f"{remedy}"
+            f"{self.table.source} has no column of {what}. Its columns are: "
+            f"{listing(self.headings if self.header else self.table.top[0].cells)}. {remedy}"
         )
 
-    def pieces(self) -> Iterator[TablePiece]:
-        """Yield the rows of data, a few thousand at a time."""
-        width = len(self.headings)
-        separator = self._separator
-        lines = (line for line in numbered_lines(self.path) if line[0] >= self._first_data_line)
-        # A quoted cell may run on into these.
-        following = (text for _, text in lines)
-        rows = (
-            (number, _split_line(text, following, separator))
-            for number, text in lines
-            if text[0] != "#"
-        )
-        while batch := [*islice(rows, _ROWS_AT_ONCE)]:
-            if any(len(cells) != width for _, cells in batch):
-                batch = [(number, self._fit_to_header(number, cells)) for number, cells in batch]
-            # Files that were joined repeat their header, and a spreadsheet leaves empty rows.
-            batch = [
-                row
-                for row in batch
-                if any(row[1]) and not (self.has_header and row[1] == self.headings)
-            ]
-            if batch:
-                numbers, cells = zip(*batch, strict=True)
-                columns = [*zip(*cells, strict=True)]
-                yield TablePiece(self.path, self.headings, np.array(numbers), columns)
+    @property
+    def names_variants(self) -> bool:
+        """Tell whether it has a column of IDs, or columns of contigs and positions."""
+        return "id" in self.columns or self.columns.keys() >= {"contig", "position"}
 
-    def _fit_to_header(self, line: int, cells: list[str]) -> list[str]:
-        """Give a row as many cells as the header has, or refuse it if values would slip."""
-        width = len(self.headings)
-        # R writes no heading over its row names.
-        if len(cells) == width + 1 and cells[0].isdecimal() and cells[-1]:
-            return cells[1:]
-        if any(cells[width:]) or any(self.headings[len(cells) :]):
-            raise InputError(
-                f"{self.path}, line {line}: expected {width} columns, found {len(cells)}. Correct "
-                "that line or, if the file is truncated, copy it again."
-            )
-        return (cells + [""] * width)[:width]
+    def pieces(self, convert: Callable[[Piece], T], also: Iterable[int] = ()) -> Iterator[T]:
+        """Yield what `convert` makes of each piece of the roles' columns, and of any others."""
+        headed = [i + 1 for i, heading in enumerate(self.headings) if heading]
 
+        def checked(piece: Piece) -> T:
+            """Convert a piece, unless the cells of a row have slipped."""
+            piece.check_widths(max(headed, default=len(self.headings)))
+            return convert(piece)
 
-def _split_line(line: str, more: Iterator[str], separator: str) -> list[str]:
-    """Split a line into cells. A quoted cell with line breaks takes lines from `more`."""
-    if '"' in line:
-        return split_quoted(line.strip() if separator == " " else line, more, separator)[0]
-    return line.split(None if separator == " " else separator)
+        return self.table.pieces(self.header, [*self.columns.values(), *also], checked)
+
+    def identity(self, piece: Piece) -> dict[str, pa.Array]:
+        """Return a piece's `line`, and those of the `IDENTITY` columns that the table has."""
+        columns = {"line": from_numpy(piece.lines)}
+        for role in filter(self.columns.__contains__, IDENTITY):
+            column = self.columns[role]
+            if role == "position":
+                columns[role] = from_numpy(piece.positions(column))
+            elif role == "contig":
+                names, codes = distinct(piece.texts(column))
+                contigs = from_text([*map(as_contig, names)]).dictionary_encode()
+                columns[role] = contigs.take(from_numpy(codes))
+            else:
+                columns[role] = piece.texts(column)
+        return columns
+
+    def read(self, convert: Callable[[Piece], dict[str, pa.Array]] = lambda _: {}) -> pa.Table:
+        """Read every row's `identity`, and the columns that `convert` makes of its piece."""
+        batches = self.pieces(lambda piece: batch_of(self.identity(piece) | convert(piece)))
+        return pa.Table.from_batches(batches)

@@ -15,7 +15,6 @@ from dscan.analyses import COMMANDS, find_analysis
 from dscan.options import declared_in
 from dscan.tables.genes import read_genes
 from dscan.tables.phenotypes import from_input
-from dscan.tables.summary_statistics import read_statistics
 from tests.genotypes import writers
 from tests.helpers import run
 from tests.studies import VCF_HEADER, make_study
@@ -94,7 +93,7 @@ def test_another_number_out_of_range_is_refused(
 def test_a_p_below_the_limit_counts_as_zero_and_is_drawn(store, tmp_path, heading, p):
     file = tmp_path / "stats.txt"
     file.write_text(f"SNP {heading}\nv1 {p}\nv3 0.5\n")
-    assert read_statistics(file, "neglog10_p")["neglog10_p"][0] == math.inf
+    assert dscan.clump(store, stats=file).to_pandas().neglog10_p[0] == math.inf
     dscan.open_store(store).plot(region="1", stats=file).savefig(tmp_path / "region.png")
     assert len(dscan.clump(store, tmp_path / "clumps", stats=file, plot=tmp_path / "c.png")) == 1
 

@@ -5,11 +5,14 @@ import random
 import numpy as np
 import pytest
 
+import dscan
 from dscan import InputError
+from dscan.fs import folder_at
+from dscan.genotypes.store.reader import StoreReader
+from dscan.study import Stores
 from dscan.tables import lists
 from dscan.tables.region_pairs import read_region_pairs
 from dscan.tables.samples import Samples
-from dscan.tables.variant_lists import listed_variants
 
 SAMPLES = ["007", "7", "NA1", "NA2", "NA3"]
 FAMILIES = ["f1", "f2", "f3", "f4", "f5"]
@@ -37,9 +40,12 @@ def chosen(listed):
     return np.flatnonzero(listed.chosen).tolist()
 
 
-def variants(path):
-    rows = {name: [range(row, row + 1)] for row, name in enumerate(IDS)}
-    return listed_variants(path, 5, lambda names: {name: rows[name] for name in names & {*IDS}})
+@pytest.fixture(scope="module")
+def variants(tmp_path_factory):
+    """Give a function that reads a list of variants, some of whose IDs are numbers."""
+    path = tmp_path_factory.mktemp("lists") / "store"
+    dscan.from_array(np.eye(5), path, ids=IDS, positions=[100, 200, 300, 400, 500])
+    return Stores([StoreReader(folder_at(path))]).listed
 
 
 def members(path, group):
@@ -58,7 +64,7 @@ def regions(path):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_every_way_of_saving_a_list_reads_the_same(file, seed):
+def test_every_way_of_saving_a_list_reads_the_same(file, variants, seed):
     for rows, header in [
         ([["007"], ["NA2"], ["gone"]], ["sample"]),
         ([["f1", "007"], ["f4", "NA2"], ["f9", "gone"]], ["FID", "IID"]),
@@ -88,7 +94,7 @@ def test_every_way_of_saving_a_list_reads_the_same(file, seed):
     assert regions(file(saved(rows, header, seed), "list.bedpe")) == expected[:1]
 
 
-def test_names_may_share_a_line(file):
+def test_names_may_share_a_line(file, variants):
     assert chosen(lists.listed_samples(file("NA1, NA3,007"), Samples(SAMPLES))) == [0, 2, 4]
     assert chosen(
         lists.listed_samples(file("7 NA1"), Samples(SAMPLES, ["a", "b", "7", "c", "d"]))
@@ -98,7 +104,7 @@ def test_names_may_share_a_line(file):
     assert chosen(variants(file("rs1 rs2\nrs5\n"))) == [0, 1, 4]
 
 
-def test_a_header_is_not_counted_as_a_name_that_is_lacking(file):
+def test_a_header_is_not_counted_as_a_name_that_is_lacking(file, variants):
     assert lists.listed_samples(file("IID\ngone\nNA1\n"), Samples(SAMPLES)).unmatched == 1
     assert lists.listed_samples(file("gone\nNA1\n"), Samples(SAMPLES)).unmatched == 1
     assert variants(file("rsID\nrs9\nrs1\n")).unmatched == 1

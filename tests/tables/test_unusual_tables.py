@@ -175,7 +175,7 @@ def test_a_list_may_hold_places_in_several_forms(stores, file, text, expected):
 
 @pytest.mark.parametrize("header", ["", "chr;pos\n"])
 def test_a_point_that_may_mark_thousands_is_refused(stores, file, header):
-    with pytest.raises(InputError, match=r"in whole bases, but found '1 2\.000'"):
+    with pytest.raises(InputError, match=r"line [12]: .*2\.000'"):
         stores.listed(file(header + "1;2.000\n2;100.000\n"))
 
 

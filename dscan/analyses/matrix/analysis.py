@@ -118,7 +118,7 @@ class Matrix(PairAnalysis[MatrixOptions]):
         self._model, fingerprints = read_covariates(self, options)
         self._statistics = None
         if options.stats:
-            self._statistics = MatchedStatistics(Path(options.stats), self.study, options.id_column)
+            self._statistics = MatchedStatistics(options, self.study)
             self.study = self.study.only(self._statistics.used)
         digest = self._statistics.fingerprint if self._statistics else None
         return fingerprints | {"stats_fingerprint": Fingerprint(digest, "summary statistics")}
@@ -173,7 +173,9 @@ class Matrix(PairAnalysis[MatrixOptions]):
             rows = selection.rows[selection.paired]
             self._order, self._variants[0] = statistics.arrange(rows, self._variants[0])
             self.warn(*statistics.warnings())
-            self.summary = self.summary.replace(stats_left_out=statistics.left_out())
+            self.summary = self.summary.replace(
+                stats_left_out=statistics.left_out(), stats_columns=statistics.columns
+            )
 
     def _most_tiles_out(self, spec: PairSpec, fold: Correlations) -> int:
         """Return how many tiles' values may be on their way to this process at once."""

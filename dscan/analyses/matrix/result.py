@@ -22,7 +22,7 @@ from dscan.options import MatrixOptions, PlotOptions
 from dscan.options.signatures import takes
 from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
 from dscan.results.records import AnalysisInfo, Json, Provenance, StudySummary, as_analysis_info
-from dscan.results.summary import SummaryRows, describe_study
+from dscan.results.summary import SummaryRows, describe_columns, describe_study
 
 if TYPE_CHECKING:
     import pandas
@@ -39,6 +39,8 @@ class MatrixSummary(StudySummary, frozen=True, kw_only=True):
     dtype: str = "float64"
     stats_left_out: dict[str, list[str]] | UnsetType = UNSET
     """The names of the variants of --stats that the matrix lacks, by the reason."""
+    stats_columns: dict[str, str] | UnsetType = UNSET
+    """The heading in --stats that was taken for each role."""
 
     @property
     def matrix_bytes(self) -> int:
@@ -153,7 +155,7 @@ class LdMatrix(Summarised):
 
     def facts(self) -> tuple[str, Facts]:
         """Return the title and the rows of the printed summary of the study and the matrix."""
-        rows = describe_matrix(self._info)
+        rows = describe_matrix(self._info) + describe_columns(self._info.study.stats_columns or {})
         if len(self._variants) > 1:
             rows += [("Rows", self._describe_axis(0)), ("Columns", self._describe_axis(1))]
         else:

@@ -8,12 +8,12 @@ import pyarrow as pa
 from dscan.analyses.prune.pruning import Pruning
 from dscan.analyses.tool import (
     Tool,
-    flags_column,
     label_columns,
     table_of,
     with_suffixes,
 )
 from dscan.analyses.tool_tables import Pruned
+from dscan.arrow import from_flags
 from dscan.jobs import Execution, JobPlan
 from dscan.messages.display import counted, listing
 from dscan.options import PruneOptions
@@ -65,7 +65,7 @@ class Prune(Tool[PruneOptions]):
             {
                 "index": self._paired,
                 **label_columns(self.study.stores, self._paired),
-                "kept": flags_column(kept),
+                "kept": from_flags(kept),
             }
         )
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from dscan.analyses.adjustment import Adjustment
 from dscan.analyses.covariate_model import complete_model, read_covariates
 from dscan.analyses.ld import correlation
-from dscan.analyses.scores.inputs import annotations, centimorgans
+from dscan.analyses.scores.annotations import read_annotations
+from dscan.analyses.scores.inputs import centimorgans
 from dscan.analyses.scores.sums import (
     SCORE_UNIT,
     MissingCallsScoreFold,
@@ -77,7 +78,9 @@ class Score(Tool[ScoreOptions]):
         self._values: Array = np.ones((1, 1), np.float16)
         self._lines: Array = np.zeros(stores.n_variants, np.int8)
         if options.annotations:
-            self._names, self._values, self._lines = annotations(stores, Path(options.annotations))
+            self._names, self._values, self._lines = read_annotations(
+                stores, options.annotations, self.warn
+            )
             for part in (repr(self._names).encode(), self._values.tobytes(), self._lines.tobytes()):
                 digest.update(part)
         if options.window_cm is not None:

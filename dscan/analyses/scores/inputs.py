@@ -1,25 +1,19 @@
-"""Reading each variant's genetic position, and its annotations, for LD scores."""
+"""Reading each variant's genetic position, for LD scores."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
-from dscan.arrays import Array, Columns, Floats, Ints
-from dscan.genotypes.calls import bare_contig
-from dscan.messages.display import counted, listing
+from dscan.arrays import Floats, Ints
+from dscan.messages.display import counted
 from dscan.messages.errors import InputError
-from dscan.options.limits import MAX_ANNOTATION, MAX_CENTIMORGANS
+from dscan.options.limits import MAX_CENTIMORGANS
 from dscan.study import Stores
-from dscan.study.matching import find_rows
-from dscan.tables.cells import plain_name
+from dscan.study.contig_index import ContigIndex
 from dscan.tables.genetic_map import read_genetic_map
-from dscan.tables.variant_table import HEADINGS, TablePiece, VariantRows
 
 _REMEDY = "Give --genetic-map FILE, or a window in bases such as --window-kb 1000."
-_NOT_ANNOTATION_HEADINGS = {"", "cm", "a1", "a2", "ref", "alt"}
-_OTHER_NAME_OF_X = {"x": "23", "23": "x"}
 
 
 def centimorgans(
@@ -31,7 +25,9 @@ def centimorgans(
     cm = np.zeros(len(rows)) if path else stores.rows("variant_cm", rows)
     codes = stores.contig[rows]
     contig_starts = [0, *(1 + np.flatnonzero(np.diff(codes))).tolist()]
-    genetic_map = _GeneticMap(path, is_one_contig=len(contig_starts) == 1) if path else None
+    genetic_map = (
+        _GeneticMap(path, stores.contigs, is_one_contig=len(contig_starts) == 1) if path else None
+    )
     lowest = np.inf
     highest = -np.inf
     for start, stop in pairwise([*contig_starts, len(rows)]):
@@ -60,20 +56,17 @@ def centimorgans(
 class _GeneticMap:
     """The file of --genetic-map. If it names no contigs, it serves only a job on one contig."""
 
-    def __init__(self, path: str, is_one_contig: bool) -> None:
+    def __init__(self, path: str, contigs: list[str], is_one_contig: bool) -> None:
         self.path = path
-        self._points = {
-            name and bare_contig(name): points
-            for name, points in read_genetic_map(Path(path)).items()
-            if name is not None or is_one_contig
-        }
+        points = read_genetic_map(path)
+        codes = ContigIndex(contigs).codes_of([*filter(None, points)])
+        self._points = {contigs[code]: points[name] for name, code in codes.items()}
+        self._unnamed = points.get(None) if is_one_contig else None
 
     def points_of(self, contig: str) -> tuple[Ints, Floats]:
         """Return the positions and centimorgans that the map has for a contig of the genotypes."""
-        bare = bare_contig(contig)
-        for key in (bare, _OTHER_NAME_OF_X.get(bare, ""), None):
-            if key in self._points:
-                return self._points[key]
+        if points := self._points.get(contig, self._unnamed):
+            return points
         raise InputError(
             f"{self.path} has no map of {contig}. Give one with a column of chromosomes that has "
             "it, or choose a chromosome with --region."
@@ -111,68 +104,3 @@ def _check_coverage(
         )
     if 100 * beyond > len(positions):
         warn(f"{finding} They are taken to be at the centimorgans of its ends.")
-
-
-def annotations(stores: Stores, path: Path) -> tuple[list[str], Array, Ints]:
-    """Read a table of annotations.
-
-    Return their names, their values [entry, annotation], and each variant's entry, or -1.
-    """
-    table = VariantRows(path, [*HEADINGS["id"], *HEADINGS["position"], r"[^\W\d]\w*"])
-    offsets = {name: table.column(patterns) for name, patterns in HEADINGS.items()}
-    key_columns = {name: column for name, column in offsets.items() if column is not None}
-    value_columns = [
-        column
-        for column, name in enumerate(table.headings)
-        if column not in key_columns.values() and plain_name(name) not in _NOT_ANNOTATION_HEADINGS
-    ]
-    names = [table.headings[column] for column in value_columns]
-    if not table.has_header or not names or len(set(names)) < len(names):
-        raise table.lacks(
-            "annotations, each under a heading of its own", "Add a header, and a column for each."
-        )
-    keys = []
-    values = []
-    for piece in table.pieces():
-        keys.append(piece.identifiers(key_columns))
-        values.append(_read_values(piece, value_columns))
-    entries = _entry_of_each_variant(stores, keys)
-    if entries.max() < 0:
-        rows = counted(sum(map(len, values)), "row")
-        raise InputError(
-            f"{path} has {rows} under {listing(table.headings, 6)}, and names "
-            f"none of the {stores.n_variants:,} variants. Give it a column SNP of their IDs, or "
-            "else a row for each in the order of their positions."
-        )
-    return names, np.concatenate(values), entries
-
-
-def _read_values(piece: TablePiece, columns: list[int]) -> Array:
-    """Read some rows' annotations, as float16 if that is exact. Refuse missing and huge ones."""
-    numbers = np.column_stack([piece.numbers(column) for column in columns])
-    is_invalid = ~(np.abs(numbers) <= MAX_ANNOTATION)
-    if is_invalid.any():
-        row, offset = np.argwhere(is_invalid)[0]
-        fault = "missing" if np.isnan(numbers[row, offset]) else f"beyond {MAX_ANNOTATION:g}"
-        raise InputError(
-            f"{piece.path}, line {piece.lines[row]}: {piece.headings[columns[offset]]} is {fault}. "
-            "Write a number there, such as 0."
-        )
-    halved = numbers.astype(np.float16) if np.abs(numbers).max() < 6e4 else numbers
-    return halved if np.array_equal(halved, numbers) else numbers
-
-
-def _entry_of_each_variant(stores: Stores, keys: list[Columns]) -> Ints:
-    """Return each variant's entry in a table, or -1, given the `identifiers` of its pieces.
-
-    A table that names no variants is taken in their order, if it has an entry for each.
-    """
-    count = sum(len(piece["line"]) for piece in keys)
-    # The extra element takes the entries whose row is -1.
-    entries = np.full(stores.n_variants + 1, -1)
-    if count and ("id" in keys[0] or keys[0].keys() >= {"contig", "position"}):
-        table = {name: np.concatenate([piece[name] for piece in keys]) for name in keys[0]}
-        entries[find_rows(stores, table)] = np.arange(count)
-    elif count == stores.n_variants and stores.first.description["source"]["was_sorted"]:
-        entries[:-1] = np.arange(count)
-    return entries[:-1]

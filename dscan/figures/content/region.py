@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dscan.arrays import Array, Columns, Floats, Ints
+from dscan.arrow import distinct, from_numpy, whole
 from dscan.figures.bins import AxisBins, tally_points, values_of_tally
 from dscan.figures.content.association import read_neglog10_p
 from dscan.figures.content.captions import AGGREGATE_NAMES, STATISTIC_NAMES
@@ -23,7 +24,8 @@ from dscan.messages.errors import InputError
 from dscan.options import PlotOptions, Region, as_list
 from dscan.results.drawing import PlotRequest
 from dscan.tables.genes import read_genes
-from dscan.tables.variant_table import VariantRows
+from dscan.tables.headings import USUAL
+from dscan.tables.variant_table import open_headed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -264,25 +266,21 @@ def _blocks_to_outline(choice: str, pairs: DrawnPairs, contig: str, positions: I
         return pairs.find_blocks()
     if choice == "none":
         return no_blocks()
-    return _read_blocks(Path(choice), contig, positions)
+    return _read_blocks(choice, contig, positions)
 
 
-def _read_blocks(path: Path, contig: str, positions: Ints) -> Ints:
+def _read_blocks(source: str, contig: str, positions: Ints) -> Ints:
     """Return the blocks of a .blocks.det that hold two or more of the variants, as offsets."""
-    table = VariantRows(path, ["bp1", "start"])
-    contig_column = table.column(["chr(om)?"])
-    start_column = table.column(["bp1", "start"])
-    end_column = table.column(["bp2", "end"])
-    if contig_column is None or start_column is None or end_column is None:
+    table = open_headed(source, USUAL["start"])
+    table.choose(["contig", "start", "end"])
+    if len(table.columns) < 3:
         raise table.lacks(
             "blocks", "Give the output of `dscan ld-blocks`, which has CHR, BP1 and BP2."
         )
-    pieces = [no_blocks()]
-    for piece in table.pieces():
-        contigs = piece.contigs(contig_column).tolist()
-        is_on_contig = [bare_contig(name) == bare_contig(contig) for name in contigs]
-        firsts = positions.searchsorted(piece.positions(start_column))
-        lasts = positions.searchsorted(piece.positions(end_column), "right") - 1
-        pieces.append(np.column_stack([firsts, lasts])[is_on_contig])
-    blocks = np.concatenate(pieces)
-    return blocks[blocks[:, 0] < blocks[:, 1]]
+    ends = {role: table.columns[role] for role in ("start", "end")}
+    rows = table.read(lambda piece: {r: from_numpy(piece.positions(i)) for r, i in ends.items()})
+    names, codes = distinct(rows["contig"])
+    is_on_contig = np.array([bare_contig(name) == bare_contig(contig) for name in names], np.bool_)
+    firsts = positions.searchsorted(whole(rows["start"]))
+    lasts = positions.searchsorted(whole(rows["end"]), "right") - 1
+    return np.column_stack([firsts, lasts])[is_on_contig[codes] & (firsts < lasts)]

@@ -1,0 +1,52 @@
+"""Each variant's p from summary statistics, for clumps and pictures."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dscan.arrays import Floats, Ints
+from dscan.arrow import whole
+from dscan.messages.display import counted, listing
+from dscan.options import StatisticsOptions
+from dscan.study.matching import match_entries
+from dscan.study.variant_index import VariantIndex
+from dscan.tables.summary_statistics import SummaryStatistics
+
+
+class MatchedP(NamedTuple):
+    """Summary statistics that have been read for their p, and matched with variants."""
+
+    neglog10_p: Floats
+    """For each variant, that of its most significant entry; NaN if it has none."""
+    entries: pa.Table
+    rows: Ints
+    """Each entry's variant, or -1."""
+    columns: dict[str, str]
+    """The heading that was taken for each role."""
+    warnings: list[str]
+
+
+def match_p(index: VariantIndex, options: StatisticsOptions) -> MatchedP:
+    """Read the p-values of --stats, and give them to the variants of `index`."""
+    statistics = SummaryStatistics(options)
+    entries = statistics.read_p()
+    name = Path(statistics.source).name
+    rows, _, warnings = match_entries(index, entries, name)
+    values = whole(entries["neglog10_p"])
+    tested = np.flatnonzero((rows >= 0) & (values >= 0))
+    neglog10_p = np.full(index.n_variants, np.nan)
+    np.fmax.at(neglog10_p, rows[tested], values[tested])
+    repeated = np.flatnonzero(np.bincount(rows[tested]) > 1)
+    if len(repeated):
+        lines = whole(entries["line"])[tested[rows[tested] == repeated[0]]]
+        labels = statistics.labels_that_differ(lines)
+        warnings.append(
+            f"{name} has several rows for each of {counted(len(repeated), 'variant')}, as on lines "
+            f"{listing([*map(str, lines)], 3)}, and the lowest p counts."
+            + (f" They differ in {listing(labels)}: keep the rows of one." if labels else "")
+        )
+    return MatchedP(
+        neglog10_p, entries, rows, statistics.columns_used(), statistics.warnings + warnings
+    )
