@@ -27,6 +27,7 @@ from benchmarks import (
     regressions,
     repeating,
     side_files,
+    summary_statistics,
     tools_at_scale,
 )
 from benchmarks.findings import counting
@@ -51,6 +52,7 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "biobank": cluster.biobank,
     "job-files": job_files.run,
     "side-files": side_files.run,
+    "statistics": summary_statistics.run,
     "components": components.run,
     "dense-ld": tools_at_scale.dense_blocks,
 }

@@ -94,10 +94,15 @@ def spelt_in(ids: pa.Array) -> SpeltNames:
     return SpeltNames(contigs, positions, Alleles(pc.ascii_upper(first), pc.ascii_upper(second)))
 
 
-def hash_ids(ids: pa.Array) -> tuple[Array, Ints]:
-    """Return a hash of each ID that is not missing, and the offsets of those."""
+def hash_ids(ids: pa.Array, has_position: Flags | bool = False) -> tuple[Array, Ints]:
+    """Return a hash of each ID that is not missing, and the offsets of those.
+
+    NA counts as an ID only where no position could stand in for it.
+    """
     hashes = _hash_texts(ids)
-    offsets = np.flatnonzero(~np.isin(hashes, _hash_texts(from_text(_NO_IDS))))
+    empty, dot, *words = _hash_texts(from_text(_NO_IDS))
+    is_missing = (hashes == empty) | (hashes == dot) | (np.isin(hashes, words) & has_position)
+    offsets = np.flatnonzero(~is_missing)
     return hashes[offsets], offsets
 
 

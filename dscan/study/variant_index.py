@@ -226,7 +226,7 @@ class VariantIndex:
                 is_indel,
             )
 
-        by_id = pair("_by_id", *hash_ids(ids))
+        by_id = pair("_by_id", *hash_ids(ids, keys >= 0))
         is_open = keys >= 0
         is_open[by_id.entry[by_id.fit > Fit.DIFFER]] = False
         pairs = Candidates.join(

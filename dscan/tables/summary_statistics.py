@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from itertools import chain
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Floats, Ints
-from dscan.arrow import from_numpy, from_text, whole
+from dscan.arrow import distinct, from_numpy, from_text, whole
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import StatisticsOptions, flag_of
@@ -32,6 +32,7 @@ _Z_ROLES = ("effect", "ratio", "se", "z", "stat", "score", "score_variance")
 # For each --p-scale, the role of the column. For each of a logarithm, its factor to -log10 p.
 _ROLE_OF_SCALE = {"plain": "p", "neglog10": "neglog10_p", "log10": "log10_p", "ln": "ln_p"}
 _LOG_FACTORS = {"neglog10_p": 1.0, "log10_p": -1.0, "ln_p": -1 / math.log(10)}
+_P_REMEDY = "Name it with --p-column. For the p of a normal z, give --z-column or --effect-column."
 _SCALE_REMEDY = "Say what the column holds with --p-scale neglog10, log10 or ln."
 # The -log10 of 0, and of the two smallest doubles, which programs write for any p below them.
 _UNDERFLOWS = np.array([np.inf, 307.65, 323.3])
@@ -77,7 +78,7 @@ class SummaryStatistics:
             table.choose([] if "p" in columns else ["p"], _FLAGS)
             table.choose([] if "p" in columns else ["neglog10_p"], _FLAGS)
             if (column := columns.pop("p", columns.pop("neglog10_p", None))) is None:
-                raise table.lacks("p-values", "Name it with --p-column.")
+                raise table.lacks("p-values", _P_REMEDY)
             known = (r for r in _LOG_FACTORS if has_role(table.headings[column], r, table.patterns))
             columns[_ROLE_OF_SCALE.get(self._options.p_scale or "") or next(known, "p")] = column
             unused |= {"p", *_LOG_FACTORS}
@@ -100,10 +101,11 @@ class SummaryStatistics:
         table.choose(["p"], _FLAGS)
         table.choose([] if "p" in table.columns else _LOG_FACTORS, _FLAGS)
         has_p = not table.columns.keys().isdisjoint(["p", *_LOG_FACTORS])
+        # An effect is no proof of a normal test, and so gives p only if the user names it.
+        if not (has_p or table.candidates("z") or table.columns.keys() & {*_Z_ROLES}):
+            raise table.lacks("p-values", _P_REMEDY)
         table.choose([] if has_p else _Z_ROLES, _FLAGS)
         table.choose_if_clear([*_LOG_FACTORS, *_Z_ROLES])
-        if not (has_p or self._has_z):
-            raise table.lacks("p-values", "Name it with --p-column, or one of z with --z-column.")
         if not has_p:
             self._shown.update(_Z_ROLES)
             self.warnings.append(
@@ -117,6 +119,8 @@ class SummaryStatistics:
             return {"neglog10_p": from_numpy(np.where(logs > MAX_NEGLOG10_P, np.inf, logs))}
 
         entries = self._read(convert)
+        if np.isnan(whole(entries["neglog10_p"])).all():
+            self.warnings.append(f"No row of {self.source} has a p, or all that z needs.")
         if (zeros := int(np.isinf(whole(entries["neglog10_p"])).sum())) > 1:
             self.warnings.append(
                 f"p is 0 in {counted(zeros, 'row')} of {self.source}, and such ties go by "
@@ -216,12 +220,6 @@ class SummaryStatistics:
             )
         return entries.filter(pc.is_in(entries["test"], from_text(models)))
 
-    @property
-    def _has_z(self) -> bool:
-        """Tell whether the columns that have been chosen give a z."""
-        roles = self._table.columns.keys()
-        return "z" in roles or ("se" in roles and not roles.isdisjoint(["effect", "ratio"]))
-
     def _numbers(self, piece: Piece, role: str) -> Floats:
         """Read a role's column, or return NaN for each row if it has none."""
         column = self._table.columns.get(role)
@@ -280,8 +278,12 @@ def _read_plain_p(piece: Piece, column: int) -> Floats:
     with np.errstate(divide="ignore"):
         logs: Floats = np.abs(np.log10(values))
     is_tiny = values < 1e-300
-    cells = piece.where(is_tiny).texts(column).to_pylist()
-    logs[is_tiny] = [-float(Decimal(cell.replace(",", ".")).log10()) for cell in cells]
+    tiny = piece.where(is_tiny)
+    cells, codes = distinct(tiny.texts(column))
+    with localcontext(traps=[]):
+        exact = np.array([float(Decimal(cell.replace(",", ".")).log10()) for cell in cells])
+    tiny.refuse(column, np.isnan(exact)[codes], "which is no p-value")
+    logs[is_tiny] = -exact[codes]
     return logs
 
 

@@ -76,7 +76,7 @@ def test_a_position_that_would_pass_for_another_contigs_is_refused(store, tmp_pa
             "annotations",
             {"window_kb": 5},
             "SNP x\nv1 -1e308\n",
-            "line 2: x is beyond",
+            "line 2: x is .* beyond",
         ),
     ],
 )

@@ -160,7 +160,7 @@ def test_tied_zeros_without_a_z_get_a_warning(saved):
 )
 def test_a_picture_has_the_same_lead(file, options):
     figure = dscan.plot((FILES / file).with_name("calls.vcf"), stats=FILES / file, **options)
-    _, lead = figure.axes[0].child_axes[1].findobj(PathCollection)[:2]
+    _, lead = figure.axes[0].child_axes[2].findobj(PathCollection)[:2]
     assert lead.get_offsets()[0, 0] == 2000
 
 

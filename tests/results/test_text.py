@@ -154,8 +154,7 @@ def test_a_name_is_one_member_of_a_list(study, name, separator, suffix, first):
 )
 def test_a_table_is_read_back_as_a_list_of_its_variants(study, name):
     matrix = dscan.ld_matrix(study.store, variants=study.folder / name)
-    # A table that keeps IDs as they are cannot name the variant that has none.
-    assert matrix.variants.id.tolist() == (NAMES if name == "m.variants.tsv" else IDS)
+    assert matrix.variants.id.tolist() == IDS
 
 
 @pytest.mark.parametrize("offset", range(len(IDS)))
