@@ -22,6 +22,7 @@ add_library(core STATIC
   dscan/native/phase.cpp
   dscan/native/select_bits.cpp
   dscan/native/texts.cpp
+  dscan/native/key_table.cpp
   dscan/native/variant_names.cpp
   ${cpu}/operand.cpp
   ${cpu}/panels.cpp

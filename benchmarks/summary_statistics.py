@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +75,9 @@ def _write(layout: str, stats: Path, store: Path, step: int) -> None:
     if not store.exists():
         labels = {"ids": ids, "contigs": contigs, "positions": positions, "ref": ref, "alt": alt}
         counts = rng.integers(0, 3, (ROWS // step, _SAMPLES), np.int8)
-        chosen = {name: np.array(column[::step].to_pylist()) for name, column in labels.items()}
+        chosen: Any = {
+            name: np.array(column[::step].to_pylist()) for name, column in labels.items()
+        }
         library.from_array(counts, store, **chosen)
     beta, se, frequency = (rng.random(ROWS).round(5) for _ in range(3))
     p = pa.array(rng.random(ROWS), pa.float32())

@@ -92,6 +92,15 @@ def trim_heap() -> None:
     """Give freed memory back to the system, where the C library would keep it."""
 
 def pick_texts(chunk: bytes, places: NDArray[np.int64], ends: NDArray[np.int32]) -> bytes: ...
+def fill_key_table(
+    keys: NDArray[np.uint64], slots: NDArray[np.uint32], next_rows: NDArray[np.uint32]
+) -> None: ...
+def find_keys(
+    keys: NDArray[np.uint64],
+    slots: NDArray[np.uint32],
+    wanted: NDArray[np.uint64],
+    first_rows: NDArray[np.uint32],
+) -> None: ...
 def hash_texts(
     bytes: NDArray[np.int8], starts: NDArray[np.int32], hashes: NDArray[np.uint64]
 ) -> None: ...

@@ -12,6 +12,7 @@
 #include "dscan/native/cell_sums.h"
 #include "dscan/native/coding.h"
 #include "dscan/native/equilibrium.h"
+#include "dscan/native/key_table.h"
 #include "dscan/native/logistic_sums.h"
 #include "dscan/native/select_bits.h"
 #include "dscan/native/texts.h"
@@ -183,6 +184,30 @@ void split_variant_names(Array<const int8_t, 1> bytes, Array<const int32_t, 1> s
   dscan::split_variant_names(texts, starts.data(), positions.size(), positions.data(), cuts.data());
 }
 
+dscan::KeyTable key_table(const Array<const uint64_t, 1>& keys, const Array<uint32_t, 1>& slots) {
+  const size_t count = slots.size();
+  require(count > std::max<size_t>(keys.size(), 1) && !(count & (count - 1)) &&
+              keys.size() < dscan::kNoRow,
+          "the slots must be a power of two, and more than the keys");
+  return {keys.data(), keys.size(), slots.data(), __builtin_ctzll(count)};
+}
+
+void fill_key_table(Array<const uint64_t, 1> keys, Array<uint32_t, 1> slots,
+                    Array<uint32_t, 1> next_rows) {
+  const auto table = key_table(keys, slots);
+  require(next_rows.size() == keys.size(), "each key needs a next row");
+  nb::gil_scoped_release released;
+  table.fill(next_rows.data());
+}
+
+void find_keys(Array<const uint64_t, 1> keys, Array<uint32_t, 1> slots,
+               Array<const uint64_t, 1> wanted, Array<uint32_t, 1> first_rows) {
+  const auto table = key_table(keys, slots);
+  require(first_rows.size() == wanted.size(), "each wanted key needs a row");
+  nb::gil_scoped_release released;
+  table.find(wanted.data(), wanted.size(), first_rows.data());
+}
+
 dscan::VcfRecords parse_vcf(const nb::bytes& text, size_t samples, bool keep_half_calls,
                             bool missing_is_ref, bool prefer_dosages, double dosage_reach,
                             double min_depth, double min_quality) {
@@ -214,6 +239,10 @@ NB_MODULE(_core, m) {
   m.def("hash_texts", hash_texts, "bytes"_a, "starts"_a, "hashes"_a.noconvert());
   m.def("split_variant_names", split_variant_names, "bytes"_a, "starts"_a,
         "positions"_a.noconvert(), "cuts"_a.noconvert());
+  m.def("fill_key_table", fill_key_table, "keys"_a, "slots"_a.noconvert(),
+        "next_rows"_a.noconvert());
+  m.def("find_keys", find_keys, "keys"_a, "slots"_a.noconvert(), "wanted"_a,
+        "first_rows"_a.noconvert());
   m.def("trim_heap", [] {
 #ifdef __GLIBC__
     malloc_trim(0);

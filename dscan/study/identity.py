@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from dscan.arrays import Array, Flags, Ints
 from dscan.arrow import from_flags, from_numpy, from_text, scalar, text_bytes, to_numpy
 from dscan.native import native
+from dscan.study.key_index import NO_KEY
 
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 _CUTS_OF_NAME = 6
@@ -43,6 +44,8 @@ class Alleles(NamedTuple):
 
     def where(self, is_own: Flags, others: "Alleles") -> "Alleles":
         """Return these alleles where `is_own`, and elsewhere the `others`."""
+        if is_own.all():
+            return self
         mask = from_flags(is_own)
         return Alleles(*(pc.if_else(mask, *pair) for pair in zip(self, others, strict=True)))
 
@@ -70,40 +73,41 @@ class Alleles(NamedTuple):
         return change
 
 
-class SpeltNames(NamedTuple):
+class SpeltNames:
     """What IDs such as 1:500:A:G spell. For other IDs, the texts are empty and the position 0."""
 
-    contigs: pa.Array
-    positions: Ints
-    alleles: Alleles
+    def __init__(self, ids: pa.Array) -> None:
+        content, starts = text_bytes(ids)
+        self.positions = np.empty(len(ids), np.int64)
+        cuts = np.full(_CUTS_OF_NAME * len(ids) + 1, len(content), np.int32)
+        native.split_variant_names(content, starts, self.positions, cuts[:-1])
+        buffers = [None, pa.py_buffer(cuts), pa.py_buffer(content)]
+        self._parts = pa.Array.from_buffers(pa.string(), len(cuts) - 1, buffers)
+
+    def contigs(self) -> pa.Array:
+        """Return the contig in each ID."""
+        return self._part(0)
+
+    def alleles(self) -> Alleles:
+        """Return the two alleles in each ID."""
+        return Alleles(pc.ascii_upper(self._part(2)), pc.ascii_upper(self._part(4)))
+
+    def _part(self, cut: int) -> pa.Array:
+        """Return the text of each ID from one of its cuts to the next."""
+        if not self.positions.any():
+            return _blank(len(self.positions))
+        return self._parts.take(from_numpy(np.arange(cut, len(self._parts), _CUTS_OF_NAME)))
 
 
-def spelt_in(ids: pa.Array) -> SpeltNames:
-    """Read the contig, position and alleles that each ID may spell."""
-    content, starts = text_bytes(ids)
-    positions = np.empty(len(ids), np.int64)
-    cuts = np.full(_CUTS_OF_NAME * len(ids) + 1, len(content), np.int32)
-    native.split_variant_names(content, starts, positions, cuts[:-1])
-    if not positions.any():
-        return SpeltNames(_blank(len(ids)), positions, Alleles(*[_blank(len(ids))] * 2))
-    buffers = [None, pa.py_buffer(cuts), pa.py_buffer(content)]
-    parts = pa.Array.from_buffers(pa.string(), len(cuts) - 1, buffers)
-    contigs, first, second = (
-        parts.take(from_numpy(np.arange(part, len(parts), _CUTS_OF_NAME))) for part in (0, 2, 4)
-    )
-    return SpeltNames(contigs, positions, Alleles(pc.ascii_upper(first), pc.ascii_upper(second)))
-
-
-def hash_ids(ids: pa.Array, has_position: Flags | bool = False) -> tuple[Array, Ints]:
-    """Return a hash of each ID that is not missing, and the offsets of those.
+def id_keys(ids: pa.Array, has_position: Flags | bool = False) -> Array:
+    """Return a hash of each ID, or NO_KEY for a missing one.
 
     NA counts as an ID only where no position could stand in for it.
     """
-    hashes = _hash_texts(ids)
+    keys = _hash_texts(ids)
     empty, dot, *words = _hash_texts(from_text(_NO_IDS))
-    is_missing = (hashes == empty) | (hashes == dot) | (np.isin(hashes, words) & has_position)
-    offsets = np.flatnonzero(~is_missing)
-    return hashes[offsets], offsets
+    keys[(keys == empty) | (keys == dot) | (np.isin(keys, words) & has_position)] = NO_KEY
+    return keys
 
 
 def _hash_texts(texts: pa.Array) -> Array:
@@ -123,13 +127,13 @@ def alleles_in(entries: pa.RecordBatch, first: str, second: str) -> Alleles:
     return Alleles(*(pc.ascii_upper(column_of(entries, name)) for name in (first, second)))
 
 
-def identifying_alleles(entries: pa.RecordBatch, spelt: Alleles) -> tuple[Alleles, Flags]:
+def identifying_alleles(entries: pa.RecordBatch) -> tuple[Alleles, Flags]:
     """Return the alleles that tell each entry's variant, and whether they come as REF and ALT.
 
-    They are its REF and ALT, or else the bases `spelt` in its ID, or else any others that it gives.
+    They are its REF and ALT, or else the bases spelt in its ID, or else any others that it gives.
     """
     names = entries.schema.names
-    alleles = spelt
+    alleles = spelt = SpeltNames(column_of(entries, "id")).alleles()
     is_ordered = spelt.are_given
     if "effect_allele" in names or "other_allele" in names:
         alleles = alleles_in(entries, "other_allele", "effect_allele")

@@ -2,55 +2,51 @@
 
 import numpy as np
 
-from dscan.arrays import Array, Ints
+from dscan.arrays import Array, Flags, Ints
+from dscan.native import native
 
-# Multiplying by an odd number maps keys one to one, and spreads near ones over the buckets.
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+NO_KEY = 0
+_NO_ROW = np.iinfo(np.uint32).max
 _MOST_REPEATS = 100
 
 
 class KeyIndex:
-    """A hash table from keys to the rows that have them, as flat arrays."""
+    """A hash table from keys to the rows that have them."""
 
-    def __init__(self, keys: Array, rows: Ints) -> None:
-        spread = keys.view(np.uint64) * _SPREAD
-        order = spread.argsort()
-        spread = spread[order]
-        self._rows = rows.astype(np.uint32)[order]
-        del order
-        is_new = np.ones(len(keys) + 1, np.bool_)
-        is_new[1:-1] = spread[1:] != spread[:-1]
-        self._keys = spread[is_new[:-1]]
-        del spread
-        self._key_starts = np.flatnonzero(is_new).astype(np.uint32)
-        bits = max(1, len(self._keys).bit_length() - 1)
-        self._shift = np.uint64(64 - bits)
-        sizes = np.bincount((self._keys >> self._shift).view(np.int64), minlength=1 << bits)
-        self._bucket_starts = np.zeros(len(sizes) + 1, np.uint32)
-        sizes.cumsum(out=self._bucket_starts[1:])
+    def __init__(self, keys: Array) -> None:
+        self._keys = keys.view(np.uint64)
+        self._slots = np.empty(1 << (3 * len(keys) // 2 + 1).bit_length(), np.uint32)
+        self._next_rows = np.empty(len(keys), np.uint32)
+        native.fill_key_table(self._keys, self._slots, self._next_rows)
 
-    def find(self, keys: Array) -> tuple[Ints, Ints]:
-        """Return each match as an ascending offset in `keys`, and a row that has that key.
+    def _first_rows(self, keys: Array) -> Array:
+        """Return the first row that has each key, or _NO_ROW."""
+        rows = np.empty(len(keys), np.uint32)
+        native.find_keys(self._keys, self._slots, keys.view(np.uint64), rows)
+        return rows
 
-        Keys of very many rows are passed over if they are asked for so often that the matches
-        would grow with the square of the input.
+    def has(self, keys: Array) -> Flags:
+        """Flag the keys that any row has."""
+        flags: Flags = self._first_rows(keys) != _NO_ROW
+        return flags
+
+    def find(self, keys: Array) -> tuple[Ints, Array]:
+        """Return each match as an offset in `keys`, and a row that has that key.
+
+        Keys of very many rows match nothing if they are asked for so often that the matches would
+        grow with the square of the input.
         """
-        spread = keys.view(np.uint64) * _SPREAD
-        buckets = (spread >> self._shift).view(np.int64)
-        offsets, slots = expand(self._bucket_starts[buckets], self._bucket_starts[buckets + 1])
-        is_equal = self._keys[slots] == spread[offsets]
-        offsets = offsets[is_equal]
-        slots = slots[is_equal]
-        starts = self._key_starts[slots]
-        stops = self._key_starts[slots + 1]
-        if (stops - starts).sum() > max(len(self._rows), _MOST_REPEATS * len(keys)):
-            stops = np.where(stops - starts > _MOST_REPEATS, starts, stops)
-        matches, slots = expand(starts, stops)
-        return offsets[matches], self._rows[slots].astype(np.int64)
-
-
-def expand(starts: Array, stops: Array) -> tuple[Ints, Ints]:
-    """Return, for each member of each of these ranges, the range's offset and the member."""
-    lengths = (stops - starts).astype(np.int64)
-    offsets = np.repeat(np.arange(len(starts)), lengths)
-    return offsets, np.arange(len(offsets)) + (stops - lengths.cumsum())[offsets]
+        room = max(len(self._keys), _MOST_REPEATS * len(keys))
+        offsets = np.arange(len(keys))
+        rows = self._first_rows(keys)
+        found = [(offsets[:0], rows[:0])]
+        while len(offsets) and room >= 0:
+            offsets = offsets[rows != _NO_ROW]
+            rows = rows[rows != _NO_ROW]
+            found.append((offsets, rows))
+            room -= len(rows)
+            rows = self._next_rows[rows]
+        unfinished = offsets[rows != _NO_ROW]
+        offsets, rows = map(np.concatenate, zip(*found, strict=True))
+        is_whole = ~np.isin(offsets, unfinished)
+        return offsets[is_whole], rows[is_whole]

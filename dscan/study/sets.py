@@ -16,7 +16,6 @@ from dscan.genotypes.store.layout import plane_chunk
 from dscan.messages.display import counted, listing
 from dscan.messages.errors import InputError
 from dscan.options import ScanOptions, flag_of
-from dscan.study.key_index import expand
 from dscan.study.stores import Stores
 from dscan.study.variant_search import VariantSearch, absent_names
 from dscan.tables.variant_lists import read_variant_pairs
@@ -140,14 +139,20 @@ def _read_pair_rows(stores: Stores, source: str, allowed: Flags) -> tuple[Ints, 
     for entries, is_allowed in zip(read_variant_pairs(source, search.known), allowed, strict=True):
         offsets, starts, stops = search.spans(entries)
         order = offsets.argsort(kind="stable")
-        spans, rows = expand(starts[order], stops[order])
+        spans, rows = _expand(starts[order], stops[order])
         offsets = offsets[order][spans][is_allowed[rows]]
         absent += absent_names(entries, offsets)
         sides.append((offsets, rows[is_allowed[rows]]))
     (lines_a, rows_a), (lines_b, rows_b) = sides
     # A name may stand for several variants, each of which is paired with each of the other side.
-    a, b = expand(lines_b.searchsorted(lines_a), lines_b.searchsorted(lines_a, "right"))
+    a, b = _expand(lines_b.searchsorted(lines_a), lines_b.searchsorted(lines_a, "right"))
     return np.column_stack([rows_a[a], rows_b[b]]), [*dict.fromkeys(absent)]
+
+
+def _expand(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Return, for each member of each of these ranges, the range's offset and the member."""
+    offsets = np.repeat(np.arange(len(starts)), stops - starts)
+    return offsets, np.arange(len(offsets)) + (stops - (stops - starts).cumsum())[offsets]
 
 
 def _drop_repeated_pairs(stores: Stores, pairs: Ints) -> Ints:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from threading import RLock
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +19,19 @@ from dscan.study.contig_index import ContigIndex
 from dscan.study.identity import (
     Alleles,
     Fit,
+    SpeltNames,
     column_of,
     fit_of,
-    hash_ids,
+    id_keys,
     identifying_alleles,
-    spelt_in,
 )
-from dscan.study.key_index import KeyIndex
+from dscan.study.key_index import NO_KEY, KeyIndex
 from dscan.tables.escaping import original_names
 
 _BATCH_ENTRIES = 1 << 16
 _MOST_THREADS = 4
 _POSITION_BITS = 40
+_ALLELE_COLUMNS = {"effect_allele", "alt"}
 # Beyond this share of swapped SNPs, one side's REF is not the reference genome's.
 _MOST_SWAPPED = 0.01
 
@@ -84,8 +85,7 @@ class VariantIndex:
         self._positions = positions
         self._ids = ids
         self._read_alleles = read_alleles
-        # The threads of a search build each table once, and only if they need it.
-        self._lock = RLock()
+        self._lock = Lock()
 
     @classmethod
     def of_store(cls, store: StoreReader) -> "VariantIndex":
@@ -106,43 +106,47 @@ class VariantIndex:
     @cached_property
     def _by_id(self) -> KeyIndex:
         """Index the variants that have an ID."""
-        return KeyIndex(*hash_ids(pa.concat_arrays(self._ids)))
+        return KeyIndex(np.concatenate([*map(id_keys, self._ids)]))
 
     @cached_property
     def _by_position(self) -> KeyIndex:
         """Index the variants that have a position."""
-        rows = np.flatnonzero(self._positions > 0)
-        return KeyIndex(self.keys(rows), rows)
+        return KeyIndex(np.where(self._positions > 0, self.keys(slice(None)), NO_KEY))
 
     @cached_property
     def alleles(self) -> Alleles:
         """Read each variant's REF and ALT."""
-        return Alleles(*(pc.ascii_upper(pa.concat_arrays(self._read_alleles(i))) for i in (0, 1)))
+        return Alleles(
+            *(pa.concat_arrays([*map(pc.ascii_upper, self._read_alleles(i))]) for i in (0, 1))
+        )
 
-    def keys(self, rows: Array) -> Ints:
+    def keys(self, rows: Array | slice) -> Ints:
         """Return one integer for the contig and position of each of these variants."""
         return self._codes[rows].astype(np.int64) << _POSITION_BITS | self._positions[rows]
 
     def search(self, entries: pa.Table) -> Search:
         """Find the variants that each entry fits best. It may fit several equally well."""
         batches = self._unescape(entries).to_batches(_BATCH_ENTRIES) or [_no_entries()]
-        starts = np.cumsum([0, *map(len, batches)])
+        starts = np.cumsum([0, *map(len, batches)]).tolist()
         with Pool(min(core_count(), _MOST_THREADS, len(batches))) as pool:
+            if len(batches) > 1 and _ALLELE_COLUMNS.intersection(entries.column_names):
+                pool.start(self._locked_alleles)
             keys, conflicts, moved = self._place(batches, pool)
-            parts = [
-                *pool.map(
-                    lambda n: self._candidates(
-                        batches[n], keys[starts[n] : starts[n + 1]], starts[n]
-                    ),
-                    range(len(batches)),
-                )
-            ]
-        pairs = Candidates.join(parts)
-        del parts
-        best = _keep_best(pairs)
-        elsewhere = np.unique(best.entry[best.has_id & ~best.has_position])
+            # Before the threads begin, so that each index is built once.
+            by_id = self._by_id if "id" in entries.column_names else KeyIndex(keys[:0])
+            parts = pool.map(
+                lambda part: self._candidates(by_id, *part),
+                zip(batches, np.split(keys, starts[1:-1]), starts, strict=False),
+            )
+            best = _keep_best(Candidates.join([*parts]))
+        elsewhere = best.entry[best.has_id & ~best.has_position & (keys != NO_KEY)[best.entry]]
         conflicts = np.union1d(conflicts, elsewhere[self._are_taken(keys[elsewhere])])
         return Search(best, conflicts, moved)
+
+    def _locked_alleles(self) -> Alleles:
+        """Return the `alleles`, which only one of several threads reads."""
+        with self._lock:
+            return self.alleles
 
     def _unescape(self, entries: pa.Table) -> pa.Table:
         """Replace the IDs that dscan wrote in an escaped form by those that they stand for."""
@@ -154,86 +158,78 @@ class VariantIndex:
         return entries.set_column(entries.column_names.index("id"), "id", ids)
 
     def _place(self, batches: list[pa.RecordBatch], pool: Pool) -> tuple[Ints, Ints, int]:
-        """Return each entry's `keys`, or -1, and the `conflicts` and `moved` of a `Search`.
+        """Return each entry's `keys`, or NO_KEY, and the `conflicts` and `moved` of a `Search`.
 
         Where columns and IDs give different positions, as for two genome builds, those count that
         more variants have.
         """
         keys = self._keys_of([_stated_places(batch) for batch in batches])
         spelt = self._keys_of([*pool.map(_spelt_places, batches)])
-        differing = np.flatnonzero((keys != spelt) & (keys >= 0) & (spelt >= 0))
+        differing = np.flatnonzero((keys != spelt) & (keys != NO_KEY) & (spelt != NO_KEY))
         is_stated_taken = self._are_taken(keys[differing])
         is_spelt_taken = self._are_taken(spelt[differing])
-        np.copyto(keys, spelt, where=keys < 0)
+        np.copyto(keys, spelt, where=keys == NO_KEY)
         if is_spelt_taken.sum() <= is_stated_taken.sum():
             return keys, differing[is_spelt_taken], 0
         keys[differing] = spelt[differing]
         return keys, differing[:0], len(differing)
 
     def _keys_of(self, places: list[tuple[list[str], Array, Ints]]) -> Ints:
-        """Return the `keys` of each batch's contigs, their offsets and positions; -1 if unknown."""
+        """Return the `keys` of each batch's contigs, their offsets and positions."""
         code_of = self._contigs.codes_of([*{name for names, _, _ in places for name in names}])
-        keys = []
+        keys = np.zeros(sum(len(positions) for _, _, positions in places), np.int64)
+        start = 0
         for names, offsets, positions in places:
-            codes = np.array([code_of.get(name, -1) for name in names], np.int64)[offsets]
-            is_placed = (codes >= 0) & (positions > 0)
-            keys.append(np.where(is_placed, codes << _POSITION_BITS | positions, -1))
-        return np.concatenate(keys)
+            codes = np.array([code_of.get(name, -1) for name in names], np.int64)
+            if codes.max(initial=-1) >= 0:
+                joined = (codes << _POSITION_BITS)[offsets] | positions
+                keys[start : start + len(joined)] = joined * ((joined > 0) & (positions > 0))
+            start += len(positions)
+        return keys
 
     def _are_taken(self, keys: Ints) -> Flags:
         """Flag the `keys` at which a variant lies."""
-        flags = np.zeros(len(keys), np.bool_)
-        placed = np.flatnonzero(keys >= 0)
-        for start in range(0, len(placed), _BATCH_ENTRIES):
-            offsets = placed[start : start + _BATCH_ENTRIES]
-            flags[offsets[self._by_position.find(keys[offsets])[0]]] = True
-        return flags
+        return self._by_position.has(keys) if len(keys) else np.zeros(0, np.bool_)
 
-    def _candidates(self, batch: pa.RecordBatch, keys: Ints, first_entry: int) -> Candidates:
+    def _candidates(
+        self, by_id: KeyIndex, batch: pa.RecordBatch, keys: Ints, first_entry: int
+    ) -> Candidates:
         """Pair a batch's entries with variants by ID, and by position if no ID's alleles fit."""
-        ids = column_of(batch, "id")
-        alleles, is_ordered = identifying_alleles(batch, spelt_in(ids).alleles)
-        has_alleles = any(len(text_bytes(column)[0]) for column in alleles)
+        alleles, is_ordered = identifying_alleles(batch)
 
-        def pair(index: str, wanted: Array, entries: Ints) -> Candidates:
-            """Find what the `entries` want in one of the two indexes, and compare the alleles."""
-            rows = entries[:0]
-            if len(entries):
-                with self._lock:
-                    found: KeyIndex = getattr(self, index)
-                offsets, rows = found.find(wanted)
-                entries = entries[offsets]
-            has_id = np.full(len(rows), index == "_by_id")
+        def compare(entries: Ints, rows: Array, has_id: bool) -> Candidates:
+            """Compare the alleles and positions of some entries with those of their variants."""
             fits = np.full(len(rows), Fit.UNKNOWN, np.int8)
             is_indel = np.zeros(len(rows), np.bool_)
-            if has_alleles and len(rows):
-                with self._lock:
-                    stored = self.alleles
-                given, stored = alleles.take(entries), stored.take(rows)
+            if len(rows) and any(len(text_bytes(column)[0]) for column in alleles):
+                given = alleles.take(entries)
+                stored = self._locked_alleles().take(rows)
                 fits = fit_of(given, stored)
                 is_indel = stored.length_change > 0
                 # One indel has many spellings, such as A>AT and AT>ATT.
                 is_respelt = has_id & is_indel & (given.length_change == stored.length_change)
                 fits[is_respelt & (fits == Fit.DIFFER)] = Fit.UNKNOWN
-            has_position = self.keys(rows) == keys[entries]
             return Candidates(
-                entries.astype(np.int32),
-                rows.astype(np.uint32),
-                fits,
-                has_id,
-                has_position,
-                is_ordered[entries],
-                is_indel,
+                entry=(first_entry + entries).astype(np.int32),
+                row=rows,
+                fit=fits,
+                has_id=np.full(len(rows), has_id),
+                has_position=self.keys(rows) == keys[entries]
+                if keys.any()
+                else np.zeros_like(is_indel),
+                is_ordered=is_ordered[entries],
+                is_indel=is_indel,
             )
 
-        by_id = pair("_by_id", *hash_ids(ids, keys >= 0))
-        is_open = keys >= 0
-        is_open[by_id.entry[by_id.fit > Fit.DIFFER]] = False
-        pairs = Candidates.join(
-            [by_id, pair("_by_position", keys[is_open], np.flatnonzero(is_open))]
-        )
-        pairs = pairs.where(pairs.entry.argsort(kind="stable"))
-        return pairs._replace(entry=pairs.entry + np.int32(first_entry))
+        pairs = compare(*by_id.find(id_keys(column_of(batch, "id"), keys != NO_KEY)), True)
+        open_keys = keys.copy()
+        open_keys[pairs.entry[pairs.fit > Fit.DIFFER] - first_entry] = NO_KEY
+        if open_keys.any():
+            with self._lock:
+                by_position = self._by_position
+            pairs = Candidates.join([pairs, compare(*by_position.find(open_keys), False)])
+        is_sorted = np.all(pairs.entry[1:] >= pairs.entry[:-1])
+        return pairs if is_sorted else pairs.where(pairs.entry.argsort(kind="stable"))
 
 
 def _no_entries() -> pa.RecordBatch:
@@ -256,12 +252,10 @@ def _no_places(entries: int) -> tuple[list[str], Array, Ints]:
 
 def _spelt_places(batch: pa.RecordBatch) -> tuple[list[str], Array, Ints]:
     """Return the same as `_stated_places`, from a batch's IDs."""
-    spelt = spelt_in(column_of(batch, "id"))
-    return (
-        (*distinct(spelt.contigs), spelt.positions)
-        if spelt.positions.any()
-        else _no_places(len(batch))
-    )
+    spelt = SpeltNames(column_of(batch, "id"))
+    if not spelt.positions.any():
+        return _no_places(len(batch))
+    return *distinct(spelt.contigs()), spelt.positions
 
 
 def _keep_best(pairs: Candidates) -> Candidates:

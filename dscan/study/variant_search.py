@@ -46,7 +46,7 @@ class VariantSearch:
             is_found[best.entry] = True
             ranges = np.array([*_rows_of_ranges(reader, entries, ~is_found)], np.int64)
             for part in (
-                np.column_stack([best.entry, best.row, best.row + 1]),
+                np.column_stack([best.entry, best.row, best.row + np.int64(1)]),
                 ranges.reshape(-1, 3),
             ):
                 spans.append(part + np.array([0, first_row, first_row]))

@@ -50,6 +50,9 @@ _TOP_ARROW_ROWS = 100
 _PIECE_BYTES = 4 * MIB
 _PIECE_ROWS = 1 << 16
 _MOST_THREADS = 4
+# A table of variants is measured while it is read. One that is longer than this may be far too
+# long, and gets a quick pass to its end before more of it is held.
+_UNMEASURED_LINES = 20_000_000
 
 
 def open_table(source: Source, limits: TextLimits, score: Score | None = None) -> "SideTable":
@@ -150,7 +153,8 @@ class _TextTable(SideTable):
     """A text file, which may be compressed."""
 
     def __init__(self, path: Path, limits: TextLimits, score: Score | None) -> None:
-        check_limits(path, limits, any_cr_ends_line=True)
+        if limits.total_bytes:
+            check_limits(path, limits, any_cr_ends_line=True)
         self.source = str(path)
         self._limits = limits
         lines: list[str] = []
@@ -184,7 +188,10 @@ class _TextTable(SideTable):
                 cut = text.rfind(b"\n", 0, text.rfind(b'"')) + 1 if is_open else len(text)
                 opened = text[cut:]
                 yield line, text[:cut]
-                line += _count_lines(text[:cut])
+                lines = _count_lines(text[:cut])
+                if line <= _UNMEASURED_LINES < line + lines:
+                    check_limits(Path(self.source), self._limits, any_cr_ends_line=True)
+                line += lines
         yield line, opened
 
     def _parsers(self, like: Piece, first_line: int) -> Iterator[Callable[[], Piece]]:
@@ -258,12 +265,14 @@ def _split_regular(
 
 def _squeeze_spaces(text: bytes) -> bytes:
     """Turn each run of spaces and tabs into one space, and drop those at the ends of lines."""
-    codes = np.frombuffer(text.replace(b"\t", b" "), np.uint8)
-    is_space = codes == ord(" ")
-    is_kept = ~is_space
+    codes = np.frombuffer(text.replace(b"\t", b" ") if b"\t" in text else text, np.uint8)
+    is_blank = codes <= ord(" ")
+    if b"\t" not in text and not (is_blank[:1].any() or (is_blank[1:] & is_blank[:-1]).any()):
+        return text
     # A run keeps its last space, unless the line ends there.
-    is_kept[:-1] |= codes[1:] > ord(" ")
-    squeezed = codes.tobytes() if is_kept.all() else codes[is_kept].tobytes()
+    is_kept = codes != ord(" ")
+    is_kept[:-1] |= ~is_blank[1:]
+    squeezed: bytes = codes[is_kept].tobytes()
     return squeezed.replace(b"\n ", b"\n").removeprefix(b" ")
 
 

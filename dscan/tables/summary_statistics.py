@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from decimal import Decimal, localcontext
+from decimal import Context, Decimal, localcontext
 from itertools import chain
 
 import numpy as np
@@ -248,7 +248,8 @@ class SummaryStatistics:
             return self._logarithms(piece)
         self._shown.add("p")
         logs = _read_plain_p(piece, columns["p"])
-        is_lost = np.isclose(logs[:, None], _UNDERFLOWS, 0, 0.01).any(axis=1)
+        is_lost = logs > 300
+        is_lost[is_lost] = np.isclose(logs[is_lost, None], _UNDERFLOWS, 0, 0.01).any(axis=1)
         if is_lost.any():
             lost = piece.where(is_lost)
             others = self._logarithms(lost)
@@ -280,7 +281,7 @@ def _read_plain_p(piece: Piece, column: int) -> Floats:
     is_tiny = values < 1e-300
     tiny = piece.where(is_tiny)
     cells, codes = distinct(tiny.texts(column))
-    with localcontext(traps=[]):
+    with localcontext(Context(traps=[])):
         exact = np.array([float(Decimal(cell.replace(",", ".")).log10()) for cell in cells])
     tiny.refuse(column, np.isnan(exact)[codes], "which is no p-value")
     logs[is_tiny] = -exact[codes]

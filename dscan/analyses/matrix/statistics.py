@@ -17,12 +17,12 @@ from dscan.study import Study
 from dscan.study.identity import (
     Alleles,
     Fit,
+    SpeltNames,
     alleles_in,
     column_of,
     entry_names,
     fit_of,
     lengths,
-    spelt_in,
     take_entries,
 )
 from dscan.study.matching import match_entries
@@ -231,7 +231,7 @@ def _relevant_lines(rows: Ints, study: Study) -> Flags:
 def _other_and_effect_alleles(lines: pa.RecordBatch, effect_allele_in_id: str | None) -> Alleles:
     """Return each line's other allele, which may be empty, and its effect allele."""
     names = lines.schema.names
-    spelt = spelt_in(column_of(lines, "id")).alleles
+    spelt = SpeltNames(column_of(lines, "id")).alleles()
     if "effect_allele" not in names:
         return spelt if effect_allele_in_id == "last" else Alleles(spelt.second, spelt.first)
     stated = alleles_in(lines, "other_allele", "effect_allele")
