@@ -7,7 +7,7 @@ import numpy as np
 
 from dscan.arrays import Flags, count
 from dscan.genotypes.calls import VariantBatch
-from dscan.genotypes.formats.alleles import HALF_CALLS, POLYPLOID_CALLS
+from dscan.genotypes.formats.alleles import HALF_CALLS, NO_POLYPLOIDS, POLYPLOID_CALLS
 from dscan.genotypes.formats.vcf.index import bounds_on
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
@@ -94,10 +94,7 @@ def apply_filters(
         if keep.any():
             yield variants.only(keep)
     if notes[POLYPLOID_CALLS] > called:
-        raise InputError(
-            f"Most calls in {name} have more than two alleles, and polyploids are not supported. "
-            "Give haploid or diploid calls."
-        )
+        raise InputError(f"Most calls in {name} have more than two alleles, and {NO_POLYPLOIDS}")
     if seen and not called:
         remedy = "Give an input with called genotypes."
         if notes[HALF_CALLS[False]]:

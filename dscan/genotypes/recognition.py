@@ -4,20 +4,14 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from dscan.fs.streams import text_head_of
 from dscan.genotypes.calls import Genotypes
 from dscan.genotypes.formats import alignments, bgen, oxford, phylip
-from dscan.genotypes.formats.matrices import (
-    headers,
-    layouts,
-    long_lines,
-    sample_rows,
-    unnamed,
-    variant_rows,
-)
+from dscan.genotypes.formats.matrices import columns, finding, sample_rows, variant_rows
 from dscan.genotypes.formats.plink import bed, ped, pgen
 from dscan.genotypes.formats.plink import files as plink
 from dscan.genotypes.formats.reading import ReadContext
@@ -28,10 +22,14 @@ from dscan.options import ImportOptions, ReadOptions, flag_of
 _Options = TypeVar("_Options", bound=ReadOptions)
 
 
-def _read_table(files: list[Path], context: ReadContext) -> AbstractContextManager[Genotypes]:
-    """Open a table of no fixed format, with the reader for rows of variants or of samples."""
-    by_variant = layouts.has_variant_rows(files[0], context.options)
-    return (variant_rows.read_table if by_variant else sample_rows.read_table)(files, context)
+def _read_table(
+    format: str, files: list[Path], context: ReadContext
+) -> AbstractContextManager[Genotypes]:
+    """Open a table of this `format`, with the reader for rows of variants or of samples."""
+    table = finding.table_of(files[0], format)
+    by_variant = columns.has_variant_rows(table, context.options)
+    table = columns.assign_column_roles(table, context.options, by_variant)
+    return (variant_rows.read if by_variant else sample_rows.read)(table, context)
 
 
 READERS: dict[str, Callable[[list[Path], ReadContext], AbstractContextManager[Genotypes]]] = {
@@ -46,14 +44,16 @@ READERS: dict[str, Callable[[list[Path], ReadContext], AbstractContextManager[Ge
     "gen": variant_rows.read_gen,
     "fasta": alignments.read_fasta,
     "phylip": phylip.read,
-    "hapmap": variant_rows.read_hapmap,
-    "traw": variant_rows.read_traw,
+    "hapmap": partial(_read_table, "hapmap"),
+    "traw": partial(_read_table, "traw"),
     "raw": sample_rows.read_raw,
     "012": sample_rows.read_012,
-    "table": _read_table,
-    "gametes": sample_rows.read_gametes,
-    "boost": unnamed.read_boost,
-    "chi8": unnamed.read_chi8,
+    "bimbam": partial(_read_table, "bimbam"),
+    "rqtl": partial(_read_table, "rqtl"),
+    "table": partial(_read_table, "table"),
+    "gametes": partial(_read_table, "gametes"),
+    "boost": sample_rows.read_boost,
+    "chi8": sample_rows.read_chi8,
 }
 VCF_FORMATS = ("vcf", "bcf", "vcz")
 _BY_CONTENT = {
@@ -64,7 +64,7 @@ _BY_CONTENT = {
     "fasta": alignments.recognise,
     "phylip": phylip.recognise,
 }
-_NUMERIC_TABLES = ("table", "gametes", "boost", "chi8", "hapmap")
+_NUMERIC_TABLES = ("table", "gametes", "boost", "chi8", "hapmap", "rqtl")
 # The options that apply only to some formats, with those formats in words and by name.
 _FORMATS_OF_OPTION = {
     "cases": ("a Chi8 matrix", ("chi8",)),
@@ -76,7 +76,7 @@ _FORMATS_OF_OPTION = {
     "pedigree_columns": ("a .ped, .fam or .tfam", ("ped", "tped", "bed")),
     "hard_call_threshold": (
         "dosages",
-        (*VCF_FORMATS, *_NUMERIC_TABLES, "pgen", "bgen", "gen", "raw", "traw"),
+        (*VCF_FORMATS, *_NUMERIC_TABLES, "pgen", "bgen", "gen", "raw", "traw", "bimbam"),
     ),
     **dict.fromkeys(("ref_allele", "sample_file"), ("a BGEN or .gen", ("bgen", "gen"))),
     **dict.fromkeys(("missing_calls", "min_dp", "min_gq"), ("a VCF", VCF_FORMATS)),
@@ -156,8 +156,8 @@ def _detect_format(path: Path, options: ImportOptions) -> Fileset:
         return Fileset(known_format, [path])
     raise InputError(
         f"{path} is neither a VCF nor in another format that dscan recognises: BCF, VCF Zarr, "
-        "PLINK, BGEN, Oxford, HapMap, FASTA, PHYLIP or a table of genotypes. Name its format with "
-        "--format, or convert it with `bcftools view -Oz` or `plink2 --make-bed`."
+        "PLINK, BGEN, Oxford, HapMap, BIMBAM, FASTA, PHYLIP or a table of genotypes. Name its "
+        "format with --format, or convert it with `bcftools view -Oz` or `plink2 --make-bed`."
     )
 
 
@@ -168,16 +168,9 @@ def _detect_table_format(path: Path, options: ImportOptions) -> str | None:
         return None
     if oxford.is_gen(path, head):
         return "gen"
-    starts = long_lines.top_starts(path)
-    # Only a Chi8 matrix has rows without separators.
-    unseparated = [start for start in starts if long_lines.is_one_long_cell(start)]
-    if unseparated:
-        return unnamed.format_of_row(unseparated[-1], has_cases=True)
-    if starts and not any(map(long_lines.could_be_genotypes, starts)):
-        return None
-    if header := headers.find_header(path):
-        return header.format
-    if sample_rows.is_012(path):
+    table = finding.find_table(path)
+    if sample_rows.NAME_OF_012.fullmatch(path.name) and not (table and table.layout.header):
         return "012"
-    unnamed_format = unnamed.recognise(path, options.cases is not None)
-    return unnamed_format or ("table" if layouts.find_table(path) else None)
+    format = table.layout.format if table else None
+    # Nothing but numbers fits both.
+    return "chi8" if format == "boost" and options.cases is not None else format

@@ -20,7 +20,7 @@ from dscan.options.limits import MAX_THREADS
 
 FORMATS = (
     "vcf", "bcf", "vcz", "bed", "pgen", "ped", "tped", "bgen", "gen", "fasta", "phylip", "hapmap",
-    "traw", "raw", "012", "table", "gametes", "boost", "chi8",
+    "traw", "raw", "012", "bimbam", "rqtl", "table", "gametes", "boost", "chi8",
 )  # fmt: skip
 _FORMAT = choice(*FORMATS)._replace(metavar="FORMAT")
 
@@ -88,8 +88,9 @@ class ReadOptions(Options):
     )
     coding: str | None = option(
         None,
-        choice("0/1/2", "-1/0/1", "0/0.5/1"),
-        "The numbers that stand for the three genotypes in a table. Those in between are dosages.",
+        choice("0/1/2", "-1/0/1", "0/0.5/1", "A/H/B", "bases"),
+        "How a table writes its genotypes: as three numbers, with dosages in between; as the A, H "
+        "and B of a cross; or as bases, among which IUPAC's B, D, H and V are missing.",
     )
     rows: str | None = option(
         None,

@@ -53,7 +53,7 @@ def test_a_table_with_names_may_lie_either_way(load, text, options):
         ("taxa,x,y\na,-1,1\nb,1,-1\n", "holds -1 and no 2"),
         ("marker,a,b\nx,-1,1\ny,0,-1\n", "holds -1 and no 2"),
         ("1 -1 0\n0 1 -1\n", "holds -1 and no 2"),
-        ("taxa,x,y,z\na,A,A,A\nb,A,H,B\n", "line 3, column 3: 'H' is not a genotype"),
+        ("taxa,x,y,z\na,A,G,A\nb,A,H,B\n", "line 3, column 3: 'H' is not a genotype"),
         ("<Numeric>\n<Marker> x y\na 1 0\nb 2 0\n", "line 4, column 2: '2'.*--coding"),
     ],
 )

@@ -10,8 +10,8 @@ import pytest
 import dscan
 from dscan import InputError
 from dscan.fs import streams
-from dscan.genotypes.formats.matrices import long_lines
-from dscan.genotypes.formats.matrices.matrix import Dialect
+from dscan.genotypes.formats.matrices import finding
+from dscan.genotypes.formats.matrices.table import RowSplitter
 from dscan.genotypes.recognition import recognise
 from dscan.options import ImportOptions, limits
 from dscan.tables import lists, sample_table, variant_lists
@@ -236,7 +236,7 @@ def test_a_spreadsheets_empty_columns_are_no_covariates(store, tmp_path):
 def test_a_long_line_that_holds_no_genotypes_is_never_split(
     load, tmp_path, monkeypatch, head, unit
 ):
-    monkeypatch.delattr(Dialect, "names")
+    monkeypatch.delattr(RowSplitter, "cells")
     with pytest.raises(InputError, match="neither a VCF nor"):
         load(repeated(tmp_path / "long.gz", unit, 3 * MIB, head))
 
@@ -253,7 +253,7 @@ def test_a_long_line_that_holds_no_genotypes_is_never_split(
     ids=["digits", "letters", "alleles", "boost", "table"],
 )
 def test_long_rows_of_genotypes_are_recognised(tmp_path, monkeypatch, header, row, cases, format):
-    monkeypatch.setattr(long_lines, "START_BYTES", 50)
+    monkeypatch.setattr(finding, "START_BYTES", 50)
     monkeypatch.setattr(streams, "PIECE_BYTES", 16)
     path = tmp_path / "long.txt"
     path.write_text(f"{header}\n{row}\n{row}\n")

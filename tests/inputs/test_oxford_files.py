@@ -1,12 +1,14 @@
-"""What a .gen shows of its contigs and a .sample of its phenotype, and how a BGEN logs."""
+"""What a .gen shows of its contigs and a .sample of its phenotype, and odd BGENs."""
 
 import logging
+import struct
 from pathlib import Path
 
 import pytest
 
 import dscan
 from dscan import InputError
+from tests.helpers import stored_genotypes
 
 FILES = Path(__file__).with_name("files")
 COLUMNS = {
@@ -86,3 +88,38 @@ def test_reading_a_bgen_installs_no_log_handler(load, monkeypatch):
         patch.setattr(logging.root, "handlers", [])
         load(FILES / "bgen-as-fasta/small.bgen")
         assert logging.root.handlers == []
+
+
+def write_bgen(path, claimed, held, ploidies, is_phased=False):
+    """Write an uncompressed BGEN 1.2 in which every copy is the first allele."""
+    samples = len(ploidies)
+    block = struct.pack("<IHBB", samples, 2, min(ploidies), max(ploidies))
+    block += bytes([*ploidies, is_phased, 8])
+    for ploidy in ploidies:
+        block += bytes([255] * ploidy if is_phased else [255, 0][:ploidy])
+    content = struct.pack("<4I4sI", 20, 20, claimed, samples, b"bgen", 2 << 2)
+    for position in range(1, held + 1):
+        content += struct.pack("<HH1sH1sIH", 0, 1, b"v", 1, b"1", position, 2)
+        content += struct.pack("<I1sI1sI", 1, b"C", 1, b"A", len(block)) + block
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("region", [None, "1:2-3"])
+def test_a_bgen_that_holds_more_variants_than_it_counts_is_refused(load, tmp_path, region):
+    assert load(write_bgen(tmp_path / "in.bgen", 3, 3, [2, 2])).n_variants == 3
+    with pytest.raises(InputError, match=r"damaged at variant 1 .*counts no more variants"):
+        load(write_bgen(tmp_path / "in.bgen", 1, 3, [2, 2]), region=region)
+
+
+@pytest.mark.parametrize("is_phased", [False, True])
+@pytest.mark.parametrize("ploidies", [[2, 0, 2, 1], [0, 1, 1], [2, 2, 0]])
+def test_a_sample_of_ploidy_zero_is_missing(load, tmp_path, ploidies, is_phased):
+    store = load(write_bgen(tmp_path / "in.bgen", 1, 1, ploidies, is_phased))
+    assert stored_genotypes(store).tolist() == [[2 if ploidy else -1 for ploidy in ploidies]]
+
+
+@pytest.mark.parametrize("is_phased", [False, True])
+def test_a_variant_at_which_all_have_ploidy_zero_has_no_calls(load, tmp_path, is_phased):
+    with pytest.raises(InputError, match="every call is absent or missing"):
+        load(write_bgen(tmp_path / "in.bgen", 1, 1, [0, 0], is_phased))

@@ -210,3 +210,18 @@ def test_an_input_beside_another_passes_over_options_for_other_formats(tmp_path)
     with pytest.raises(InputError, match="--coding is for a table"):
         find_source([path], options)
     assert find_source([path], options, is_alone=False).choices == {"snps_only": True}
+
+
+@pytest.mark.parametrize(
+    ("alleles", "calls", "named", "counts"),
+    [
+        ("C/-", "C 0 -", ("C", "-"), [0, 1, 2]),
+        ("-/C", "0 0 C", ("-", "C"), [1, 1, 2]),
+        ("+/-", "+ 0 -", ("+", "-"), [0, 1, 2]),
+        ("A/G", "A 0 G", ("A", "G"), [0, -1, 2]),
+    ],
+)
+def test_a_hapmaps_zero_is_a_heterozygous_deletion(load, alleles, calls, named, counts):
+    store = load(hapmap(alleles, [calls]))
+    assert [label[2:] for label in labels(store)] == [named]
+    assert stored_genotypes(store).tolist() == [counts]

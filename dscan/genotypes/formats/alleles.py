@@ -18,6 +18,7 @@ ABSENT = -2
 HALF_CALLS = {False: "half calls, read as missing", True: "half calls, read as haploid"}
 """The note that counts half calls, by whether they are kept."""
 POLYPLOID_CALLS = "calls of more than two alleles, read as missing"
+NO_POLYPLOIDS = "polyploids are not supported. Give haploid or diploid calls."
 
 LONG = 128
 """An ASCII character is its own code. Other alleles are numbered from here, in each variant."""

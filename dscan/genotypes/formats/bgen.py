@@ -133,6 +133,8 @@ def _records(
     for number in range(1, total + 1):
         with _reporting_damage(path, f"at variant {number:,}"):
             variant = next(reader)
+            if number == total and variant.next_variant_offset < file_bytes:
+                raise ValueError("more follows, though its header counts no more variants")
             ids = variant.rsid, variant.varid
             contig = oxford.find_contig_name(variant.chrom, ids) or oxford.use_default_contig(
                 context
@@ -148,9 +150,19 @@ def _records(
                 _check_block_size(descriptor, variant, alleles, samples)
             name = next((name for name in ids if name not in ("", ".")), ".")
             site = oxford.choose_ref(Site(contig, variant.pos, name, first, others), context)
-            record = _BgenRecord(site, variant.probabilities, variant.ploidy, variant.is_phased)
+            record = _make_record(site, variant)
         context.advance(number / total)
         yield record
+
+
+def _make_record(site: Site, variant: Any) -> _BgenRecord:
+    """Decode a variant's probabilities. Those of a sample of ploidy 0 are unknown."""
+    ploidy = variant.ploidy
+    if not ploidy.any():
+        return _BgenRecord(site, np.full((len(ploidy), len(site.alts) + 1), np.nan), ploidy, False)
+    probabilities = variant.probabilities
+    probabilities[ploidy == 0] = np.nan
+    return _BgenRecord(site, probabilities, ploidy, variant.is_phased)
 
 
 def _check_block_size(descriptor: int, variant: Any, alleles: list[str], samples: int) -> None:

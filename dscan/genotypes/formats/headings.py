@@ -5,7 +5,7 @@ import re
 from dscan.tables.cells import plain_name
 
 # What the columns that hold no genotypes are.
-_ROLES = {
+ROLES = {
     "sample": r"iid|eid|gid|tax(a|on)|(sample|ind(iv(idual)?)?|subject|patient|participant|person"
     r"|donor|isolate|line|accession|strain|genotype|animal)s?(id|name|no|number|code)?",
     "variant": r"rs|(rs|snp|marker|variant|locus)s?(id|name)?",
@@ -24,7 +24,7 @@ _ROLES = {
     "site": r"cm|strand|m?af|qual|filter|info|(major|minor|ancestral|effect|other)(allele)?"
     r"|allele[012ab]|assembly|center|\w+lsid|qccode",
 }
-_ROLE = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in _ROLES.items()))
+_ROLE = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in ROLES.items()))
 OF_SAMPLES = {"sample", "family", "phenotype"}
 OF_VARIANTS = {"variant", "contig", "linkage", "position", "ref", "alt", "alleles", "site"}
 VARIANT_NAME = re.compile(

@@ -1,1 +1,1 @@
-"""Tables of genotypes. Each format says how its table is laid out, and `RowParser` reads it."""
+"""Tables of genotypes: `find_table` tells their layout, and `RowParser` reads their rows."""

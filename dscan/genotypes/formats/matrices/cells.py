@@ -1,54 +1,57 @@
 """What the cells of a table of genotypes mean."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
 from struct import pack
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from dscan.arrays import Array, Flags
 from dscan.genotypes.formats import dosages
 from dscan.options import ReadOptions
+from dscan.tables.cells import MISSING_WORDS, as_number
 
-MISSING, MINUS_ONE, UNCERTAIN = range(3, 6)
-"""The codes of `CountCoding` beside 0, 1 and 2."""
+MISSING, PARTLY_KNOWN, MINUS_ONE, UNCERTAIN = range(3, 7)
+"""The codes of counts beside 0, 1 and 2."""
 DOSAGE = 8
 """Added to the code of a count that was rounded."""
 UNKNOWN_LETTERS = b"N0-.?"
+BESIDE_GAP = b"*"
+"""Stands for the allele that a heterozygote has beside a deletion, until its site shows which."""
+CROSS_CODES = {"A": 0, "H": 1, "B": 2, "C": PARTLY_KNOWN, "D": PARTLY_KNOWN, "N": MISSING}
+"""The calls of a cross. R/qtl's C is anything but A, and D anything but B."""
 
-_MISSING_WORDS = {b"", b"na", b"n/a", b"#n/a", b"nan", b".", b"?", b"-", b"9", b"-9"}
-_IUPAC = {b"R": b"AG", b"Y": b"CT", b"S": b"CG", b"W": b"AT", b"K": b"GT", b"M": b"AC"}
-_PAIR = re.compile(rb"([ACGTUIDBN0.?+-])[/|:_ ]?([ACGTUIDBN0.?+-])")
-_AS_IN_VCF = re.compile(rb"[01.][/|][01.]")
+_SCALES = {"0/1/2": (0, 2), "-1/0/1": (-1, 1), "0/0.5/1": (0, 1)}
+_IUPAC = {"R": b"AG", "Y": b"CT", "S": b"CG", "W": b"AT", "K": b"GT", "M": b"AC"}
+_ALL_IUPAC = _IUPAC | dict.fromkeys("BDHV", b"NN")
+_TASSEL = _ALL_IUPAC | {"X": b"NN", "Z": b"NN", "0": BESIDE_GAP + b"-"}
+_PAIR = re.compile(r"([ACGTUIDBN0.?+-])[/|:_ ]?([ACGTUIDBN0.?+-])")
+_AS_IN_VCF = re.compile(r"[01.][/|][01.]")
+_POLYPLOID = re.compile(r"[ACGTB]{3,8}|[ACGTB\d]([/|][ACGTB\d]){2,7}", re.IGNORECASE)
 _MOST_REMEMBERED = 1 << 17
 
 
-class CellCoding(dict[bytes, bytes]):
-    """A cache of the code for each cell's text. A cell that is no genotype raises KeyError."""
+class CellCoding(dict[str, bytes]):
+    """A cache of the bytes that `encode` gives for each cell. Its None, for no call, is a KeyError.
 
-    dtype: Any = np.uint8
-    advice: str
-    """What to tell the user about a cell that is no genotype."""
+    `advice` is what to tell the user about such a cell.
+    """
 
-    def __init__(self) -> None:
-        values = [self.encode(bytes([byte])) for byte in range(256)]
-        blank = bytes(len(self[b"0"]))
-        self.is_character: Flags = np.array([value is not None for value in values])
-        """Whether each byte is a genotype when it is a cell by itself."""
-        self.characters: Array = self.array([value or blank for value in values])
-        """The code of each such byte."""
+    def __init__(
+        self, encode: Callable[[str], bytes | None], advice: str, dtype: DTypeLike = np.uint8
+    ) -> None:
+        self.encode = encode
+        self.advice = advice
+        self.dtype = dtype
+        values = [encode(chr(byte)) for byte in range(128)]
+        self.is_character = np.array([value is not None for value in values])
+        """Whether each ASCII character is a genotype when it is a cell by itself."""
+        self.characters = np.frombuffer(b"".join(value or self["."] for value in values), dtype)
+        """The code of each such character."""
 
-    def encode(self, cell: bytes) -> bytes | None:
-        """Return the code of a cell, as bytes, or None if it is no genotype in this coding."""
-        raise NotImplementedError
-
-    def array(self, values: list[bytes]) -> Array:
-        """Join the codes of a row's cells into an array."""
-        return np.frombuffer(b"".join(values), self.dtype)
-
-    def __missing__(self, cell: bytes) -> bytes:
-        value = self.encode(cell.strip().strip(b'"'))
+    def __missing__(self, cell: str) -> bytes:
+        value = self.encode(cell.strip())
         if value is None:
             raise KeyError(cell)
         if len(self) < _MOST_REMEMBERED:
@@ -56,129 +59,101 @@ class CellCoding(dict[bytes, bytes]):
         return value
 
 
-class CountCoding(CellCoding):
-    """Counts of ALT, written as numbers from `none`, for no copy, to `both`, for two.
+def count_coding(options: ReadOptions, scale: tuple[int, int] | None) -> CellCoding:
+    """Return the coding of counts of ALT. A `scale` has the dosages of no copy and of two."""
+    scale = _SCALES.get(options.coding or "", scale)
+    has_dosages = scale or options.hard_call_threshold is not None
+    none, both = scale or (0, 2)
+    tolerance = dosages.tolerance(options)
 
-    Fractions are dosages, if the coding `has_dosages`.
-    """
-
-    def __init__(
-        self, options: ReadOptions, none: float = 0, both: float = 2, has_dosages: bool = False
-    ) -> None:
-        if options.coding:
-            none, _, both = map(float, options.coding.split("/"))
-        self._none = none
-        self._unit = (both - none) / 2
-        self._tolerance = dosages.tolerance(options)
-        self._has_dosages = (
-            has_dosages or bool(options.coding) or options.hard_call_threshold is not None
-        )
-        low, high = sorted((none, both))
-        self.advice = (
-            f"Write {low:g}, {(low + high) / 2:g}, {high:g} or NA, and remove columns that are not "
-            "genotypes. If the table holds dosages or has another coding, say which with --coding."
-        )
-        super().__init__()
-
-    def encode(self, cell: bytes) -> bytes | None:
+    def encode(cell: str) -> bytes | None:
         """Return the code of a number: the copies of ALT, or a code for missing or rounded."""
-        number = as_float(cell)
-        if cell.lower() in _MISSING_WORDS or number in (9, -9):
-            return bytes([MISSING])
-        if _AS_IN_VCF.fullmatch(cell):
-            return bytes([MISSING if b"." in cell else cell.count(b"1")])
-        if number is None:
-            return None
-        copies = (number - self._none) / self._unit
+        number = as_number(cell)
+        if number is None and _AS_IN_VCF.fullmatch(cell):
+            return bytes([MISSING if "." in cell else cell.count("1")])
+        if number is None or number in (9, -9):
+            return bytes([MISSING]) if number or is_missing(cell) else None
+        copies = 2 * (number - none) / (both - none)
         if copies in (0, 1, 2):
             return bytes([int(copies)])
         if number == -1:
             return bytes([MINUS_ONE])
-        if not (self._has_dosages and -self._tolerance <= copies <= 2 + self._tolerance):
+        if not (has_dosages and -tolerance <= copies <= 2 + tolerance):
             return None
-        is_certain = abs(copies - round(copies)) <= self._tolerance
+        is_certain = abs(copies - round(copies)) <= tolerance
         return bytes([DOSAGE + round(copies) if is_certain else UNCERTAIN])
 
-
-class LetterCoding(CellCoding):
-    """A call's two alleles, as AG or A/G, or as one letter of IUPAC's."""
-
-    advice = "Write two bases such as AG, one letter such as A or R, or NN."
-
-    def __init__(self, others: dict[bytes, bytes] | None = None) -> None:
-        self._singles = _IUPAC | (others or {})
-        super().__init__()
-
-    def encode(self, cell: bytes) -> bytes | None:
-        """Return the two letters of a call, with N for a missing allele."""
-        text = cell.upper()
-        if text in self._singles:
-            return self._singles[text]
-        if text != b"-" and text.lower() in _MISSING_WORDS:
-            return b"NN"
-        pair = _PAIR.fullmatch(text * 2 if len(text) == 1 and text not in b"BID" else text)
-        return pair and pair[1] + pair[2]
-
-    def array(self, values: list[bytes]) -> Array:
-        """Join the codes of a row's cells into a [call, copy] array."""
-        return super().array(values).reshape(-1, 2)
+    advice = (
+        f"Write {none}, {(none + both) / 2:g}, {both} or NA, and remove columns that are not "
+        "genotypes. If the table holds dosages or has another coding, say which with --coding."
+    )
+    return CellCoding(encode, advice)
 
 
-class BaseCoding(CellCoding):
-    """One allele of a call that takes two columns."""
-
-    advice = "Write one base, or N."
-
-    def encode(self, cell: bytes) -> bytes | None:
-        """Return the letter of a cell that holds one allele."""
-        pair = _LETTERS.encode(cell)
-        return pair[:1] if pair and pair[0] == pair[1] else None
+def _encode_cross(cell: str) -> bytes | None:
+    """Return the copies of parent B's allele, or a code for a missing or partly known call."""
+    code = MISSING if is_missing(cell) else CROSS_CODES.get(cell.upper())
+    return None if code is None else bytes([code])
 
 
-class ProbabilityCoding(CellCoding):
-    """One genotype's probability, as in a .gen."""
-
-    dtype = np.float32
-    advice = "Write three probabilities from 0 to 1 for each sample."
-
-    def encode(self, cell: bytes) -> bytes | None:
-        """Return a probability as the bytes of a float32. A missing one is 0."""
-        number = 0 if cell.lower() in (b"na", b"nan", b".") else as_float(cell)
-        return pack("f", number) if number is not None and 0 <= number <= 1.01 else None
-
-
-def as_float(cell: bytes) -> float | None:
-    """Parse a number, which may have a decimal comma. Returns None if it is none."""
-    try:
-        return float(cell.replace(b",", b".").replace("\N{MINUS SIGN}".encode(), b"-"))
-    except ValueError:
-        return None
+def _encode_letters(cell: str, singles: dict[str, bytes] = _IUPAC) -> bytes | None:
+    """Return the two letters of a call such as AG, A/G or one of the `singles`; N if missing."""
+    text = cell.upper()
+    if text in singles:
+        return singles[text]
+    if text != "-" and is_missing(text):
+        return b"NN"
+    pair = _PAIR.fullmatch(text * 2 if len(text) == 1 and text not in "BID" else text)
+    return (pair[1] + pair[2]).encode() if pair else None
 
 
-def is_missing(cell: bytes) -> bool:
+def _encode_allele(cell: str) -> bytes | None:
+    """Return the letter of a cell that holds one allele of a call."""
+    pair = _encode_letters(cell)
+    return pair[:1] if pair and pair[0] == pair[1] else None
+
+
+def encode_probability(cell: str) -> bytes | None:
+    """Return a genotype's probability as the bytes of a float32. A missing one is 0."""
+    number = 0 if cell.lower() in ("na", "nan", ".") else as_number(cell)
+    return pack("f", number) if number is not None and 0 <= number <= 1.01 else None
+
+
+def is_missing(cell: str) -> bool:
     """Tell whether a cell is empty or holds a word for a missing call, such as NA."""
-    return cell.strip().strip(b'"').lower() in _MISSING_WORDS
+    return cell.lower() in MISSING_WORDS or cell in ("9", "-9")
 
 
-def is_number(cell: bytes) -> bool:
-    """Tell whether a cell could be a genotype in any coding by numbers, or a missing one."""
-    text = cell.strip().strip(b'"')
-    number = as_float(text)
-    if number is None or is_missing(text):
-        return is_missing(text) or bool(_AS_IN_VCF.fullmatch(text))
+def is_count(cell: str) -> bool:
+    """Tell whether a cell could be a call in any coding by numbers, or a missing one."""
+    number = as_number(cell)
+    if number is None:
+        return is_missing(cell) or bool(_AS_IN_VCF.fullmatch(cell))
     return -1 <= number <= 2 or abs(number) == 9
 
 
-def is_letters(cell: bytes) -> bool:
-    """Tell whether a cell is a genotype in letters. A small letter alone is likelier a name."""
-    text = cell.strip().strip(b'"')
-    is_name = len(text) == 1 and text.islower()
-    return not (is_number(cell) or is_name) and _LETTERS.encode(text) is not None
+def is_letters(cell: str) -> bool:
+    """Tell whether a cell is a call in letters, or missing. One small letter is likelier a name."""
+    if is_count(cell):
+        return is_missing(cell) or cell == "0/0"
+    is_name = len(cell) == 1 and cell.islower()
+    return not is_name and (cell in CROSS_CODES or _encode_letters(cell) is not None)
 
 
-def has_letters(cells: Iterable[bytes]) -> bool:
-    """Tell whether more of the cells are genotypes in letters than are numbers."""
-    return sum(is_letters(cell) - (as_float(cell) is not None) for cell in cells) > 0
+def is_of_cross(cell: str) -> bool:
+    """Tell whether a cell could be a call of a cross, or a missing one."""
+    return cell.upper() in CROSS_CODES or is_missing(cell)
 
 
-_LETTERS = LetterCoding()
+def is_polyploid(cell: str) -> bool:
+    """Tell whether a cell could be a call of more than two alleles, such as AAAG or 3."""
+    return 2.5 <= (as_number(cell) or 0) <= 8 or bool(_POLYPLOID.fullmatch(cell))
+
+
+_WRITE_BASES = "Write two bases such as AG, one letter such as R, or NN. A cross is --coding A/H/B."
+_TWO_BYTES = np.dtype((np.uint8, 2))
+LETTERS = CellCoding(_encode_letters, _WRITE_BASES, _TWO_BYTES)
+BASES = CellCoding(partial(_encode_letters, singles=_ALL_IUPAC), _WRITE_BASES, _TWO_BYTES)
+TASSEL_LETTERS = CellCoding(partial(_encode_letters, singles=_TASSEL), _WRITE_BASES, _TWO_BYTES)
+ALLELES = CellCoding(_encode_allele, "Write one base, or N.")
+CROSS = CellCoding(_encode_cross, "Write A, H, B or NA. For bases, give --coding bases.")

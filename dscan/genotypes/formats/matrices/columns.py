@@ -1,107 +1,55 @@
 """Tells which columns of a table of no fixed format hold genotypes, and what the others are."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 
-from dscan.fs.streams import decode
-from dscan.genotypes.formats.headings import VARIANT_NAME, role_of
-from dscan.genotypes.formats.matrices.cells import (
-    CellCoding,
-    CountCoding,
-    LetterCoding,
-    as_float,
-    has_letters,
-    is_missing,
-)
-from dscan.genotypes.formats.matrices.headers import TableHeader
+from dscan.genotypes.formats import headings
+from dscan.genotypes.formats.headings import SAMPLE_NAME, VARIANT_NAME, role_of
+from dscan.genotypes.formats.matrices.table import EXAMINED_COLUMNS, TOP_ROWS, GenotypeTable
 from dscan.genotypes.formats.reading import ReadContext
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 from dscan.options import ReadOptions
-from dscan.tables.cells import as_position
+from dscan.tables.cells import as_number
 
-_NAMING_ROLES = ("sample", "variant", "name", "index")
+NAMING_ROLES = ("sample", "variant", "name", "index")
 _NUMBERED = re.compile(r".*\d.*")
 # Two headings with a tab between: rs1 and rs1, rs1.1 or nothing; rs1_1 and rs1_2; rs1a and rs1b.
 _PAIRED = re.compile(
     r"(.+?)(?:\t(?:\1(?:[._][12])?)?|([-_. ](?:a|allele_?)?)[01]\t\1\2[12]|([-_. ]?)a\t\1\3b)", re.I
 )
-_EXAMINED_COLUMNS = 1000
-"""The number of columns that are examined to learn how the calls are written."""
 
 
-@dataclass(frozen=True)
-class GenotypeTable:
-    """A table's header and first rows, with what is known of the roles of its columns."""
+def has_variant_rows(table: GenotypeTable, options: ReadOptions) -> bool:
+    """Tell whether a table has a variant in each row, and not a sample.
 
-    path: Path
-    header: TableHeader
-    top: list[list[bytes]]
-    fits: Callable[[bytes], bool]
-    """Whether a cell could be one of its genotypes."""
-    roles: dict[int, str]
-    """The role of each column that holds no genotypes, by its number, in ascending order."""
+    --rows decides, or the layout, or else the headings and the names of the rows and columns. A
+    table that leaves it in doubt is refused.
+    """
+    if options.rows:
+        return options.rows == "variants"
+    if table.layout.by_variant is not None:
+        return table.layout.by_variant
+    table = assign_roles_by_heading(table)
+    roles = set(table.roles.values())
+    columns = [table.names[column] for column in table.calls[:TOP_ROWS]]
+    rows = table.cells(*find_name_columns(table, "sample", "variant", "name")[:1])
 
-    @property
-    def is_tassel(self) -> bool:
-        """Tell whether it is TASSEL's numeric table, whose header begins with <Marker>."""
-        return self.header.names[0].casefold() == "<marker>"
+    def hints(own_roles: set[str], row_name: re.Pattern[str], heading: re.Pattern[str]) -> bool:
+        """Tell whether a column has one of these roles, or most rows or columns such names."""
+        matches = [[*map(row_name.fullmatch, rows)], [*map(heading.fullmatch, columns)]]
+        return bool(roles & own_roles) or any(2 * x.count(None) < len(x) for x in matches)
 
-    @cached_property
-    def calls(self) -> list[int]:
-        """Return the numbers of the columns that hold genotypes."""
-        return [column for column in range(len(self.header.names)) if column not in self.roles]
-
-    def cells(self, column: int) -> list[str]:
-        """Return a column's cells in the first rows, as text and without missing calls."""
-        cells = (row[column] for row in self.top if column < len(row))
-        if column not in self.roles:
-            cells = (cell for cell in cells if not is_missing(cell))
-        return [decode(cell).strip().strip('"') for cell in cells]
-
-    def is_text(self, column: int) -> bool:
-        """Tell whether most of a column's first cells cannot be genotypes."""
-        cells = [row[column] for row in self.top if column < len(row)]
-        return 2 * sum(map(self.fits, cells)) < len(cells)
-
-    def title(self, column: int) -> str:
-        """Return a column's heading or, if it has none, its number from 1."""
-        return self.header.names[column] or str(column + 1)
-
-    def column(self, *roles: str) -> int | None:
-        """Return the first column that has one of `roles`, which are in order of preference."""
-        matches = (column for role in roles for column in self.roles if self.roles[column] == role)
-        return next(matches, None)
-
-    def label_offset(self, column: int | None) -> int | None:
-        """Return a column's offset among those that hold no genotypes; None for None."""
-        return None if column is None else list(self.roles).index(column)
-
-    def with_roles(self, roles: dict[int, str]) -> "GenotypeTable":
-        """Return a copy of the table in which these columns have these roles too."""
-        return replace(self, roles=dict(sorted((self.roles | roles).items())))
-
-    def coding(self, options: ReadOptions) -> CellCoding:
-        """Choose the coding of the calls, by letters or by counts, from the first rows."""
-        columns = self.calls[:_EXAMINED_COLUMNS]
-        if has_letters(row[i] for row in self.top for i in columns if i < len(row)):
-            return LetterCoding()
-        # TASSEL writes the share of a call that is the major allele.
-        return (
-            CountCoding(options, 1, 0, has_dosages=True) if self.is_tassel else CountCoding(options)
-        )
-
-    def note_unused(self, used: Sequence[int | None], context: ReadContext) -> None:
-        """List in the import's notes the columns that hold no genotypes and are not `used`."""
-        names = self.header.names
-        unused = [names[i] or f"column {i + 1}" for i in self.roles if i not in used]
-        if unused:
-            note = f"columns that hold no genotypes ({listing(unused, 8)}), left out"
-            context.notes[note] += len(unused)
+    by_sample = hints(headings.OF_SAMPLES, SAMPLE_NAME, VARIANT_NAME)
+    by_variant = hints(headings.OF_VARIANTS, VARIANT_NAME, SAMPLE_NAME)
+    if {"contig", "position"} <= roles or by_sample != by_variant:
+        return by_variant
+    named = f" (such as {listing(rows, 2)})" if rows else ""
+    raise InputError(
+        f"{table.path} does not show whether its rows{named} are samples or variants. Say so with "
+        "--rows samples or --rows variants."
+    )
 
 
 def assign_roles_by_heading(table: GenotypeTable, by_variant: bool = False) -> GenotypeTable:
@@ -109,8 +57,8 @@ def assign_roles_by_heading(table: GenotypeTable, by_variant: bool = False) -> G
 
     `by_variant` says that the table has a variant in each row.
     """
-    names = table.header.names
-    roles = {0: "sample"} if table.is_tassel else {}
+    names = table.names
+    roles = table.roles.copy()
     for column in range(len(roles), len(names)):
         role = role_of(names[column])
         is_leading = len(roles) == column
@@ -123,17 +71,17 @@ def assign_roles_by_heading(table: GenotypeTable, by_variant: bool = False) -> G
         elif is_leading and table.is_text(column):
             roles[column] = "other"
     last = takewhile(lambda i: i in roles or table.is_text(i), range(len(names) - 1, 0, -1))
-    return replace(table, roles={}).with_roles(dict.fromkeys(last, "note") | roles)
+    return table.with_roles(dict.fromkeys(last, "note") | roles)
 
 
 def assign_column_roles(
-    table: GenotypeTable, options: ReadOptions, *, by_variant: bool
+    table: GenotypeTable, options: ReadOptions, by_variant: bool
 ) -> GenotypeTable:
     """Give a role to every column that holds no genotypes, also if it looks as if it did.
 
     A table in which that is in doubt is refused.
     """
-    if not any(table.header.names):
+    if not (table.layout.is_open and any(table.names)):
         return table.with_roles(_ignored_columns(table, options))
     table = assign_roles_by_heading(table, by_variant).with_roles(_ignored_columns(table, options))
     if by_variant:
@@ -151,27 +99,24 @@ def assign_column_roles(
 
 def _ignored_columns(table: GenotypeTable, options: ReadOptions) -> dict[int, str]:
     """Give the role "note" to each column that --ignore-columns names."""
-    names = [name.casefold() for name in table.header.names]
     columns = []
-    for word in map(str.strip, (options.ignore_columns or "none").split(",")):
-        number = as_position(word) if word.isdecimal() else None
-        if word.casefold() in names:
-            columns += [column for column, name in enumerate(names) if name == word.casefold()]
-        elif number and number <= len(names):
-            columns.append(number - 1)
-        elif word != "none":
+    for word in map(str.strip, options.ignore_columns.split(",") if options.ignore_columns else ()):
+        named = [i for i, name in enumerate(table.names) if name.casefold() == word.casefold()]
+        named = named or [i for i in range(len(table.names)) if str(i + 1) == word]
+        if not named and word != "none":
             raise InputError(
                 f"{table.path} has no column {quoted(word)}. Give --ignore-columns headings, or "
-                f"numbers from 1 to {len(names):,}."
+                f"numbers from 1 to {len(table.names):,}."
             )
+        columns += named
     return dict.fromkeys(columns, "note")
 
 
 def _allele_columns(table: GenotypeTable) -> list[int]:
     """Find the columns such as A1 and A2, which list a variant's alleles before its calls."""
-    calls = table.calls[:_EXAMINED_COLUMNS]
+    calls = table.calls[:EXAMINED_COLUMNS]
     single = [*takewhile(lambda i: {*table.cells(i)} <= {*"ACGTID"}, calls)]
-    rest = {cell for column in calls[len(single) :] for cell in table.cells(column)}
+    rest = {*table.cells(*calls[len(single) :])}
     # Elsewhere one letter is a homozygote, and A1 may be a sample's well.
     if any(cell[0] == cell[-1] != "N" for cell in rest if cell[1:]) and rest.isdisjoint("ACGT"):
         return [column for column in single if table.cells(column)]
@@ -187,22 +132,18 @@ def _stray_columns(table: GenotypeTable, by_variant: bool) -> tuple[list[int], l
     that are in doubt.
     """
     calls = table.calls
-    names = table.header.names
+    names = table.names
     for pattern in (_NUMBERED,) if by_variant else (VARIANT_NAME, _NUMBERED):
         alike = [offset for offset, column in enumerate(calls) if pattern.fullmatch(names[column])]
         is_most = 2 * len(alike) > len(calls) or (len(alike) > 1 and pattern is VARIANT_NAME)
         if is_most and alike[-1] - alike[0] == len(alike) - 1:
             first = calls[alike[0]]
             last = calls[alike[-1]]
-            start = max((column for column in table.roles if column < first), default=-1)
-            end = min((column for column in table.roles if column > last), default=len(names))
             strays = [i for i in calls if not first <= i <= last and names[i]]
-            return (
-                [i for i in strays if not start < i < end],
-                [i for i in strays if start < i < end],
-            )
+            apart = {i for i in strays if any(i < c < first or last < c < i for c in table.roles)}
+            return [*apart], [i for i in strays if i not in apart]
     inner = [column for column in table.roles if calls and calls[0] < column < calls[-1]]
-    if not inner or table.column(*_NAMING_ROLES, "other") is None:
+    if not inner or table.column(*NAMING_ROLES, "other") is None:
         return [], []
     sides = [i for i in calls if i < inner[-1]], [i for i in calls if i > inner[0]]
     return [], min(sides, key=len)
@@ -216,57 +157,44 @@ def find_name_columns(table: GenotypeTable, *roles: str) -> list[int]:
     headed = table.column(*roles)
     if headed is not None:
         return [headed]
-    unheaded = [i for i, role in table.roles.items() if role in ("index", "other", *_NAMING_ROLES)]
+    unheaded = [i for i, role in table.roles.items() if role in ("other", *NAMING_ROLES)]
     distinct = [i for i in unheaded if len({*table.cells(i)}) == len(table.cells(i))]
-    in_words = [i for i in distinct if any(as_float(c.encode()) is None for c in table.cells(i))]
+    in_words = [i for i in distinct if any(as_number(c) is None for c in table.cells(i))]
     whole = [i for i in distinct if all(map(str.isdecimal, table.cells(i)))]
-    if whole and not in_words and _holds_row_numbers(table, whole[0]):
-        return whole
-    return (in_words or unheaded)[:1]
+    return in_words[:1] or whole or unheaded[:1]
 
 
-def _holds_row_numbers(table: GenotypeTable, column: int) -> bool:
-    """Tell whether a column only numbers the rows, from 0 or 1."""
-    numbers = [float(cell) for cell in table.cells(column)]
-    counts_up = all(n - numbers[0] == row for row, n in enumerate(numbers)) and numbers[0] < 2
-    return counts_up or table.roles[column] == "index"
-
-
-def paired_names(table: GenotypeTable) -> list[str] | None:
+def paired_names(table: GenotypeTable, what: str, are_allowed: bool) -> list[str] | None:
     """Return the shared names of pairs of columns such as rs1_1 and rs1_2, or else None.
 
-    All columns of genotypes must pair up, and hold one allele each.
+    All columns of genotypes must pair up, and hold one allele each. Unless such pairs
+    `are_allowed`, they are refused. `what` is "sample" or "variant".
     """
-    calls = table.calls
-    names = [table.header.names[column] for column in calls]
-    if len(names) < 4 or len(names) % 2 or not all(names[::2]):
+    names = [table.names[column] for column in table.calls]
+    if not table.layout.is_open or len(names) < 4 or len(names) % 2 or not all(names[::2]):
         return None
-    stems = []
-    for first, second in zip(names[::2], names[1::2], strict=True):
-        ends = _PAIRED.fullmatch(f"{first}\t{second}")
-        if not ends:
-            return None
-        stems.append(ends[1])
+    matches = map(_PAIRED.fullmatch, map("\t".join, zip(names[::2], names[1::2], strict=True)))
+    stems = [match[1] for match in takewhile(bool, matches) if match]
+    calls = table.calls[:EXAMINED_COLUMNS]
+    seen = {cell.upper() for cell in table.cells(*calls)}
     # Alleles 1 and 2 have 0 only for both, where a call is missing.
-    seen = {cell.upper() for column in calls[:_EXAMINED_COLUMNS] for cell in table.cells(column)}
-    pairs = (
-        (row[first].strip(), row[second].strip())
-        for row in table.top
-        for first, second in zip(
-            calls[:_EXAMINED_COLUMNS:2], calls[1:_EXAMINED_COLUMNS:2], strict=True
-        )
-        if second < len(row)
-    )
-    are_counts = "2" in seen and any(pair.count(b"0") == 1 for pair in pairs)
-    are_alleles = seen <= {*"ACGTN01234"} and not are_counts
-    return stems if are_alleles and len({*stems}) == len(stems) else None
-
-
-def paired_columns_error(table: GenotypeTable, what: str) -> InputError:
-    """Return the error for a table with two columns for each sample or variant."""
-    first, second = map(table.title, table.calls[:2])
-    return InputError(
+    pairs = (row[column : column + 2] for row in table.top for column in calls[::2])
+    are_counts = "2" in seen and any(pair.count("0") == 1 for pair in pairs)
+    if 2 * len({*stems}) < len(names) or are_counts or not seen <= {*"ACGTN01234"}:
+        return None
+    if are_allowed:
+        return stems
+    first, second = map(table.title, calls[:2])
+    raise InputError(
         f"{table.path} seems to have two columns for each {what}, such as {first} and {second}, "
         "with one allele in each. Join each pair into one call, such as AG or 0/1. If each column "
         f"is a {what} of its own, give them headings that do not pair up."
     )
+
+
+def note_unused(table: GenotypeTable, used: Sequence[int | None], context: ReadContext) -> None:
+    """List in the import's notes the columns that hold no genotypes and are not `used`."""
+    unused = [table.names[i] or f"column {i + 1}" for i in table.roles if i not in used]
+    if unused and (table.layout.is_open or table.above):
+        note = f"columns that hold no genotypes ({listing(unused, 8)}), left out"
+        context.notes[note] += len(unused)
