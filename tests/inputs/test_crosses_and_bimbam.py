@@ -88,8 +88,9 @@ def test_rqtl_gives_names_chromosomes_centimorgans_and_a_phenotype(load, rotated
 
 
 @pytest.mark.parametrize("rotated", [False, True])
-def test_none_of_many_phenotypes_is_chosen(load, rotated):
-    traits = ([f"t{n}", *"0110"] for n in range(4))
+@pytest.mark.parametrize("count", [4, 90])
+def test_none_of_many_phenotypes_is_chosen(load, rotated, count):
+    traits = ([f"t{n}", *"0110"] for n in range(count))
     store = load(text_of(rqtl(*traits, rotated=rotated)))
     assert stored_genotypes(store).tolist() == CALLS
     assert "cases" not in str(store)

@@ -14,7 +14,7 @@ from dscan.genotypes.formats.matrices.columns import NAMING_ROLES, assign_roles_
 from dscan.genotypes.formats.matrices.layouts import HEADED, LAYOUTS
 from dscan.genotypes.formats.matrices.table import TOP_ROWS, GenotypeTable, RowSplitter, trimmed
 from dscan.messages.errors import InputError
-from dscan.tables.cells import COMMENT, MISSING_WORDS
+from dscan.tables.cells import COMMENT, MISSING_WORDS, as_number
 from dscan.tables.splitting import SPACE, Row, choose_separator, split_lines
 
 START_BYTES = 1 << 14
@@ -47,18 +47,17 @@ def find_table(path: Path, format: str | None = None) -> GenotypeTable | None:
         starts = list(islice(filled, _TOP_LINES))
     # A bar lies between the alleles of a phased call, and never between cells.
     texts = [decode(start).replace("|", "/") for start in starts]
-    # Lines that were cut have no common width, so one of them is judged alone.
-    if starts and len(starts[-1]) == START_BYTES:
-        texts = texts[-1:]
+    # Lines that were cut have no common width, so the last is judged alone.
+    judged = slice(-1 if starts and len(starts[-1]) == START_BYTES else 0, None)
+    splitter = RowSplitter(SPACE, has_commas=format != "gen")
     if format in (None, "bimbam") and any(map(_MIXED_BIMBAM.match, texts)):
-        splitter = RowSplitter(SPACE, has_commas=True)
         texts = [text.replace(",", " ") for text in texts]
-    else:
-        splitter = RowSplitter(SPACE if format == "gen" else choose_separator(texts, _rate_cells))
+    elif format != "gen":
+        splitter = RowSplitter(choose_separator(texts[judged], _rate_cells))
     rows = [*split_lines(texts, splitter.separator)]
     fits = _choose_cell_test(rows)
-    are_genotypes = (_has_calls(row, fits) or _CHI8.fullmatch(row.cells[0]) for row in rows)
-    if not format and START_BYTES in map(len, starts) and not any(are_genotypes):
+    are_calls = (_has_calls(row, fits) or _CHI8.fullmatch(row.cells[0]) for row in rows[judged])
+    if not format and START_BYTES in map(len, starts) and not any(are_calls):
         return None
     tables = _candidates(GenotypeTable(path, splitter, fits, LAYOUTS["table"], []), format)
     return next((table for table in tables if format in (None, table.layout.format)), None)
@@ -67,9 +66,10 @@ def find_table(path: Path, format: str | None = None) -> GenotypeTable | None:
 def _rate_cells(rows: list[Row]) -> tuple[bool, bool]:
     """Rate a separator by whether it gives `rows` of calls, and a header that is as wide."""
     fits = _choose_cell_test(rows)
-    width = min((len(row.cells) for row in rows[-3:] if _has_calls(row, fits)), default=0)
-    headers = (row for row in rows if len(row.cells) + 1 >= width and not _has_calls(row, fits))
-    return width > 0, width > 0 and any(headers)
+    last = rows[-1] if rows else Row(0, [])
+    if not _has_calls(last, fits) or re.search(r";|,\D", " ".join(_last_cells(last)) + " "):
+        return False, False
+    return True, any(len(r.cells) + 1 >= len(last.cells) and not _has_calls(r, fits) for r in rows)
 
 
 def _last_cells(row: Row) -> list[str]:
@@ -140,11 +140,16 @@ def _named_tables(
     table: GenotypeTable, above: list[Row], format: str | None
 ) -> Iterator[GenotypeTable]:
     """Yield `table` with a header from the rows `above`, or else with names in its first column."""
+
+    def is_value(cell: str) -> bool:
+        """Tell whether a cell is a call or a number, of which a header has the fewest."""
+        return table.fits(cell) or as_number(cell) is not None
+
     width = len(table.names)
     # A title is narrower than the rows, and R's header lacks a heading for the rows' names.
     headers = [row for row in reversed(above) if len(trimmed(row.cells)) >= max(2, width - 1)]
     if headers:
-        number, cells = min(headers, key=lambda row: sum(map(table.fits, _last_cells(row))))
+        number, cells = min(headers, key=lambda row: sum(map(is_value, _last_cells(row))))
         names = trimmed(cells)
         # Where a heading spans two columns, the last cell of the header is empty too.
         if len(names) == width - 1 > 3 and not names[-2]:
