@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dscan.genotypes.formats.headings import ROLES
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """How a kind of table is recognised, and what its columns and numbers mean."""
 
     format: str
@@ -26,14 +26,14 @@ class Layout(NamedTuple):
 _CONTIG = f"({ROLES['contig']}) "
 _POSITION = f"({ROLES['position']}) "
 HEADED = (
-    Layout(
+    RowLayout(
         "raw",
         "family sample person person sex phenotype",
         "fid iid pat mat sex phenotype .",
         "header with FID IID PAT MAT SEX PHENOTYPE",
         dosages=(0, 2),
     ),
-    Layout(
+    RowLayout(
         "traw",
         "contig variant site position alt ref",
         "chr snp cm pos counted alt .",
@@ -41,7 +41,7 @@ HEADED = (
         by_variant=True,
         dosages=(0, 2),
     ),
-    Layout(
+    RowLayout(
         "hapmap",
         "variant alleles contig position" + " site" * 7,
         rf"\w* alleles? {_CONTIG}{_POSITION}(\w* ){{5}}(panel\w* \w*|\w* qc\w*) .",
@@ -49,9 +49,9 @@ HEADED = (
         by_variant=True,
     ),
     # TASSEL writes the share of a call that is the major allele.
-    Layout("table", "sample", "<marker> ", is_open=True, dosages=(1, 0)),
+    RowLayout("table", "sample", "<marker> ", is_open=True, dosages=(1, 0)),
     # Beside contigs and positions, a class is that of a variant.
-    Layout(
+    RowLayout(
         "gametes",
         header=rf"(?!.*\b{_CONTIG}.*\b{_POSITION}|.*\bclass .*\bclass |class $).*\bclass ",
         needs="header with one column named class",
@@ -59,12 +59,12 @@ HEADED = (
     ),
 )
 _OTHERS = (
-    Layout("boost", "phenotype"),
-    Layout("chi8"),
-    Layout("012", "index"),
-    Layout("gen", by_variant=True),
-    Layout("bimbam", "variant alt ref", needs="rows of BIMBAM", by_variant=True, dosages=(0, 2)),
-    Layout("rqtl", needs="phenotypes followed by markers with their chromosomes"),
-    Layout("table", needs="genotypes with names or a header", by_variant=None, is_open=True),
+    RowLayout("boost", "phenotype"),
+    RowLayout("chi8"),
+    RowLayout("012", "index"),
+    RowLayout("gen", by_variant=True),
+    RowLayout("bimbam", "variant alt ref", needs="dosages", by_variant=True, dosages=(0, 2)),
+    RowLayout("rqtl", needs="phenotypes followed by markers with their chromosomes"),
+    RowLayout("table", needs="genotypes with names or a header", by_variant=None, is_open=True),
 )
 LAYOUTS = {layout.format: layout for layout in HEADED + _OTHERS}

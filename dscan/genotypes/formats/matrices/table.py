@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dscan.fs.streams import decode, lines_of
 from dscan.genotypes.formats.matrices.cells import is_missing
-from dscan.genotypes.formats.matrices.layouts import Layout
+from dscan.genotypes.formats.matrices.layouts import RowLayout
 from dscan.tables.cells import COMMENT
 from dscan.tables.splitting import SPACE, Row, split_lines, split_quoted
 
@@ -66,7 +66,7 @@ class GenotypeTable:
     splitter: RowSplitter
     fits: Callable[[str], bool]
     """Whether a cell could be one of its genotypes."""
-    layout: Layout
+    layout: RowLayout
     names: list[str]
     """A heading for each column. They are all empty if there is no header."""
     start: int = 0
@@ -79,16 +79,16 @@ class GenotypeTable:
     width_words: str = "the first row has"
     """What decides how wide a row must be, for the error."""
 
-    def laid_out(self, layout: Layout, start: int, names: Sequence[str] = ()) -> "GenotypeTable":
+    def laid_out(self, layout: RowLayout, start: int, names: Sequence[str] = ()) -> "GenotypeTable":
         """Return the table in this `layout`, with its first rows from the line `start` on."""
-        roles = dict(enumerate(layout.roles.split()))
-        table = replace(self, layout=layout, start=start, names=[*names], roles=roles)
+        table = replace(self, layout=layout, start=start, names=[*names])
         with closing(lines_of(self.path)) as lines:
             rows = islice(table.rows(lines), TOP_ROWS)
             top = [[*map(str.strip, self.splitter.cells(line))] for _, line in rows]
         # Several rows are needed to tell an empty last call from a spare separator.
         width = len(names) or min(max(len(trimmed(row)) for row in top), len(top[0]))
-        return replace(table, top=top, names=table.names or [""] * width)
+        roles = dict(enumerate(layout.roles.split()[:width]))
+        return replace(table, top=top, names=table.names or [""] * width, roles=roles)
 
     def rows(self, lines: RawLines) -> Iterator[tuple[int, str]]:
         """Yield the numbered rows of genotypes among the file's `lines`."""
