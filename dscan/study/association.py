@@ -35,12 +35,14 @@ def match_p(index: VariantIndex, options: StatisticsOptions) -> MatchedP:
     name = Path(statistics.source).name
     rows, _, warnings = match_entries(index, entries, name)
     values = whole(entries["neglog10_p"])
-    tested = np.flatnonzero((rows >= 0) & (values >= 0))
-    neglog10_p = np.full(index.n_variants, np.nan)
-    np.fmax.at(neglog10_p, rows[tested], values[tested])
-    repeated = np.flatnonzero(np.bincount(rows[tested]) > 1)
-    if len(repeated):
-        lines = whole(entries["line"])[tested[rows[tested] == repeated[0]]]
+    # The extra element takes the entries whose row is -1.
+    neglog10_p = np.full(index.n_variants + 1, np.nan)
+    np.fmax.at(neglog10_p, rows, values)
+    neglog10_p = neglog10_p[:-1]
+    is_tested = (rows >= 0) & (values >= 0)
+    if is_tested.sum() > np.sum(neglog10_p >= 0):
+        repeated = np.flatnonzero(np.bincount(rows[is_tested]) > 1)
+        lines = whole(entries["line"])[is_tested & (rows == repeated[0])]
         labels = statistics.labels_that_differ(lines)
         warnings.append(
             f"{name} has several rows for each of {counted(len(repeated), 'variant')}, as on lines "

@@ -69,44 +69,38 @@ class Search(NamedTuple):
 
 
 class VariantIndex:
-    """Variants by their IDs and positions. `read_alleles` gives column 0 for REF, 1 for ALT."""
+    """Variants by their IDs and positions. `read_texts` gives their `id`, `ref` or `alt`."""
 
     def __init__(
         self,
         contigs: Sequence[str],
         codes: Array,
         positions: Ints,
-        ids: Sequence[pa.Array],
-        read_alleles: Callable[[int], Sequence[pa.Array]],
+        read_texts: Callable[[str], Sequence[pa.Array]],
     ) -> None:
         self.n_variants = len(positions)
         self._contigs = ContigIndex(contigs)
         self._codes = codes
         self._positions = positions
-        self._ids = ids
-        self._read_alleles = read_alleles
+        self._read_texts = read_texts
         self._lock = Lock()
 
     @classmethod
     def of_store(cls, store: StoreReader) -> "VariantIndex":
         """Make the index of all variants of a store."""
 
-        def read(name: str, column: int = 0) -> list[pa.Array]:
+        def read_texts(name: str) -> list[pa.Array]:
             """Read a whole column of text."""
-            return store.texts(name, np.arange(store.n_variants), column)
+            array = "variant_id" if name == "id" else "variant_allele"
+            return store.texts(array, np.arange(store.n_variants), int(name == "alt"))
 
-        return cls(
-            store.contigs,
-            store.contig,
-            store.position,
-            read("variant_id"),
-            lambda column: read("variant_allele", column),
-        )
+        return cls(store.contigs, store.contig, store.position, read_texts)
 
     @cached_property
-    def _by_id(self) -> KeyIndex:
-        """Index the variants that have an ID."""
-        return KeyIndex(np.concatenate([*map(id_keys, self._ids)]))
+    def _by_id(self) -> tuple[KeyIndex, bool]:
+        """Index the variants that have an ID, and tell whether no ID is ever escaped."""
+        ids = self._read_texts("id")
+        return KeyIndex(np.concatenate([*map(id_keys, ids)])), all(map(is_plain, ids))
 
     @cached_property
     def _by_position(self) -> KeyIndex:
@@ -116,9 +110,8 @@ class VariantIndex:
     @cached_property
     def alleles(self) -> Alleles:
         """Read each variant's REF and ALT."""
-        return Alleles(
-            *(pa.concat_arrays([*map(pc.ascii_upper, self._read_alleles(i))]) for i in (0, 1))
-        )
+        texts = (map(pc.ascii_upper, self._read_texts(name)) for name in ("ref", "alt"))
+        return Alleles(*(pa.concat_arrays([*column]) for column in texts))
 
     def keys(self, rows: Array | slice) -> Ints:
         """Return one integer for the contig and position of each of these variants."""
@@ -126,14 +119,15 @@ class VariantIndex:
 
     def search(self, entries: pa.Table) -> Search:
         """Find the variants that each entry fits best. It may fit several equally well."""
-        batches = self._unescape(entries).to_batches(_BATCH_ENTRIES) or [_no_entries()]
-        starts = np.cumsum([0, *map(len, batches)]).tolist()
-        with Pool(min(core_count(), _MOST_THREADS, len(batches))) as pool:
-            if len(batches) > 1 and _ALLELE_COLUMNS.intersection(entries.column_names):
+        names = entries.column_names
+        with Pool(min(core_count(), _MOST_THREADS, 1 + len(entries) // _BATCH_ENTRIES)) as pool:
+            if _ALLELE_COLUMNS.intersection(names):
                 pool.start(self._locked_alleles)
+            by_id, are_plain = self._by_id if "id" in names else (KeyIndex(np.empty(0)), True)
+            entries = entries if are_plain else self._unescape(entries)
+            batches = entries.to_batches(_BATCH_ENTRIES) or [_no_entries()]
+            starts = np.cumsum([0, *map(len, batches)]).tolist()
             keys, conflicts, moved = self._place(batches, pool)
-            # Before the threads begin, so that each index is built once.
-            by_id = self._by_id if "id" in entries.column_names else KeyIndex(keys[:0])
             parts = pool.map(
                 lambda part: self._candidates(by_id, *part),
                 zip(batches, np.split(keys, starts[1:-1]), starts, strict=False),
@@ -150,10 +144,8 @@ class VariantIndex:
 
     def _unescape(self, entries: pa.Table) -> pa.Table:
         """Replace the IDs that dscan wrote in an escaped form by those that they stand for."""
-        if "id" not in entries.column_names or all(map(is_plain, self._ids)):
-            return entries
         cells = entries["id"].to_pylist()
-        originals = original_names(set(cells), pa.chunked_array(self._ids).to_pylist())
+        originals = original_names(set(cells), pa.chunked_array(self._read_texts("id")).to_pylist())
         ids = from_text([originals.get(cell, cell) for cell in cells])
         return entries.set_column(entries.column_names.index("id"), "id", ids)
 

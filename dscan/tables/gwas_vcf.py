@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dscan.arrow import distinct, from_numpy, from_text, to_numpy
 from dscan.tables.piece import Piece
-from dscan.tables.variant_table import VariantTable
+from dscan.tables.variant_table import HeadedTable
 
 T = TypeVar("T")
 
@@ -19,10 +19,10 @@ _ABSENT = 1 << 32
 _FIELDS = ("ES", "SE", "EZ", "LP", "AF")
 
 
-class GwasVcf(VariantTable):
+class GwasVcf(HeadedTable):
     """A VCF as a table with a further column, such as `study1/FMT/ES`, for each study's fields."""
 
-    def __init__(self, plain: VariantTable) -> None:
+    def __init__(self, plain: HeadedTable) -> None:
         super().__init__(plain.table, plain.header)
         self._plain = plain
         used = {key for row in plain.table.top for key in row.cell(_FORMAT).split(":")}
@@ -32,7 +32,7 @@ class GwasVcf(VariantTable):
         self.headings = self.headings + [f"{self.headings[i]}/FMT/{key}" for i, key in fields]
 
     @staticmethod
-    def fits(table: VariantTable) -> bool:
+    def fits(table: HeadedTable) -> bool:
         """Tell whether a table has the columns of a VCF with samples."""
         return table.headings[_FORMAT - 1 : _FORMAT + 1] == ["INFO", "FORMAT"]
 

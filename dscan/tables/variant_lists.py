@@ -1,6 +1,6 @@
 """Side files that list variants, by ID, position or range, or that list pairs of them.
 
-Each is read as entries, like `VariantTable.read`. A range is an `id` such as 1:500-900.
+Each is read as entries, like `HeadedTable.read`. A range is an `id` such as 1:500-900.
 """
 
 import re
@@ -18,7 +18,7 @@ from dscan.tables.cells import COMMENT, as_contig, as_number, as_position
 from dscan.tables.headings import USUAL, Patterns
 from dscan.tables.reader import SideTable, Source, open_table
 from dscan.tables.splitting import Row, commonest_width
-from dscan.tables.variant_table import IDENTITY, VariantTable, find_header
+from dscan.tables.variant_table import IDENTITY, HeadedTable, find_header
 
 Known = Callable[[set[str]], set[str]]
 """Picks those of some names that stand for variants."""
@@ -119,10 +119,10 @@ def _header_of(rows: list[Row], patterns: Patterns, known: Known) -> tuple[int, 
     return count, header
 
 
-def _under_header(table: SideTable, patterns: Patterns, known: Known) -> VariantTable:
+def _under_header(table: SideTable, patterns: Patterns, known: Known) -> HeadedTable:
     """Choose the columns that name variants, if the list has a header."""
     header = table.header or _header_of(table.top, patterns, known)[1]
-    headed = VariantTable(table, header, patterns)
+    headed = HeadedTable(table, header, patterns)
     headed.choose_identity()
     return headed
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from dscan.arrow import batch_of, distinct, from_numpy, from_text
@@ -34,15 +35,15 @@ def find_header(rows: list[Row], patterns: Iterable[str]) -> tuple[int, Row | No
     return count, row if count else None
 
 
-def open_headed(source: Source, patterns: Sequence[str]) -> "VariantTable":
+def open_headed(source: Source, patterns: Sequence[str]) -> "HeadedTable":
     """Open a long table whose header is the row with most headings that `patterns` match."""
     table = open_table(source, VARIANT_TABLE, lambda rows: find_header(rows, patterns)[0])
     if not table.top:
         raise InputError(f"{source} is empty. Give a table with a row for each variant.")
-    return VariantTable(table, table.header or find_header(table.top, patterns)[1])
+    return HeadedTable(table, table.header or find_header(table.top, patterns)[1])
 
 
-class VariantTable:
+class HeadedTable:
     """A table, with the column that has been chosen for each role."""
 
     def __init__(self, table: SideTable, header: Row | None, patterns: Patterns = USUAL) -> None:
@@ -120,7 +121,7 @@ class VariantTable:
 
     def identity(self, piece: Piece) -> dict[str, pa.Array]:
         """Return a piece's `line`, and those of the `IDENTITY` columns that the table has."""
-        columns = {"line": from_numpy(piece.lines)}
+        columns = {"line": from_numpy(piece.lines.astype(np.int32))}
         for role in filter(self.columns.__contains__, IDENTITY):
             column = self.columns[role]
             if role == "position":

@@ -179,7 +179,7 @@ class MatchedStatistics:
         table = {name: column[order] for name, column in variants.items()}
         table["counted_allele"] = np.where(effect_is_ref, table["ref"], table["alt"])
         table["frequency"] = np.where(effect_is_ref, 1 - table["frequency"], table["frequency"])
-        table["stats_line"] = whole(self._entries["line"])[self._is_used]
+        table["stats_line"] = whole(self._entries["line"])[self._is_used].astype(np.int64)
         table["allele_match"] = self._outcome[self._is_used]
         if "z" in self._entries.column_names:
             table["z"] = whole(self._entries["z"])[self._is_used]

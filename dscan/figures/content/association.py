@@ -21,13 +21,9 @@ def read_neglog10_p(
     options: PlotOptions, contig: str, positions: Ints, ids: list[str], alleles: Array
 ) -> Floats:
     """Return the -log10 p that --stats gives each variant of a contig, or NaN if it gives none."""
-    index = VariantIndex(
-        [contig],
-        np.zeros(len(ids), np.int32),
-        positions,
-        [from_text(ids)],
-        lambda column: [from_text(alleles[:, column].tolist())],
-    )
+    texts = {"id": ids, "ref": alleles[:, 0].tolist(), "alt": alleles[:, 1].tolist()}
+    codes = np.zeros(len(ids), np.int32)
+    index = VariantIndex([contig], codes, positions, lambda name: [from_text(texts[name])])
     matched = match_p(index, options)
     for warning in matched.warnings:
         logger.warning("%s", warning)
