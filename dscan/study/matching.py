@@ -44,17 +44,16 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
     in_order, unclear = _settle_ties(index, offsets[is_tied], candidates[is_tied], rows)
     findings = {
         "an ID of one variant and the position of another": conflicts,
-        "a variant's ID but other alleles, and are left out": np.unique(
+        "a variant's ID but other alleles, left out": np.unique(
             mismatched.entry[mismatched.has_id]
         ),
-        "no REF and ALT to tell variants of one ID or position apart, and are matched in order": (
-            in_order
-        ),
-        "no REF and ALT to tell variants of one ID or position apart, and are left out": unclear,
+        "no REF and ALT to tell variants of one ID or position apart, matched in order": (in_order),
+        "no REF and ALT to tell variants of one ID or position apart, left out": unclear,
     }
     warnings = [
-        f"In {name}, {counted(len(offsets), 'row')} have {finding}: "
-        f"{listing(entry_names(entries, offsets[: _EXAMPLES + 1]), _EXAMPLES)}."
+        f"{name} has {counted(len(offsets), 'row')} with {finding}: "
+        f"{listing(entry_names(entries, offsets[:_EXAMPLES]))}"
+        + (" and more." if len(offsets) > _EXAMPLES else ".")
         for finding, offsets in findings.items()
         if len(offsets)
     ]
