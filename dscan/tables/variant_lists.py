@@ -123,6 +123,7 @@ def _under_header(table: SideTable, patterns: Patterns, known: Known) -> HeadedT
     """Choose the columns that name variants, if the list has a header."""
     header = table.header or _header_of(table.top, patterns, known)[1]
     headed = HeadedTable(table, header, patterns)
+    headed.may_be_ragged = True
     headed.choose_identity()
     return headed
 

@@ -52,6 +52,7 @@ class HeadedTable:
         self.headings = table.headings(header)
         self.patterns = patterns
         self.columns: dict[str, int] = {}
+        self.may_be_ragged = False
 
     def candidates(self, role: str) -> list[int]:
         """Return the columns under the most preferred of the headings that a role may have."""
@@ -114,7 +115,8 @@ class HeadedTable:
 
         def checked(piece: Piece) -> T:
             """Convert a piece, unless the cells of a row have slipped."""
-            piece.check_widths(max(headed, default=len(self.headings)))
+            if not self.may_be_ragged:
+                piece.check_widths(max(headed, default=len(self.headings)))
             return convert(piece)
 
         return self.table.pieces(self.header, [*self.columns.values(), *also], checked)

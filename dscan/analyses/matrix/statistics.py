@@ -42,7 +42,7 @@ _WHY_LEFT_OUT = {
 }
 _HOW_STRAND_IS_CHOSEN = {
     "other_strand": "are on the opposite strand, and are turned",
-    "ambiguous": "are A/T or C/G, and are taken to be on the genotypes' strand,",
+    "ambiguous": "are A/T or C/G, and are taken to be on the genotypes' strand",
     "by_frequency": "are A/T or C/G, and are put on the strand that their frequencies show",
 }
 # A frequency tells the strand if it lies further than this from a half, on both sides.
