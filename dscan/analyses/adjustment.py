@@ -155,7 +155,7 @@ def adjust(
     a column that equals the trait is left out, and is no error.
     """
     path = Path(options.covar or "")
-    table = read_covariates(path, samples, scanned, options) if options.covar else None
+    table = read_covariates(options.covar, samples, scanned, options) if options.covar else None
     columns = table.columns if table else []
     warnings = list(table.warnings) if table else []
     # Columns go first, so that no sample is left out for lacking a value that is of no use.

@@ -17,11 +17,11 @@ from dscan.jobs.session import Session
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, ReadOptions, ScanOptions, as_list, flag_of, pick
 from dscan.options.epistasis import REGRESSIONS
+from dscan.options.kinds import UNSAVED
 from dscan.options.study import PairOptions
 from dscan.results.private import GROUP, private_folder
 from dscan.results.records import ResultInfo
 from dscan.study import Chooser, Stores
-from dscan.tables.in_memory import UNSAVED
 
 _OF_SAMPLES = ("pheno", "covar", "strata", "samples", "exclude_samples", "groups")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from dscan.api.store import Store
 from dscan.fs import Folder, folder_at
+from dscan.options.kinds import UNSAVED
 from dscan.results.result import Result
-from dscan.tables.in_memory import UNSAVED
 
 PathLike = str | os.PathLike[str]
 Input = Store | Result | PathLike

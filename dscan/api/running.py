@@ -11,7 +11,7 @@ from dscan.messages.errors import InputError
 from dscan.messages.meter import reporter
 from dscan.options import ClusterOptions, PlanOptions, RunOptions, pick, refuse_unknown
 from dscan.options.signatures import takes
-from dscan.tables.in_memory import as_files
+from dscan.tables.in_memory import with_frames
 
 if TYPE_CHECKING:
     from dscan.jobs.lazy import Plan
@@ -36,9 +36,11 @@ def run(kind: str, input: Inputs, output: PathLike | None, given: dict[str, Any]
         cluster = replace(cluster, gpus="none")
     setup = ClusterSetup(client, cluster)
     output_file = None if output is None or analysis.result_class else local_path(output)
-    with reporter(progress) as report, as_files(options, analysis.options_class) as with_files:
+    with reporter(progress) as report:
         # The options are checked before the input, since a Dataset takes long to import.
-        analysis_options = pick(analysis.options_class, with_files)
+        analysis_options = pick(
+            analysis.options_class, with_frames(options, analysis.options_class)
+        )
         request = Request(
             analysis=analysis,
             paths=input_folders(input, report),
@@ -102,8 +104,8 @@ def plan(kind: str, input: Inputs, **options: Any) -> "Plan":
         raise InputError(
             "A plan cannot run permutations. Use dscan.epistasis with them, or plan with max_p."
         )
-    with reporter(progress) as report, as_files(options, analysis.options_class) as with_files:
-        scan_options = pick(analysis.options_class, with_files)
+    with reporter(progress) as report:
+        scan_options = pick(analysis.options_class, with_frames(options, analysis.options_class))
         paths = input_folders(input, report)
         request = Request(analysis=analysis, paths=paths, output=None, options=scan_options)
         setup = ClusterSetup(client, pick(ClusterOptions, options))

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from dscan.messages.errors import InputError
 from dscan.options import PlotOptions, ScanOptions, SubsetOptions, flag_of
 from dscan.options.signatures import takes
 from dscan.results.drawing import PLOT_KEYWORDS, plot_with_options
-from dscan.tables.in_memory import as_files
+from dscan.tables.in_memory import with_frames
 
 if TYPE_CHECKING:
     import pandas
@@ -159,9 +158,8 @@ class Store(Summarised):
         """Return the indexes of the variants, and of the samples, that the keywords choose."""
         from dscan.study import Chooser
 
-        with as_files(given, SubsetOptions) as keywords:
-            options = ScanOptions(**asdict(SubsetOptions.only(keywords)))
-            study = Chooser(self._reader, {}, options).study()
+        options = ScanOptions(**vars(SubsetOptions.only(with_frames(given, SubsetOptions))))
+        study = Chooser(self._reader, {}, options).study()
         for warning in study.warnings:
             logging.getLogger(__name__).warning("%s", warning)
         chosen = study.holds(np.arange(self.n_variants))

@@ -136,11 +136,13 @@ def _describe_phenotype(genotypes: Genotypes) -> str | None:
     if genotypes.phenotypes is None:
         return None
     values = set(genotypes.phenotypes)
+    # With codes given, odd numbers are left for a scan to ask about.
+    codes = "none" if genotypes.phenotype_column == phenotypes.PHENOTYPE_ARRAY else "-9"
     if genotypes.phenotype_column and {"0", "1", "2"} <= values and len(values) < 6:
         return "0, 1 and 2: say what they mean with --case-value and --control-value"
     try:
         phenotype = phenotypes.from_input(
-            genotypes.phenotypes, genotypes.phenotype_column, codes="none"
+            genotypes.phenotypes, genotypes.phenotype_column, codes=codes
         )
     except InputError:
         # LD needs no phenotype, and an epistasis scan will say what is wrong with this one.

@@ -12,8 +12,8 @@ from dscan.engine import PairSpec, Pass
 from dscan.fs import Folder
 from dscan.jobs.analysis import Analysis, Fingerprints, JobPlan
 from dscan.options import Options, flag_of
+from dscan.options.kinds import UNSAVED
 from dscan.results.manifest import Manifest, is_import
-from dscan.tables.in_memory import UNSAVED
 from dscan.version import __version__
 
 MOST_EXTENTS = 200

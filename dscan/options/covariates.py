@@ -41,7 +41,7 @@ class CovariateOptions(Options):
         None,
         name_list("X,...|none", "numbers between commas, such as -1,-3, or none"),
         "The numbers besides -9 that mark a missing covariate or quantitative trait. With none, "
-        "the others are taken as numbers.",
+        "every number is a value, -9 included.",
     )
     categorical: str | None = option(
         None, COLUMNS, "The columns of --covar whose numbers stand for categories."

@@ -10,6 +10,7 @@ from dscan.options.declare import (
 from dscan.options.kinds import (
     FILE,
     FILES,
+    Frame,
     as_list,
 )
 from dscan.options.kinship import KINSHIP, KINSHIP_WORDS, kinship_files
@@ -20,7 +21,8 @@ def files_named_in(options: Options) -> Iterator[str]:
     """Yield the path of each side file, such as a list of samples, that `options` name."""
     for declared in declared_in(type(options)):
         kind = declared.metadata["kind"]
-        values = as_list(getattr(options, declared.name))
+        given = as_list(getattr(options, declared.name))
+        values = [value for value in given if not isinstance(value, Frame)]
         if kind in (FILE, FILES):
             yield from values
         elif kind is KINSHIP:

@@ -43,10 +43,16 @@ class AwaitedFile(str):
     """The absolute path of a file that need not exist yet, since an earlier job will write it."""
 
 
+UNSAVED = "dscan-unsaved-"
+"""Marks a path that stands for a table from Python, or for a result that was given no path."""
+IN_ORDER = " (in order)"
+"""Ends such a path if the table has a row for each sample, in their order."""
+
+
 class Frame(str):
     """A table from Python in place of a file. As text it is only a label, for messages.
 
-    A copy or a pickle is that label alone, so that no manifest or worker gets the table.
+    A copy or a pickle is an `UNSAVED` path alone, so that no manifest or worker gets the table.
     """
 
     table: Any
@@ -57,7 +63,7 @@ class Frame(str):
     """Whether the rows name no samples, and there is one for each in their order."""
 
     def __reduce_ex__(self, _protocol: object) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
+        return str, (f"{UNSAVED}table/{self}{IN_ORDER if self.is_in_order else ''}",)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -145,6 +151,8 @@ def name_list(metavar: str, expected: str) -> Kind:
 
 def _join_names(value: Any) -> str | None:
     """Join a list of names with commas. Return None if it is empty or holds anything else."""
+    if isinstance(value, Frame):
+        return value
     # The text is split only where its file is known, since a name may itself hold a comma.
     names = value if isinstance(value, list | tuple) else [value]
     for name in names:
@@ -155,6 +163,8 @@ def _join_names(value: Any) -> str | None:
 
 def _normalise_text(value: Any) -> str | None:
     """Return text, a path or a number as stripped text, or else None, as for a blank."""
+    if isinstance(value, Frame):
+        return value
     if not isinstance(value, str | Real | PurePath):
         return None
     return str(value).strip() or None

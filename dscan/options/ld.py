@@ -1,7 +1,5 @@
 """The options of `dscan ld`, `dscan ld-decay` and `dscan ld-matrix`."""
 
-from dataclasses import asdict
-
 from dscan.messages.errors import InputError
 from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
 from dscan.options.declare import (
@@ -113,7 +111,7 @@ class DecayOptions(DataOptions, _DistanceOptions):
 
     def as_scan(self) -> LdOptions:
         """Return the options of the LD scan whose hits, in each group, are the pairs to average."""
-        return pick(LdOptions, asdict(self) | {"min_r2": 0, "groups": None, "group": None})
+        return pick(LdOptions, vars(self) | {"min_r2": 0, "groups": None, "group": None})
 
 
 class _MatrixAxisOptions(Options):
@@ -176,4 +174,4 @@ class MatrixOptions(StatisticsOptions, CovariateOptions, DataOptions, _MatrixAxi
 
     def as_scan(self) -> LdOptions:
         """Return the options of the LD scan of the same samples and variants."""
-        return pick(LdOptions, asdict(self) | {"method": "genotype", "min_r2": 0})
+        return pick(LdOptions, vars(self) | {"method": "genotype", "min_r2": 0})

@@ -1,6 +1,5 @@
 """Which samples, variants and pairs an analysis uses."""
 
-from dataclasses import asdict
 from typing import ClassVar, Self
 
 from dscan.messages.errors import InputError
@@ -100,11 +99,11 @@ class DataOptions(ReadOptions):
 
     def reading(self) -> ReadOptions:
         """Return only the options that say how to read genotype files."""
-        return pick(ReadOptions, asdict(self))
+        return pick(ReadOptions, vars(self))
 
     def as_scan(self) -> "ScanOptions":
         """Return these options as a scan's, with defaults for those that this class lacks."""
-        return pick(ScanOptions, asdict(self))
+        return pick(ScanOptions, vars(self))
 
 
 class SubsetOptions(Options):

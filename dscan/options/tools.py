@@ -1,7 +1,5 @@
 """The options of the LD tools and of PCA, which decide for themselves which pairs to scan."""
 
-from dataclasses import asdict
-
 from dscan.messages.errors import InputError
 from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
 from dscan.options.declare import (
@@ -171,4 +169,4 @@ class WindowOptions(_PlottingToolOptions):
 
     def as_scan(self) -> LdOptions:
         """Return the options of the LD scan whose hits are the pairs to sum up."""
-        return pick(LdOptions, asdict(self) | {"min_r2": 0})
+        return pick(LdOptions, vars(self) | {"min_r2": 0})

@@ -18,7 +18,7 @@ from dscan.messages.meter import reporter
 from dscan.messages.progress import Reporter
 from dscan.options import OutputOptions, PlotOptions
 from dscan.options.files import files_named_in
-from dscan.tables.in_memory import as_files
+from dscan.tables.in_memory import with_frames
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,8 +84,8 @@ def plot_with_options(
     """
     ax = given.pop("ax", None)
     progress = given.pop("progress", None)
-    with reporter(progress) as report, as_files(given, PlotOptions) as keywords:
-        options = PlotOptions.only(keywords)
+    with reporter(progress) as report:
+        options = PlotOptions.only(with_frames(given, PlotOptions))
         return draw_and_save(
             lambda: draw_figure(function_name, subject, PlotRequest(options, ax, report)),
             [*inputs, *files_named_in(options)],

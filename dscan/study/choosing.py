@@ -194,7 +194,7 @@ class Chooser:
         if paths := as_list(options.samples):
             keep_only("not_in_list", self._read_lists(paths, read_list), listing(paths))
         if options.groups and options.group:
-            groups = lists.named_groups(Path(options.groups), options.group, None, samples)
+            groups = lists.named_groups(options.groups, options.group, None, samples)
             in_any_group = np.any([*groups.values()], axis=0)
             keep_only("not_in_group", in_any_group, f"--group {options.group}")
         if paths := as_list(options.exclude_samples):

@@ -1,142 +1,123 @@
-"""A Series, DataFrame, array, dict or list in place of a side file.
-
-Each is written as the file that it stands for, so that one reader checks both, and a job knows
-both by their content.
-"""
+"""Turning a Series, DataFrame, array, dict or list into a `Frame`, which is read as a file is."""
 
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dscan.messages.errors import InputError
-from dscan.options import FILE, FILES, Options, Repeated, declared_in
+from dscan.options import FILE, FILES, Frame, Options, Repeated, declared_in
 from dscan.options.variant_sets import is_file_name
+from dscan.tables.cells import plain_name
 from dscan.tables.headings import has_role
-from dscan.tables.reading import IN_ORDER, plain_name
 from dscan.tables.sample_table import ID_NAME
 
 if TYPE_CHECKING:
     import pandas
+    import pyarrow
 
-_SAMPLE_TABLES = {
-    "pheno": "phenotype",
-    "covar": "covariate",
-    "groups": "group",
-    "strata": "stratum",
-}
-_VARIANT_TABLES = {"stats": "P", "annotations": "annotation"}
+_OF_SAMPLES = {"pheno": "phenotype", "covar": "covariate", "groups": "group", "strata": "stratum"}
+_OF_VARIANTS = {"stats": "P", "annotations": "annotation"}
 """The options that take such tables, each with the heading for values that have none."""
-_LISTS = (
-    "samples",
-    "exclude_samples",
-    "variants",
-    "exclude_variants",
-    "set_a",
-    "set_b",
-    "condition",
-)
-UNSAVED = "dscan-unsaved-"
-"""The start of the name of a folder for such files, or for a result that was given no path."""
+_SETS = ("set_a", "set_b", "condition")
+_LISTS = ("samples", "exclude_samples", "variants", "exclude_variants", *_SETS)
 
 
-@contextmanager
-def as_files(given: Mapping[str, Any], *classes: type[Options]) -> Iterator[dict[str, Any]]:
-    """Yield the `given` options, with each table or list in memory replaced by a temporary file."""
-    kinds = {option.name: option.metadata["kind"] for option in declared_in(*classes)}
-    takes_file = {name for name, kind in kinds.items() if kind in (FILE, FILES) or kind.may_be_file}
-    values = {
-        name: given[name] for name in takes_file & given.keys() if _is_in_memory(name, given[name])
-    }
-    if not values:
-        yield dict(given)
-        return
-    with tempfile.TemporaryDirectory(prefix=UNSAVED) as folder:
-        paths = {
-            name: _write_side_file(Path(folder), name, value) for name, value in values.items()
-        }
-        try:
-            yield {**given, **{name: str(path) for name, path in paths.items()}}
-        except InputError as error:
-            raise type(error)(
-                str(error).replace(f"{folder}{os.sep}", "").replace(IN_ORDER, "")
-            ) from error
+def with_frames(given: Mapping[str, Any], *classes: type[Options]) -> dict[str, Any]:
+    """Return the `given` options, with a `Frame` for each table or list in memory."""
+    options = dict(given)
+    for option in declared_in(*classes):
+        kind = option.metadata["kind"]
+        name = option.name
+        if (kind in (FILE, FILES) or kind.may_be_file) and _is_in_memory(name, given.get(name)):
+            try:
+                options[name] = _make_frame(name, given[name])
+            except InputError:
+                raise
+            except (ValueError, TypeError, IndexError, OverflowError) as error:
+                forms = "a path, a Series, a DataFrame, an array, a dict or a list"
+                raise InputError(f"{name} must be {forms} ({error}).") from error
+    return options
 
 
 def _is_in_memory(name: str, value: Any) -> bool:
-    """Tell whether an option's value is data to write to a file, and not paths or a scalar."""
-    if isinstance(value, Repeated):
+    """Tell whether an option's value is data, and not paths or a scalar."""
+    if value is None or isinstance(value, Repeated | str | bytes | os.PathLike | int | float):
         return False
-    if isinstance(value, list | tuple) and name in _LISTS:
-        return not any(
-            isinstance(item, os.PathLike) or (isinstance(item, str) and is_file_name(item))
-            for item in value
-        )
-    return not (value is None or isinstance(value, str | bytes | os.PathLike | int | float))
+    items = value if isinstance(value, list | tuple) and name in _LISTS else ()
+    return not any(
+        isinstance(item, os.PathLike) or (isinstance(item, str) and is_file_name(item))
+        for item in items
+    )
 
 
-def _write_side_file(folder: Path, name: str, value: Any) -> Path:
-    """Write the value of the option `name` into `folder` as a TSV, and return its path."""
+def _make_frame(name: str, value: Any) -> Frame:
+    """Convert the value of the option `name`."""
     import pandas
+    import pyarrow
 
     if hasattr(value, "dims") and hasattr(value, "coords"):
-        value = _from_xarray(value)
+        names = value.coords.get("sample_id", value.coords.get(value.dims[0]))
+        is_named = "sample_id" in value.coords or value.dims[0] in value.coords
+        index = pandas.Index(names.values, name="IID") if is_named else None
+        value = value.to_pandas().set_axis(index) if is_named else value.values
     if hasattr(value, "to_pandas"):
         value = value.to_pandas()
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    is_in_order = False
-    try:
-        if name in _SAMPLE_TABLES:
-            table, is_in_order = _sample_frame(name, value)
-        elif name in _LISTS:
-            table, is_in_order = _list_frame(name, value)
-        else:
-            table = _variant_frame(name, value)
-    except InputError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{name} must be a path, a Series, a DataFrame, an array, a dict or a list ({error})."
-        ) from error
-    path = folder / (name + IN_ORDER if is_in_order else name)
-    has_header = not isinstance(table.columns, pandas.RangeIndex)
-    table.to_csv(path, sep="\t", index=False, header=has_header, na_rep="NA")
-    return path
+    if isinstance(value, Mapping):
+        value = _from_mapping(name, dict(value))
+    frame = Frame(name)
+    if name in _OF_SAMPLES:
+        table, frame.is_in_order = _sample_table(name, _with_headings(value, _OF_SAMPLES[name]))
+    elif name in _LISTS:
+        table, frame.is_in_order = _list_table(name, value)
+    else:
+        table = _variant_table(name, value) if name in _OF_VARIANTS else pandas.DataFrame(value)
+    frame.has_header = not isinstance(table.columns, pandas.RangeIndex)
+    columns = [_to_arrow(column) for _, column in table.items()]
+    frame.table = pyarrow.Table.from_arrays(columns, [*map(str, table.columns)])
+    return frame
 
 
-def _from_xarray(array: Any) -> Any:
-    """Convert a DataArray to pandas if a coordinate names its rows, and otherwise to NumPy."""
+def _to_arrow(column: "pandas.Series") -> "pyarrow.Array":
+    """Convert a column to numbers if it holds nothing else, and otherwise to text."""
+    import pandas
+    import pyarrow
+
+    kind = pandas.api.types.infer_dtype(column)
+    if kind not in ("integer", "floating", "mixed-integer-float"):
+        return pyarrow.array(column.astype("string"), pyarrow.string())
+    numbers = pyarrow.array(column)
+    # In single precision, 0.1 is meant as it is printed.
+    is_single = pyarrow.types.is_float32(numbers.type)
+    return numbers.cast(pyarrow.string()).cast(pyarrow.float64()) if is_single else numbers
+
+
+def _from_mapping(name: str, value: dict[Any, Any]) -> Any:
+    """Convert a dict of values by name, of columns by heading, or of samples by group."""
     import pandas
 
-    if "sample_id" not in array.coords and array.dims[0] not in array.coords:
-        return array.values
-    names = array.coords.get("sample_id", array.coords.get(array.dims[0]))
-    return array.to_pandas().set_axis(pandas.Index(names.values, name="IID"))
+    is_list = [*map(pandas.api.types.is_list_like, value.values())]
+    if name in ("groups", "strata") and all(is_list) and not _has_names(value):
+        rows = [(sample, group) for group in value for sample in value[group]]
+        return pandas.DataFrame(rows, columns=["IID", _OF_SAMPLES[name]])
+    return pandas.DataFrame(value) if any(is_list) else pandas.Series(value).rename(index=str)
 
 
-def _as_frame(value: Any, heading: str) -> "pandas.DataFrame":
+def _has_names(headings: Any) -> bool:
+    """Tell whether any heading is that of samples' names."""
+    return any(ID_NAME.fullmatch(plain_name(str(heading))) for heading in headings)
+
+
+def _with_headings(value: Any, heading: str) -> "pandas.DataFrame":
     """Convert a value to a DataFrame, naming columns after `heading` if they have no names."""
     import pandas
 
-    if isinstance(value, Mapping):
-        is_by_column = any(map(pandas.api.types.is_list_like, value.values()))
-        value = pandas.DataFrame(dict(value)) if is_by_column else _series_by_name(value)
     table = pandas.DataFrame(value)
-    if all(isinstance(column, int) for column in table.columns):
-        width = table.shape[1]
-        headings = [heading] if width == 1 else [f"{heading}{n + 1}" for n in range(width)]
-        return table.set_axis(headings, axis=1)
-    return table
-
-
-def _series_by_name(value: Mapping[Any, Any]) -> "pandas.Series":
-    """Convert a dict to a Series whose index is its keys as text."""
-    import pandas
-
-    return pandas.Series(dict(value)).rename(index=str)
+    if not all(isinstance(column, int) for column in table.columns):
+        return table
+    numbered = [f"{heading}{n + 1}" for n in range(table.shape[1])]
+    return table.set_axis([heading] if len(numbered) == 1 else numbered, axis=1)
 
 
 def _may_be_row_numbers(index: "pandas.Index") -> bool:
@@ -146,63 +127,45 @@ def _may_be_row_numbers(index: "pandas.Index") -> bool:
 
 def _is_in_order(name: str, index: "pandas.Index") -> bool:
     """Tell whether an index counts rows from 0, and refuse any other unnamed numeric index."""
-    import pandas
-
-    if not _may_be_row_numbers(index):
-        return False
-    if isinstance(index, pandas.RangeIndex) and (index.start, index.step) == (0, 1):
-        return True
-    raise InputError(
-        f"The index of {name} has numbers, which may be samples' names, or row numbers that are "
-        "left from sorting or filtering. If they are names, give it with .rename_axis('IID'). "
-        "If not, make the names its index."
-    )
-
-
-def _sample_frame(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
-    """Convert a table of samples to a DataFrame, and tell whether its rows go by order alone."""
-    import pandas
-
-    is_grouped = name in ("groups", "strata") and isinstance(value, Mapping)
-    if (
-        is_grouped
-        and all(map(pandas.api.types.is_list_like, value.values()))
-        and not any(ID_NAME.fullmatch(plain_name(str(key))) for key in value)
-    ):
-        value = pandas.DataFrame(
-            [(sample, group) for group in value for sample in value[group]],
-            columns=["IID", _SAMPLE_TABLES[name]],
+    is_range = (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
+    if _may_be_row_numbers(index) and not is_range:
+        raise InputError(
+            f"The index of {name} has numbers, which may be samples' names, or row numbers that "
+            "are left from sorting or filtering. If they are names, give it with "
+            ".rename_axis('IID'). If not, make the names its index."
         )
-    table = _as_frame(value, _SAMPLE_TABLES[name])
+    return _may_be_row_numbers(index)
+
+
+def _sample_table(name: str, table: "pandas.DataFrame") -> "tuple[pandas.DataFrame, bool]":
+    """Move any names of samples into columns, and tell whether the rows go by order alone."""
+    import pandas
+
     for column in table.select_dtypes("category") if name == "covar" else ():
-        table = table.assign(**{column: table[column].cat.rename_categories("level {}".format)})
-    if any(ID_NAME.fullmatch(plain_name(str(column))) for column in table.columns):
-        return table, False
+        if not _has_names([column]):
+            table = table.assign(**{column: table[column].cat.rename_categories("level {}".format)})
     # A first column of distinct texts holds names, under a heading of the user's own.
     first = table.iloc[:, 0]
-    has_names = table.shape[1] > 1 and pandas.api.types.is_string_dtype(first) and first.is_unique
-    if has_names and _may_be_row_numbers(table.index):
+    has_texts = table.shape[1] > 1 and pandas.api.types.is_string_dtype(first) and first.is_unique
+    if _has_names(table.columns) or (has_texts and _may_be_row_numbers(table.index)):
         return table, False
     if _is_in_order(name, table.index):
         return table, True
     return table.rename_axis(["FID", "IID"][-table.index.nlevels :]).reset_index(), False
 
 
-def _list_frame(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
+def _list_table(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
     """Convert a list or a mask to a DataFrame, and tell whether it is a mask without names."""
     import pandas
 
-    if isinstance(value, Mapping):
-        value = _series_by_name(value)
-    if isinstance(value, pandas.DataFrame) and all(
-        map(pandas.api.types.is_bool_dtype, value.dtypes)
-    ):
+    if isinstance(value, pandas.DataFrame):
+        if not all(map(pandas.api.types.is_bool_dtype, value.dtypes)):
+            return value.reset_index(
+                drop=value.index.dtype.kind in "iu" and not value.index.name
+            ), False
         if value.shape[1] != 1:
             raise InputError(f"{name} has several columns of True and False. Give one.")
         value = value.iloc[:, 0]
-    if isinstance(value, pandas.DataFrame):
-        only_numbers_rows = pandas.api.types.is_integer_dtype(value.index) and not value.index.name
-        return value.reset_index(drop=only_numbers_rows), False
     values = pandas.Series(value if isinstance(value, pandas.Series) else list(value))
     if pandas.api.types.is_bool_dtype(values):
         if "samples" not in name and _may_be_row_numbers(values.index):
@@ -216,20 +179,12 @@ def _list_frame(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
     return pandas.DataFrame(values.tolist()), False
 
 
-def _variant_frame(name: str, value: Any) -> "pandas.DataFrame":
+def _variant_table(name: str, value: Any) -> "pandas.DataFrame":
     """Convert a table of variants to a DataFrame, moving IDs from its index into a column."""
-    import pandas
-
-    if name not in _VARIANT_TABLES:
-        return pandas.DataFrame(value)
-    if (
-        name == "stats"
-        and isinstance(value, pandas.Series)
-        and "log" not in str(value.name).lower()
-    ):
+    is_series = getattr(value, "ndim", 0) == 1 and hasattr(value, "rename")
+    if name == "stats" and is_series and not has_role(str(value.name), "neglog10_p"):
         value = value.rename("P")
-    table = _as_frame(value, _VARIANT_TABLES[name])
-    has_ids = any(has_role(str(column), "id") for column in table.columns)
-    if has_ids or pandas.api.types.is_integer_dtype(table.index):
+    table = _with_headings(value, _OF_VARIANTS[name])
+    if any(has_role(str(column), "id") for column in table) or table.index.dtype.kind in "iu":
         return table
     return (table if table.index.nlevels > 1 else table.rename_axis("SNP")).reset_index()

@@ -1,268 +1,276 @@
-"""Side files with a row for each sample.
-
-The study's sample names settle how such a file is separated, where it starts and which column
-names the samples.
-"""
+"""Tables with a row for each sample, whose separator, header and columns the names reveal."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
 
-from dscan.messages.display import listing, quoted
+import numpy as np
+import pyarrow as pa
+
+from dscan.arrays import Flags, Ints
+from dscan.messages.display import counted, listing, quoted
 from dscan.messages.errors import InputError
-from dscan.options.limits import SAMPLE_LIST, SAMPLE_TABLE
-from dscan.tables.reading import Row, as_number, best_split, plain_name, possible_splits
+from dscan.options import Frame
+from dscan.options.limits import SAMPLE_TABLE
+from dscan.tables.cells import COMMENT, MISSING_WORDS, as_number, plain_name
+from dscan.tables.piece import Piece
+from dscan.tables.reader import Source, open_table
+from dscan.tables.sample_column import SampleColumn
 from dscan.tables.samples import Samples
+from dscan.tables.splitting import SPACE, Row, commonest_width
 
 ID_NAME = re.compile(r"iid|id2?|eid|(sample|subject|individual|participant|patient)s?(id|name)?")
 _FAMILY_NAME = re.compile(r"fid|id1|fam(ily)?(id)?")
+_SEPARATOR = re.compile(r"[\s,;|]")
+# Among these the names are sought, if neither a heading nor the first rows show where they are.
+_FIRST_COLUMNS = 50
+PEDIGREE_HEADINGS = {"pat", "mat", "father", "mother", "sid"}
+"""Those of the names of relatives and of specimens, which are used only if asked for."""
 
 
-class NoMatch(InputError):
-    """No row of a table names a sample of the study."""
+def naming_rows(rows: list[Row], samples: Samples, least_cells: int = 1) -> list[Row]:
+    """Return the rows of at least so many cells that hold a sample's name, or its FID and IID."""
+    wide = (row for row in rows if len(row.cells) >= least_cells)
+    return [r for r in wide if any(cell in samples for cell in (*r.cells, "_".join(r.cells[:2])))]
 
 
-@dataclass(frozen=True)
+def refuse_ambiguous(listed: Samples, matches: Ints, place_of: Callable[[int], str]) -> None:
+    """Refuse a row that matches several samples. `place_of` names a row's file and line."""
+    for row in np.flatnonzero(matches < -1)[:1].tolist():
+        raise InputError(
+            f"{place_of(row)}: {-matches[row]} samples are named {quoted(listed.names[row])}, so "
+            "this row cannot be matched. Give both FID and IID, or rename the samples."
+        )
+
+
+def open_sample_table(
+    source: Source, samples: Samples, heading: str | None, in_order: bool = False, flag: str = ""
+) -> "SampleTable":
+    """Open a table that names its samples or, if `in_order`, has one row for each in turn."""
+    if in_order or (isinstance(source, Frame) and source.is_in_order):
+        return _TableInOrder(source, samples, flag=flag if in_order else "a table without names")
+    return SampleTable(source, samples, heading or "", flag)
+
+
 class SampleTable:
-    """A side file whose rows have been matched with the study's samples."""
+    """A side file whose rows name samples, of which the first rows have been read.
 
-    path: Path
-    header: list[str] | None
-    columns: list[int]
-    """The columns that hold values, and not the samples' names."""
-    matched: list[tuple[int, Row]]
-    """Each row that names a sample, after that sample's number in the study."""
-    unmatched: list[Row]
-    family: int | None
-    """The column of family names."""
+    `heading` is one that the user says the table has, which helps to find the header. `flag` is
+    the option that would take its rows in the samples' order.
+    """
+
+    limits = SAMPLE_TABLE
+    least_cells = 2
+
+    def __init__(self, source: Source, samples: Samples, heading: str = "", flag: str = "") -> None:
+        self.source = source
+        self.samples = samples
+        self._heading = heading if heading and not heading.isdecimal() else None
+        self._flag = flag
+        self._table = open_table(source, self.limits.for_study(len(samples.names)), self._score)
+        self._header = self._table.header or self._find_header()
+        self.headings = self._table.headings(self._header)
+        below = (row for row in self._table.top if row.line > self._header.line)
+        self._top = [row for row in below if not self._is_comment(row)]
+
+    def _score(self, rows: list[Row]) -> tuple[float, ...]:
+        """Count the rows that name a sample, and tell whether the heading is near the top."""
+        # A header typed with spaces above rows of tabs is found only by the split that takes both.
+        has_heading = any(self._heading in row.cells for row in rows[:20])
+        return len(naming_rows(rows, self.samples, self.least_cells)), has_heading
+
+    def _is_comment(self, row: Row) -> bool:
+        """Tell whether a row is a comment, or the line in which Excel names its separator."""
+        first = row.cells[0]
+        return bool(COMMENT.match(first) or first.startswith("sep=")) and first not in self.samples
+
+    def _find_header(self) -> Row:
+        """Return the header, or else a row of empty headings that lies above all others."""
+        top = self._table.top
+        # A biobank's table may begin with many samples of other studies.
+        data = naming_rows(top, self.samples, self.least_cells) or top[(len(top) + 1) // 2 :] or top
+        width = max(commonest_width(data), self.least_cells)
+        above = (row for row in top if row.line < data[0].line and abs(len(row.cells) - width) <= 1)
+        candidates = [row for row in above if sum(map(bool, row.cells)) >= self.least_cells]
+        headed = [r for r in candidates if any(ID_NAME.fullmatch(plain_name(c)) for c in r.cells)]
+        values = {value for row in data for value in enumerate(row.cells) if value[1]}
+        unlike_data = [
+            row
+            for row in candidates
+            # In a bare list, a name that matches no sample looks like any other heading.
+            if (width > 1 or row.cells == ["x"])
+            and not self._is_comment(row)
+            and values.isdisjoint(enumerate(row.cells))
+            and all(as_number(cell) is None for cell in row.cells)
+        ]
+        stated = [row for row in candidates[:1] if self._heading in row.cells]
+        return (headed or unlike_data or stated or [Row(0, [""] * width)])[-1]
+
+    @cached_property
+    def name_columns(self) -> tuple[int, ...]:
+        """Return the column of the samples' names, and then any of their families."""
+        cells = {i: [row.cell(i) for row in self._top] for i in range(len(self.headings))}
+        counts = {i: self._count_names(cells[i]) for i in cells}
+        for _, first in naming_rows(self._table.top[:20], self.samples)[:2]:
+            # Small numbers may look like names too, but they repeat.
+            if (
+                self._count_names(first) > max(2, *counts.values())
+                and len({*first}) > len(first) / 2
+            ):
+                raise InputError(
+                    f"{self.source} has the samples in its header, with a column for each. "
+                    "Transpose it, so that each sample has a row."
+                )
+        headings = [*map(plain_name, self.headings)]
+        family = [i for i in cells if _FAMILY_NAME.fullmatch(headings[i])][:1]
+        if "iid" in headings:
+            return headings.index("iid"), *family
+        headed = {i for i in cells if ID_NAME.fullmatch(headings[i])}
+        naming = {i for i in cells if counts[i]}
+        # The first rows cannot decide if few of them are the study's.
+        if not naming or any(2 * counts[i] <= len(self._top) for i in naming - headed):
+            candidates = {0, 1, *(naming | headed or range(_FIRST_COLUMNS))} & cells.keys()
+            piece = self._table.read(self._header, candidates, self.samples)
+            cells = {i: piece.texts(i).to_pylist() for i in piece.columns}
+            counts |= {i: self._count_names(cells[i]) for i in cells}
+        best = max(counts, key=counts.__getitem__)
+        if not any(headings):
+            has_family = len(headings) > self.least_cells and counts[1] >= counts[0]
+            return (1, 0) if has_family else (best,)
+        # Where samples are numbered, row numbers and families look like their names too.
+        likely = [i for i in cells if 2 * counts[i] > counts[best]]
+        likely = [i for i in likely if headings[i] and i not in family] or likely
+        likely = [i for i in likely if i in headed] or likely or [min(1, len(headings) - 1)]
+        name = max(likely, key=counts.__getitem__)
+        pairs = (pair for i in likely for pair in zip(cells[i], cells[name], strict=True))
+        if any(cell != named and cell in self.samples for cell, named in pairs):
+            raise InputError(
+                f"{self.source} has several columns that could name the samples: "
+                f"{listing([*map(self.name_of, likely)])}. Head the right one IID."
+            )
+        return name, *({*family} - {name})
+
+    def _count_names(self, cells: Iterable[str]) -> int:
+        """Count the distinct cells that name a sample."""
+        return sum(cell in self.samples for cell in set(cells))
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Return the columns that have a heading or values, and do not name the samples."""
+        # R and pandas write row numbers under an empty heading.
+        first = int(any(self.headings) and not self.headings[0])
+        others = (i for i in range(first, len(self.headings)) if i not in self.name_columns)
+        return [i for i in others if self.headings[i] or any(row.cell(i) for row in self._top)]
 
     def name_of(self, column: int) -> str:
         """Return a column's heading, or a name such as `column 3` if it has none."""
-        return (self.header and Row(0, self.header).cell(column)) or f"column {column + 1}"
+        return self.headings[column] or f"column {column + 1}"
 
-    def column_named(self, wanted: str, flag: str) -> int:
+    def column_named(self, wanted: str, flag: str, may_be_family: bool = False) -> int:
         """Find the column that the user gave to `flag`, by its heading or its number from 1."""
+        among = [*self.name_columns[1:], *self.columns] if may_be_family else self.columns
         plain = plain_name(wanted)
         columns = (
-            [i for i in self.columns if self.name_of(i) == wanted]
-            or [i for i in self.columns if plain_name(self.name_of(i)) == plain]
-            or [i for i in self.columns if str(i + 1) == wanted]
+            [i for i in among if self.name_of(i) == wanted]
+            or [i for i in among if plain_name(self.name_of(i)) == plain]
+            or [i for i in among if str(i + 1) == wanted]
         )
-        if len(columns) > 1:
+        if len(columns) != 1:
+            found = f"{len(columns)} columns named" if columns else "no column"
+            choices = listing([str(i + 1) for i in columns] or [*map(self.name_of, among)])
             raise InputError(
-                f"{self.path} has {len(columns)} columns named {quoted(wanted)}. Give {flag} the "
-                f"number of one: {listing([str(i + 1) for i in columns])}."
-            )
-        if not columns:
-            raise InputError(
-                f"{self.path} has no column {quoted(wanted)}. Give {flag} one of: "
-                f"{listing([self.name_of(i) for i in self.columns])}."
+                f"{self.source} has {found} {quoted(wanted)}. Give {flag} one of: {choices}."
             )
         return columns[0]
 
-
-def read_sample_table(
-    path: Path, samples: Samples, heading: str | None = None, names_only: bool = False
-) -> SampleTable:
-    """Read a table whose rows name samples, and match the rows with `samples`.
-
-    `heading` is one that the user says the table has, which helps to find the header. With
-    `names_only`, the file is a list: it need hold no values, and any that it holds are ignored.
-    """
-    known = samples.spellings
-    min_cells = 1 if names_only else 2
-    limits = (SAMPLE_LIST if names_only else SAMPLE_TABLE).for_study(len(samples.names))
-
-    def score(rows: list[Row]) -> tuple[int, bool]:
-        """Count the rows that name a sample, and tell whether `heading` is a cell near the top."""
-        # A header typed with spaces above rows of tabs is found only by the split that takes both.
-        has_heading = any(heading in row.cells for row in rows[:20])
-        return sum(_names_a_sample(row, known, min_cells) for row in rows), has_heading
-
-    separator, rows = best_split(possible_splits(path, limits), score)
-    naming_rows = [row for row in rows if _names_a_sample(row, known, min_cells)]
-    if not naming_rows:
-        raise _no_match_error(path, samples.names)
-    header, rows = _separate_header(rows, naming_rows, known, heading, min_cells)
-    name_column, family_column = _find_name_columns(path, header, rows, known, min_cells)
-    matched, unmatched = _match_rows(path, rows, name_column, family_column, samples)
-    if not matched:
-        raise _no_match_error(path, samples.names)
-    matched_rows = [row for _, row in matched]
-    columns = sorted(_filled_columns(header, matched_rows) - {name_column, family_column})
-    if not names_only:
-        check_widths(path, separator, header, matched_rows, name_column, columns)
-    return SampleTable(path, header, columns, matched, unmatched, family_column)
-
-
-def _filled_columns(header: list[str] | None, rows: list[Row]) -> set[int]:
-    """Return the columns that have a heading or a value, but for unheaded row numbers."""
-    columns = {column for row in rows for column, cell in enumerate(row.cells) if cell}
-    columns |= {column for column, heading in enumerate(header or []) if heading}
-    # R and pandas write row numbers under an empty heading.
-    if header and not header[0]:
-        columns.discard(0)
-    return columns
-
-
-def _no_match_error(path: Path, samples: Sequence[str]) -> NoMatch:
-    """Return the error for a table in which no row names one of `samples`."""
-    return NoMatch(
-        f"No row of {path} has the name of a sample and a value beside it. The samples are named "
-        f"{listing(samples, 3)}. Write them exactly so, in a column headed IID."
-    )
-
-
-def _names_a_sample(row: Row, known: set[str], min_cells: int) -> bool:
-    """Tell whether a row of at least `min_cells` cells holds a known name, or its FID and IID."""
-    return len(row.cells) >= min_cells and (
-        not known.isdisjoint(row.cells) or "_".join(row.cells[:2]) in known
-    )
-
-
-def _separate_header(
-    rows: list[Row], naming_rows: list[Row], known: set[str], heading: str | None, min_cells: int
-) -> tuple[list[str] | None, list[Row]]:
-    """Return the headings, if there is a header, and the rows of data, without titles or comments.
-
-    `naming_rows` are those of `rows` that name a sample.
-    """
-    width = _commonest_width(naming_rows)
-    candidates = [
-        row
-        for row in rows[: rows.index(naming_rows[0])]
-        if abs(len(row.cells) - width) <= 1 and sum(map(bool, row.cells)) >= min_cells
-    ]
-    headers = (
-        [row for row in candidates if any(ID_NAME.fullmatch(plain_name(c)) for c in row.cells)]
-        # In a bare list, a name that matches no sample looks like any other heading.
-        or [row for row in _unlike_data(candidates, naming_rows) if width > 1 or row.cells == ["x"]]
-        or [
-            row
-            for row in candidates[:1]
-            if heading in row.cells and not (heading or "").isdecimal()
-        ]
-    )
-    top = headers[-1] if headers else Row(0, [])
-    data = [
-        row
-        for row in rows
-        if row.line > top.line
-        and row.cells != top.cells
-        and (not row.cells[0].startswith("#") or row.cells[0] in known)
-    ]
-    if not headers:
-        return None, data
-    header = top.cells[1:] if top.cells[0] == "#" else top.cells
-    # R gives its column of row names no heading.
-    if len(header) == width - 1 and any(row.cell(width - 1) for row in naming_rows):
-        header = ["", *header]
-    return header, data
-
-
-def _commonest_width(rows: list[Row]) -> int:
-    """Return the number of cells that most rows have."""
-    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-
-
-def _unlike_data(candidates: list[Row], data: list[Row]) -> list[Row]:
-    """Keep the candidates that are no comment, and hold no number and no value of their column."""
-    words = {cell for row in candidates for cell in row.cells if cell}
-    values = {
-        (column, cell)
-        for row in data
-        if not words.isdisjoint(row.cells)
-        for column, cell in enumerate(row.cells)
-        if cell in words
-    }
-    return [
-        row
-        for row in candidates
-        if not row.cells[0].startswith("#")
-        and values.isdisjoint(enumerate(row.cells))
-        and all(as_number(cell) is None for cell in row.cells)
-    ]
-
-
-def _find_name_columns(
-    path: Path, header: list[str] | None, rows: list[Row], known: set[str], min_cells: int
-) -> tuple[int, int | None]:
-    """Return the column of sample names, and that of family names if there is one."""
-    width = max(len(row.cells) for row in rows)
-    if header is None:
-        counts = _count_names_by_column(rows, known, width)
-        has_family = width > min_cells and counts[1] >= counts[0]
-        return (1, 0) if has_family else (counts.index(max(counts)), None)
-    header_row = Row(0, header)
-    headings = [plain_name(header_row.cell(i)) for i in range(width)]
-    family = next((i for i, text in enumerate(headings) if _FAMILY_NAME.fullmatch(text)), None)
-    if "iid" in headings:
-        return headings.index("iid"), family
-    # Where samples are numbered, row numbers and families look like their names too.
-    counts = _count_names_by_column(rows, known, width)
-    highest = max(counts)
-    likely = [i for i in range(width) if 2 * counts[i] > highest]
-    likely = [i for i in likely if headings[i] and i != family] or likely or [min(1, width - 1)]
-    likely = [i for i in likely if ID_NAME.fullmatch(headings[i])] or likely
-    name = max(likely, key=counts.__getitem__)
-    if any(row.cell(i) != row.cell(name) for i in likely for row in rows if row.cell(i) in known):
-        raise InputError(
-            f"{path} has several columns that could name the samples: "
-            f"{listing([header_row.cell(i) for i in likely])}. Head the right one IID."
-        )
-    return name, None if name == family else family
-
-
-def _count_names_by_column(rows: list[Row], known: set[str], width: int) -> list[int]:
-    """Count the distinct sample names that each column holds."""
-    names = defaultdict(set)
-    # Not column by column, or one wide row would set the cost of every row.
-    for row in rows:
-        for column, cell in enumerate(row.cells):
-            if cell in known:
-                names[column].add(cell)
-    return [len(names.get(column, ())) for column in range(width)]
-
-
-def _match_rows(
-    path: Path, rows: list[Row], name_column: int, family_column: int | None, samples: Samples
-) -> tuple[list[tuple[int, Row]], list[Row]]:
-    """Return the rows that name a sample, each after its sample's number, and the other rows."""
-    families = None if family_column is None else [row.cell(family_column) for row in rows]
-    matches = samples.matches(Samples([row.cell(name_column) for row in rows], families))
-    matched = []
-    unmatched = []
-    for candidates, row in zip(matches, rows, strict=True):
-        if len(candidates) > 1:
+    def read(self, columns: list[int]) -> Ints:
+        """Read these columns for `column`, check them, and return each row's sample, or -1."""
+        self._piece, self.matches = self._read_and_match(columns)
+        if (self.matches < 0).all():
+            advice = " If it has no names, but a row for each sample in their order, give {}."
             raise InputError(
-                f"{path}, line {row.line}: {len(candidates)} samples are named "
-                f"{quoted(row.cell(name_column))}, so this row cannot be matched. Give both FID "
-                "and IID, or rename the samples."
+                f"No row of {self.source} has the name of a sample and a value beside it. The "
+                f"samples are named {listing(self.samples.names, 3)}. Write them exactly so, in a "
+                f"column headed IID.{self._flag and advice.format(self._flag)}"
             )
-        if candidates:
-            matched.append((candidates[0], row))
-        else:
-            unmatched.append(row)
-    return matched, unmatched
-
-
-def check_widths(
-    path: Path,
-    separator: str,
-    header: list[str] | None,
-    rows: list[Row],
-    name_column: int,
-    columns: list[int],
-) -> None:
-    """Refuse rows whose cells may have slipped into other columns."""
-    width = len(header) if header else max(_commonest_width(rows), name_column + 2)
-    for row in rows:
+        if not columns:
+            raise InputError(f"{self.source} holds only sample names. Add a column of values.")
         # Between spaces, an empty cell leaves no trace.
-        is_short = separator == " " and len(columns) > 1 and len(row.cells) < width
-        if is_short or any(row.cells[width:]):
+        must_be_full = self._table.separator == SPACE and len(self.columns) > 1
+        matched = replace(self._piece, columns={}).where(self.matches >= 0)
+        matched.check_widths(len(self.headings) if must_be_full else 0)
+        return self.matches
+
+    def _read_and_match(self, columns: list[int]) -> tuple[Piece, Ints]:
+        """Read these columns, and return them with each row's match."""
+        piece = self._table.read(self._header, [*self.name_columns, *columns], self.samples)
+        listed = Samples(*(piece.texts(column).to_pylist() for column in self.name_columns))
+        matches = self.samples.match(listed)
+        refuse_ambiguous(listed, matches, lambda row: f"{self.source}, line {piece.lines[row]}")
+        return piece, matches
+
+    def column(
+        self, number: int, codes: str | None = None, is_kept: Flags | None = None
+    ) -> SampleColumn:
+        """Return a column that was read, in the flagged rows or else in those of the samples."""
+        is_kept = self.matches >= 0 if is_kept is None else is_kept
+        piece = replace(self._piece, columns={number: self._piece.columns[number]}).where(is_kept)
+        is_python = isinstance(self.source, Frame) and piece.columns[number].type != pa.string()
+        return SampleColumn(piece, self.matches[is_kept], self.samples.names, codes, is_python)
+
+
+class _TableInOrder(SampleTable):
+    """A table without names, which has a row for each sample in the genotypes' order."""
+
+    name_columns = ()
+
+    def _score(self, rows: list[Row]) -> tuple[float, ...]:
+        """Score a split by the share of cells that hold no separator, and by its narrowest row."""
+        rows = [row for row in rows if not self._is_comment(row)]
+        cells = [cell for row in rows for cell in row.cells]
+        clean = sum(not _SEPARATOR.search(cell) or as_number(cell) is not None for cell in cells)
+        narrowest = min((len(row.cells) for row in rows), default=0)
+        return round(clean / max(len(cells), 1), 1), narrowest, -len(cells)
+
+    def _find_header(self) -> Row:
+        """Return the top row if it has a word that does not recur in its column, or empty headings.
+
+        That word must stand over numbers, unless the table has a row more than there are samples.
+        """
+        rows = [row for row in self._table.top if not self._is_comment(row)] or [Row(1, [""])]
+        top, *below = rows
+        no_header = Row(top.line - 1, [""] * commonest_width(rows))
+        for i, cell in enumerate(top.cells):
+            if below and _is_word(cell) and all(row.cell(i) != cell for row in below):
+                count = len(self._table.read(no_header, [i]).lines)
+                if count > len(self.samples.names) or not any(
+                    _is_word(row.cell(i)) for row in below
+                ):
+                    return top
+        is_pair = self._table.separator == "," and len(no_header.cells) == 2
+        if is_pair and all(as_number(",".join(row.cells)) is not None for row in rows):
             raise InputError(
-                f"{path}, line {row.line}: expected {width} columns, found {len(row.cells)}. "
-                "Write NA in empty cells, and put quotes around cells that hold the separator."
+                f"In {self.source}, the commas could mark decimals or separate two columns. Write "
+                "decimal points, and separate columns by tabs."
             )
+        return no_header
+
+    def _read_and_match(self, columns: list[int]) -> tuple[Piece, Ints]:
+        """Read all columns, since any of them shows a row, and refuse the wrong number of rows."""
+        piece = self._table.read(self._header, self.columns)
+        # The reader passes over a frame's rows that are all NaN.
+        frame = self.source if isinstance(self.source, Frame) else None
+        count = len(frame.table if frame else piece.lines)
+        if count != len(self.samples.names):
+            raise InputError(
+                f"{self.source} has {counted(count, 'row')} of values, but {self._flag} needs one "
+                f"for each of the {len(self.samples.names):,} samples. Remove any title, and write "
+                "NA in empty rows."
+            )
+        return piece, piece.lines - 2 if frame else np.arange(count)
+
+
+def _is_word(cell: str) -> bool:
+    """Tell whether a cell is neither a number nor a missing value."""
+    return as_number(cell) is None and cell.casefold() not in MISSING_WORDS

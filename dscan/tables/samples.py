@@ -1,10 +1,10 @@
 """Matching samples by name: between two genotype files, and between genotypes and a table."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from itertools import repeat
 from unicodedata import normalize
 
 import numpy as np
@@ -13,8 +13,6 @@ from dscan.arrays import Ints
 from dscan.messages.display import quoted
 from dscan.messages.errors import InputError
 from dscan.tables.escaping import original_names, written_spellings
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -31,87 +29,73 @@ class Samples:
         return f"{family} {name}" if name.isdigit() and family not in ("0", name) else name
 
     @cached_property
-    def spellings(self) -> set[str]:
-        """Return every text that may mean one of the samples: names, aliases and escaped names."""
-        spellings = {*self.names, *written_spellings(self.names)}
-        spellings.update(alias for aliases in self._aliases() for alias in aliases)
-        return spellings
+    def _by_name(self) -> dict[Hashable, int]:
+        """Map each name to its match."""
+        return _matches_of(self.names)
 
-    def _aliases(self) -> Iterator[set[str]]:
-        """Yield each sample's other names: FID_IID as PLINK joins them in a VCF, or the IID."""
-        iids = joined_iids(self.names)
-        for sample, name in enumerate(self.names):
-            aliases = {f"0_{name}", f"{name}_{name}"}
-            if iids:
-                aliases.add(iids[sample])
-            if self.families:
-                aliases.add(f"{self.families[sample]}_{name}")
-            if not name.isascii():
-                # macOS stores an accent apart from its letter.
-                aliases |= {normalize("NFC", name), normalize("NFD", name)}
-            aliases.discard(name)
-            yield aliases
+    @cached_property
+    def _by_family_and_name(self) -> dict[Hashable, int]:
+        """Map each family and name to its match."""
+        return _matches_of([*zip(self.families or (), self.names, strict=False)])
 
-    def matches(self, others: "Samples") -> list[Sequence[int]]:
-        """List, for each of `others`, the numbers of the samples here that it can mean.
+    @cached_property
+    def _by_other_spelling(self) -> dict[Hashable, int]:
+        """Map escaped names, and the IIDs of names that PLINK has joined, to their matches."""
+        escaped = written_spellings(self.names)
+        by_iid = _matches_of(joined_iids(self.names) or [])
+        return by_iid | {cell: self._by_name[name] for cell, name in escaped.items()}
+
+    def __contains__(self, cell: object) -> bool:
+        """Tell whether a cell may mean one of the samples, as its name or as an alias."""
+        return cell in self._by_name or self._match_alias(str(cell)) != -1
+
+    def _match_alias(self, cell: str) -> int:
+        """Match another spelling of a name, such as the FID_IID that PLINK writes in a VCF."""
+        matches = {self._by_other_spelling.get(cell, -1)}
+        if not cell.isascii():
+            # macOS stores an accent apart from its letter.
+            matches |= {self._by_name.get(normalize(form, cell), -1) for form in ("NFC", "NFD")}
+        words = cell.split("_", 8)
+        for cut in range(1, len(words)):
+            family, name = "_".join(words[:cut]), "_".join(words[cut:])
+            if (match := self._by_name.get(name, -1)) != -1:
+                is_plain = family in ("0", name)
+                matches.add(match if is_plain else self._by_family_and_name.get((family, name), -1))
+        matches.discard(-1)
+        return matches.pop() if len(matches) == 1 else -max(len(matches), 1)
+
+    def match(self, others: "Samples") -> Ints:
+        """Return the match of each of `others`: its sample, -1 for none, or -n if it may be n.
 
         Families count only where a name is repeated, since programs fill them in differently.
         """
-        others = Samples(
-            _unescape(others.names, self.names),
-            others.families and _unescape(others.families, self.families or ()),
-        )
-        repeated = {name for name, times in Counter(others.names).items() if times > 1}
-        matches = self._match_by_name(others, repeated)
-        self._match_rest_by_alias(others, repeated, matches)
+        names = _unescape(others.names, self.names)
+        families = others.families and _unescape(others.families, self.families or ())
+        matches = np.fromiter(map(self._by_name.get, names, repeat(-1)), np.int64, len(names))
+        unknown = np.flatnonzero(matches == -1).tolist()
+        if families and self.families:
+            is_repeated = np.bincount(matches.clip(-1) + 1)[matches.clip(-1) + 1] > 1
+            for other in np.flatnonzero((matches < -1) | (is_repeated & (matches >= 0))).tolist():
+                matches[other] = self._by_family_and_name.get((families[other], names[other]), -1)
+        for other in unknown if families else ():
+            matches[other] = self._by_name.get(f"{families[other]}_{names[other]}", -1)
+        # An alias counts only for a sample that nothing names outright.
+        is_named = np.isin(np.arange(len(self.names)), matches)
+        times = Counter(names[other] for other in unknown if families)
+        for other in unknown:
+            name = others.names[other]
+            if matches[other] == -1 and times[name] < 2 and others.label(other) == name:
+                match = self._match_alias(name)
+                matches[other] = -1 if match >= 0 and is_named[match] else match
         return matches
 
-    def _match_by_name(self, others: "Samples", repeated: set[str]) -> list[Sequence[int]]:
-        """Match `others` by IID or FID_IID, and by family too where the IID is not unique."""
-        by_name = _group_offsets(self.names)
-        if not others.families:
-            return [by_name.get(name, ()) for name in others.names]
-        by_family_and_name = None
-        matches: list[Sequence[int]] = []
-        for family, name in zip(others.families, others.names, strict=True):
-            name_here = name if name in by_name else f"{family}_{name}"
-            samples = by_name.get(name_here, ())
-            if self.families and (len(samples) > 1 or name in repeated):
-                if by_family_and_name is None:
-                    by_family_and_name = _group_offsets(zip(self.families, self.names, strict=True))
-                samples = by_family_and_name.get((family, name_here), ())
-            matches.append(samples)
-        return matches
 
-    def _match_rest_by_alias(
-        self, others: "Samples", repeated: set[str], matches: list[Sequence[int]]
-    ) -> None:
-        """Fill in empty `matches` by alias, using only samples that nothing names outright."""
-        unmatched = [
-            other
-            for other, name in enumerate(others.names)
-            if not matches[other]
-            and others.label(other) == name
-            and not (others.families and name in repeated)
-        ]
-        if not unmatched:
-            return
-        named = {sample for samples in matches for sample in samples}
-        by_alias: dict[str, list[int]] = {others.names[other]: [] for other in unmatched}
-        for sample, aliases in enumerate(self._aliases()):
-            if sample not in named:
-                for alias in by_alias.keys() & aliases:
-                    by_alias[alias].append(sample)
-        for other in unmatched:
-            matches[other] = by_alias[others.names[other]]
-
-
-def _group_offsets(keys: Iterable[Key]) -> dict[Key, list[int]]:
-    """Map each distinct key to the offsets at which it occurs."""
-    offsets = defaultdict(list)
-    for offset, key in enumerate(keys):
-        offsets[key].append(offset)
-    return offsets
+def _matches_of(keys: Sequence[Hashable]) -> dict[Hashable, int]:
+    """Map each key to its offset, or to -n if it occurs n times."""
+    matches = dict(zip(keys, range(len(keys)), strict=True))
+    if len(matches) < len(keys):
+        matches |= {key: -times for key, times in Counter(keys).items() if times > 1}
+    return matches
 
 
 def _unescape(cells: Sequence[str], names: Sequence[str]) -> Sequence[str]:
@@ -144,22 +128,22 @@ def sample_order(first: Samples, other: Samples, files: Sequence[object]) -> Int
         not (first.families and other.families) or list(first.families) == list(other.families)
     ):
         return None
-    links = {(i, j) for i, matched in enumerate(other.matches(first)) for j in matched}
-    links |= {(i, j) for j, matched in enumerate(first.matches(other)) for i in matched}
+    order = other.match(first)
+    backward = first.match(other)
+    is_ambiguous = order < -1
+    for j in np.flatnonzero(backward >= 0).tolist():
+        is_ambiguous[backward[j]] |= order[backward[j]] not in (-1, j)
+        order[backward[j]] = j
     # Person 1 of family A is not person 1 of family B.
-    links = {
-        (i, j)
-        for i, j in links
-        if len({first.label(i), other.label(j)} - {first.names[i], other.names[j]}) < 2
-    }
-    for side, samples in enumerate((first, other)):
-        for sample, times in Counter(link[side] for link in links).most_common(1):
-            if times > 1:
-                raise InputError(
-                    f"{files[1 - side]} repeats the sample name {quoted(samples.names[sample])}, "
-                    f"so it cannot be matched with {files[side]}. Give each sample its own name."
-                )
-    order = np.full(len(first.names), -1)
-    for i, j in links:
-        order[i] = j
+    for i, j in enumerate(order.tolist()):
+        if j >= 0 and len({first.label(i), other.label(j)} - {first.names[i], other.names[j]}) > 1:
+            order[i] = -1
+    is_repeated = np.bincount(order[order >= 0], minlength=len(backward)) > 1
+    for side, flags in enumerate([is_ambiguous, is_repeated | (backward < -1)]):
+        if flags.any():
+            name = quoted((first, other)[side].names[flags.argmax()])
+            raise InputError(
+                f"{files[1 - side]} repeats the sample name {name}, so it cannot be matched with "
+                f"{files[side]}. Give each sample its own name."
+            )
     return None if np.array_equal(order, np.arange(len(other.names))) else order

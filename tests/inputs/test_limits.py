@@ -14,7 +14,7 @@ from dscan.genotypes.formats.matrices import finding
 from dscan.genotypes.formats.matrices.table import RowSplitter
 from dscan.genotypes.recognition import recognise
 from dscan.options import ImportOptions, limits
-from dscan.tables import lists, sample_table, variant_lists
+from dscan.tables import lists, variant_lists
 from tests.genotypes import writers
 from tests.helpers import DSCAN
 from tests.studies import VCF_HEADER, make_study
@@ -212,8 +212,7 @@ def test_a_list_of_a_whole_study_is_never_too_long(store, tmp_path, monkeypatch,
     monkeypatch.setattr(
         variant_lists, "VARIANT_LIST", replace(SMALL, columns=None, total_bytes=None)
     )
-    for module in (lists, sample_table):
-        monkeypatch.setattr(module, "SAMPLE_LIST", replace(SMALL, columns=None, total_bytes=None))
+    monkeypatch.setattr(lists._SampleList, "limits", replace(SMALL, columns=None, total_bytes=None))
     variants = tmp_path / "variants"
     variants.write_text(separator.join(f"v{n}" for n in range(60)))
     samples = tmp_path / "samples"

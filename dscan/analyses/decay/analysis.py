@@ -185,9 +185,9 @@ def _read_groups(study: Study, options: DecayOptions) -> tuple[dict[str, Flags],
     samples = study.stores.first.samples
     warnings = []
     if options.group:
-        groups = lists.named_groups(path, options.group, options.groups_name, samples)
+        groups = lists.named_groups(options.groups, options.group, options.groups_name, samples)
     else:
-        table = lists.all_groups(path, options.groups_name, "--groups-name", samples)
+        table = lists.all_groups(options.groups, options.groups_name, "--groups-name", samples)
         groups = {name: table.codes == code for code, name in enumerate(table.names)}
         if without := int(np.count_nonzero(study.samples & (table.codes < 0))):
             warnings.append(f"{path.name} gives no group to {without:,} of the samples.")

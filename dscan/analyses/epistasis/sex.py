@@ -1,7 +1,5 @@
 """Sex as a covariate. Genotypes on a sex chromosome tell sex, which may itself affect the trait."""
 
-from pathlib import Path
-
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment
@@ -32,7 +30,7 @@ def has_sex_column(samples: Samples, scanned: Flags, options: EpistasisOptions) 
     """Tell whether a column that is used of --covar is headed as sex is."""
     if not options.covar:
         return False
-    columns = read_covariates(Path(options.covar), samples, scanned, options).columns
+    columns = read_covariates(options.covar, samples, scanned, options).columns
     return any(
         SEX_HEADING.fullmatch(plain_name(column.name)) and not np.isnan(column.values).all()
         for column in columns

@@ -32,7 +32,7 @@ def read_strata(study: Study, options: EpistasisOptions, scanned: Flags, trait: 
     """Read the strata of the `scanned` samples, and check that labels can be shuffled in them."""
     path = Path(options.strata or "")
     samples = study.stores.first.samples
-    groups = all_groups(path, options.strata_name, "--strata-name", samples)
+    groups = all_groups(options.strata or "", options.strata_name, "--strata-name", samples)
     used = scanned & (groups.codes >= 0)
     _, firsts, inverse = np.unique(groups.codes[used], return_index=True, return_inverse=True)
     codes = np.full(len(used), -1, np.int32)

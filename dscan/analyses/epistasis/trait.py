@@ -2,7 +2,6 @@
 
 import filecmp
 import hashlib
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from dscan.genotypes.importing import stored_phenotype
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
-from dscan.options import EpistasisOptions
+from dscan.options import EpistasisOptions, Frame
 from dscan.options.epistasis import REGRESSIONS
 from dscan.study import Study
 from dscan.study.sex import Sex
@@ -34,9 +33,7 @@ def read_phenotype(store: StoreReader, options: EpistasisOptions) -> Phenotype:
     values = (case, control) if case and control else None
     if options.pheno:
         how = options.pheno_in_order, options.quantitative, options.missing_codes
-        return phenotypes.from_file(
-            Path(options.pheno), store.samples, options.pheno_name, values, *how
-        )
+        return phenotypes.from_file(options.pheno, store.samples, options.pheno_name, values, *how)
     if stored := stored_phenotype(store, values, options.quantitative, options.missing_codes):
         return stored
     raise InputError(
@@ -113,14 +110,20 @@ def groups_of(phenotype: Phenotype, samples: Flags) -> dict[str, Flags]:
     return {"case": phenotype.case & samples, "control": phenotype.control & samples}
 
 
+def _are_same(first: str, second: str) -> bool:
+    """Tell whether two files, or two frames, hold the same table."""
+    if isinstance(first, Frame) and isinstance(second, Frame):
+        return bool(first.table.equals(second.table))
+    is_frame = isinstance(first, Frame) or isinstance(second, Frame)
+    return not is_frame and filecmp.cmp(first, second, False)
+
+
 def _adjust_trait(
     samples: Samples, phenotype: Phenotype, scanned: Flags, options: EpistasisOptions
 ) -> Adjustment:
     """Read the covariates, and fit the trait on them as it is, without principal components."""
     trait = phenotype.case if phenotype.quantity is None else phenotype.quantity
-    is_one_table = bool(
-        options.covar and options.pheno and filecmp.cmp(options.covar, options.pheno, False)
-    )
+    is_one_table = bool(options.covar and options.pheno and _are_same(options.covar, options.pheno))
     _check_can_fit(phenotype, scanned, options.pcs or 0)
     model = adjust(samples, scanned, trait, options, may_hold_trait=is_one_table)
     _check_can_fit(phenotype, model.used, len(model.covariates) - 1 + (options.pcs or 0))

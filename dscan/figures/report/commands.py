@@ -8,9 +8,8 @@ from typing import Any
 from dscan.analyses import COMMANDS
 from dscan.analyses.refine.result import RefinedSummary
 from dscan.options import CovariateOptions, as_list, declared_in, flag_of
+from dscan.options.kinds import IN_ORDER, UNSAVED
 from dscan.results.records import Json, ResultInfo
-from dscan.tables.in_memory import UNSAVED
-from dscan.tables.reading import IN_ORDER
 
 
 def commands_to_repeat(info: ResultInfo[Any]) -> str:

@@ -22,6 +22,7 @@ from dscan.messages.errors import InputError
 from dscan.messages.progress import Progress, Reporter
 from dscan.options import ImportOptions
 from dscan.options.limits import MAX_POSITION
+from dscan.tables.phenotypes import PHENOTYPE_ARRAY
 
 _NAME = "the array"
 
@@ -91,7 +92,7 @@ class ArraySource:
             format="array",
             samples=self._samples,
             phenotypes=self._phenotypes,
-            phenotype_column="the phenotype array",
+            phenotype_column=PHENOTYPE_ARRAY,
             variants=apply_filters(variants(), _NAME, len(self._samples), ImportOptions(), notes),
             notes=notes,
         )
