@@ -68,6 +68,10 @@ def replace_white_space(name: str) -> str:
 def written_spellings(names: Iterable[str]) -> dict[str, str]:
     """Map each cell that a written name is read back as, if that is not the name, to the name."""
     spellings: dict[str, str] = {}
+    # Most studies have no such name, which one text shows much sooner than a search of each.
+    joined = "\0" + "\0".join(names)
+    if joined.split() == [joined] and not any(f"\0{s}" in joined for s in f"'{FORMULA_SIGNS}"):
+        return spellings
     for name in filter(_MAY_BE_RESPELT.search, names):
         cell = add_apostrophe(name).strip()
         # The readers of side files strip cells, and turn line breaks in them into spaces.

@@ -10,7 +10,7 @@ from dscan.fs.streams import check_limits, numbered_lines
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options.limits import GENES, MAX_POSITION
-from dscan.tables.reading import as_position
+from dscan.tables.cells import as_position
 
 _ATTRIBUTE = re.compile(r"""\b(\w++)(?:=([^;]*)|\s+"([^"]*)")""")
 _NAME_ATTRIBUTES = ("gene_name", "Name", "gene", "gene_id", "ID")

@@ -100,7 +100,7 @@ def _matches_of(keys: Sequence[Hashable]) -> dict[Hashable, int]:
 
 def _unescape(cells: Sequence[str], names: Sequence[str]) -> Sequence[str]:
     """Replace the cells that dscan wrote in an escaped form by the names that they stand for."""
-    originals = original_names(set(cells), names)
+    originals = written_spellings(names) and original_names(set(cells), names)
     return [originals.get(cell, cell) for cell in cells] if originals else cells
 
 
