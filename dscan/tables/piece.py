@@ -77,8 +77,11 @@ class Piece:
             is_known = pc.invert(pc.is_in(cells, _MISSING_CELLS))
         else:
             is_known = cells.is_valid()
+        known = cells.filter(is_known)
         try:
-            known = to_numpy(cells.filter(is_known).cast(pa.float64(), safe=False))
+            # Arrow goes on after a word, and slowly, so a few cells are tried first.
+            known[:100].cast(pa.float64(), safe=False)
+            known = to_numpy(known.cast(pa.float64(), safe=False))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return None
         numbers = np.full(len(cells), np.nan)
