@@ -156,7 +156,8 @@ class _TextTable(SideTable):
         if limits.total_bytes:
             check_limits(path, limits, any_cr_ends_line=True)
         self.source = str(path)
-        self._limits = limits
+        # The columns were counted above, where every CR ends a line.
+        self._limits = replace(limits, columns=None, cells=None)
         lines: list[str] = []
         filled = size = 0
         with closing(self._texts(MIB // 16)) as texts:
