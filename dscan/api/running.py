@@ -38,9 +38,7 @@ def run(kind: str, input: Inputs, output: PathLike | None, given: dict[str, Any]
     output_file = None if output is None or analysis.result_class else local_path(output)
     with reporter(progress) as report:
         # The options are checked before the input, since a Dataset takes long to import.
-        analysis_options = pick(
-            analysis.options_class, with_frames(options, analysis.options_class)
-        )
+        analysis_options = pick(analysis.options_class, with_frames(options))
         request = Request(
             analysis=analysis,
             paths=input_folders(input, report),
@@ -105,7 +103,7 @@ def plan(kind: str, input: Inputs, **options: Any) -> "Plan":
             "A plan cannot run permutations. Use dscan.epistasis with them, or plan with max_p."
         )
     with reporter(progress) as report:
-        scan_options = pick(analysis.options_class, with_frames(options, analysis.options_class))
+        scan_options = pick(analysis.options_class, with_frames(options))
         paths = input_folders(input, report)
         request = Request(analysis=analysis, paths=paths, output=None, options=scan_options)
         setup = ClusterSetup(client, pick(ClusterOptions, options))

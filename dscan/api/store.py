@@ -158,7 +158,7 @@ class Store(Summarised):
         """Return the indexes of the variants, and of the samples, that the keywords choose."""
         from dscan.study import Chooser
 
-        options = ScanOptions(**vars(SubsetOptions.only(with_frames(given, SubsetOptions))))
+        options = ScanOptions(**vars(SubsetOptions.only(with_frames(given))))
         study = Chooser(self._reader, {}, options).study()
         for warning in study.warnings:
             logging.getLogger(__name__).warning("%s", warning)

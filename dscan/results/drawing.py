@@ -85,7 +85,7 @@ def plot_with_options(
     ax = given.pop("ax", None)
     progress = given.pop("progress", None)
     with reporter(progress) as report:
-        options = PlotOptions.only(with_frames(given, PlotOptions))
+        options = PlotOptions.only(with_frames(given))
         return draw_and_save(
             lambda: draw_figure(function_name, subject, PlotRequest(options, ax, report)),
             [*inputs, *files_named_in(options)],

@@ -177,7 +177,7 @@ class Chooser:
         options = self._options
         samples = self.stores.first.samples
         chosen = np.ones(self.stores.n_samples, np.bool_)
-        read_list = lambda source: lists.listed_samples(Path(source), samples)  # noqa: E731
+        read_list = lambda source: lists.listed_samples((source), samples)  # noqa: E731
 
         def keep_only(reason: str, flags: Flags, cause: str) -> None:
             """Remove the samples that are not flagged, counting them under `reason`."""

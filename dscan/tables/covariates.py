@@ -55,10 +55,12 @@ def read_covariates(
     """Read the columns that the options choose, for the `wanted` samples, and check them."""
     names = options.covar_name
     categorical = options.categorical or ""
-    heading = (names or categorical).partition(",")[0].strip() or None
+    heading = (names or categorical).partition(",")[0].strip()
     table = open_sample_table(source, samples, heading, options.covar_in_order, "--covar-in-order")
-    usual = [i for i in table.columns if plain_name(table.name_of(i)) not in PEDIGREE_HEADINGS]
-    chosen = _named_columns(table, names, "--covar-name") if names else usual
+    chosen = _named_columns(table, names, "--covar-name") if names else table.filled
+    # To find the names in a table that is far too wide would take long.
+    if not names and len(chosen) < 2 * MAX_COVARIATES:
+        chosen = [i for i in table.columns if plain_name(table.name_of(i)) not in PEDIGREE_HEADINGS]
     if len(chosen) > MAX_COVARIATES:
         raise InputError(
             f"{source} gives more than {MAX_COVARIATES:,} covariates, which is dscan's limit. "
@@ -83,9 +85,6 @@ def read_covariates(
     def read_column(number: int) -> tuple[Covariate, list[str]]:
         """Read one covariate, and return it with any warnings."""
         column = table.column(number, options.missing_codes, is_wanted)
-        # PLINK 2's word for no category. In other files it may be one, as for smoking.
-        if table.headings[0] in ("#FID", "#IID"):
-            column.missing.add("NONE")
         return _read_covariate(column, number in as_categories)
 
     with Pool(core_count()) as pool:
@@ -143,7 +142,7 @@ def _read_covariate(column: SampleColumn, is_categorical: bool) -> tuple[Covaria
 
 def _refuse_words_among_numbers(column: SampleColumn) -> None:
     """Refuse a column with words if most of it is numbers, dates or measures with units."""
-    spellings, _ = column.cells
+    spellings = column.cells[0]
     measures = sum(bool(_MEASURE.match(cell)) for cell in spellings)
     is_word = column.holds(column.words)
     has_more_numbers = np.count_nonzero(~np.isnan(column.numbers)) > is_word.sum()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dscan.messages.errors import InputError
-from dscan.options import FILE, FILES, Frame, Options, Repeated, declared_in
+from dscan.options import Frame, Repeated
 from dscan.options.variant_sets import is_file_name
 from dscan.tables.cells import plain_name
 from dscan.tables.headings import has_role
@@ -20,22 +20,20 @@ _OF_VARIANTS = {"stats": "P", "annotations": "annotation"}
 """The options that take such tables, each with the heading for values that have none."""
 _SETS = ("set_a", "set_b", "condition")
 _LISTS = ("samples", "exclude_samples", "variants", "exclude_variants", *_SETS)
+_NAMES = {*_OF_SAMPLES, *_OF_VARIANTS, *_LISTS, "pairs", "variant_pairs", "genetic_map", "blocks"}
 
 
-def with_frames(given: Mapping[str, Any], *classes: type[Options]) -> dict[str, Any]:
+def with_frames(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the `given` options, with a `Frame` for each table or list in memory."""
     options = dict(given)
-    for option in declared_in(*classes):
-        kind = option.metadata["kind"]
-        name = option.name
-        if (kind in (FILE, FILES) or kind.may_be_file) and _is_in_memory(name, given.get(name)):
-            try:
-                options[name] = _make_frame(name, given[name])
-            except InputError:
-                raise
-            except (ValueError, TypeError, IndexError, OverflowError) as error:
-                forms = "a path, a Series, a DataFrame, an array, a dict or a list"
-                raise InputError(f"{name} must be {forms} ({error}).") from error
+    for name in (name for name in given if name in _NAMES and _is_in_memory(name, given[name])):
+        try:
+            options[name] = _make_frame(name, given[name])
+        except InputError:
+            raise
+        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            forms = "a path, a Series, a DataFrame, an array, a dict or a list"
+            raise InputError(f"{name} must be {forms} ({error}).") from error
     return options
 
 
@@ -44,10 +42,8 @@ def _is_in_memory(name: str, value: Any) -> bool:
     if value is None or isinstance(value, Repeated | str | bytes | os.PathLike | int | float):
         return False
     items = value if isinstance(value, list | tuple) and name in _LISTS else ()
-    return not any(
-        isinstance(item, os.PathLike) or (isinstance(item, str) and is_file_name(item))
-        for item in items
-    )
+    words = (item for item in items if isinstance(item, str))
+    return not (any(isinstance(i, os.PathLike) for i in items) or any(map(is_file_name, words)))
 
 
 def _make_frame(name: str, value: Any) -> Frame:
@@ -56,10 +52,8 @@ def _make_frame(name: str, value: Any) -> Frame:
     import pyarrow
 
     if hasattr(value, "dims") and hasattr(value, "coords"):
-        names = value.coords.get("sample_id", value.coords.get(value.dims[0]))
-        is_named = "sample_id" in value.coords or value.dims[0] in value.coords
-        index = pandas.Index(names.values, name="IID") if is_named else None
-        value = value.to_pandas().set_axis(index) if is_named else value.values
+        labels = [value[key].values for key in ("sample_id", value.dims[0]) if key in value.coords]
+        value = value.to_pandas().set_axis(labels[0]).rename_axis("IID") if labels else value.values
     if hasattr(value, "to_pandas"):
         value = value.to_pandas()
     if isinstance(value, set | frozenset):
@@ -160,9 +154,8 @@ def _list_table(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
 
     if isinstance(value, pandas.DataFrame):
         if not all(map(pandas.api.types.is_bool_dtype, value.dtypes)):
-            return value.reset_index(
-                drop=value.index.dtype.kind in "iu" and not value.index.name
-            ), False
+            only_numbers_rows = value.index.dtype.kind in "iu" and not value.index.name
+            return value.reset_index(drop=only_numbers_rows), False
         if value.shape[1] != 1:
             raise InputError(f"{name} has several columns of True and False. Give one.")
         value = value.iloc[:, 0]
@@ -181,7 +174,7 @@ def _list_table(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
 
 def _variant_table(name: str, value: Any) -> "pandas.DataFrame":
     """Convert a table of variants to a DataFrame, moving IDs from its index into a column."""
-    is_series = getattr(value, "ndim", 0) == 1 and hasattr(value, "rename")
+    is_series = hasattr(value, "to_frame")
     if name == "stats" and is_series and not has_role(str(value.name), "neglog10_p"):
         value = value.rename("P")
     table = _with_headings(value, _OF_VARIANTS[name])

@@ -135,26 +135,20 @@ def _read_matrix(file: "_MatrixFile", rows: Ints, labels: list[str]) -> NDArray[
             )
         matrix[offsets[rank], offsets[: len(values)]] = values
         has_upper_triangle = has_upper_triangle or bool(values[rank + 1 :].any())
-    if has_upper_triangle:
-        _check_symmetry(file.path, matrix, labels)
     diagonal = matrix.diagonal().copy()
-    # Of a triangle in another order, each entry is now on one side of the diagonal or the other.
-    for _, _, part, mirrored in mirrored_parts(matrix):
-        part[:] = mirrored[:] = (part + mirrored) / (2 if has_upper_triangle else 1)
-    np.fill_diagonal(matrix, diagonal)
-    return matrix
-
-
-def _check_symmetry(path: Path, matrix: Array, labels: list[str]) -> None:
-    """Refuse a square matrix whose two triangles differ by more than rounding explains."""
-    tolerance = _MOST_ASYMMETRY * np.abs(matrix.diagonal()).max(initial=1)
+    tolerance = _MOST_ASYMMETRY * np.abs(diagonal).max(initial=1)
     for first_row, first_column, part, mirrored in mirrored_parts(matrix):
-        for row, column in np.argwhere(np.abs(part - mirrored) > tolerance)[:1].tolist():
+        if has_upper_triangle and (is_unlike := np.abs(part - mirrored) > tolerance).any():
+            row, column = np.argwhere(is_unlike)[0]
             raise InputError(
-                f"{path} is not symmetric: it has both {part[row, column]:g} and "
+                f"{file.path} is not symmetric: it has both {part[row, column]:g} and "
                 f"{mirrored[row, column]:g} for the samples {labels[first_row + row]} and "
                 f"{labels[first_column + column]}. Make the matrix again."
             )
+        # Of a triangle in another order, each entry is on one side of the diagonal or the other.
+        part[:] = mirrored[:] = (part + mirrored) / (2 if has_upper_triangle else 1)
+    np.fill_diagonal(matrix, diagonal)
+    return matrix
 
 
 class _MatrixFile(NamedTuple):

@@ -58,7 +58,7 @@ class _SampleList(SampleTable):
         starts = {(row.cell(0), row.cell(1)) for row in self._top}
         pedigree = zip(self.samples.families or (), self.samples.names, strict=False)
         if not (has_several and starts.isdisjoint(pedigree)):
-            return self._read_and_match([])[1]
+            return self._read_and_match([])
         rows = (row for row in self._table.rows() if not self._is_comment(row))
         listed = Samples(sorted({cell for row in rows for cell in row.cells if cell}))
         matches = self.samples.match(listed)

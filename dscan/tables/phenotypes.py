@@ -117,11 +117,8 @@ def _quantitative(column: SampleColumn, source: str, is_stated: bool) -> Phenoty
     if not (is_stated or is_constant or len(numbers) > _MOST_VALUES):
         return None
     if column.words:
-        column.refuse(
-            column.holds(column.words),
-            "which is no plain number, though the phenotype is quantitative. Correct it, or write "
-            "NA if it is missing.",
-        )
+        fault = "which is no plain number, though the phenotype is quantitative."
+        column.refuse(column.holds(column.words), f"{fault} Correct it, or write NA.")
     warnings = tuple(column.check_numbers())
     quantity = column.by_sample(column.numbers, _CONFLICT)
     coding = "a quantity"
@@ -186,19 +183,17 @@ def _case_control(
     subject = f"The phenotype ({source})"
     held = column.values() - {PLINK_CODE}
     seen = held.union(of_others)
-    if values:
-        cases, controls = ({value_of(value)} for value in values)
-        if cases == controls or (cases | controls) & {*MISSING_WORDS, PLINK_CODE}:
-            raise InputError(
-                "--case-value and --control-value must differ, and neither can mean missing."
-            )
-    elif not seen or (is_fam and seen == {0}):
+    if not values and (not seen or (is_fam and seen == {0})):
         raise InputError(f"{subject} is missing for every sample. Give case status with --pheno.")
-    else:
-        cases, controls = _guess_coding(column, seen, subject, is_fam)
+    stated = [{value_of(value)} for value in values or ()]
+    cases, controls = stated or _guess_coding(column, seen, subject, is_fam)
+    if cases == controls or (cases | controls) & {*MISSING_WORDS, PLINK_CODE}:
+        raise InputError("--case-value and --control-value must differ, and cannot mean missing.")
     status = column.by_sample(column.holds(controls) + 2.0 * column.holds(cases), _CONFLICT)
-    case, control = status == 2, status == 1
-    coding = f"{_join_with_or(cases)} for cases, {_join_with_or(controls)} for controls"
+    case = status == 2
+    control = status == 1
+    quotes = ([t if t.isdecimal() else quoted(t) for t in _spell(v)] for v in (cases, controls))
+    coding = "{} for cases, {} for controls".format(*map(" or ".join, quotes))
     groups = {"no cases": case, "no controls": control}
     if lacking := " and ".join(words for words, members in groups.items() if not members.any()):
         if seen == {1} and not values:
@@ -241,8 +236,3 @@ def _guess_coding(
 def _spell(values: Iterable[Value]) -> list[str]:
     """Return values as sorted texts. Adding zero turns -0 into 0."""
     return sorted(value if isinstance(value, str) else f"{value + 0.0:.15g}" for value in values)
-
-
-def _join_with_or(values: Iterable[Value]) -> str:
-    """Join values with `or`, quoting those that are not whole numbers."""
-    return " or ".join(text if text.isdecimal() else quoted(text) for text in _spell(values))

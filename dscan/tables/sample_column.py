@@ -64,10 +64,14 @@ class SampleColumn:
             )
         self._keeps_plink_code = is_python or "none" in self._codes
         missing = [*self._codes - {"none"}] + ([] if self._keeps_plink_code else [PLINK_CODE])
-        self.missing: set[Value] = {*missing, *MISSING_WORDS}
+        self._missing = {*missing, *MISSING_WORDS}
+        # PLINK 2's word for no category. In other files it may be one, as for smoking.
+        if piece.headings[0] in ("#FID", "#IID"):
+            self._missing.add("NONE")
+        self.words: set[Value] = set()
         numbers = piece.plain_numbers(self._number)
-        self._is_plain = numbers is not None
         if numbers is None:
+            self.words = {value for value in self._meanings.values() if isinstance(value, str)}
             numbers = np.array([*map(as_number, self.cells[0])], np.float64)[self.cells[1]]
         self._is_plink_code = numbers == PLINK_CODE
         self.numbers: Floats = np.where(np.isin(numbers, missing), np.nan, numbers)
@@ -81,13 +85,7 @@ class SampleColumn:
     def _meanings(self) -> dict[str, Value]:
         """Map each distinct cell that is not missing to its value."""
         pairs = ((cell, value_of(cell)) for cell in self.cells[0])
-        return {cell: value for cell, value in pairs if self.missing.isdisjoint((cell, value))}
-
-    @cached_property
-    def words(self) -> set[Value]:
-        """Return the distinct values that are neither numbers nor missing."""
-        values = () if self._is_plain else self._meanings.values()
-        return {value for value in values if isinstance(value, str)}
+        return {cell: value for cell, value in pairs if self._missing.isdisjoint((cell, value))}
 
     def values(self) -> set[Value]:
         """Return the distinct numbers and words that are not missing."""
@@ -192,9 +190,9 @@ class SampleColumn:
 
         If every value has a mark, what it means changes only the column's unit.
         """
-        is_known = ~np.isnan(self.numbers)
         if ((self.numbers != 0) & (np.abs(self.numbers) < 1)).any():
             return []
+        is_known = ~np.isnan(self.numbers)
         cells, offsets = self.cells
         is_marked = is_known & np.array(["," in c or "." in c for c in cells], np.bool_)[offsets]
         marked = [cells[offset] for offset in offsets[is_marked]]
@@ -206,6 +204,4 @@ class SampleColumn:
             self.refuse(is_marked, f"where the comma could mark thousands or decimals. {advice}")
         if np.median(unmarked) <= 2 * np.median(self.numbers[is_marked]):
             return []
-        return [
-            "has decimals that are written as 1.234. If the point marks thousands, take it out."
-        ]
+        return ["has decimals such as 1.234. If the point marks thousands, take it out."]

@@ -1,7 +1,7 @@
 """Tables with a row for each sample, whose separator, header and columns the names reveal."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -73,6 +73,9 @@ class SampleTable:
         self.headings = self._table.headings(self._header)
         below = (row for row in self._table.top if row.line > self._header.line)
         self._top = [row for row in below if not self._is_comment(row)]
+        # R and pandas write row numbers under an empty heading.
+        columns = range(any(self.headings) and not self.headings[0], len(self.headings))
+        self.filled = [i for i in columns if any(r.cell(i) for r in self._top) or self.headings[i]]
 
     def _score(self, rows: list[Row]) -> tuple[float, ...]:
         """Count the rows that name a sample, and tell whether the heading is near the top."""
@@ -113,11 +116,9 @@ class SampleTable:
         cells = {i: [row.cell(i) for row in self._top] for i in range(len(self.headings))}
         counts = {i: self._count_names(cells[i]) for i in cells}
         for _, first in naming_rows(self._table.top[:20], self.samples)[:2]:
-            # Small numbers may look like names too, but they repeat.
-            if (
-                self._count_names(first) > max(2, *counts.values())
-                and len({*first}) > len(first) / 2
-            ):
+            # A pedigree's row has up to four names. Small numbers may look like more, but repeat.
+            has_many = self._count_names(first) > max(4, *counts.values())
+            if has_many and len({*first}) > len(first) / 2:
                 raise InputError(
                     f"{self.source} has the samples in its header, with a column for each. "
                     "Transpose it, so that each sample has a row."
@@ -157,11 +158,8 @@ class SampleTable:
 
     @cached_property
     def columns(self) -> list[int]:
-        """Return the columns that have a heading or values, and do not name the samples."""
-        # R and pandas write row numbers under an empty heading.
-        first = int(any(self.headings) and not self.headings[0])
-        others = (i for i in range(first, len(self.headings)) if i not in self.name_columns)
-        return [i for i in others if self.headings[i] or any(row.cell(i) for row in self._top)]
+        """Return the columns that hold values, and not the samples' names."""
+        return [column for column in self.filled if column not in self.name_columns]
 
     def name_of(self, column: int) -> str:
         """Return a column's heading, or a name such as `column 3` if it has none."""
@@ -186,7 +184,7 @@ class SampleTable:
 
     def read(self, columns: list[int]) -> Ints:
         """Read these columns for `column`, check them, and return each row's sample, or -1."""
-        self._piece, self.matches = self._read_and_match(columns)
+        self.matches = self._read_and_match(columns)
         if (self.matches < 0).all():
             advice = " If it has no names, but a row for each sample in their order, give {}."
             raise InputError(
@@ -198,24 +196,33 @@ class SampleTable:
             raise InputError(f"{self.source} holds only sample names. Add a column of values.")
         # Between spaces, an empty cell leaves no trace.
         must_be_full = self._table.separator == SPACE and len(self.columns) > 1
-        matched = replace(self._piece, columns={}).where(self.matches >= 0)
-        matched.check_widths(len(self.headings) if must_be_full else 0)
+        least = len(self.headings) if must_be_full else 0
+        self._joined([]).where(self.matches >= 0).check_widths(least)
         return self.matches
 
-    def _read_and_match(self, columns: list[int]) -> tuple[Piece, Ints]:
-        """Read these columns, and return them with each row's match."""
-        piece = self._table.read(self._header, [*self.name_columns, *columns], self.samples)
+    def _read_and_match(self, columns: list[int]) -> Ints:
+        """Read these columns, and return each row's match."""
+        wanted = [*self.name_columns, *columns]
+        self._pieces = [
+            *self._table.pieces(self._header, wanted, lambda piece: piece, self.samples)
+        ]
+        piece = self._joined(self.name_columns)
         listed = Samples(*(piece.texts(column).to_pylist() for column in self.name_columns))
         matches = self.samples.match(listed)
         refuse_ambiguous(listed, matches, lambda row: f"{self.source}, line {piece.lines[row]}")
-        return piece, matches
+        return matches
+
+    def _joined(self, columns: Sequence[int]) -> Piece:
+        """Join some of the columns that were read. To join all at once would double the memory."""
+        parts = [replace(p, columns={i: p.columns[i] for i in columns}) for p in self._pieces]
+        return Piece.join(parts)
 
     def column(
         self, number: int, codes: str | None = None, is_kept: Flags | None = None
     ) -> SampleColumn:
         """Return a column that was read, in the flagged rows or else in those of the samples."""
         is_kept = self.matches >= 0 if is_kept is None else is_kept
-        piece = replace(self._piece, columns={number: self._piece.columns[number]}).where(is_kept)
+        piece = self._joined([number]).where(is_kept)
         is_python = isinstance(self.source, Frame) and piece.columns[number].type != pa.string()
         return SampleColumn(piece, self.matches[is_kept], self.samples.names, codes, is_python)
 
@@ -241,12 +248,13 @@ class _TableInOrder(SampleTable):
         rows = [row for row in self._table.top if not self._is_comment(row)] or [Row(1, [""])]
         top, *below = rows
         no_header = Row(top.line - 1, [""] * commonest_width(rows))
+        cells = {cell for row in rows for cell in row.cells if as_number(cell) is None}
+        words = {cell for cell in cells if cell.casefold() not in MISSING_WORDS}
         for i, cell in enumerate(top.cells):
-            if below and _is_word(cell) and all(row.cell(i) != cell for row in below):
+            if below and cell in words and all(row.cell(i) != cell for row in below):
+                is_over_numbers = words.isdisjoint(row.cell(i) for row in below)
                 count = len(self._table.read(no_header, [i]).lines)
-                if count > len(self.samples.names) or not any(
-                    _is_word(row.cell(i)) for row in below
-                ):
+                if is_over_numbers or count > len(self.samples.names):
                     return top
         is_pair = self._table.separator == "," and len(no_header.cells) == 2
         if is_pair and all(as_number(",".join(row.cells)) is not None for row in rows):
@@ -256,11 +264,13 @@ class _TableInOrder(SampleTable):
             )
         return no_header
 
-    def _read_and_match(self, columns: list[int]) -> tuple[Piece, Ints]:
+    def _read_and_match(self, columns: list[int]) -> Ints:
         """Read all columns, since any of them shows a row, and refuse the wrong number of rows."""
-        piece = self._table.read(self._header, self.columns)
-        # The reader passes over a frame's rows that are all NaN.
         frame = self.source if isinstance(self.source, Frame) else None
+        # A frame has no comments, but the reader passes over its rows that are all NaN.
+        no_comments = set(frame.table[0].to_pylist() if frame else ())
+        piece = self._table.read(self._header, self.columns, no_comments)
+        self._pieces = [piece]
         count = len(frame.table if frame else piece.lines)
         if count != len(self.samples.names):
             raise InputError(
@@ -268,9 +278,4 @@ class _TableInOrder(SampleTable):
                 f"for each of the {len(self.samples.names):,} samples. Remove any title, and write "
                 "NA in empty rows."
             )
-        return piece, piece.lines - 2 if frame else np.arange(count)
-
-
-def _is_word(cell: str) -> bool:
-    """Tell whether a cell is neither a number nor a missing value."""
-    return as_number(cell) is None and cell.casefold() not in MISSING_WORDS
+        return piece.lines - 2 if frame else np.arange(count)

@@ -57,7 +57,7 @@ class Samples:
             matches |= {self._by_name.get(normalize(form, cell), -1) for form in ("NFC", "NFD")}
         words = cell.split("_", 8)
         for cut in range(1, len(words)):
-            family, name = "_".join(words[:cut]), "_".join(words[cut:])
+            family, name = map("_".join, (words[:cut], words[cut:]))
             if (match := self._by_name.get(name, -1)) != -1:
                 is_plain = family in ("0", name)
                 matches.add(match if is_plain else self._by_family_and_name.get((family, name), -1))
@@ -77,8 +77,8 @@ class Samples:
             is_repeated = np.bincount(matches.clip(-1) + 1)[matches.clip(-1) + 1] > 1
             for other in np.flatnonzero((matches < -1) | (is_repeated & (matches >= 0))).tolist():
                 matches[other] = self._by_family_and_name.get((families[other], names[other]), -1)
-        for other in unknown if families else ():
-            matches[other] = self._by_name.get(f"{families[other]}_{names[other]}", -1)
+        if families:
+            matches[unknown] = [self._by_name.get(f"{families[i]}_{names[i]}", -1) for i in unknown]
         # An alias counts only for a sample that nothing names outright.
         is_named = np.isin(np.arange(len(self.names)), matches)
         times = Counter(names[other] for other in unknown if families)
@@ -141,7 +141,7 @@ def sample_order(first: Samples, other: Samples, files: Sequence[object]) -> Int
     is_repeated = np.bincount(order[order >= 0], minlength=len(backward)) > 1
     for side, flags in enumerate([is_ambiguous, is_repeated | (backward < -1)]):
         if flags.any():
-            name = quoted((first, other)[side].names[flags.argmax()])
+            name = quoted((first, other)[side].names[int(flags.argmax())])
             raise InputError(
                 f"{files[1 - side]} repeats the sample name {name}, so it cannot be matched with "
                 f"{files[side]}. Give each sample its own name."
