@@ -24,6 +24,7 @@ CONTIGS = (2_000, 20_000)
 SAMPLES = (20_000, 200_000)
 # Both sizes are ten times apart, so linear growth is 10 and quadratic growth 100.
 _TARGET = "under 20"
+BIOBANK_SAMPLES = 500_000
 _POSITIONS = (1000, 2000, 3000)
 
 Reader = Callable[[Path, int], Callable[[], object]]
@@ -40,6 +41,35 @@ def run(folder: Path) -> None:
     _compare(folder, "--pheno", _phenotype, SAMPLES, "samples")
     _compare(folder, "--samples", _sample_list, SAMPLES, "samples")
     _compare(folder, "--samples, numbered within families", _family_list, SAMPLES, "samples")
+    _time_biobank_covariates(folder)
+
+
+def _time_biobank_covariates(folder: Path) -> None:
+    """Report the time to read and match a biobank's covariates, under each separator."""
+    names = [str(1_000_000 + number) for number in range(BIOBANK_SAMPLES)]
+    everyone = np.ones(len(names), np.bool_)
+    text = _biobank_covariates(len(names))
+    path = folder / "biobank.txt"
+    for label, separator in {"tabs": "\t", "spaces": " ", "commas": ","}.items():
+        path.write_text(text.replace(" ", separator))
+        started = time.perf_counter()
+        read_covariates(path, Samples(names, names), everyone, CovariateOptions())
+        seconds = time.perf_counter() - started
+        measure = f"{len(names):,} rows of 23 covariates between {label}, read and matched"
+        row("--covar", measure, f"{seconds:.2f} s", "under 2 s")
+
+
+def _biobank_covariates(count: int) -> str:
+    """Return shuffled rows of age, sex, a centre and 20 PCs. Some are NA, or of other samples."""
+    rng = np.random.default_rng(0)
+    names = 1_005_000 + rng.permutation(count)
+    centres = rng.choice(["Leeds", "Bury", "York", "NA"], count, p=[0.5, 0.3, 0.19, 0.01])
+    components = rng.normal(size=(20, count))
+    components[:, rng.random(count) < 0.01] = np.nan
+    columns = [names, rng.integers(40, 70, count), rng.integers(1, 3, count), centres, *components]
+    line = "{0} {0} {1} {2} {3}" + "".join(f" {{{4 + n}:.6f}}" for n in range(20)) + "\n"
+    header = "FID IID age sex centre" + "".join(f" PC{n + 1}" for n in range(20)) + "\n"
+    return header + "".join(map(line.format, *(c.tolist() for c in columns))).replace("nan", "NA")
 
 
 def _compare(folder: Path, option: str, reader: Reader, sizes: tuple[int, int], unit: str) -> None:

@@ -1,5 +1,8 @@
 """Series, DataFrames, arrays, dicts and lists in place of files."""
 
+import pickle
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import xarray
 
 import dscan
 from dscan import InputError
+from dscan.tables.in_memory import with_frames
 from tests.studies import make_study
 
 EVERY_PAIR = {"max_p": 1, "marginal": "keep", "ld_width": 0}
@@ -140,3 +144,65 @@ def test_a_report_does_not_name_temporary_files(store, traits, tmp_path):
     assert "-o SAVED/epistasis" in command
     assert "--pheno=SAVED/pheno" in command
     assert "--pheno-in-order" in command
+
+
+def test_no_table_is_written_or_pickled(store, traits, tmp_path, monkeypatch):
+    monkeypatch.setattr(pd.DataFrame, "to_csv", None)
+    given = {"pheno": traits, "pheno_name": "height", "covar": traits, "samples": traits.index[1:]}
+    hits = dscan.epistasis(store, tmp_path / "hits", **given, condition=["v1"], **EVERY_PAIR)
+    assert hits.info()["samples"]["used"] == len(traits) - 1
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "hits").rglob("*.json"))
+    assert b"unsaved" in stored
+    assert repr(traits.height.iloc[1].item()).encode() not in stored
+    assert len(pickle.dumps(with_frames(given)["pheno"])) < 100
+    shutil.rmtree(tmp_path / "hits.private")
+    with pytest.raises(InputError, match="--pheno was given in Python"):
+        dscan.refine(hits)
+
+
+def test_each_table_of_variants_may_be_a_frame(store, traits, tmp_path):
+    variants = store.variants()
+    ids = variants.id
+    contig = variants.chrom[0]
+    rng = np.random.default_rng(0)
+    stats = pd.DataFrame({"SNP": ids, "A1": variants.alt, "A2": variants.ref})
+    stats = stats.assign(Z=rng.normal(size=len(ids)), P=rng.random(len(ids)) ** 20)
+    genetic_map = pd.DataFrame(
+        {"chr": variants.chrom, "pos": variants.pos, "cM": variants.pos / 5e3}
+    )
+    ld = {"min_r2": 0}
+    for command, name, table, options in [
+        (dscan.ld, "pairs", pd.DataFrame([[f"{contig}:1-5000", f"{contig}:6000-9000"]]), ld),
+        (dscan.ld, "variant_pairs", pd.DataFrame([["v1", "v3"], ["v2", "v7"]]), ld),
+        (dscan.ld, "set_a", variants[2:5], ld),
+        (dscan.ld, "set_b", variants[["chrom", "pos"]][2:5], ld | {"set_a": "v9"}),
+        (dscan.ld, "exclude_variants", variants[2:5], ld),
+        (dscan.epistasis, "condition", variants[2:4], {"pheno": traits.height, **EVERY_PAIR}),
+        (dscan.clump, "stats", stats, {}),
+        (dscan.ld_score, "genetic_map", genetic_map, {}),
+        (dscan.ld_score, "annotations", stats[["SNP", "Z"]], {"window_kb": 5}),
+    ]:
+        path = tmp_path / f"{name}.tsv"
+        table.to_csv(path, sep="\t", index=False, header=0 not in table)
+        expected = command(store, **{name: path}, **options).to_pandas()
+        assert len(expected)
+        assert command(store, **{name: table}, **options).to_pandas().equals(expected)
+    used = dscan.ld_matrix(store, stats=stats).variants
+    assert used.z.tolist() == stats.set_index("SNP").Z[used.id].tolist()
+    store.plot(
+        blocks=pd.DataFrame({"CHR": [contig], "BP1": [1], "BP2": [5000]}), samples=traits.ill
+    )
+
+
+def test_frames_serve_plans_groups_and_strata(store, traits):
+    options = {
+        "pheno": traits.ill,
+        "covar": traits.age,
+        "variants": ["v1", "v2", "v5"],
+        **EVERY_PAIR,
+    }
+    planned = dscan.plan("epistasis", store, **options).to_dask().compute()
+    assert len(planned) == len(dscan.epistasis(store, **options).to_pandas()) > 0
+    decay = dscan.ld_decay(store, groups=traits.ill, samples=traits.age > 25).to_pandas()
+    assert {*decay.group} == {"True", "False"}
+    dscan.epistasis(store, pheno=traits.ill, strata=traits.centre, permutations=20, ld_width=0)
