@@ -11,9 +11,10 @@ from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 from dscan.options import Frame
 from dscan.options.limits import SAMPLE_LIST
+from dscan.tables.cells import plain_name
 from dscan.tables.reader import Source
 from dscan.tables.sample_column import PLINK_CODE, category_of
-from dscan.tables.sample_table import SampleTable, open_sample_table, refuse_ambiguous
+from dscan.tables.sample_table import ID_NAME, SampleTable, open_sample_table, refuse_ambiguous
 from dscan.tables.samples import Samples
 from dscan.tables.splitting import Row
 
@@ -57,7 +58,8 @@ class _SampleList(SampleTable):
         has_several = self._count_names(cells) > max(len(self._top), 0.6 * len(cells))
         starts = {(row.cell(0), row.cell(1)) for row in self._top}
         pedigree = zip(self.samples.families or (), self.samples.names, strict=False)
-        if not (has_several and starts.isdisjoint(pedigree)):
+        is_headed = any(ID_NAME.fullmatch(plain_name(heading)) for heading in self.headings)
+        if is_headed or not (has_several and starts.isdisjoint(pedigree)):
             return self._read_and_match([])
         rows = (row for row in self._table.rows() if not self._is_comment(row))
         listed = Samples(sorted({cell for row in rows for cell in row.cells if cell}))

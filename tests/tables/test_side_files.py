@@ -104,6 +104,10 @@ def test_names_may_share_a_line(file, variants):
     assert chosen(variants(file("rs1 rs2\nrs5\n"))) == [0, 1, 4]
 
 
+def test_a_headed_list_has_one_sample_to_a_line(file):
+    assert chosen(lists.listed_samples(file("IID,mate\n1,2\n3,4\n"), Samples([*"1234"]))) == [0, 2]
+
+
 def test_a_header_is_not_counted_as_a_name_that_is_lacking(file, variants):
     assert lists.listed_samples(file("IID\ngone\nNA1\n"), Samples(SAMPLES)).unmatched == 1
     assert lists.listed_samples(file("gone\nNA1\n"), Samples(SAMPLES)).unmatched == 1
