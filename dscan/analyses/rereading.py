@@ -17,7 +17,7 @@ from dscan.jobs.session import Session
 from dscan.messages.errors import InputError
 from dscan.options import EpistasisOptions, ReadOptions, ScanOptions, as_list, flag_of, pick
 from dscan.options.epistasis import REGRESSIONS
-from dscan.options.kinds import UNSAVED
+from dscan.options.kinds import UNSAVED, Frame
 from dscan.options.study import PairOptions
 from dscan.results.private import GROUP, private_folder
 from dscan.results.records import ResultInfo
@@ -101,7 +101,7 @@ def _options_that_choose_samples(info: ResultInfo[Any], pheno: str | None) -> di
         values["pheno"] = pheno
     for name in (*_OF_SAMPLES, "exclude_variants"):
         for path in as_list(values.get(name)):
-            if not os.path.isfile(path):
+            if not (isinstance(path, Frame) or os.path.isfile(path)):
                 how = "was given in Python, not as a file" if UNSAVED in path else f"{path} is gone"
                 raise _missing_data_error(
                     info, f"its {flag_of(name)} {how}", may_be_pheno=name == "pheno"

@@ -31,7 +31,7 @@ def with_frames(given: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = _make_frame(name, given[name])
         except InputError:
             raise
-        except (ValueError, TypeError, IndexError, OverflowError) as error:
+        except (ValueError, TypeError, IndexError, OverflowError, NotImplementedError) as error:
             forms = "a path, a Series, a DataFrame, an array, a dict or a list"
             raise InputError(f"{name} must be {forms} ({error}).") from error
     return options
@@ -67,6 +67,8 @@ def _make_frame(name: str, value: Any) -> Frame:
         table, frame.is_in_order = _list_table(name, value)
     else:
         table = _variant_table(name, value) if name in _OF_VARIANTS else pandas.DataFrame(value)
+    # An empty list makes no column, and the reader needs one.
+    table = table if table.shape[1] else pandas.DataFrame([None])
     frame.has_header = not isinstance(table.columns, pandas.RangeIndex)
     columns = [_to_arrow(column) for _, column in table.items()]
     frame.table = pyarrow.Table.from_arrays(columns, [*map(str, table.columns)])
@@ -81,10 +83,10 @@ def _to_arrow(column: "pandas.Series") -> "pyarrow.Array":
     kind = pandas.api.types.infer_dtype(column)
     if kind not in ("integer", "floating", "mixed-integer-float"):
         return pyarrow.array(column.astype("string"), pyarrow.string())
-    numbers = pyarrow.array(column)
-    # In single precision, 0.1 is meant as it is printed.
-    is_single = pyarrow.types.is_float32(numbers.type)
-    return numbers.cast(pyarrow.string()).cast(pyarrow.float64()) if is_single else numbers
+    if getattr(column.dtype, "itemsize", 8) < 8 and kind == "floating":
+        # In single precision, 0.1 is meant as it is printed.
+        column = column.astype(str)
+    return pyarrow.array(column.astype("Int64" if kind == "integer" else "Float64"))
 
 
 def _from_mapping(name: str, value: dict[Any, Any]) -> Any:
@@ -153,7 +155,7 @@ def _list_table(name: str, value: Any) -> "tuple[pandas.DataFrame, bool]":
     import pandas
 
     if isinstance(value, pandas.DataFrame):
-        if not all(map(pandas.api.types.is_bool_dtype, value.dtypes)):
+        if value.empty or not all(map(pandas.api.types.is_bool_dtype, value.dtypes)):
             only_numbers_rows = value.index.dtype.kind in "iu" and not value.index.name
             return value.reset_index(drop=only_numbers_rows), False
         if value.shape[1] != 1:

@@ -206,3 +206,8 @@ def test_frames_serve_plans_groups_and_strata(store, traits):
     decay = dscan.ld_decay(store, groups=traits.ill, samples=traits.age > 25).to_pandas()
     assert {*decay.group} == {"True", "False"}
     dscan.epistasis(store, pheno=traits.ill, strata=traits.centre, permutations=20, ld_width=0)
+
+
+def test_a_list_may_be_empty_or_a_table_without_columns(store):
+    assert store.genotypes(exclude_samples=[], exclude_variants=[]).shape == (20, 120)
+    assert store.genotypes(samples=pd.DataFrame(index=store.samples[:3])).shape == (20, 3)
