@@ -70,7 +70,8 @@ def written_spellings(names: Iterable[str]) -> dict[str, str]:
     spellings: dict[str, str] = {}
     # Most studies have no such name, which one text shows much sooner than a search of each.
     joined = "\0" + "\0".join(names)
-    if joined.split() == [joined] and not any(f"\0{s}" in joined for s in f"'{FORMULA_SIGNS}"):
+    signs = [sign for sign in f"'{FORMULA_SIGNS}" if sign in joined]
+    if joined.split() == [joined] and not any(f"\0{sign}" in joined for sign in signs):
         return spellings
     for name in filter(_MAY_BE_RESPELT.search, names):
         cell = add_apostrophe(name).strip()
