@@ -14,7 +14,7 @@ from benchmarks.timing import row
 from dscan.analyses.scores.inputs import centimorgans
 from dscan.fs import folder_at
 from dscan.genotypes.store.reader import StoreReader
-from dscan.options import CovariateOptions
+from dscan.options import CovariateOptions, ScoreOptions
 from dscan.study import Stores
 from dscan.tables import lists, phenotypes
 from dscan.tables.covariates import read_covariates
@@ -116,7 +116,8 @@ def _genetic_map(folder: Path, contigs: int) -> Callable[[], object]:
     path = folder / "map.txt"
     points = (f"scaffold{n} {at} {at / 1e4}\n" for n in range(contigs) for at in _POSITIONS)
     path.write_text("chr position cM\n" + "".join(points))
-    return lambda: centimorgans(stores, np.arange(stores.n_variants), str(path), print)
+    options = ScoreOptions(genetic_map=str(path))
+    return lambda: centimorgans(stores, np.arange(stores.n_variants), options, print)
 
 
 def _variant_list(folder: Path, contigs: int) -> Callable[[], object]:

@@ -1,5 +1,8 @@
 """The options of the LD tools and of PCA, which decide for themselves which pairs to scan."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from dscan.messages.errors import InputError
 from dscan.options.covariates import COVARIATE_READING_OPTIONS, CovariateOptions
 from dscan.options.declare import (
@@ -18,6 +21,8 @@ from dscan.options.kinds import (
 from dscan.options.ld import LdOptions
 from dscan.options.statistics import STATISTICS_READING_OPTIONS, StatisticsOptions
 from dscan.options.study import DataOptions
+
+_WINDOW_CM = 1.0
 
 
 class _ToolRegionOptions(Options):
@@ -138,8 +143,18 @@ class ScoreOptions(CovariateOptions, _PlottingToolOptions):
             raise InputError(
                 "--window-kb needs neither --window-cm nor --genetic-map. Give one kind of window."
             )
-        if self.window_kb is None:
-            self._set_default("window_cm", 1.0)
+
+    @classmethod
+    def compared(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the `values` that tell two jobs apart, with the default for an absent window."""
+        if values["window_kb"] is None and values["window_cm"] is None:
+            values = {**values, "window_cm": _WINDOW_CM}
+        return super().compared(values)
+
+    @property
+    def centimorgans(self) -> float:
+        """Return --window-cm or its default. Only the default needs a map of a credible unit."""
+        return _WINDOW_CM if self.window_cm is None else self.window_cm
 
 
 class BlockOptions(_PlottingToolOptions):

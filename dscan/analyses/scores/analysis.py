@@ -83,7 +83,7 @@ class Score(Tool[ScoreOptions]):
             )
             for part in (repr(self._names).encode(), self._values.tobytes(), self._lines.tobytes()):
                 digest.update(part)
-        if options.window_cm is not None:
+        if options.window_kb is None:
             self._cm = self._read_centimorgans()
             digest.update(self._cm.tobytes())
         subject = "annotations or its genetic map"
@@ -96,7 +96,7 @@ class Score(Tool[ScoreOptions]):
         rows = rows[self.study.holds(rows) & ~stores.is_unplaced(rows)]
         cm = np.zeros(stores.n_variants)
         if len(rows):
-            cm[rows] = centimorgans(stores, rows, self.options.genetic_map, self.warn)
+            cm[rows] = centimorgans(stores, rows, self.options, self.warn)
         return cm
 
     def plan(self) -> JobPlan:
@@ -105,7 +105,7 @@ class Score(Tool[ScoreOptions]):
         model = self._model and complete_model(self, self._model, options.pcs)
         selection = self.usable_variants()
         window = (
-            f"{options.window_cm:g} cM"
+            f"{options.centimorgans:g} cM"
             if options.window_kb is None
             else f"{options.window_kb:g} kb"
         )
@@ -153,7 +153,7 @@ class Score(Tool[ScoreOptions]):
             cm = self._cm[loci.row]
             loci = loci._replace(rank=np.rint((cm - cm.min()) / _CM_UNIT).astype(np.int64))
             self._keys = genome_keys(loci.contig, loci.rank)
-            self._reach = round((options.window_cm or 0) / _CM_UNIT)
+            self._reach = round(options.centimorgans / _CM_UNIT)
             window = {"window_ranks": self._reach}
         else:
             self._keys = genome_keys(loci.contig, loci.position)

@@ -8,26 +8,41 @@ import numpy as np
 from dscan.arrays import Floats, Ints
 from dscan.messages.display import counted
 from dscan.messages.errors import InputError
+from dscan.options import ScoreOptions
 from dscan.options.limits import MAX_CENTIMORGANS
 from dscan.study import Stores
 from dscan.study.contig_index import ContigIndex
 from dscan.tables.genetic_map import read_genetic_map
 
 _REMEDY = "Give --genetic-map FILE, or a window in bases such as --window-kb 1000."
+# In cM per Mb. Wheat has 0.1 or more, and most maps in Morgans have 0.05 or less.
+_LOWEST_RATE = 0.08
+# Base positions have a million, and yeast has some hundreds.
+_HIGHEST_RATE = 100_000
+# A narrower window, in the map's own unit, has allowed for Morgans.
+_WIDE_WINDOW = 0.1
 
 
 def centimorgans(
-    stores: Stores, rows: Ints, path: str | None, warn: Callable[[str], None]
+    stores: Stores, rows: Ints, options: ScoreOptions, warn: Callable[[str], None]
 ) -> Floats:
-    """Return the centimorgans of ascending `rows`, from the map at `path` or else as imported."""
+    """Return the centimorgans of ascending `rows`, from --genetic-map or else as imported."""
+    path = options.genetic_map
     if not path and not stores.has("variant_cm"):
         raise InputError(f"The genotypes have no centimorgans, or only zeros. {_REMEDY}")
-    cm = np.zeros(len(rows)) if path else stores.rows("variant_cm", rows)
     codes = stores.contig[rows]
     contig_starts = [0, *(1 + np.flatnonzero(np.diff(codes))).tolist()]
     genetic_map = (
         _GeneticMap(path, stores.contigs, is_one_contig=len(contig_starts) == 1) if path else None
     )
+    used_codes = codes[contig_starts].tolist()
+    if genetic_map:
+        cm = np.zeros(len(rows))
+        maps = [genetic_map.points_of(stores.contigs[code]) for code in used_codes]
+    else:
+        imported = stores.rows("variant_cm", np.arange(stores.n_variants))
+        cm = imported[rows]
+        maps = _imported_maps(stores, imported, used_codes)
     lowest = np.inf
     highest = -np.inf
     for start, stop in pairwise([*contig_starts, len(rows)]):
@@ -44,12 +59,13 @@ def centimorgans(
         if not highest - lowest <= MAX_CENTIMORGANS:
             raise InputError(
                 f"With {name}, the centimorgans of {path or 'the genotypes'} run from {lowest:g} "
-                f"to {highest:g}, and dscan's limit is {MAX_CENTIMORGANS:,} apart. Correct them. "
-                f"{_REMEDY}"
+                f"to {highest:g}, and dscan's limit is {MAX_CENTIMORGANS:,} apart. They may "
+                f"be base positions. {_REMEDY}"
             )
         if len(positions) > 1 and not np.ptp(given_cm):
             raise InputError(f"The centimorgans of {name} are all {contig_cm[0]:g}. {_REMEDY}")
         _check_ascending(name, positions, contig_cm)
+    _check_unit(maps, options, warn)
     return cm
 
 
@@ -71,6 +87,44 @@ class _GeneticMap:
             f"{self.path} has no map of {contig}. Give one with a column of chromosomes that has "
             "it, or choose a chromosome with --region."
         )
+
+
+def _imported_maps(stores: Stores, cm: Floats, codes: list[int]) -> list[tuple[Ints, Floats]]:
+    """Return the positions and centimorgans of these whole contigs, as far as positions are known.
+
+    A region alone, such as a centromere, would not show the unit of its map.
+    """
+    placed = np.flatnonzero(~stores.lacks_distances(np.arange(stores.n_variants)))
+    edges = stores.contig[placed].searchsorted(np.arange(len(stores.contigs) + 1))
+    contigs = (placed[edges[code] : edges[code + 1]] for code in codes)
+    return [(stores.position[rows], cm[rows]) for rows in contigs if len(rows)]
+
+
+def _check_unit(
+    maps: list[tuple[Ints, Floats]], options: ScoreOptions, warn: Callable[[str], None]
+) -> None:
+    """Refuse base positions as centimorgans, and the default window for an unlikely rate."""
+    source = f"The centimorgans of {options.genetic_map or 'the genotypes'}"
+    maps = [(positions, cm) for positions, cm in maps if positions[-1] > positions[0]]
+    if any(np.array_equal(positions, cm) for positions, cm in maps):
+        raise InputError(f"{source} are base positions. {_REMEDY}")
+    megabases = sum(int(positions[-1] - positions[0]) for positions, _ in maps) / 1e6
+    length = sum(float(cm.max()) - float(cm.min()) for _, cm in maps)
+    if not 0 < length < np.inf:
+        return
+    rate = length / megabases
+    finding = f"{source} grow by {rate:.2g} cM per Mb"
+    if rate > _HIGHEST_RATE and options.window_cm is None:
+        raise InputError(
+            f"{finding}, so they look like base positions. {_REMEDY} If they are centimorgans, "
+            "give --window-cm 1."
+        )
+    if rate < _LOWEST_RATE and options.centimorgans >= _WIDE_WINDOW:
+        finding += ", so they look like Morgans. If they are, give --window-cm "
+        finding += f"{options.centimorgans / 100:g}."
+        if options.window_cm is None:
+            raise InputError(f"{finding} If they are centimorgans, give --window-cm 1.")
+        warn(finding)
 
 
 def _check_ascending(contig: str, positions: Ints, cm: Floats) -> None:
