@@ -121,7 +121,7 @@ class PlotOptions(StatisticsOptions):
         None, FILE, "For LD, draw the p of these summary statistics above the heatmap."
     )
     genes: str | None = option(
-        None, FILE, "For LD, draw the genes of this GFF3, GTF or BED above the heatmap."
+        None, FILE, "For LD, draw the genes of this GFF3, GTF, BED or table above the heatmap."
     )
     blocks: str | None = option(
         None,

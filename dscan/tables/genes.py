@@ -1,23 +1,39 @@
-"""The genes of a region, from GFF3, GTF or BED."""
+"""The genes of a region, from GFF3, GTF, BED or a table of genes."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from dscan.fs.streams import check_limits, numbered_lines
+from dscan.fs.streams import numbered_lines
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options.limits import GENES, MAX_POSITION
-from dscan.tables.cells import as_position
+from dscan.tables.cells import as_contig, as_position, plain_name
+from dscan.tables.reader import SideTable, open_table
+from dscan.tables.splitting import SPACE, Row, commonest_width, split_lines
 
-_ATTRIBUTE = re.compile(r"""\b(\w++)(?:=([^;]*)|\s+"([^"]*)")""")
+_HEADING = re.compile(
+    r"(?P<contig>(chr|chrom|chromosome|contig|scaffold|seq)(scaffold)?(names?|id)?)"
+    r"|(?:gene|transcript)?(?:(?P<start>start|begin)|(?P<end>end|stop))(?:pos|position)?(?:bp)?"
+    r"|(?P<symbol>(external)?genename|(gene|hgnc|mgi)?symbol)|(?P<name>name|gene)"
+    r"|(?P<id>(ensembl)?(gene)?(stable)?id)|(?P<strand>strand)|(?P<attributes>attributes?)"
+)
+# A row's shape has a letter a cell: c for a number up to 99, n for another, s for a strand, or w.
+_CELL = re.compile(r"(?P<c>[1-9]\d?(\.0)?)|(?P<n>\d[\d.,' eE+]*)|(?P<s>[-+])")
+_LAYOUTS = {
+    "..w[cn]{2}.[sw]..": "contig source type start end score strand phase attributes",  # GFF, GTF
+    "..[cn]{2}s.$|.[cw][cn]{2}s": "id contig start end strand name",  # MAGMA
+    ".[cw][cn]{2}": "id contig start end name strand",  # ldsc, and MAGMA without a strand
+    ".[cn]{2}": "contig start end name score strand - - - - sizes offsets",  # BED, PLINK's glist
+}
+_ATTRIBUTE = re.compile(r'\b(\w++)(?:=|\s+"?)((?<=")[^"]*|[^;]*)')
 _NAME_ATTRIBUTES = ("gene_name", "Name", "gene", "gene_id", "ID")
-_CONTIG_ALIASES = {"23": "x", "24": "y", "26": "mt", "m": "mt"}
+_GENE_TYPE = re.compile(r"(\w+_)?(pseudo)?gene|\w*(RNA|transcript)")
 _MOST_GENERATIONS = 4
-_GENE_TYPE = re.compile(r"(\w+_)?(pseudo)?gene")
-_TRANSCRIPT_TYPE = re.compile(r"\w*(RNA|transcript)")
+_CONTIG_ALIASES = {"23": "x", "24": "y", "26": "mt", "m": "mt", "12920": "mt"}
+_PREFIX = re.compile(r"^(?:chr|nc_0+([1-9]|1\d|2[0-4]|12920)(\.\d+)?$)")
 
 
 @dataclass
@@ -28,142 +44,122 @@ class Gene:
     start: int
     end: int
     strand: str
-    exons: list[tuple[int, int]] = field(default_factory=list)
+    exons: list[tuple[int, int]]
 
 
 def read_genes(path: Path, contig: str, first: int, last: int) -> list[Gene]:
     """Return the genes that overlap a region, by their starts, with their transcripts merged."""
-    check_limits(path, GENES)
-    features = _Features()
-    for number, cells in _lines_of_contig(path, contig):
-        where = f"{path}, line {number}"
-        is_gff = len(cells) >= 9 and as_position(cells[2]) is None
-        start, end = (
-            as_position(cells[i]) if i < len(cells) else None
-            for i in ((3, 4) if is_gff else (1, 2))
-        )
-        if start is None or end is None or max(start, end) > MAX_POSITION:
-            raise InputError(
-                f"{where}: expected a start and an end from 0 to 2^40, as GFF3, GTF and BED have "
-                "them. Correct the line."
-            )
-        if is_gff:
-            features.add_gff_line(number, cells, start, end)
-        elif end >= first and start < last:
-            features.genes.append(_parse_bed_line(where, cells, start, end))
-    genes = _merge_overlapping([*features.genes, *features.named_transcripts()])
+    genes = []
+    latest: dict[tuple[str, str], Gene] = {}
+    for piece in sorted(_gather_exons(_read_pieces(path, contig)), key=lambda piece: piece.start):
+        gene = latest.get((piece.name, piece.strand))
+        # Distant copies of a gene stay apart.
+        if gene and piece.name and piece.start <= gene.end:
+            gene.end = max(gene.end, piece.end)
+            gene.exons += piece.exons
+        else:
+            latest[piece.name, piece.strand] = piece
+            genes.append(piece)
     return [gene for gene in genes if gene.end >= first and gene.start <= last]
 
 
-class _Features:
-    """The genes and transcripts of an annotation file, as its lines are read."""
-
-    def __init__(self) -> None:
-        self.genes: list[Gene] = []
-        self._transcripts: dict[str, Gene] = {}
-        self._parent_and_name: dict[str, tuple[str, str]] = {}
-
-    def add_gff_line(self, number: int, cells: list[str], start: int, end: int) -> None:
-        """Add a line of GFF3 or GTF: an exon to its transcript, or a top-level gene to `genes`."""
-        attributes = {
-            key: unquote(gff_value or gtf_value)
-            for key, gff_value, gtf_value in _ATTRIBUTE.findall(cells[8])
-        }
-        parent = attributes.get("Parent", "").split(",")[0]
-        kind = cells[2]
-        name = next((attributes[key] for key in _NAME_ATTRIBUTES if key in attributes), "")
-        feature = Gene(name, start, end, cells[6])
-        if kind in ("exon", "CDS"):
-            key = parent or attributes.get("transcript_id") or attributes.get("gene_id")
-            transcript = self._transcripts.setdefault(key or str(number), feature)
-            _extend_gene(transcript, start, end, [(start, end)])
-            return
-        if "ID" in attributes:
-            self._parent_and_name[attributes["ID"]] = parent, name
-        if not parent and (_GENE_TYPE.fullmatch(kind) or _TRANSCRIPT_TYPE.fullmatch(kind)):
-            self.genes.append(feature)
-
-    def named_transcripts(self) -> list[Gene]:
-        """Return the transcripts, each under the name of its topmost parent, which is its gene."""
-        for key, transcript in self._transcripts.items():
-            for _ in range(_MOST_GENERATIONS):
-                key, transcript.name = self._parent_and_name.get(key, (key, transcript.name))
-        return [*self._transcripts.values()]
+def _gather_exons(pieces: Iterable[tuple[Gene, dict[str, str]]]) -> Iterator[Gene]:
+    """Yield the top-level genes, and the exons as transcripts under their topmost parent's name."""
+    transcripts: dict[str | int, list[Gene]] = {}
+    parent_and_name: dict[str | int, tuple[str, str]] = {}
+    for number, (piece, cells) in enumerate(pieces):
+        tags = {key: unquote(text) for key, text in _ATTRIBUTE.findall(cells["attributes"])}
+        parent = tags.get("Parent", "").split(",")[0]
+        piece.name = next((tags[key] for key in _NAME_ATTRIBUTES if key in tags), piece.name)
+        if cells.get("type") in ("exon", "CDS"):
+            key = parent or tags.get("transcript_id") or tags.get("gene_id") or number
+            transcripts.setdefault(key, []).append(piece)
+        elif not parent and _GENE_TYPE.fullmatch(cells.get("type", "gene")):
+            yield piece
+        parent_and_name.setdefault(tags.get("ID", number), (parent, piece.name))
+    for key, parts in transcripts.items():
+        name = parts[0].name
+        for _ in range(_MOST_GENERATIONS):
+            key, name = parent_and_name.get(key, (key, name))
+        exons = sorted((part.start, part.end) for part in parts)
+        yield Gene(name, exons[0][0], max(end for _, end in exons), parts[0].strand, exons)
 
 
-def _lines_of_contig(path: Path, contig: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number and the cells of each line that is about one contig."""
-    wanted = _plain_contig(contig)
+def _read_pieces(path: Path, contig: str) -> Iterator[tuple[Gene, dict[str, str]]]:
+    """Yield each row about one contig as a gene, beside its cells by their roles."""
+    table = open_table(path, GENES)
+    columns = _find_columns(table)
+    is_glist = table.separator == SPACE and commonest_width(table.top) == 4
+    is_bed = ".bed" in path.suffixes or ("sizes" in columns and not is_glist)
     is_wanted: dict[str, bool] = {}
-    for number, line in numbered_lines(path):
-        if line.startswith(("##FASTA", ">")):
-            break
-        if line.startswith(("#", "track", "browser")):
-            continue
-        name = line.split(None, 1)[0].strip('"')
-        if name not in is_wanted:
-            # RefSeq has accessions, and the first line of each says which chromosome it is.
-            alias = "genome=chromosome" in line and re.search(r"[\t;]chromosome=([^;\s]+)", line)
-            is_wanted[name] = _plain_contig(alias[1] if alias else name) == wanted
-        if is_wanted[name]:
-            has_attributes = '"' in line or "=" in line
-            cells = (
-                line.split("\t") if "\t" in line else line.split(None, 8 if has_attributes else -1)
-            )
-            yield number, [cell.strip().strip('"') for cell in cells[:8]] + cells[8:]
+    for row in table.rows() if table.header or columns["contig"] else _skim(table, is_wanted):
+        if (name := row.cell(columns["contig"])) not in is_wanted:
+            is_wanted[name] = _is_same_contig(name, contig, row.cell(8))
+        if is_wanted[name] and not row.cells[0].startswith("#"):
+            cells = {role: row.cell(column) for role, column in columns.items()}
+            cells["attributes"] = " ".join(row.cells[columns.get("attributes", len(row.cells)) :])
+            yield _parse_gene(f"{path}, line {row.line}", cells, is_bed), cells
     if is_wanted and not any(is_wanted.values()):
         raise InputError(
-            f"{path} has no contig {contig}: its lines begin with {listing([*is_wanted], 5)}. "
-            "Give a GFF3, GTF or BED with the genotypes' contigs. UCSC's own tables, such as "
-            "refGene.txt, are none of those."
+            f"{path} has no contig {contig}: its contigs begin with {listing([*is_wanted], 5)}. "
+            "Give GFF3, GTF, BED or a table headed GENE CHR START END, and not UCSC's refGene.txt."
         )
 
 
-def _plain_contig(contig: str) -> str:
-    """Reduce a contig's name so that chrX, X and PLINK's 23 are equal."""
-    bare = contig.casefold().removeprefix("chr")
-    return _CONTIG_ALIASES.get(bare, bare)
+def _skim(table: SideTable, is_wanted: dict[str, bool]) -> Iterator[Row]:
+    """Yield the rows above any sequences, but split none that begins with an unwanted contig."""
+    for number, line in numbered_lines(Path(table.source)):
+        if line.startswith(("##FASTA", ">")):
+            break
+        if is_wanted.get(line.partition(table.separator)[0], not line.startswith("#")):
+            yield from split_lines([line], table.separator, number)
 
 
-def _extend_gene(gene: Gene, start: int, end: int, exons: list[tuple[int, int]]) -> None:
-    """Widen a gene to cover `start` to `end`, and add `exons` to it."""
-    gene.start = min(gene.start, start)
-    gene.end = max(gene.end, end)
-    gene.exons += exons
+def _find_columns(table: SideTable) -> dict[str, int]:
+    """Return the column of each role: by a header, or else by the first layout that most fit."""
+    rows = [row for row in table.top if not row.cells[0].startswith("#")]
+    shapes = ["".join(_kinds(_CELL, row.cells)) for row in rows]
+    fits = {layout: sum(bool(re.match(layout, shape)) for shape in shapes) for layout in _LAYOUTS}
+    roles = _LAYOUTS[max(fits, key=lambda layout: fits[layout] > max(fits.values()) / 2)].split()
+    for row in rows:
+        if {"contig", "start", "end"} <= {*_kinds(_HEADING, map(plain_name, row.cells))}:
+            roles = _kinds(_HEADING, map(plain_name, table.headings(row)))
+    return {role: roles.index(role) for role in roles}
 
 
-def _merge_overlapping(pieces: list[Gene]) -> list[Gene]:
-    """Merge pieces of one name and strand where they overlap. Distant copies stay apart."""
-    genes = []
-    latest: dict[tuple[str, str], Gene] = {}
-    for piece in sorted(pieces, key=lambda piece: piece.start):
-        key = piece.name, piece.strand
-        gene = latest.get(key)
-        if gene and piece.name and piece.start <= gene.end:
-            _extend_gene(gene, piece.start, piece.end, piece.exons)
-        else:
-            latest[key] = piece
-            genes.append(piece)
-    return genes
+def _kinds(pattern: re.Pattern[str], cells: Iterable[str]) -> list[str]:
+    """Name the group of `pattern` that each cell matches, or else `w`."""
+    return [(match and match.lastgroup) or "w" for match in map(pattern.fullmatch, cells)]
 
 
-def _parse_bed_line(where: str, cells: list[str], start: int, end: int) -> Gene:
-    """Make a gene from a line of BED, with the blocks of BED12 as its exons."""
-    name, _, strand, *rest = [*cells[3:], "", "", ""]
-    blocks = rest[4:6] if len(cells) >= 12 else ("", "")
+def _is_same_contig(name: str, contig: str, attributes: str) -> bool:
+    """Tell whether two contigs are one, as chrX, X, NC_000023.11 and PLINK's 23 are."""
+    # Two versions of an accession are of different genome builds.
+    if name.startswith("NC_") and contig.startswith("NC_"):
+        return name == contig
+    # In RefSeq's GFF, the first line of an accession says which chromosome it is.
+    if "genome=chromosome" in attributes:
+        name = dict(_ATTRIBUTE.findall(attributes)).get("chromosome", name)
+    bare = (_PREFIX.sub(r"\1", as_contig(text).casefold()) for text in (name, contig))
+    return len({_CONTIG_ALIASES.get(text, text) for text in bare}) == 1
+
+
+def _parse_gene(where: str, cells: dict[str, str], is_bed: bool) -> Gene:
+    """Make a gene of a line's cells, with the blocks of BED12 as its exons."""
+    start, end = (_parse_position(where, cells[role]) for role in ("start", "end"))
     sizes, offsets = (
-        [_parse_block_number(where, n) for n in re.findall(r"\d+", c)] for c in blocks
+        [_parse_position(where, digits) for digits in re.findall(r"\d+", cells.get(role, ""))]
+        for role in ("sizes", "offsets")
     )
-    exons = [
-        (start + offset + 1, start + offset + size)
-        for size, offset in zip(sizes, offsets, strict=False)
-    ]
-    return Gene(name.strip("."), start + 1, end, strand, exons)
+    exons = [(start + at + 1, start + at + size) for size, at in zip(sizes, offsets, strict=False)]
+    name = cells.get("symbol") or cells.get("name") or cells.get("id", "")
+    strand = {"+": "+", "1": "+", "-": "-", "-1": "-"}.get(cells.get("strand", ""), "")
+    return Gene(name.strip("."), start + is_bed, end, strand, exons)
 
 
-def _parse_block_number(where: str, digits: str) -> int:
-    """Read the size or start of a BED12 block, and refuse one above 2^40."""
-    bases = as_position(digits)
-    if bases is None or bases > MAX_POSITION:
-        raise InputError(f"{where}: a block's size or start is above 2^40. Correct the line.")
-    return bases
+def _parse_position(where: str, cell: str) -> int:
+    """Read a start, an end or a block's size, and refuse one above 2^40."""
+    position = as_position(cell)
+    if position is None or position > MAX_POSITION:
+        raise InputError(f"{where}: expected starts and ends from 0 to 2^40. Correct the line.")
+    return position
