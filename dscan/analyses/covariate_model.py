@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dscan.analyses.adjustment import Adjustment, adjust
-from dscan.analyses.pca.components import components_of
+from dscan.analyses.pca.components import components_of, pruning_fingerprint
 from dscan.jobs import Fingerprint, Fingerprints, PairAnalysis
 from dscan.messages.errors import InputError
 from dscan.options import CovariateOptions
@@ -33,8 +33,10 @@ def read_covariates(
         analysis.groups = {"all": model.used}
         samples = study.describe_samples(used, **model.removed)
         analysis.summary = analysis.summary.replace(samples=samples)
-    fingerprint = Fingerprint(model.fingerprint if model else None, "covariates")
-    return model, {"model_fingerprint": fingerprint}
+    return model, {
+        "model_fingerprint": Fingerprint(model.fingerprint if model else None, "covariates"),
+        "pruning_fingerprint": pruning_fingerprint(study.stores, options.pcs),
+    }
 
 
 def complete_model(analysis: PairAnalysis[Any], model: Adjustment, pcs: int | None) -> Adjustment:

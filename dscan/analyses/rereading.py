@@ -24,6 +24,10 @@ from dscan.results.records import ResultInfo
 from dscan.study import Chooser, Stores
 
 _OF_SAMPLES = ("pheno", "covar", "strata", "samples", "exclude_samples", "groups")
+_MODEL_CHANGES = {
+    "kinship_fingerprint": "its --kinship is gone or has changed",
+    "pruning_fingerprint": "its principal components were pruned as an earlier release did",
+}
 
 
 def reread_sample_data(
@@ -64,11 +68,10 @@ def reread_sample_data(
     data: Columns = {GROUP + name: pack(members) for name, members in groups.items()}
     if chosen and (values["test"] in REGRESSIONS or found.adds_to_table_test):
         assert isinstance(options, EpistasisOptions)
-        kinship = fingerprints_of(options, stores, None)["kinship_fingerprint"].digest
-        if kinship != info.provenance.input.get("kinship_fingerprint"):
-            raise _missing_data_error(
-                info, "its --kinship is gone or has changed", may_be_pheno=False
-            )
+        fingerprints = fingerprints_of(options, stores, None)
+        for key, cause in _MODEL_CHANGES.items():
+            if fingerprints[key].digest != info.provenance.input.get(key):
+                raise _missing_data_error(info, cause, may_be_pheno=False)
         with scratch_context(session) as context:
             model = chosen.model
             if options.pcs:

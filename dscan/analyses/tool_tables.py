@@ -1,6 +1,7 @@
 """The tables that the LD tools and `pca` return, and the records of their summaries."""
 
 import numpy as np
+import pyarrow as pa
 from msgspec import field
 
 from dscan.analyses.ld.result import LdSummary
@@ -102,6 +103,11 @@ class Pruned(Table):
 
 class PcaSummary(PruneSummary, frozen=True, kw_only=True):
     eigenvalues: list[float] = []
+
+
+def component_names(rows: pa.Table) -> list[str]:
+    """Return the headings of the principal components, which follow the IID and any FID."""
+    return [name for name in rows.column_names if name.startswith("PC")]
 
 
 class Components(Table):

@@ -36,6 +36,7 @@ REMOVED = {
     "no_sex": "of unknown sex",
     "copies": "with the genotypes and phenotype of another",
     "no_covariate": "without a covariate",
+    "no_calls": "without a call",
     "status_determined": "whose status the covariates give",
     "outside_regions": "outside the regions or sets",
     "nonautosomal": "on sex chromosomes or organelles",

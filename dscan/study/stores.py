@@ -13,6 +13,7 @@ import pyarrow as pa
 from dscan.arrays import Array, Bits, Counts, Empty, Flags, Ints, row_bytes, take_samples
 from dscan.arrow import from_numpy, from_text
 from dscan.genotypes.calls import bare_contig
+from dscan.genotypes.formats.matrices.calls import NO_POSITION
 from dscan.genotypes.store.reader import StoreReader
 from dscan.messages.display import listing
 from dscan.messages.errors import InputError
@@ -124,6 +125,19 @@ class Stores:
         flags: Flags = self.is_contig_0 | (self.position[last_rows] == 0)
         return flags
 
+    @cached_property
+    def is_numbered(self) -> Flags:
+        """Flag each contig whose positions only number its variants, as the input had none."""
+        edges = self.contig.searchsorted(np.arange(len(self.contigs) + 1))
+        counts = np.diff(edges)
+        first = self.position[np.minimum(edges[:-1], self.n_variants - 1)]
+        last = self.position[edges[1:] - 1]
+        # An import's filters leave gaps in the numbers, and a table's run on through its contigs.
+        numbered = [reader.description["notes"].get(NO_POSITION, 0) for reader in self.readers]
+        is_noted = last <= np.repeat(numbered, np.diff(self._first_codes))
+        flags: Flags = (last > 0) & (is_noted | ((first == 1) & (last == counts) & (counts > 1)))
+        return flags
+
     def chromosome(self, rows: Ints) -> Ints:
         """Number the contig of each of `rows`, such that all stores' chromosome 1 is one number."""
         numbers = np.arange(len(self.contigs))
@@ -134,6 +148,11 @@ class Stores:
     def is_unplaced(self, rows: Ints) -> Flags:
         """Flag those of `rows` that lie at position 0 or on contig 0."""
         flags: Flags = (self.position[rows] == 0) | self.is_contig_0[self.contig[rows]]
+        return flags
+
+    def lacks_distances(self, rows: Ints) -> Flags:
+        """Flag those of `rows` that are unplaced, or are placed only by their order."""
+        flags: Flags = self.is_unplaced(rows) | self.is_numbered[self.contig[rows]]
         return flags
 
     def records(self, rows: Ints) -> Ints:

@@ -108,7 +108,7 @@ def in_lists():
         ("epi.tsv", "\t", {"id_b": IDS[1:], "chrom_a": [CONTIG]}),
         ("ld.ld", " ", {"SNP_A": as_words(IDS[:-1]), "CHR_B": as_words([CONTIG])}),
         ("epi.cc", " ", {"SNP2": as_words(IDS[1:]), "CHR1": as_words([CONTIG])}),
-        ("pca.eigenvec", "\t", {"FID": NAMES, "IID": NAMES}),
+        ("pca.eigenvec", "\t", {"IID": NAMES}),
         ("all.prune.in", " ", {0: in_lists()}),
         ("few.prune.out", " ", {}),
         ("each.clumped", " ", {"SNP": in_lists(), "CHR": as_words([CONTIG])}),

@@ -11,6 +11,7 @@ from dscan.analyses.null_model import main_effects, relatedness
 from dscan.analyses.null_model.genome_sample import GenomeSample
 from dscan.analyses.null_model.model import NullModel
 from dscan.analyses.null_model.summary import NullModelSummary
+from dscan.analyses.pca.components import pruning_fingerprint
 from dscan.arrays import Ints
 from dscan.fs import reading
 from dscan.fs.checksums import checksum
@@ -35,6 +36,7 @@ def fingerprints_of(options: EpistasisOptions, stores: Stores, sex: Sex | None) 
         "conditions_fingerprint": main_effects.fingerprint_of(options.condition, stores),
         "kinship_fingerprint": Fingerprint(kinship, "relationships of --kinship"),
         "sex_fingerprint": Fingerprint(sex and checksum(sex.values.tobytes()), "samples' sexes"),
+        "pruning_fingerprint": pruning_fingerprint(stores, options.pcs),
     }
 
 

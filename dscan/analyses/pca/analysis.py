@@ -9,10 +9,11 @@ import pyarrow as pa
 from dscan.analyses.ld.pairs import controls_if_any
 from dscan.analyses.pca.components import ComponentSearch
 from dscan.analyses.tool import Tool, table_of, with_picture
-from dscan.analyses.tool_tables import Components, PcaSummary
+from dscan.analyses.tool_tables import Components, PcaSummary, component_names
 from dscan.arrow import from_text
 from dscan.jobs import Execution, JobPlan
 from dscan.jobs.analysis import NUMBERS
+from dscan.messages.display import counted
 from dscan.options import PcaOptions
 from dscan.results.records import Json
 from dscan.results.text import each_value, tsv_layout, write_bytes, write_table
@@ -25,7 +26,7 @@ class Pca(Tool[PcaOptions]):
     name = "pca"
     options_class = PcaOptions
     table_class = Components
-    output_starts = (rb"FID\tIID(\tPC\d+)+\n", NUMBERS)
+    output_starts = (rb"(FID\t)?IID(\tPC\d+)+\n", NUMBERS)
     keeps_rows = False
     summary: PcaSummary
 
@@ -51,13 +52,17 @@ class Pca(Tool[PcaOptions]):
         method = "standardised autosomal variants"
         if options.max_r2 < 1:
             method += f", pruned at r2 {options.max_r2:g} within {options.window_kb:g} kb"
+            if search.unpruned:
+                method += f", but for {counted(search.unpruned, 'variant')} without a position"
+                # Earlier releases pruned those too, so their unfinished jobs are not continued.
+                self.summary = self.summary.replace(method="placed variants are pruned")
         self.describe_variants(selection, method)
         if self.context.session.dry_run and not search.saved_components():
             search.project_sweeps()
         return JobPlan(search.pruning.passes)
 
     def make_rows(self, execution: Execution) -> pa.Table:
-        """Find the components, and return a row for each sample."""
+        """Find the components, and return a row for each sample that has a call."""
         offsets = self._search.prune(execution.run)
         components = self._search.saved_components()
         if not components:
@@ -65,17 +70,24 @@ class Pca(Tool[PcaOptions]):
             components = self._search.solve(offsets, may_start_gpus)
         eigenvalues = components.values.tolist()
         self.summary = self.summary.replace(kept=len(offsets), eigenvalues=eigenvalues)
+        is_used = self._search.called_samples(offsets)
+        has_calls = is_used[self.study.samples]
+        if uncalled := int((~has_calls).sum()):
+            counts = self.study.describe_samples(int(is_used.sum()), no_calls=uncalled)
+            self.summary = self.summary.replace(samples=counts)
         samples = self.study.stores.first.samples
-        labels = {"FID": samples.families or samples.names, "IID": samples.names}
-        is_used = self.study.samples
+        # PLINK 2 takes a sample without a family to have the FID 0, and matches no other.
+        labels = {"FID": samples.families} if samples.families else {}
+        labels["IID"] = samples.names
+        vectors = components.vectors[:, has_calls].copy()
         return table_of(
             {name: from_text(list(compress(texts, is_used))) for name, texts in labels.items()}
-            | {f"PC{number}": vector for number, vector in enumerate(components.vectors, 1)}
+            | {f"PC{number}": vector for number, vector in enumerate(vectors, 1)}
         )
 
     def write(self, rows: pa.Table, drafts: Sequence[Path]) -> None:
         """Write the .eigenvec and the .eigenval."""
-        formats = dict.fromkeys(rows.column_names[2:], each_value("{:.8g}".format))
+        formats = dict.fromkeys(component_names(rows), each_value("{:.8g}".format))
         write_table(drafts[0], rows, tsv_layout(rows.column_names, formats))
         eigenvalues = self.summary.eigenvalues
         write_bytes(drafts[1], (f"{value:.8g}\n".encode() for value in eigenvalues))
@@ -90,7 +102,8 @@ class Pca(Tool[PcaOptions]):
             parse_options=csv.ParseOptions(delimiter="\t", newlines_in_values=True),
             convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).combine_chunks()
+        labels = [name for name in names if name in rows.column_names]
         return table_of(
-            {name: from_text([*map(remove_apostrophe, rows[name].to_pylist())]) for name in names}
-            | {name: rows[name].cast(pa.float64()) for name in rows.column_names[2:]}
+            {name: from_text([*map(remove_apostrophe, rows[name].to_pylist())]) for name in labels}
+            | {name: rows[name].cast(pa.float64()) for name in component_names(rows)}
         )

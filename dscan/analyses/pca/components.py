@@ -10,9 +10,10 @@ import numpy as np
 from dscan.analyses.pca import projection
 from dscan.analyses.pca.sweeps import Sweeps
 from dscan.analyses.prune.pruning import Pruning
-from dscan.arrays import Columns, Floats, Ints, pack
+from dscan.arrays import Columns, Flags, Floats, Ints, pack, unpack
 from dscan.engine.passes import check_memory
-from dscan.jobs import Context
+from dscan.genotypes.store.layout import plane_chunk
+from dscan.jobs import Context, Fingerprint
 from dscan.jobs.context import SkippedWork
 from dscan.jobs.pair_analysis import count_variants
 from dscan.machine.cores import core_count
@@ -21,7 +22,7 @@ from dscan.messages.display import counted
 from dscan.messages.errors import InputError
 from dscan.options import PcaOptions
 from dscan.stats.components import Eigenpairs
-from dscan.study import Selection, Study
+from dscan.study import Selection, Stores, Study
 from dscan.version import __version__
 
 
@@ -45,6 +46,12 @@ def components_of(
     return search.solve(offsets, may_start_gpus).vectors
 
 
+def pruning_fingerprint(stores: Stores, pcs: int | None) -> Fingerprint:
+    """Tell a job's components from those of releases that pruned variants of unknown distance."""
+    is_other = pcs and stores.lacks_distances(np.arange(stores.first.n_variants)).any()
+    return Fingerprint("placed variants" if is_other else None, "principal components")
+
+
 class ComponentSearch:
     """One search for components. An `offset` is a variant's number in its selection."""
 
@@ -56,18 +63,35 @@ class ComponentSearch:
         self._selection = selection
         self._options = options
         self._paired = np.flatnonzero(selection.paired)
+        rows = selection.rows[self._paired]
+        self.unpruned = int(selection.study.stores.lacks_distances(rows).sum())
+        """How many of the variants are not pruned, as no other is known to be near them."""
         self.pruning = self._plan_pruning(selection)
         # Without an output, no later run could find what is saved.
         self.digest = self._digest_inputs() if context.output else ""
         """Names the checkpoints. It is empty if there are none."""
         self._checkpoint = context.checkpoint(self.digest)
-        if context.memory_limit and options.pcs <= self._most_components(self._paired):
+        most = min(int(selection.study.samples.sum()) - 1, len(self._paired))
+        if context.memory_limit and options.pcs <= most:
             sweep = self._plan_sweeps(self._paired).typical_pass()
             check_memory([*self.pruning.passes, sweep], context.memory_limit)
 
     def prune(self, run: Callable[..., Columns]) -> Ints:
         """Return the offsets of the variants that pruning keeps. `run` runs its pass."""
         return self._paired[self.pruning.kept(run)]
+
+    def called_samples(self, offsets: Ints) -> Flags:
+        """Flag the study's samples that have a call at any of these variants."""
+        study = self._selection.study
+        rows = self._selection.rows[offsets]
+        step = plane_chunk(study.stores.n_samples)
+        uncalled = pack(study.samples)
+        for start in range(0, len(rows), step):
+            missing = study.stores.calls(["missing"], rows[start : start + step]).get("missing")
+            if missing is None or not (uncalled := uncalled & np.bitwise_and.reduce(missing)).any():
+                return study.samples
+        is_called: Flags = study.samples & ~unpack(uncalled, len(study.samples))
+        return is_called
 
     def saved_components(self) -> Eigenpairs | None:
         """Return the components, if an earlier run of the job has found them."""
@@ -103,10 +127,11 @@ class ComponentSearch:
         self._context.skipped.append(projection.skipped_sweeps(sweeps, self.finished_sweeps()))
 
     def _plan_pruning(self, selection: Selection) -> Pruning:
-        """Return the pruning of a selection's paired variants."""
+        """Return the pruning of a selection's paired variants, as far as distances are known."""
         options = self._options
         memory = self._context.memory_limit
-        return Pruning(selection, options.max_r2, options.window_kb, memory=memory)
+        exempt = selection.study.stores.lacks_distances(selection.rows)
+        return Pruning(selection, options.max_r2, options.window_kb, memory=memory, exempt=exempt)
 
     def _plan_sweeps(self, offsets: Ints) -> Sweeps:
         """Return the sweeps over these variants."""
@@ -118,21 +143,18 @@ class ComponentSearch:
         """Return a digest of all that the pruning and the components depend on."""
         study = self._selection.study
         options = self._options
-        settings = (__version__, options.pcs, options.max_r2, options.window_kb)
+        settings = (__version__, options.pcs, options.max_r2, options.window_kb, self.unpruned)
         digest = hashlib.sha256(f"pca {study.stores.fingerprint} {settings}".encode())
         digest.update(pack(study.samples).tobytes())
         digest.update(self._selection.rows[self._paired].tobytes())
         return digest.hexdigest()
 
-    def _most_components(self, offsets: Ints) -> int:
-        """Return how many components the samples and these variants can give."""
-        return min(int(self._selection.study.samples.sum()) - 1, len(offsets))
-
     def _check_count(self, offsets: Ints) -> None:
         """Refuse more components than the samples and these variants can give."""
-        most = self._most_components(offsets)
+        called = int(self.called_samples(offsets).sum())
+        most = max(0, min(called - 1, len(offsets)))
         if self._options.pcs > most:
-            samples = counted(int(self._selection.study.samples.sum()), "sample")
+            samples = counted(called or int(self._selection.study.samples.sum()), "sample")
             variants = counted(len(offsets), "common autosomal variant")
             raise InputError(
                 f"{samples} and {variants} that are not in LD give at most "

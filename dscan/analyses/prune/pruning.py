@@ -43,7 +43,8 @@ class Pruning:
     """The pruning of a selection's paired variants, within `kilobases` or else so many `variants`.
 
     A monomorphic variant is dropped, but counts towards a window of `variants`. `memory` is what
-    --memory allows, if it was given.
+    --memory allows, if it was given. `exempt` flags the selection's variants that are compared
+    with no other.
     """
 
     def __init__(
@@ -53,16 +54,20 @@ class Pruning:
         kilobases: float | None,
         variants: int | None = None,
         memory: int | None = None,
+        exempt: Flags | None = None,
     ) -> None:
         self._varies: Flags = selection.minor_count[selection.paired] > 0
+        self._compared = self._varies
+        if exempt is not None:
+            self._compared = self._varies & ~exempt[selection.paired]
         self.passes: list[Pass] = []
         """The one pass, unless no pair can be in LD."""
-        if max_r2 >= 1 or not self._varies.any():
+        if max_r2 >= 1 or not self._compared.any():
             return
         spec, self._turns = self._specify(selection, kilobases, variants)
         if not spec.total:
             return
-        self._major = 1 - selection.maf[selection.paired][self._varies]
+        self._major = 1 - selection.maf[selection.paired][self._compared]
         spec, self._first_turns = _order_rows_by_turn(spec, self._turns)
         self._rows = GridRows(spec.grid)
         fold = PruningFold(spec.layout, max_r2)
@@ -80,7 +85,7 @@ class Pruning:
     def _specify(
         self, selection: Selection, kilobases: float | None, variants: int | None
     ) -> tuple[PairSpec, Counts]:
-        """Specify the pairs of the variants that vary, and return those variants' turns too."""
+        """Specify the pairs of the variants that are compared, and return their turns too."""
         loci = selection.loci()
         loci = loci._replace(rank=np.arange(len(loci.row)))
         if kilobases is None:
@@ -93,24 +98,24 @@ class Pruning:
             window = {"window_bases": reach}
         turns = np.empty(len(keys), np.int32)
         native.find_pruning_turns(keys, reach, turns)
-        varying = slice(None) if self._varies.all() else np.flatnonzero(self._varies)
+        compared = slice(None) if self._compared.all() else np.flatnonzero(self._compared)
         study = selection.study
         spec = backward_spec(
             study.stores,
-            loci.part(varying),
+            loci.part(compared),
             GenotypePacking((pack(study.samples),)),
             window,
-            count_earlier_partners(keys[varying], reach),
+            count_earlier_partners(keys[compared], reach),
             pair_bytes=WORD_BYTES / 64,
         )
-        return spec, turns[varying]
+        return spec, turns[compared]
 
     def kept(self, run: Callable[[Pass, Reducer], Columns]) -> Flags:
         """Flag the paired variants that are kept. `run` runs a pass and returns its state."""
         kept = self._varies.copy()
         for pass_ in self.passes:
             reducer = _PruningReducer(self._rows, self._first_turns, self._turns, self._major)
-            kept[self._varies] = unpack(run(pass_, reducer)["kept"], len(self._turns))
+            kept[self._compared] = unpack(run(pass_, reducer)["kept"], len(self._turns))
         return kept
 
 

@@ -12,7 +12,7 @@ from dscan.analyses.null_model import main_effects
 from dscan.analyses.null_model.genome_sample import GenomeSample
 from dscan.analyses.null_model.model import NullModel
 from dscan.analyses.null_model.relatedness import measure_inflation
-from dscan.analyses.pca.components import components_of
+from dscan.analyses.pca.components import components_of, pruning_fingerprint
 from dscan.analyses.refine import conditions, table
 from dscan.analyses.refine.echoes import condition_on_better_leads
 from dscan.analyses.refine.fitting import FitSource
@@ -34,7 +34,12 @@ from dscan.study import Chooser
 
 # These options only say where the scan's inputs are now.
 _MOVED_INPUTS = ("input", "input_b", "pheno")
-_FINGERPRINTS = ("scan_id", "conditions_fingerprint", "covariates_fingerprint")
+_FINGERPRINTS = (
+    "scan_id",
+    "conditions_fingerprint",
+    "covariates_fingerprint",
+    "pruning_fingerprint",
+)
 
 
 class Refine(Analysis[RefineOptions]):
@@ -62,6 +67,7 @@ class Refine(Analysis[RefineOptions]):
             Fingerprint(scan.manifest.id, "hits"),
             main_effects.fingerprint_of(options.condition, scan.stores),
             Fingerprint(self._adjustment.fingerprint, "covariates"),
+            pruning_fingerprint(scan.stores, options.pcs),
         )
         return dict(zip(_FINGERPRINTS, fingerprints, strict=True))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dscan.analyses.decay.result import DecayCurve, DecayGroup
-from dscan.analyses.tool_tables import PcaSummary
+from dscan.analyses.tool_tables import PcaSummary, component_names
 from dscan.arrow import to_numpy
 from dscan.figures.drawing.components import draw_components
 from dscan.figures.drawing.decay import MOST_NAMED_CURVES, DecayLine, draw_decay
@@ -60,7 +60,7 @@ def plot_scores(rows: pa.Table, info: AnalysisInfo[StudySummary], ax: "Axes | No
 
 def plot_components(rows: pa.Table, info: AnalysisInfo[PcaSummary], ax: "Axes | None") -> "Figure":
     """Draw the samples on their first principal components."""
-    vectors = [to_numpy(column.chunk(0)) for column in rows.columns[2:]]
+    vectors = [to_numpy(rows[name].chunk(0)) for name in component_names(rows)]
     return draw_components(vectors, np.array(info.study.eigenvalues), info.study.kept, ax)
 
 

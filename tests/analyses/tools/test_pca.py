@@ -1,6 +1,7 @@
 """pca against PLINK 1.9 and NumPy."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,3 +74,36 @@ def test_a_file_of_components_gives_the_rows_of_pcs(tmp_path):
     np.testing.assert_allclose(given.statistic, own.statistic, rtol=1e-5)
     with pytest.raises(InputError, match=r"give at most .* Lower --pcs"):
         dscan.pca(study, pcs=350)
+
+
+@pytest.mark.parametrize("most_dense", [4000, 0])
+def test_a_sample_without_calls_is_left_out_and_counted(tmp_path, monkeypatch, most_dense):
+    monkeypatch.setattr("dscan.analyses.pca.sweeps.MOST_SAMPLES_FOR_GRAM", most_dense)
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, rng.uniform(0.1, 0.9, (60, 2))[:, np.arange(120) % 2])
+    # The second has calls, but only on X.
+    genotypes[:, 3] = genotypes[:50, 7] = -1
+    names = np.array([f"s{sample}" for sample in range(120)])
+    is_called = ~np.isin(names, ["s3", "s7"])
+    contigs = ["1"] * 50 + ["X"] * 10
+    found, expected = (
+        dscan.pca(
+            dscan.from_array(
+                genotypes[:, kept], tmp_path / name, samples=names[kept], contigs=contigs
+            ),
+            pcs=1,
+        )
+        for name, kept in (("all", slice(None)), ("called", is_called))
+    )
+    assert "118 of 120 used; left out: 2 without a call" in str(found)
+    pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas(), atol=1e-3)
+
+
+def test_plink_2_and_dscan_read_the_components_of_samples_without_families(program, tmp_path):
+    vcf = Path(__file__).parents[2] / "inputs/files/gene-tables/calls.vcf"
+    dscan.pca(vcf, tmp_path / "pcs.eigenvec", pcs=1)
+    assert (tmp_path / "pcs.eigenvec").read_text().startswith("IID\tPC1\n")
+    assert dscan.ld_matrix(vcf, covar=tmp_path / "pcs.eigenvec").info()["samples"]["used"] == 40
+    command = [program("plink2"), "--vcf", vcf, "--covar", "pcs.eigenvec", "--write-covar"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert pd.read_csv(tmp_path / "plink2.cov", sep="\t").PC1.notna().sum() == 40
