@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from dscan.fs.streams import numbered_lines
-from dscan.messages.display import listing
+from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 from dscan.options.limits import GENES, MAX_POSITION
-from dscan.tables.cells import as_contig, as_position, plain_name
+from dscan.tables.cells import COMMENT, as_contig, as_position, plain_name
 from dscan.tables.reader import SideTable, open_table
 from dscan.tables.splitting import SPACE, Row, commonest_width, split_lines
 
@@ -32,6 +32,7 @@ _ATTRIBUTE = re.compile(r'\b(\w++)(?:=|\s+"?)((?<=")[^"]*|[^;]*)')
 _NAME_ATTRIBUTES = ("gene_name", "Name", "gene", "gene_id", "ID")
 _GENE_TYPE = re.compile(r"(\w+_)?(pseudo)?gene|\w*(RNA|transcript)")
 _MOST_GENERATIONS = 4
+_STRANDS = {"+": "+", "1": "+", "-": "-", "-1": "-"}
 _CONTIG_ALIASES = {"23": "x", "24": "y", "26": "mt", "m": "mt", "12920": "mt"}
 _PREFIX = re.compile(r"^(?:chr|nc_0+([1-9]|1\d|2[0-4]|12920)(\.\d+)?$)")
 
@@ -48,12 +49,11 @@ class Gene:
 
 
 def read_genes(path: Path, contig: str, first: int, last: int) -> list[Gene]:
-    """Return the genes that overlap a region, by their starts, with their transcripts merged."""
+    """Return the genes that overlap a region, by their starts. Only pieces that overlap merge."""
     genes = []
     latest: dict[tuple[str, str], Gene] = {}
     for piece in sorted(_gather_exons(_read_pieces(path, contig)), key=lambda piece: piece.start):
         gene = latest.get((piece.name, piece.strand))
-        # Distant copies of a gene stay apart.
         if gene and piece.name and piece.start <= gene.end:
             gene.end = max(gene.end, piece.end)
             gene.exons += piece.exons
@@ -95,7 +95,7 @@ def _read_pieces(path: Path, contig: str) -> Iterator[tuple[Gene, dict[str, str]
     for row in table.rows() if table.header or columns["contig"] else _skim(table, is_wanted):
         if (name := row.cell(columns["contig"])) not in is_wanted:
             is_wanted[name] = _is_same_contig(name, contig, row.cell(8))
-        if is_wanted[name] and not row.cells[0].startswith("#"):
+        if is_wanted[name] and not COMMENT.match(row.cells[0]):
             cells = {role: row.cell(column) for role, column in columns.items()}
             cells["attributes"] = " ".join(row.cells[columns.get("attributes", len(row.cells)) :])
             yield _parse_gene(f"{path}, line {row.line}", cells, is_bed), cells
@@ -117,7 +117,7 @@ def _skim(table: SideTable, is_wanted: dict[str, bool]) -> Iterator[Row]:
 
 def _find_columns(table: SideTable) -> dict[str, int]:
     """Return the column of each role: by a header, or else by the first layout that most fit."""
-    rows = [row for row in table.top if not row.cells[0].startswith("#")]
+    rows = [row for row in table.top if not COMMENT.match(row.cells[0])]
     shapes = ["".join(_kinds(_CELL, row.cells)) for row in rows]
     fits = {layout: sum(bool(re.match(layout, shape)) for shape in shapes) for layout in _LAYOUTS}
     roles = _LAYOUTS[max(fits, key=lambda layout: fits[layout] > max(fits.values()) / 2)].split()
@@ -153,7 +153,7 @@ def _parse_gene(where: str, cells: dict[str, str], is_bed: bool) -> Gene:
     )
     exons = [(start + at + 1, start + at + size) for size, at in zip(sizes, offsets, strict=False)]
     name = cells.get("symbol") or cells.get("name") or cells.get("id", "")
-    strand = {"+": "+", "1": "+", "-": "-", "-1": "-"}.get(cells.get("strand", ""), "")
+    strand = _STRANDS.get(as_contig(cells.get("strand", "")), "")
     return Gene(name.strip("."), start + is_bed, end, strand, exons)
 
 
@@ -161,5 +161,5 @@ def _parse_position(where: str, cell: str) -> int:
     """Read a start, an end or a block's size, and refuse one above 2^40."""
     position = as_position(cell)
     if position is None or position > MAX_POSITION:
-        raise InputError(f"{where}: expected starts and ends from 0 to 2^40. Correct the line.")
+        raise InputError(f"{where}: {quoted(cell)} is no position from 0 to 2^40. Correct it.")
     return position

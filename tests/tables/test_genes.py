@@ -44,7 +44,7 @@ def test_other_spellings_and_other_formats(tmp_path):
 TWO_GENES = [("ALPHA", 1500, 2500), ("BETA", 3500, 5500)]
 BIOMART = (
     "Gene stable ID,Gene description,Gene end (bp),Gene start (bp),Strand,Gene name,"
-    'Chromosome/scaffold name\nG1,"first, of\ntwo",2500,1500,1,ALPHA,1\nBETA,,5500,3500,-1,,1\n'
+    'Chromosome/scaffold name\nG1,"first, of\ntwo",2500,1500,1,ALPHA,1\nBETA,,5500,3500,-1.0,,1\n'
     "1,,900,800,1,FAR,19\n"
 )
 
