@@ -80,7 +80,6 @@ def test_pcs_prunes_no_variant_of_unknown_distance(rad, tmp_path):
         for covariates in ({"pcs": 1}, {"covar": tmp_path / "all.eigenvec"})
     )
     np.testing.assert_allclose(own, given, atol=1e-4)
-    assert "--window-variants" in str(dscan.prune(store))
 
 
 def test_a_result_whose_components_were_pruned_otherwise_is_another_job(rad, tmp_path, monkeypatch):

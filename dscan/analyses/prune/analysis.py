@@ -53,12 +53,6 @@ class Prune(Tool[PruneOptions]):
         self._pruning = Pruning(
             selection, options.max_r2, options.window_kb, options.window_variants, memory
         )
-        stores = self.study.stores
-        if options.window_variants is None and stores.lacks_distances(self._paired).any():
-            self.warn(
-                "Variants without a position are placed by their order, so a kilobase holds 1,000 "
-                "of them. If that order is the genome's, give --window-variants."
-            )
         if self.context.files:
             self._warn_of_escaped_ids()
         return JobPlan(self._pruning.passes)
