@@ -22,6 +22,14 @@ def own_cache(tmp_path_factory):
     os.environ["DSCAN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell a synced file from another. The tests' commands still sync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public genotype files."""

@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 import dscan
+from dscan.cli import demo
+from dscan.messages.progress import ignore
 from tests.helpers import run, snapshot
 from tests.studies import make_study
 
@@ -45,10 +47,13 @@ def test_import_scan_info_and_export(tmp_path):
     assert {"device", "pairs_done", "seconds"} <= info["workers"][0].keys()
 
 
-def test_the_demo_finds_its_planted_pair_and_can_run_again(tmp_path):
-    for _ in range(2):
-        done = run("demo", cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
+def test_the_demo_finds_its_planted_pair_and_can_run_again(tmp_path, monkeypatch):
+    # The first run only has to leave its files, so its study is small.
+    monkeypatch.setitem(demo._GENOME, "variants", 150)
+    monkeypatch.setattr(demo, "_REGION", "2")
+    demo.run_demo(tmp_path / "dscan-demo", ignore)
+    done = run("demo", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
     best = dscan.open_result(tmp_path / "dscan-demo/epistasis").to_pandas().iloc[0]
     assert (best.id_a, best.id_b) == ("planted_a", "planted_b")
     assert "The planted pair is the best hit" in done.stdout

@@ -233,11 +233,11 @@ class Crash(BaseException):
     pass
 
 
-def test_a_crash_at_any_step_of_committing_loses_and_repeats_nothing(
-    tmp_path, bed, expected, eager, monkeypatch
-):
+def test_a_crash_at_any_step_of_committing_loses_and_repeats_nothing(tmp_path, eager, monkeypatch):
     """After the crash every later step fails too, as nothing can tidy up after a SIGKILL."""
+    bed = make_study(1, 60).write_bed(tmp_path / "in.bed")
     store = dscan.import_genotypes(bed, tmp_path / "store")
+    expected = dscan.ld(store, min_r2=0).to_arrow()
     left = [0]
     for name in ("create", "publish", "remove"):
 

@@ -36,7 +36,8 @@ def test_relatives_give_hardly_any_hit(tmp_path, study, scan):
     plain = usual = 0
     for seed in range(6):
         path = dscan.simulate(tmp_path / f"{seed}", **STUDY | study, seed=seed)
-        plain += bool(dscan.epistasis(path, **TEXTBOOK | scan).info()["hits"])
+        if plain < 3:
+            plain += bool(dscan.epistasis(path, **TEXTBOOK | scan).info()["hits"])
         usual += bool(dscan.epistasis(path, **scan).info()["hits"])
     assert usual <= 1
     assert plain >= 3
