@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -50,6 +51,17 @@ def program():
 def block_size(monkeypatch):
     """Sets the variants in a block, which dscan otherwise chooses."""
     return lambda size: monkeypatch.setattr("dscan.machine.seams.block_size", size)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the modules and the tests, which live as long as the run."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
