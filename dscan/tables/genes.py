@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from dscan.fs.streams import numbered_lines
@@ -20,13 +21,36 @@ _HEADING = re.compile(
     r"|(?P<symbol>(external)?genename|(gene|hgnc|mgi)?symbol)|(?P<name>name|gene)"
     r"|(?P<id>(ensembl)?(gene)?(stable)?id)|(?P<strand>strand)|(?P<attributes>attributes?)"
 )
-# A row's shape has a letter a cell: c for a number up to 99, n for another, s for a strand, or w.
-_CELL = re.compile(r"(?P<c>[1-9]\d?(\.0)?)|(?P<n>\d[\d.,' eE+]*)|(?P<s>[-+])")
+_CELL = re.compile(r"(?P<small>[1-9]\d?(\.0)?)|(?P<large>\d[\d.,' eE+]*)|(?P<sign>[-+])")
+
+
+class _GeneLayout(NamedTuple):
+    """A table without a header."""
+
+    kinds: str
+    """Matches the start of a row, spelt as each cell's kind in `_CELL`, or else `word`."""
+    roles: str
+
+
+_ANY = r"\w+"
+_CONTIG = "(small|word)"
+_BOUNDS = "(small|large) (small|large)"
 _LAYOUTS = {
-    "..w[cn]{2}.[sw]..": "contig source type start end score strand phase attributes",  # GFF, GTF
-    "..[cn]{2}s.$|.[cw][cn]{2}s": "id contig start end strand name",  # MAGMA
-    ".[cw][cn]{2}": "id contig start end name strand",  # ldsc, and MAGMA without a strand
-    ".[cn]{2}": "contig start end name score strand - - - - sizes offsets",  # BED, PLINK's glist
+    "GFF and GTF": _GeneLayout(
+        f"{_ANY} {_ANY} word {_BOUNDS} {_ANY} (sign|word) {_ANY} {_ANY}",
+        "contig source type start end score strand phase attributes",
+    ),
+    "MAGMA": _GeneLayout(
+        f"{_ANY} {_ANY} {_BOUNDS} sign {_ANY}$|{_ANY} {_CONTIG} {_BOUNDS} sign",
+        "id contig start end strand name",
+    ),
+    "ldsc, and MAGMA without a strand": _GeneLayout(
+        f"{_ANY} {_CONTIG} {_BOUNDS}", "id contig start end name strand"
+    ),
+    "BED, and PLINK's glist": _GeneLayout(
+        f"{_ANY} {_BOUNDS}",
+        "contig start end name score strand thick_start thick_end colour blocks sizes offsets",
+    ),
 }
 _ATTRIBUTE = re.compile(r'\b(\w++)(?:=|\s+"?)((?<=")[^"]*|[^;]*)')
 _NAME_ATTRIBUTES = ("gene_name", "Name", "gene", "gene_id", "ID")
@@ -118,9 +142,13 @@ def _skim(table: SideTable, is_wanted: dict[str, bool]) -> Iterator[Row]:
 def _find_columns(table: SideTable) -> dict[str, int]:
     """Return the column of each role: by a header, or else by the first layout that most fit."""
     rows = [row for row in table.top if not COMMENT.match(row.cells[0])]
-    shapes = ["".join(_kinds(_CELL, row.cells)) for row in rows]
-    fits = {layout: sum(bool(re.match(layout, shape)) for shape in shapes) for layout in _LAYOUTS}
-    roles = _LAYOUTS[max(fits, key=lambda layout: fits[layout] > max(fits.values()) / 2)].split()
+    spelt = [" ".join(_kinds(_CELL, row.cells)) for row in rows]
+    fits = {
+        layout: sum(bool(re.match(layout.kinds, kinds)) for kinds in spelt)
+        for layout in _LAYOUTS.values()
+    }
+    most = max(fits.values())
+    roles = next(layout for layout in fits if 2 * fits[layout] > most or not most).roles.split()
     for row in rows:
         if {"contig", "start", "end"} <= {*_kinds(_HEADING, map(plain_name, row.cells))}:
             roles = _kinds(_HEADING, map(plain_name, table.headings(row)))
@@ -128,8 +156,8 @@ def _find_columns(table: SideTable) -> dict[str, int]:
 
 
 def _kinds(pattern: re.Pattern[str], cells: Iterable[str]) -> list[str]:
-    """Name the group of `pattern` that each cell matches, or else `w`."""
-    return [(match and match.lastgroup) or "w" for match in map(pattern.fullmatch, cells)]
+    """Name the group of `pattern` that each cell matches, or else `word`."""
+    return [(match and match.lastgroup) or "word" for match in map(pattern.fullmatch, cells)]
 
 
 def _is_same_contig(name: str, contig: str, attributes: str) -> bool:

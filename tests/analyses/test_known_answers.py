@@ -154,7 +154,7 @@ def test_ml_and_hardy_weinberg_agree_with_plink(data, tmp_path, plink):
 
 def test_a_table_of_three_classes_is_not_read_in_plinks_coding(data, tmp_path):
     path = data / "gametes_rebate/3Class_Datasets_Loc_2_01.txt"
-    with pytest.raises(dscan.InputError, match=r"column holds 0, 1 and 2.*--case-value"):
+    with pytest.raises(dscan.InputError, match=r"column\) holds 0, 1 and 2.*--case-value"):
         dscan.epistasis(path, tmp_path / "out", ld_width=0)
     result = dscan.epistasis(path, tmp_path / "out", ld_width=0, case_value=2, control_value=0)
     classes = pd.read_csv(path, sep="\t").iloc[:, -1].value_counts()
