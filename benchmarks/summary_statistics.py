@@ -123,8 +123,8 @@ def _measure(task: str, layout: str, stats: Path, store: Path, step: int) -> Non
         csv.read_csv(stats, parse_options=csv.ParseOptions(delimiter=_separator(layout)))
     else:
         index = VariantIndex.of_store(StoreReader(folder_at(store)))
-        rows = match_p(index, ClumpOptions(stats=str(stats))).rows
-        assert np.count_nonzero(rows >= 0) == ROWS // step
+        is_absent = match_p(index, ClumpOptions(stats=str(stats))).is_absent
+        assert np.count_nonzero(~is_absent) == ROWS // step
     stats.with_suffix(".json").write_text(json.dumps(time.perf_counter() - started))
 
 

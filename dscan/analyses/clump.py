@@ -54,18 +54,18 @@ class Clump(Tool[ClumpOptions]):
         stores = self.study.stores
         path = Path(options.stats or "")
         matched = match_p(VariantIndex.of_store(stores.first), options)
-        self._neglog10_p, table, rows, columns, warnings = matched
+        self._neglog10_p, table, is_absent, columns, warnings = matched
         neglog10_p = whole(table["neglog10_p"])
-        if rows.max() < 0:
+        if is_absent.all():
             raise InputError(
                 f"No variant of {path} is in the genotypes. Its first is "
                 f"{entry_names(table, np.array([0]))[0]}, and theirs "
-                f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build. "
-                + " ".join(warnings)
+                f"{stores.names(np.array([0]))[0]}. Give files with the same IDs or genome build, "
+                "or name another --id-column. " + " ".join(warnings)
             )
         self.summary = self.summary.replace(stats_columns=columns)
         self.warn(*warnings)
-        absent = np.flatnonzero((rows < 0) & (neglog10_p >= _neglog10_limit(options.p1)))
+        absent = np.flatnonzero(is_absent & (neglog10_p >= _neglog10_limit(options.p1)))
         if len(absent):
             best_first = absent[np.argsort(-neglog10_p[absent], kind="stable")]
             self.warn(

@@ -20,6 +20,7 @@ SummaryRows = list[tuple[str, str]]
 _ROLE_WORDS = {
     "id": "ID",
     "contig": "chromosome",
+    "second_id": "second ID",
     "ref": "REF",
     "alt": "ALT",
     "se": "standard error",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Floats, Ints
+from dscan.arrays import Flags, Floats
 from dscan.arrow import whole
 from dscan.messages.display import counted, listing
 from dscan.options import StatisticsOptions
@@ -21,8 +21,8 @@ class MatchedP(NamedTuple):
     neglog10_p: Floats
     """For each variant, that of its most significant entry; NaN if it has none."""
     entries: pa.Table
-    rows: Ints
-    """Each entry's variant, or -1."""
+    is_absent: Flags
+    """For each entry, whether it fits no variant."""
     columns: dict[str, str]
     """The heading that was taken for each role."""
     warnings: list[str]
@@ -33,7 +33,7 @@ def match_p(index: VariantIndex, options: StatisticsOptions) -> MatchedP:
     statistics = SummaryStatistics(options)
     entries = statistics.read_p()
     name = Path(statistics.source).name
-    rows, _, warnings = match_entries(index, entries, name)
+    rows, _, unclear, warnings = match_entries(index, entries, name)
     values = whole(entries["neglog10_p"])
     # The extra element takes the entries whose row is -1.
     neglog10_p = np.full(index.n_variants + 1, np.nan)
@@ -45,10 +45,12 @@ def match_p(index: VariantIndex, options: StatisticsOptions) -> MatchedP:
         lines = whole(entries["line"])[is_tested & (rows == repeated[0])]
         labels = statistics.labels_that_differ(lines)
         warnings.append(
-            f"{name} has several rows for each of {counted(len(repeated), 'variant')}, as on lines "
+            f"{name} has several rows for {counted(len(repeated), 'variant')}, as on lines "
             f"{listing([*map(str, lines)], 3)}, and the lowest p counts."
             + (f" They differ in {listing(labels)}: keep the rows of one." if labels else "")
         )
+    is_absent = rows < 0
+    is_absent[unclear] = False
     return MatchedP(
-        neglog10_p, entries, rows, statistics.columns_used(), statistics.warnings + warnings
+        neglog10_p, entries, is_absent, statistics.columns_used(), statistics.warnings + warnings
     )

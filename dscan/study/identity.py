@@ -4,6 +4,7 @@ An *entry* is a row of the table, so that `row` keeps its meaning of a variant i
 columns are any of `tables.variant_table.IDENTITY`.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from dscan.study.key_index import NO_KEY
 
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 _CUTS_OF_NAME = 6
+_INDEL_CODES = from_text(["I", "D", "INS", "DEL", "-", "+", "*", "<DEL>", "<INS>"])
 _NO_IDS = ("", ".", "NA", "#NA")
 
 
@@ -25,11 +27,13 @@ class Fit(IntEnum):
     """How the alleles of an entry fit those of a variant. Higher is better."""
 
     DIFFER = 0
-    UNKNOWN = 1
-    """There are none, or they are codes such as 1 and 2, or I and D."""
-    OTHER_STRAND = 2
-    SWAPPED = 3
-    IN_ORDER = 4
+    LONE_OTHER_STRAND = 1
+    """Only one is given, and that fits the other strand. It may as well be of another variant."""
+    UNKNOWN = 2
+    """There are none, they are codes such as 1 and 2, or they are an indel's with more context."""
+    OTHER_STRAND = 3
+    SWAPPED = 4
+    IN_ORDER = 5
 
 
 class Alleles(NamedTuple):
@@ -44,8 +48,8 @@ class Alleles(NamedTuple):
 
     def where(self, is_own: Flags, others: "Alleles") -> "Alleles":
         """Return these alleles where `is_own`, and elsewhere the `others`."""
-        if is_own.all():
-            return self
+        if is_own.all() or not is_own.any():
+            return self if is_own.all() else others
         mask = from_flags(is_own)
         return Alleles(*(pc.if_else(mask, *pair) for pair in zip(self, others, strict=True)))
 
@@ -64,6 +68,13 @@ class Alleles(NamedTuple):
     def are_given(self) -> Flags:
         """Flag the pairs in which neither allele is empty."""
         flags: Flags = (lengths(self.first) > 0) & (lengths(self.second) > 0)
+        return flags
+
+    @property
+    def are_indel(self) -> Flags:
+        """Flag the pairs that differ in length, or have a code for an insertion or a deletion."""
+        first, second = (to_numpy(pc.is_in(alleles, _INDEL_CODES)) for alleles in self)
+        flags: Flags = first | second | (self.are_given & (self.length_change > 0))
         return flags
 
     @property
@@ -122,9 +133,33 @@ def column_of(entries: pa.RecordBatch, name: str) -> pa.Array:
     return entries[name] if name in entries.schema.names else _blank(len(entries))
 
 
-def alleles_in(entries: pa.RecordBatch, first: str, second: str) -> Alleles:
-    """Return the alleles in two columns."""
-    return Alleles(*(pc.ascii_upper(column_of(entries, name)) for name in (first, second)))
+def other_and_effect_alleles(entries: pa.RecordBatch, in_id: str | None = None) -> Alleles:
+    """Return each entry's other allele, which may be empty, and its effect allele.
+
+    The other is the first single allele in any column or the ID that is not the effect allele.
+    Without a column of those, `in_id` says which of the ID's it is: `first` or `last`.
+    """
+    names = entries.schema.names
+    if "effect_allele" not in names and in_id:
+        spelt = SpeltNames(column_of(entries, "id")).alleles()
+        return spelt if in_id == "last" else Alleles(spelt.second, spelt.first)
+    effects = pc.ascii_upper(column_of(entries, "effect_allele"))
+
+    def candidates() -> Iterator[pa.Array]:
+        """Yield the columns that may hold the other allele."""
+        for name in filter(names.__contains__, ("other_allele", "allele_1", "ref", "alt")):
+            yield pc.ascii_upper(entries[name])
+        yield from SpeltNames(column_of(entries, "id")).alleles()
+
+    others = _blank(len(entries))
+    is_open = np.ones(len(entries), np.bool_)
+    for alleles in candidates():
+        fits = is_open & _are_single(alleles) & ~to_numpy(pc.equal(alleles, effects))
+        others = alleles if fits.all() else pc.if_else(from_flags(fits), alleles, others)
+        is_open &= ~fits
+        if not is_open.any():
+            break
+    return Alleles(others, effects)
 
 
 def identifying_alleles(entries: pa.RecordBatch) -> tuple[Alleles, Flags]:
@@ -133,19 +168,28 @@ def identifying_alleles(entries: pa.RecordBatch) -> tuple[Alleles, Flags]:
     They are its REF and ALT, or else the bases spelt in its ID, or else any others that it gives.
     """
     names = entries.schema.names
-    alleles = spelt = SpeltNames(column_of(entries, "id")).alleles()
-    is_ordered = spelt.are_given
-    if "effect_allele" in names or "other_allele" in names:
-        alleles = alleles_in(entries, "other_allele", "effect_allele")
-        if is_ordered.any():
-            is_ordered &= spelt.are_bases
-            alleles = spelt.where(is_ordered, alleles)
+    stated = Alleles(*(pc.ascii_upper(column_of(entries, name)) for name in ("ref", "alt")))
+    is_stated = np.zeros(len(entries), np.bool_)
     if "ref" in names and "alt" in names:
-        stated = alleles_in(entries, "ref", "alt")
-        # PLINK 2 lists all of a record's ALTs, beside the one that it has tested.
-        is_stated = stated.are_given & ~to_numpy(pc.match_substring(stated.second, ","))
-        return stated.where(is_stated, alleles), is_stated | is_ordered
-    return alleles, is_ordered
+        is_stated = _are_single(stated.first) & _are_single(stated.second)
+        if is_stated.all():
+            return stated, is_stated
+    alleles = spelt = SpeltNames(column_of(entries, "id")).alleles()
+    is_spelt = spelt.are_given
+    if "effect_allele" in names or "other_allele" in names:
+        is_spelt &= spelt.are_bases if is_spelt.any() else False
+        alleles = (
+            spelt if is_spelt.all() else spelt.where(is_spelt, other_and_effect_alleles(entries))
+        )
+    return stated.where(is_stated, alleles), is_stated | is_spelt
+
+
+def _are_single(alleles: pa.Array) -> Flags:
+    """Flag the cells with one allele. PLINK 2 lists all of a record's ALTs between commas."""
+    flags: Flags = lengths(alleles) > 0
+    if (text_bytes(alleles)[0] == ord(",")).any():
+        flags &= ~to_numpy(pc.match_substring(alleles, ","))
+    return flags
 
 
 def fit_of(given: Alleles, stored: Alleles) -> Array:
@@ -153,14 +197,38 @@ def fit_of(given: Alleles, stored: Alleles) -> Array:
     fits = _same_strand_fit(given, stored)
     unfit = np.flatnonzero(fits == Fit.DIFFER)
     if len(unfit):
-        given = given.take(unfit)
-        stored = stored.take(unfit)
-        is_turned = _same_strand_fit(given.on_other_strand(), stored) > Fit.DIFFER
-        # A lone allele that fits only the other strand may as well be of another variant.
-        fits[unfit[is_turned | ~(given.are_bases & stored.are_bases)]] = Fit.UNKNOWN
-        fits[unfit[is_turned & given.are_given & (given.length_change == 0)]] = Fit.OTHER_STRAND
-        fits[unfit[is_turned & given.are_given & (given.length_change > 0)]] = Fit.DIFFER
+        fits[unfit] = _loose_fit(given.take(unfit), stored.take(unfit))
     return fits
+
+
+def _loose_fit(given: Alleles, stored: Alleles) -> Array:
+    """Return the `Fit` of alleles that are not written as the variant's are."""
+    fits = np.zeros(len(given.first), np.int8)
+    # Codes tell nothing, except that a SNP is no indel.
+    is_snp = [
+        alleles.are_bases & alleles.are_given & ~alleles.are_indel for alleles in (given, stored)
+    ]
+    is_other_kind = (is_snp[0] & stored.are_indel) | (is_snp[1] & given.are_indel)
+    fits[~(given.are_bases & stored.are_bases) & ~is_other_kind] = Fit.UNKNOWN
+    is_turned = _same_strand_fit(given.on_other_strand(), stored) > Fit.DIFFER
+    fits[is_turned & ~given.are_given] = Fit.LONE_OTHER_STRAND
+    fits[is_turned & is_snp[0]] = Fit.OTHER_STRAND
+    alike = np.flatnonzero(
+        given.are_given & given.are_indel & (given.length_change == stored.length_change)
+    )
+    columns = (column.to_pylist() for column in (*given.take(alike), *stored.take(alike)))
+    for offset, first, second, ref, alt in zip(alike, *columns, strict=True):
+        if _trimmed(first, second) == _trimmed(ref, alt):
+            fits[offset] = Fit.UNKNOWN
+    return fits
+
+
+def _trimmed(first: str, second: str) -> set[str]:
+    """Return an indel's alleles without the bases that both end in, as AT>ATT is A>AT."""
+    while len(first) > 1 and len(second) > 1 and first[-1] == second[-1]:
+        first = first[:-1]
+        second = second[:-1]
+    return {first, second}
 
 
 def _same_strand_fit(given: Alleles, stored: Alleles) -> Array:

@@ -23,6 +23,8 @@ class Matches(NamedTuple):
     """Each entry's row, or -1 if the genotypes lack it."""
     mismatched: Candidates
     """The entries without a row that have the ID or position of a variant with other alleles."""
+    unclear: Ints
+    """Those that could be any of several variants."""
     warnings: list[str]
 
 
@@ -31,10 +33,12 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
     best, conflicts, moved = index.search(entries)
     fits = best.fit > Fit.DIFFER
     mismatched = best.where(~fits)
-    # A variant that one entry names is not also another that only lies at its position.
-    is_named = np.zeros(index.n_variants, np.bool_)
-    is_named[best.row[fits & best.has_id]] = True
-    is_kept = fits & (best.has_id | ~is_named[best.row])
+    # A variant goes to the entries with its very alleles, and among those to any with its ID.
+    claims = fits * (1 + np.int8(2) * (best.fit > Fit.UNKNOWN) + best.has_id)
+    best_claims = np.zeros(index.n_variants, np.int8)
+    np.maximum.at(best_claims, best.row, claims)
+    is_kept = fits & (claims == best_claims[best.row])
+    lone = best.entry[is_kept & (best.fit == Fit.LONE_OTHER_STRAND)]
     offsets = best.entry[is_kept]
     candidates = best.row[is_kept]
     del best
@@ -44,6 +48,7 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
     in_order, unclear = _settle_ties(index, offsets[is_tied], candidates[is_tied], rows)
     findings = {
         "an ID of one variant and the position of another": conflicts,
+        "one allele, which fits only the other strand and so may be another variant's": lone,
         "a variant's ID but other alleles, left out": np.unique(
             mismatched.entry[mismatched.has_id]
         ),
@@ -62,7 +67,7 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
             f"In {name}, the IDs of {counted(moved, 'row')} spell other positions than their "
             "column has. Those of the IDs are used, since the genotypes have more of them."
         )
-    return Matches(rows, mismatched, warnings)
+    return Matches(rows, mismatched, unclear, warnings)
 
 
 def flag_repeats(ascending: Array) -> Flags:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Array, Flags, Ints
-from dscan.arrow import distinct, from_text, text_bytes, to_numpy
+from dscan.arrow import distinct, from_flags, from_text, text_bytes, to_numpy
 from dscan.genotypes.store.reader import StoreReader
 from dscan.machine.cores import core_count
 from dscan.machine.threads import Pool
@@ -126,6 +126,8 @@ class VariantIndex:
             by_id, are_plain = self._by_id if "id" in names else (KeyIndex(np.empty(0)), True)
             entries = entries if are_plain else self._unescape(entries)
             batches = entries.to_batches(_BATCH_ENTRIES) or [_no_entries()]
+            if "second_id" in names:
+                batches = [_with_useful_ids(batch, by_id) for batch in batches]
             starts = np.cumsum([0, *map(len, batches)]).tolist()
             keys, conflicts, moved = self._place(batches, pool)
             parts = pool.map(
@@ -198,9 +200,6 @@ class VariantIndex:
                 stored = self._locked_alleles().take(rows)
                 fits = fit_of(given, stored)
                 is_indel = stored.length_change > 0
-                # One indel has many spellings, such as A>AT and AT>ATT.
-                is_respelt = has_id & is_indel & (given.length_change == stored.length_change)
-                fits[is_respelt & (fits == Fit.DIFFER)] = Fit.UNKNOWN
             return Candidates(
                 entry=(first_entry + entries).astype(np.int32),
                 row=rows,
@@ -215,13 +214,22 @@ class VariantIndex:
 
         pairs = compare(*by_id.find(id_keys(column_of(batch, "id"), keys != NO_KEY)), True)
         open_keys = keys.copy()
-        open_keys[pairs.entry[pairs.fit > Fit.DIFFER] - first_entry] = NO_KEY
+        is_settled = (pairs.fit > Fit.DIFFER) & ~(pairs.is_indel & (pairs.fit == Fit.SWAPPED))
+        open_keys[pairs.entry[is_settled] - first_entry] = NO_KEY
         if open_keys.any():
             with self._lock:
                 by_position = self._by_position
             pairs = Candidates.join([pairs, compare(*by_position.find(open_keys), False)])
         is_sorted = np.all(pairs.entry[1:] >= pairs.entry[:-1])
         return pairs if is_sorted else pairs.where(pairs.entry.argsort(kind="stable"))
+
+
+def _with_useful_ids(batch: pa.RecordBatch, by_id: KeyIndex) -> pa.RecordBatch:
+    """Replace each ID that no variant has by the second, if that is known or spells a position."""
+    first, second = batch["id"], batch["second_id"]
+    is_useful = by_id.has(id_keys(second)) | (SpeltNames(second).positions > 0)
+    ids = pc.if_else(from_flags(is_useful & ~by_id.has(id_keys(first))), second, first)
+    return batch.set_column(batch.schema.names.index("id"), "id", ids)
 
 
 def _no_entries() -> pa.RecordBatch:
@@ -261,7 +269,7 @@ def _keep_best(pairs: Candidates) -> Candidates:
     is_swapped = pairs.fit == Fit.SWAPPED
     order_counts = pairs.is_ordered & has_same_refs
     pairs.fit[is_swapped & ~order_counts] = Fit.IN_ORDER
-    pairs.fit[is_swapped & order_counts & pairs.is_indel & ~pairs.has_id] = Fit.DIFFER
+    pairs.fit[is_swapped & order_counts & pairs.is_indel] = Fit.DIFFER
     is_later = pairs.entry[1:] == pairs.entry[:-1]
     rivals = np.flatnonzero(np.append(is_later, False) | np.append(False, is_later))
     if not len(rivals):

@@ -14,6 +14,7 @@ from dscan.tables.variant_table import HeadedTable
 
 T = TypeVar("T")
 
+_ALT = 4
 _FORMAT = 8
 _ABSENT = 1 << 32
 _FIELDS = ("ES", "SE", "EZ", "LP", "AF")
@@ -29,7 +30,9 @@ class GwasVcf(HeadedTable):
         studies = range(_FORMAT + 1, len(plain.headings))
         fields = [(study, key) for study in studies for key in _FIELDS if key in used]
         self._fields = dict(enumerate(fields, len(plain.headings)))
-        self.headings = self.headings + [f"{self.headings[i]}/FMT/{key}" for i, key in fields]
+        own = [f"{self.headings[study]}/FMT" for study in studies]
+        named = [f"{self.headings[study]}/FMT/{key}" for study, key in fields]
+        self.headings = self.headings[: _FORMAT + 1] + own + named
 
     @staticmethod
     def fits(table: HeadedTable) -> bool:
@@ -42,11 +45,13 @@ class GwasVcf(HeadedTable):
 
         def expand(piece: Piece) -> T:
             """Convert a piece, after adding the fields."""
+            has_alts = to_numpy(pc.match_substring(piece.texts(_ALT), ","))
+            piece.refuse(_ALT, has_alts, "which is several", "Split it with `bcftools norm -m-`.")
             columns = {column: _field(piece, *field) for column, field in fields.items()}
             return convert(replace(piece, headings=self.headings, columns=piece.columns | columns))
 
         studies = (study for study, _ in fields.values())
-        return self._plain.pieces(expand, [_FORMAT, *studies, *(wanted - fields.keys())])
+        return self._plain.pieces(expand, [_ALT, _FORMAT, *studies, *(wanted - fields.keys())])
 
 
 def _field(piece: Piece, study: int, key: str) -> pa.Array:

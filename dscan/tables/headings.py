@@ -30,7 +30,8 @@ USUAL: Patterns = {
     ],
     "ref": ["ref(erence)?(allele)?"],
     "alt": ["alt(ernate|ernative)?(allele)?"],
-    "effect_allele": ["effectallele|ea", "(tested|risk|coded|counted)allele", "a1", "allele1"],
+    "allele_1": ["a1", "allele1"],
+    "effect_allele": ["eff(ect)?allele|ea", "(tested|risk|coded|counted)allele", "a1", "allele1"],
     "other_allele": [
         "(other|non(effect|risk|coded))allele|nea|oa",
         "a2|omitted|a0",
@@ -61,7 +62,7 @@ class ProgramLayout(NamedTuple):
 _PAN_UKB = "(meta|metahq|afr|amr|csa|eas|eur|mid)"
 LAYOUTS = {
     "SAIGE": ProgramLayout(
-        ["allele1", "allele2", "a[cf]allele2|vart?"],
+        ["allele1", "allele2", "a[cf]allele2|vart?|tstat|markerid"],
         {
             "effect_allele": ["allele2"],
             "other_allele": ["allele1"],

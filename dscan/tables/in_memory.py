@@ -82,6 +82,7 @@ def _to_arrow(column: "pandas.Series") -> "pyarrow.Array":
 
     kind = pandas.api.types.infer_dtype(column)
     if kind not in ("integer", "floating", "mixed-integer-float"):
+        column = column.str.decode("utf-8", "replace") if kind == "bytes" else column
         return pyarrow.array(column.astype("string"), pyarrow.string())
     if getattr(column.dtype, "itemsize", 8) < 8 and kind == "floating":
         # In single precision, 0.1 is meant as it is printed.

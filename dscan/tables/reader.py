@@ -5,7 +5,7 @@ A caller looks at a table's first rows to find its header and columns, and then 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -337,16 +337,18 @@ def _is_numeric(cells: pa.Array) -> bool:
 
 def _as_text(cells: pa.Array) -> pa.Array:
     """Convert a column of any type to stripped text."""
-    if pa.types.is_nested(cells.type):
-        return from_text([*map(str, cells.to_pylist())])
-    return _stripped(pc.coalesce(cells.cast(pa.string()), scalar("")))
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return _stripped(pc.coalesce(cells.cast(pa.string()), scalar("")))
+    return from_text([*map(str, cells.to_pylist())])
 
 
 def _open_parquet(path: Path, limits: TextLimits) -> SideTable:
     """Open a Parquet file, and refuse one that is damaged or has too many rows."""
     from pyarrow.parquet import ParquetFile
 
-    damage = f"{path} is Parquet, but is truncated or damaged. Copy or download it again."
+    damage = (
+        f"{path} is Parquet, but is truncated, damaged or compressed. Give the file as written."
+    )
     try:
         file = ParquetFile(path)
     except (pa.ArrowException, OSError) as error:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
-from dscan.arrays import Floats
+from dscan.arrays import Array, Floats
 from dscan.arrow import distinct
+from dscan.messages.errors import InputError
 from dscan.options.limits import MAX_NEGLOG10_P
 from dscan.tables.piece import Piece
 
 Z_ROLES = ("effect", "ratio", "se", "z", "stat", "score", "score_variance")
 # The role of each logarithm of p, with the factor that makes it -log10 p.
 LOG_FACTORS = {"neglog10_p": 1.0, "log10_p": -1.0, "ln_p": -1 / math.log(10)}
-_SCALE_REMEDY = "Say what the column holds with --p-scale neglog10, log10 or ln."
-# The -log10 of 0, and of the two smallest doubles, which programs write for any p below them.
-_UNDERFLOWS = np.array([np.inf, 307.65, 323.3])
+_SCALE_REMEDY = "Write NA if it is missing, or else give --p-scale neglog10, log10 or ln."
+# As -log10 p: where programs begin to cut p off, and the least double.
+_NEAR_UNDERFLOW = 299.9
+_LEAST_DOUBLE = 323.4
 
 
 class StatisticsValues:
@@ -24,13 +27,42 @@ class StatisticsValues:
 
     def __init__(self, columns: Mapping[str, int]) -> None:
         self._columns = columns
+        self._stand_ins: dict[int, float] = {}
         self.roles_read: set[str] = set()
 
     def neglog10_p(self, piece: Piece) -> Floats:
         """Return each row's -log10 p, which is that of z in a table without p."""
         has_p = not self._columns.keys().isdisjoint(["p", *LOG_FACTORS])
         logs = self._stated_p(piece) if has_p else _neglog10_of_z(self._z(piece))
+        if (logs >= _NEAR_UNDERFLOW).any():
+            tiny = piece.where(logs >= _NEAR_UNDERFLOW)
+            # Columns that hold no such numbers are of no use here, and do no harm.
+            with suppress(InputError):
+                others = self._logarithms(tiny) if "p" in self._columns else np.array(np.nan)
+                if not np.isfinite(others).all():
+                    others = np.where(np.isfinite(others), others, _neglog10_of_z(self._z(tiny)))
+                self._stand_ins.update(zip(tiny.lines.tolist(), others.tolist(), strict=True))
         return np.where(logs > MAX_NEGLOG10_P, np.inf, logs)
+
+    def rank_underflows(self, logs: Floats, lines: Array) -> int:
+        """Replace those of all rows' `logs` that have underflowed, and count the ties that remain.
+
+        They are the p of 0, and those that tie at a floor such as 2.2e-308. The file's logarithm
+        or z stands in, but each stays below every p that the column has spelt.
+        """
+        highest = logs.max(initial=0, where=logs < np.inf)
+        is_floor = _NEAR_UNDERFLOW <= highest <= _LEAST_DOUBLE and np.sum(logs == highest) > 1
+        lost = np.flatnonzero(np.isinf(logs) | (is_floor & (logs == highest)))
+        stand_ins = np.array([self._stand_ins.get(line, np.nan) for line in lines[lost].tolist()])
+        ranked = np.maximum(stand_ins, min(highest, _LEAST_DOUBLE) + 1e-9 * stand_ins)
+        logs[lost] = np.where(np.isnan(ranked), logs[lost], ranked)
+        return int(np.isnan(ranked).sum())
+
+    def frequencies(self, piece: Piece) -> Floats:
+        """Return the effect alleles' frequencies, which are NaN if they are no plain numbers."""
+        with suppress(InputError):
+            return self._numbers(piece, "frequency")
+        return np.full(len(piece.lines), np.nan)
 
     def signed_z(self, piece: Piece) -> Floats:
         """Return each row's z, which as a last resort is that of its p, with its effect's sign."""
@@ -43,7 +75,7 @@ class StatisticsValues:
             z[lacks_z] = np.sign(effects[lacks_z]) * sizes
         return z
 
-    def numbers(self, piece: Piece, role: str) -> Floats:
+    def _numbers(self, piece: Piece, role: str) -> Floats:
         """Read a role's column, or return NaN for each row if it has none."""
         self.roles_read.add(role)
         column = self._columns.get(role)
@@ -51,14 +83,14 @@ class StatisticsValues:
 
     def _effects(self, piece: Piece) -> Floats:
         """Return each row's effect, or else the logarithm of its odds or hazard ratio."""
-        effects = self.numbers(piece, "effect")
+        effects = self._numbers(piece, "effect")
         with np.errstate(all="ignore"):
-            return np.where(np.isnan(effects), np.log(self.numbers(piece, "ratio")), effects)
+            return np.where(np.isnan(effects), np.log(self._numbers(piece, "ratio")), effects)
 
     def _z(self, piece: Piece) -> Floats:
         """Return each row's effect / se, or else its z, its score's z or a signed STAT."""
         effects = self._effects(piece)
-        se, z, stat, score, variance = (self.numbers(piece, role) for role in Z_ROLES[2:])
+        se, z, stat, score, variance = (self._numbers(piece, role) for role in Z_ROLES[2:])
         with np.errstate(all="ignore"):
             # PLINK 1.9's STAT has the effect's sign. One that has not is a chi-square.
             is_signed = np.isfinite(effects) & (not (effects * stat < 0).any())
@@ -66,27 +98,16 @@ class StatisticsValues:
         return np.select([np.isfinite(source) for source in sources], sources, np.nan)
 
     def _stated_p(self, piece: Piece) -> Floats:
-        """Return each row's -log10 p. Where p has underflowed, a logarithm or z stands in."""
+        """Return each row's -log10 p, from the column of p or else from that of its logarithm."""
         if "p" not in self._columns:
             return self._logarithms(piece)
         self.roles_read.add("p")
-        logs = _read_plain_p(piece, self._columns["p"])
-        is_lost = logs > 300
-        is_lost[is_lost] = np.isclose(logs[is_lost, None], _UNDERFLOWS, 0, 0.01).any(axis=1)
-        if is_lost.any():
-            lost = piece.where(is_lost)
-            others = self._logarithms(lost)
-            if not np.isfinite(others).all():
-                others = np.where(np.isfinite(others), others, _neglog10_of_z(self._z(lost)))
-            # Whatever stands in, such a p is below all that the column could spell.
-            floor = min(logs.max(initial=0, where=~is_lost & (logs >= 0)), _UNDERFLOWS[1])
-            logs[is_lost] = np.where(np.isnan(others), logs[is_lost], np.maximum(others, floor))
-        return logs
+        return _read_plain_p(piece, self._columns["p"])
 
     def _logarithms(self, piece: Piece) -> Floats:
         """Read any column of p's logarithm as -log10 p, and refuse a value of the wrong sign."""
         for role in LOG_FACTORS.keys() & self._columns.keys():
-            logs = LOG_FACTORS[role] * self.numbers(piece, role)
+            logs = LOG_FACTORS[role] * self._numbers(piece, role)
             fault = "which has the wrong sign, as ln p would under LOG10P"
             piece.refuse(self._columns[role], logs < -1e-6, fault, _SCALE_REMEDY)
             return np.abs(logs)

@@ -1,7 +1,8 @@
 """Association results: choosing the column for each role, and reading the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import eq
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from dscan.arrays import Ints
 from dscan.arrow import from_numpy, from_text, whole
-from dscan.messages.display import counted, listing
+from dscan.messages.display import listing
 from dscan.messages.errors import InputError
 from dscan.options import StatisticsOptions, flag_of
 from dscan.tables.cells import as_number, plain_name
@@ -26,6 +27,7 @@ _OPTION_OF_ROLE = {
 }
 _FLAGS = {role: flag_of(name) for role, name in _OPTION_OF_ROLE.items()}
 _FLAGS["neglog10_p"] = _FLAGS["p"]
+_P_ROLES = ("p", *LOG_FACTORS)
 _ROLE_OF_SCALE = {"plain": "p", "neglog10": "neglog10_p", "log10": "log10_p", "ln": "ln_p"}
 _P_REMEDY = "Name it with --p-column. For the p of a normal z, give --z-column or --effect-column."
 # PLINK's tests of a variant alone, but for ADD. Its other rows are those of covariates.
@@ -54,45 +56,50 @@ class SummaryStatistics:
         table.patterns = {**USUAL, **layout.patterns}
         table.columns = {role: table.named(text, _FLAGS[role]) for role, text in named.items()}
         self._values = StatisticsValues(table.columns)
-        self._defer_to_user()
+        self._settle_named_columns()
         table.choose_identity(_FLAGS)
         table.choose(["test"])
         if not table.names_variants:
             remedy = "Name them with --id-column, or with --chrom-column and --position-column."
             raise table.lacks("IDs, nor of chromosomes and positions", remedy)
 
-    def _defer_to_user(self) -> None:
-        """Drop the usual headings that would compete with the columns that the user has named."""
+    def _settle_named_columns(self) -> None:
+        """Give named columns of p and effects their scales, and note which rival a usual column.
+
+        Such a rival is of another trait or model, with which no usual column may be mixed.
+        """
         table = self._table
         columns = table.columns
-        unused = set()
-        if "p" in columns or self._options.p_scale:
-            table.choose([] if "p" in columns else ["p"], _FLAGS)
-            table.choose([] if "p" in columns else ["neglog10_p"], _FLAGS)
-            if (column := columns.pop("p", columns.pop("neglog10_p", None))) is None:
+        if self._options.p_scale and "p" not in columns:
+            columns["p"] = next((i for role in _P_ROLES for i in table.candidates(role)), -1)
+            if columns["p"] < 0:
                 raise table.lacks("p-values", _P_REMEDY)
-            known = (r for r in LOG_FACTORS if has_role(table.headings[column], r, table.patterns))
-            columns[_ROLE_OF_SCALE.get(self._options.p_scale or "") or next(known, "p")] = column
-            unused |= {"p", *LOG_FACTORS}
-        if "effect" in columns and has_role(table.headings[columns["effect"]], "ratio"):
-            columns["ratio"] = columns.pop("effect")
-        if columns.keys() & {"effect", "ratio", "z"}:
-            unused |= {*Z_ROLES} - (set() if "z" in columns else {"se"})
-        elif "se" in columns:
-            unused |= {*Z_ROLES} - {"effect", "ratio"}
-        table.patterns = {role: p for role, p in table.patterns.items() if role not in unused}
-        # The usual other allele may be the one that the user has named as the effect allele.
-        for role, other in (("effect_allele", "other_allele"), ("other_allele", "effect_allele")):
-            if other not in columns and columns.get(role) in table.candidates(other):
-                columns.update((other, i) for i in table.candidates(role) if i != columns[role])
-                table.patterns = {**table.patterns, other: []}
+        for role, kindred in (("p", LOG_FACTORS), ("effect", ["ratio"])):
+            if role in columns:
+                heading = table.headings[columns[role]]
+                own = next((r for r in kindred if has_role(heading, r, table.patterns)), role)
+                own = _ROLE_OF_SCALE.get(self._options.p_scale or "", own) if role == "p" else own
+                columns[own] = columns.pop(role)
+        self._has_rival_p = self._has_rival(_P_ROLES)
+        self._has_rival_z = any(map(self._has_rival, (["effect", "ratio"], ["se"], ["z"])))
+        if self._has_rival_p or not columns.keys().isdisjoint(LOG_FACTORS):
+            table.forget(_P_ROLES)
+        if self._has_rival_z or "z" in columns:
+            table.forget(Z_ROLES)
+
+    def _has_rival(self, roles: Sequence[str]) -> bool:
+        """Tell whether a column was named for one of these roles, in place of a usual one."""
+        usual = [columns for columns in map(self._table.candidates, roles) if columns]
+        named = [self._table.columns[role] for role in roles if role in self._table.columns]
+        return bool(usual) and any([column] not in usual for column in named)
 
     def read_p(self) -> pa.Table:
         """Read each row's identity and `neglog10_p`, which is NaN if it has none."""
         table = self._table
+        table.forget(Z_ROLES if self._has_rival_p else ())
         table.choose(["p"], _FLAGS)
         table.choose([] if "p" in table.columns else LOG_FACTORS, _FLAGS)
-        has_p = not table.columns.keys().isdisjoint(["p", *LOG_FACTORS])
+        has_p = not table.columns.keys().isdisjoint(_P_ROLES)
         # An effect is no proof of a normal test, and so gives p only if the user names it.
         if not (has_p or table.candidates("z") or table.columns.keys() & {*Z_ROLES}):
             raise table.lacks("p-values", _P_REMEDY)
@@ -107,29 +114,29 @@ class SummaryStatistics:
         entries = self._read(
             lambda piece: {"neglog10_p": from_numpy(self._values.neglog10_p(piece))}
         )
-        if np.isnan(whole(entries["neglog10_p"])).all():
+        logs = whole(entries["neglog10_p"]).copy()
+        if np.isnan(logs).all():
             self.warnings.append(f"No row of {self.source} has a p, or all that z needs.")
-        if (zeros := int(np.isinf(whole(entries["neglog10_p"])).sum())) > 1:
+        if (ties := self._values.rank_underflows(logs, whole(entries["line"]))) > 1:
             self.warnings.append(
-                f"p is 0 in {counted(zeros, 'row')} of {self.source}, and such ties go by "
+                f"p has underflowed in {ties:,} rows of {self.source}, and such ties go by "
                 "position. To rank them, name columns with --z-column, or --effect-column and "
                 "--se-column."
             )
-        return entries
+        return entries.drop_columns("neglog10_p").append_column("neglog10_p", from_numpy(logs))
 
     def read_effects(self) -> pa.Table:
         """Read each row's identity, its `z`, and any `frequency` of its effect allele."""
         table = self._table
-        table.choose(["effect_allele", "other_allele"], _FLAGS)
-        if "effect_allele" not in table.columns and not self._options.effect_allele_in_id:
-            self._choose_alt_as_effect_allele()
+        self._choose_effect_allele()
+        table.forget(_P_ROLES if self._has_rival_z else ())
         table.choose(Z_ROLES, _FLAGS)
-        table.choose_if_clear(["p", *LOG_FACTORS, "frequency"])
+        table.choose_if_clear([*_P_ROLES, "frequency"])
 
         entries = self._read(
             lambda piece: {
                 "z": from_numpy(self._values.signed_z(piece)),
-                "frequency": from_numpy(self._values.numbers(piece, "frequency")),
+                "frequency": from_numpy(self._values.frequencies(piece)),
             }
         )
         if not np.isnan(whole(entries["z"])).all():
@@ -140,34 +147,49 @@ class SummaryStatistics:
         )
         return entries.drop_columns("z")
 
-    def _choose_alt_as_effect_allele(self) -> None:
-        """Take ALT as the effect allele, unless there is none or another column may be that."""
+    def _choose_effect_allele(self) -> None:
+        """Settle the effect allele. A1 or ALT is it only if no unknown column could be."""
         table = self._table
-        if "alt" not in table.columns:
-            if not self.effect_allele_in_id:
-                raise table.lacks(
-                    "effect alleles",
-                    "Name it with --effect-allele-column. If the IDs spell two alleles, say which "
-                    "it is with --effect-allele-in-id first or last.",
-                )
+        columns = table.columns
+        if self._options.effect_allele_in_id:
+            columns.pop("effect_allele", None)
             return
-        ref, alt = (table.columns.get(role, table.columns["alt"]) for role in ("ref", "alt"))
-        rows = [row for row in table.table.top if table.header and row.line > table.header.line]
+        table.choose(["effect_allele"], _FLAGS)
+        effect = columns.get("effect_allele", columns.get("alt"))
+        if effect is None and self.effect_allele_in_id:
+            return
+        if effect is None or (
+            self._options.other_allele_column and effect == columns["other_allele"]
+        ):
+            remedy = (
+                "Name it with --effect-allele-column, or give --effect-allele-in-id first or last."
+            )
+            raise table.lacks("effect alleles", remedy)
+        columns["effect_allele"] = effect
+        is_stated = effect not in (columns.get("allele_1"), columns.get("alt"))
+        if is_stated or self._options.effect_allele_column:
+            return
+        effects, others = (
+            [cell.upper() for cell in table.top_cells(column)]
+            for column in (effect, columns.get("other_allele", columns.get("ref", effect)))
+        )
         for column, heading in enumerate(table.headings):
-            is_ref = [row.cell(column).upper() == row.cell(ref).upper() for row in rows]
-            is_alt = [row.cell(column).upper() == row.cell(alt).upper() for row in rows]
-            if any(is_ref) and column not in (ref, alt) and 2 * sum(is_ref + is_alt) > len(rows):
+            cells = [cell.upper() for cell in table.top_cells(column)]
+            as_other = sum(map(eq, cells, others)) * (others != effects)
+            is_allele = as_other and 2 * (as_other + sum(map(eq, cells, effects))) > len(cells)
+            if is_allele and not any(has_role(heading, role) for role in IDENTITY):
                 raise InputError(
-                    f"In {self.source}, the effect allele could be {table.headings[alt]} or "
+                    f"In {self.source}, the effect allele could be {table.headings[effect]} or "
                     f"{heading}. Say which with --effect-allele-column."
                 )
-        table.columns["effect_allele"] = alt
 
     def columns_used(self) -> dict[str, str]:
         """Return the heading of the column that was read for each role."""
-        table = self._table
-        used = (role for role in table.columns if role in {*IDENTITY, *self._values.roles_read})
-        return {role: table.headings[table.columns[role]] for role in used}
+        columns = self._table.columns
+        used = {*IDENTITY, *self._values.roles_read}
+        if columns.get("allele_1") == columns.get("effect_allele"):
+            used.remove("allele_1")
+        return {role: self._table.headings[i] for role, i in columns.items() if role in used}
 
     def labels_that_differ(self, lines: Ints) -> list[str]:
         """Return the headings of the words, such as a trait's name, in which some lines differ."""

@@ -123,8 +123,10 @@ def _under_header(table: SideTable, patterns: Patterns, known: Known) -> HeadedT
     """Choose the columns that name variants, if the list has a header."""
     header = table.header or _header_of(table.top, patterns, known)[1]
     headed = HeadedTable(table, header, patterns)
-    headed.may_be_ragged = True
-    headed.choose_identity()
+    headed.is_list = True
+    # Rows that are wider than the header leave in doubt which heading is over which column.
+    if not header or len(headed.headings) <= len(header.cells):
+        headed.choose_identity()
     return headed
 
 
@@ -195,5 +197,7 @@ def _ranges(table: SideTable, rows: list[Row], columns: list[int], is_bed: bool)
                 "with #."
             )
         # BED counts its starts from 0.
-        ranges.add(f"{as_contig(contig)}:{start + is_bed}-{end}")
+        alleles = f":{row.cell(2)}:{row.cell(3)}"
+        has_alleles = columns == [0, 1] and re.fullmatch("(:[ACGT]+){2}", alleles, re.IGNORECASE)
+        ranges.add(f"{as_contig(contig)}:{start + is_bed}{alleles if has_alleles else f'-{end}'}")
     return ranges

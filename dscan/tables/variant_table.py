@@ -1,7 +1,7 @@
 """Tables with a row for each variant, whose columns are known by their headings."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,15 +11,25 @@ from dscan.arrow import batch_of, distinct, from_numpy, from_text
 from dscan.messages.display import listing, quoted
 from dscan.messages.errors import InputError
 from dscan.options.limits import VARIANT_TABLE
-from dscan.tables.cells import as_contig, plain_name
-from dscan.tables.headings import USUAL, Patterns
+from dscan.tables.cells import as_contig, as_position, plain_name
+from dscan.tables.headings import USUAL, Patterns, has_role
 from dscan.tables.piece import Piece
 from dscan.tables.reader import SideTable, Source, open_table
 from dscan.tables.splitting import Row
 
 T = TypeVar("T")
 
-IDENTITY = ("id", "contig", "position", "ref", "alt", "effect_allele", "other_allele")
+IDENTITY = (
+    "id",
+    "contig",
+    "position",
+    "ref",
+    "alt",
+    "effect_allele",
+    "other_allele",
+    "allele_1",
+    "second_id",
+)
 """The roles of the columns that say which variant a row is of."""
 _TITLE_ROWS = 100
 
@@ -27,11 +37,12 @@ _TITLE_ROWS = 100
 def find_header(rows: list[Row], patterns: Iterable[str]) -> tuple[int, Row | None]:
     """Return the most headings that one of the first rows has of `patterns`, and that row."""
     wanted = re.compile("|".join(patterns))
-    counted = (
-        (len({*filter(wanted.fullmatch, map(plain_name, row.cells))}), -row.line, row)
-        for row in rows[:_TITLE_ROWS]
-    )
-    count, _, row = max(counted, default=(0, 0, None))
+    counts = [
+        len({*filter(wanted.fullmatch, map(plain_name, r.cells))}) for r in rows[:_TITLE_ROWS]
+    ]
+    count = max(counts, default=0)
+    best = (row for row, found in zip(rows, counts, strict=False) if found == count)
+    row = min(best, key=lambda row: row.cells[0].startswith("#"), default=None)
     return count, row if count else None
 
 
@@ -52,7 +63,8 @@ class HeadedTable:
         self.headings = table.headings(header)
         self.patterns = patterns
         self.columns: dict[str, int] = {}
-        self.may_be_ragged = False
+        self.is_list = False
+        """Whether rows may be ragged, and IDs may have other things than positions beside them."""
 
     def candidates(self, role: str) -> list[int]:
         """Return the columns under the most preferred of the headings that a role may have."""
@@ -61,6 +73,15 @@ class HeadedTable:
             if columns := [i for i, heading in enumerate(plain) if re.fullmatch(pattern, heading)]:
                 return columns
         return []
+
+    def top_cells(self, column: int) -> list[str]:
+        """Return a column's cells in the first rows below the header."""
+        below = self.header.line if self.header else 0
+        return [row.cell(column) for row in self.table.top if row.line > below]
+
+    def forget(self, roles: Container[str]) -> None:
+        """Stop looking for the usual headings of these roles."""
+        self.patterns = {role: found for role, found in self.patterns.items() if role not in roles}
 
     def choose(self, roles: Iterable[str], flags: Mapping[str, str] = {}) -> None:
         """Give each role its column, if it has none yet, and refuse a choice among several.
@@ -87,7 +108,21 @@ class HeadedTable:
         self.choose(["id"])
         if "id" not in self.columns:
             self.choose(["contig", "position"], flags)
+        elif "position" not in self.columns and not all(
+            map(self._has_positions, self.candidates("position"))
+        ):
+            self.forget(["position"])
         self.choose_if_clear(IDENTITY)
+        ids = [i for i, text in enumerate(self.headings) if has_role(text, "id", self.patterns)]
+        if "position" not in self.columns and len(ids) > 1 and self.columns.get("id") in ids:
+            self.columns["second_id"] = next(i for i in ids if i != self.columns["id"])
+
+    def _has_positions(self, column: int) -> bool:
+        """Tell whether a column is meant as positions, and not as `chr:pos` or a list's notes."""
+        cells = self.top_cells(column)
+        if self.is_list:
+            return all(as_position(cell) is not None or cell in ("", "NA") for cell in cells)
+        return not any(":" in cell for cell in cells)
 
     def named(self, heading: str, flag: str) -> int:
         """Return the column whose heading the user gave to `flag`."""
@@ -115,7 +150,7 @@ class HeadedTable:
 
         def checked(piece: Piece) -> T:
             """Convert a piece, unless the cells of a row have slipped."""
-            if not self.may_be_ragged:
+            if not self.is_list:
                 piece.check_widths(max(headed, default=len(self.headings)))
             return convert(piece)
 

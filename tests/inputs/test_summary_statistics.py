@@ -149,9 +149,81 @@ def test_p_at_the_least_double_have_underflowed_too(saved, floor):
     assert dscan.clump(CALLS, stats=stats).to_pandas().SNP.tolist() == ["v2"]
 
 
-def test_tied_zeros_without_a_z_get_a_warning(saved):
-    made = dscan.clump(CALLS, stats=saved({"SNP": IDS[:3], "P": 0}))
-    assert "p is 0 in 3 rows" in warnings_of(made)
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"P": [0, 0, 0, 1e-290], "Z": [30, 33, 32, 30]},
+        {"P": [1e-250, 0, 0.5, 1e-260], "Z": [30, 31, 1, 30]},
+        {"LOG10P": [np.inf] * 3 + [9], "Z": [41, 52, 45, 6]},
+        {"LOG10P": [307.653] * 3 + [9], "Z": [41, 52, 45, 6]},
+        {"P": [0, 0, 0, 1e-9], "mlogp": [400, 600, 500, 9], "effect": "missense"},
+    ],
+)
+def test_what_underflowed_stays_above_the_rest_and_in_order(saved, columns):
+    stats = saved({"SNP": ["v1", "v2", "v3", "v5"]} | columns)
+    for named in (None, next(iter(columns))):
+        made = dscan.clump(CALLS, stats=stats, p_column=named)
+        assert (made.to_pandas().SNP.tolist(), warnings_of(made)) == (["v2", "v5"], "")
+
+
+def test_a_named_column_is_not_mixed_with_another_traits(saved):
+    usual = {"SNP": IDS, "A1": ALT, "A2": REF, "beta": [9, 1, 1, 1, 1, 1], "se": 0.5, "P": 0.01}
+    stats = saved(usual | {"beta_bmi": BETA, "se_bmi": 0.1, "P_bmi": 0})
+    made = dscan.ld_matrix(CALLS, stats=stats, effect_column="beta_bmi")
+    assert "z" not in made.variants
+    assert "--se-column" in warnings_of(made)
+    assert "ties go by position" in warnings_of(dscan.clump(CALLS, stats=stats, p_column="P_bmi"))
+
+
+def test_the_effect_allele_may_be_either_of_a1_and_a2(saved):
+    columns = {"SNP": IDS, "A1": REF[:3] + ALT[3:], "A2": ALT[:3] + REF[3:], "Z": Z, "P": P}
+    assert clumps_of(dscan.clump(CALLS, stats=saved(columns | {"risk_allele": ALT}))) == CLUMPS
+    stats = saved(columns | {"chosen": ALT, "Freq": "30%"})
+    with pytest.raises(InputError, match=r"A1 or chosen.*--effect-allele-column"):
+        dscan.ld_matrix(CALLS, stats=stats)
+    np.testing.assert_allclose(
+        z_of_alt(dscan.ld_matrix(CALLS, stats=stats, effect_allele_column="chosen")), Z
+    )
+    stats = saved(columns | {"SNP": spelt("1:{}:{}:{}")})
+    np.testing.assert_allclose(
+        z_of_alt(dscan.ld_matrix(CALLS, stats=stats, effect_allele_in_id="last")), Z
+    )
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"rsid": None, "variant_id": spelt("1_{}_{}_{}")},
+        {"SNP": IDS, "Chr:Pos": spelt("1:{}")},
+        {"SNP": IDS, "blob": b"\xff\xfe"},
+    ],
+)
+def test_other_columns_help_or_do_no_harm(tmp_path, columns):
+    frame = pd.DataFrame(columns | {"P": P})
+    frame.to_parquet(tmp_path / "gwas.parquet")
+    for stats in (frame, tmp_path / "gwas.parquet"):
+        assert clumps_of(dscan.clump(CALLS, stats=stats)) == CLUMPS
+
+
+def test_a_gwas_vcf_may_name_its_study_anything_but_must_be_split(tmp_path):
+    text = (FILES / "gwas-vcf/gwas.vcf").read_text().replace("study1", "BP")
+    (stats := tmp_path / "bp.vcf").write_text(text)
+    assert clumps_of(dscan.clump(CALLS, stats=stats)) == CLUMPS
+    stats.write_text(text.replace("A\tG", "A\tG,T"))
+    with pytest.raises(InputError, match=r"line 7: ALT is 'G,T'.*bcftools norm"):
+        dscan.clump(CALLS, stats=stats)
+
+
+def test_an_annotation_may_be_headed_like_an_allele(saved):
+    table = saved({"SNP": IDS, "base": 1, "EA": [0, 1] * 3})
+    scores = dscan.ld_score(CALLS, annotations=table, window_kb=10).to_pandas()
+    assert scores.columns[3:].tolist() == ["baseL2", "EAL2"]
+
+
+@pytest.mark.parametrize("floor", [0, 2.225074e-308])
+def test_ties_without_a_z_get_a_warning(saved, floor):
+    made = dscan.clump(CALLS, stats=saved({"SNP": IDS[:3], "P": floor}))
+    assert "underflowed in 3 rows" in warnings_of(made)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +253,7 @@ def test_a_deletion_is_not_the_insertion_that_mirrors_it():
 def test_several_traits_are_named_in_a_warning():
     made = clump("several-traits/traits.tsv")
     assert [lead for lead, _, _ in clumps_of(made)] == ["v1", "v5"]
-    assert re.search("several rows for each of 6 variants.* differ in Trait", warnings_of(made))
+    assert re.search("several rows for 6 variants.* differ in Trait", warnings_of(made))
     traits = pd.read_csv(FILES / "several-traits/traits.tsv", sep="\t").set_index("Trait")
     calls = FILES / "several-traits/calls.vcf"
     assert clumps_of(dscan.clump(calls, stats=traits.loc["height"].reset_index())) == CLUMPS
@@ -265,7 +337,7 @@ def test_naming_a2_as_the_effect_allele_makes_a1_the_other(saved):
     stats = saved({"SNP": IDS, "A1": REF, "A2": ALT, "Z": Z})
     made = dscan.ld_matrix(CALLS, stats=stats, effect_allele_column="A2")
     np.testing.assert_allclose(z_of_alt(made), Z)
-    assert made.info()["stats_columns"]["other_allele"] == "A1"
+    assert made.info()["stats_columns"]["effect_allele"] == "A2"
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ def test_every_kind_of_file_finds_the_same_variant(store, file, headings, cells,
     [
         ["1-3000-AT-A rs1"],
         ["ID_A CHROM_A POS_A REF_A ALT_A ID_B", ". 1 3000 AT A rs1"],
+        ["SNP1 SNP2", "1:3000:AT:A rs1 note"],
         ["SNP1 SNP2", "chr1:3000:AT:A chr1_1000_A_G_b38"],
     ],
 )
@@ -135,6 +136,11 @@ def test_a_list_of_pairs_finds_it_too(store, file, lines):
         ("ID A1 A2", "rs6 G C", "a variant's ID but other alleles.*: rs6"),
         ("ID", "rs2", "no REF and ALT .* left out: rs2"),
         ("CHR POS A1 A2", "1 3000 A AT", "no REF and ALT .* left out: 1:3000"),
+        ("ID REF ALT", "rs5 GC G", "a variant's ID but other alleles.*: rs5"),
+        ("ID REF ALT", "rs5 G GA", "a variant's ID but other alleles.*: rs5"),
+        ("ID A1 A2", "X:6000:INDEL I D", "lack 1 significant variant"),
+        ("CHR POS REF ALT", "X 6000 G *", "lack 1 significant variant"),
+        ("ID REF ALT A1", "rs6 G T,C C", "a variant's ID but other alleles.*: rs6"),
         ("CHR POS REF ALT", "1 5000 GC G", "lack 1 significant variant"),
     ],
 )
@@ -144,6 +150,29 @@ def test_no_variant_gets_a_p_that_may_be_anothers(store, file, header, row, warn
     indexes, warnings = significant(store, file(f"{header} P", f"{first} 1e-9", f"{row} 1e-20"))
     assert indexes == [0]
     assert re.search(warning, warnings)
+
+
+def test_a_row_with_the_very_alleles_displaces_a_vaguer_one(store, file):
+    stats = file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
+    assert significant(store, stats)[0] == [6]
+
+
+def test_a_lone_allele_of_the_other_strand_is_counted(store, file):
+    assert "fits only the other strand" in significant(store, file("ID A1 P", "rs6 C 1e-9"))[1]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["SNP note", "rs1 top hit", "rs6 second hit"],
+        ["SNP", "rs1\tBRCA1", "rs6\tTP53"],
+        ["ID\trsid", "rs1\tss9", "rs6\tss8"],
+        ["Marker,Chr,Pos", "rs1,1,12.5", "rs6,X,unmapped"],
+        ["1 1000 A G", "1 2000 C G", "X 6000 G T"],
+    ],
+)
+def test_a_list_may_have_more_than_its_headings_say(store, file, lines):
+    assert store.variants(variants=file(*lines)).index.tolist() == [0, 6]
 
 
 def test_an_indel_may_be_swapped_where_snps_are_too(store, file):

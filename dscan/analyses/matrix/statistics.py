@@ -5,7 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Columns, Flags, Floats, Ints
@@ -17,12 +16,10 @@ from dscan.study import Study
 from dscan.study.identity import (
     Alleles,
     Fit,
-    SpeltNames,
-    alleles_in,
-    column_of,
     entry_names,
     fit_of,
     lengths,
+    other_and_effect_alleles,
     take_entries,
 )
 from dscan.study.matching import match_entries
@@ -31,6 +28,7 @@ from dscan.tables.summary_statistics import SummaryStatistics
 
 _WHY_LEFT_OUT = {
     "absent": "that the genotypes lack",
+    "unclear": "that could each be one of several in the genotypes",
     "repeated": "that an earlier line has",
     "mismatched": "whose alleles are not those of the genotypes",
     "ambiguous": (
@@ -65,7 +63,7 @@ class MatchedStatistics:
         self.columns = statistics.columns_used()
         """The heading that was taken for each role."""
         index = VariantIndex.of_store(study.stores.first)
-        rows, mismatched, warnings = match_entries(index, entries, self._path.name)
+        rows, mismatched, unclear, warnings = match_entries(index, entries, self._path.name)
         self._warnings = statistics.warnings + warnings
         nearest = rows.copy()
         nearest[mismatched.entry] = mismatched.row
@@ -74,12 +72,13 @@ class MatchedStatistics:
         self._rows = rows[relevant]
         """The row of each line's variant, or -1 if the genotypes lack it."""
         self._outcome = np.where(nearest[relevant] < 0, "absent", "mismatched").astype("T")
+        self._outcome[np.isin(relevant, unclear)] = "unclear"
         self._effect_is_ref = np.zeros(len(relevant), np.bool_)
         self._is_used = np.zeros(len(relevant), np.bool_)
         self._is_strand_in_doubt = False
         if (self._rows >= 0).any():
             (batch,) = self._entries.to_batches()
-            alleles = _other_and_effect_alleles(batch, statistics.effect_allele_in_id)
+            alleles = other_and_effect_alleles(batch, statistics.effect_allele_in_id)
             self._match_alleles(alleles, index.alleles)
             # Without the other allele, a mismatch may really be a variant on the other strand.
             may_hide_flips = not alleles.are_given[self._outcome == "mismatched"].all()
@@ -226,17 +225,3 @@ def _relevant_lines(rows: Ints, study: Study) -> Flags:
     span = slice(offsets[0], offsets[-1]) if is_region else slice(None)
     is_relevant[span] |= rows[span] < 0
     return is_relevant
-
-
-def _other_and_effect_alleles(lines: pa.RecordBatch, effect_allele_in_id: str | None) -> Alleles:
-    """Return each line's other allele, which may be empty, and its effect allele."""
-    names = lines.schema.names
-    spelt = SpeltNames(column_of(lines, "id")).alleles()
-    if "effect_allele" not in names:
-        return spelt if effect_allele_in_id == "last" else Alleles(spelt.second, spelt.first)
-    stated = alleles_in(lines, "other_allele", "effect_allele")
-    if "other_allele" in names:
-        return stated
-    ref, alt = alleles_in(lines, "ref", "alt") if "ref" in names or "alt" in names else spelt
-    other = pc.if_else(pc.equal(stated.second, ref), alt, ref)
-    return Alleles(other, stated.second)

@@ -14,9 +14,12 @@ from dscan.options.limits import MAX_ANNOTATION
 from dscan.study import Stores
 from dscan.study.matching import match_entries
 from dscan.study.variant_index import VariantIndex
+from dscan.tables.cells import as_number, plain_name
 from dscan.tables.headings import USUAL, has_role
 from dscan.tables.piece import Piece
 from dscan.tables.variant_table import open_headed
+
+_ALLELE_HEADINGS = ("a1", "a2", "ref", "alt")
 
 
 def read_annotations(
@@ -28,6 +31,12 @@ def read_annotations(
     """
     table = open_headed(source, [*USUAL["id"], *USUAL["position"], r"[^\W\d]\w*"])
     table.choose_identity()
+    # An annotation may be headed EA or Reference.
+    for role, column in [*table.columns.items()]:
+        is_numeric = all(as_number(cell) is not None for cell in table.top_cells(column))
+        is_allele = role not in ("id", "contig", "position")
+        if is_allele and is_numeric and plain_name(table.headings[column]) not in _ALLELE_HEADINGS:
+            del table.columns[role]
     columns = [
         column
         for column, heading in enumerate(table.headings)
