@@ -45,7 +45,7 @@ USUAL: Patterns = {
     "stat": ["stat"],
     "p": ["p", "pval(ue)?", "pboltlmm", "pboltlmminf", "plinreg", "pwald", "plrt", "pscore"],
     "neglog10_p": ["(neg|m|minus)?log(10)?p(val(ue)?)?|lp|pvaluemlog"],
-    "frequency": ["eaf|effectallelefreq(uency)?|a1freq|freq1|af1|frq|freq"],
+    "frequency": ["eaf|effectallelefreq(uency)?|a1freq|freq1|af1|frq|freq|af(alt)?"],
     "test": ["test"],
 }
 
@@ -81,11 +81,9 @@ LAYOUTS = {
     "METAL with LOGPVALUE": ProgramLayout(
         ["markername", "direction", "logp"], {"neglog10_p": [], "log10_p": ["logp"]}
     ),
-    "GEMMA": ProgramLayout(["ps", "allele1", "af"], {"frequency": ["af"]}),
     "GWAMA": ProgramLayout(
         ["referenceallele", "otherallele"], {"effect_allele": ["referenceallele"]}
     ),
-    "FinnGen": ProgramLayout(["alt", "afalt"], {"frequency": ["afalt"]}),
     "Pan-UKB": ProgramLayout(
         [f"(beta|neglog10pval){_PAN_UKB}"],
         {

@@ -155,9 +155,9 @@ class _TextTable(SideTable):
     def __init__(self, path: Path, limits: TextLimits, score: Score | None) -> None:
         if limits.total_bytes:
             check_limits(path, limits, any_cr_ends_line=True)
+            limits = replace(limits, columns=None, cells=None)
         self.source = str(path)
-        # The columns were counted above, where every CR ends a line.
-        self._limits = replace(limits, columns=None, cells=None)
+        self._limits = limits
         lines: list[str] = []
         filled = size = 0
         with closing(self._texts(MIB // 16)) as texts:

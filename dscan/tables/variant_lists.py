@@ -157,29 +157,20 @@ def _place_columns(rows: list[Row], is_bed: bool) -> tuple[list[int], list[Row]]
 
     There are no rows unless most have a contig and a position.
     """
-    contig = 1 if rows and all(map(_is_named_range, rows[-10:])) else 0
     # 1.000 is meant as a position too, though it is later refused as one.
     placed = [
         row
         for row in rows
         if len(row.cells) > 1
-        and re.fullmatch(r"[^\s,;:]+", row.cell(contig))
-        and as_position(row.cell(contig + 1).replace(".", "")) is not None
-        and not row.cell(contig + 1).startswith("0.")
+        and re.fullmatch(r"[^\s,;:]+", row.cell(0))
+        and as_position(row.cell(1).replace(".", "")) is not None
+        and not row.cell(1).startswith("0.")
     ]
     rows = [row for row in rows if placed and row.line >= placed[0].line]
     # A third column may be a count or a score.
-    bounds = ([as_position(row.cell(contig + i)) or 0 for i in (1, 2)] for row in placed)
+    bounds = ([as_position(row.cell(i)) or 0 for i in (1, 2)] for row in placed)
     has_ends = is_bed or 2 * sum(0 < end >= start for start, end in bounds) > len(placed)
-    return [*range(contig, contig + 2 + has_ends)], rows if 2 * len(placed) > len(rows) else []
-
-
-def _is_named_range(row: Row) -> bool:
-    """Tell whether a row is GENE CHR START END, and not CHR START END SCORE."""
-    start, end = (as_position(row.cell(column)) or 0 for column in (2, 3))
-    is_contig = re.fullmatch(r"(chr)?(\d\d?|[xyzw]|mt?)|\D.*", row.cell(1).lower())
-    is_gene = not re.match(r"chr|\d+$|[xy]$", row.cell(0).lower())
-    return bool(0 < start <= end and is_contig and is_gene)
+    return [*range(2 + has_ends)], rows if 2 * len(placed) > len(rows) else []
 
 
 def _ranges(table: SideTable, rows: list[Row], columns: list[int], is_bed: bool) -> set[str]:

@@ -56,6 +56,7 @@ print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
         ("epistasis {store} --covar {file}", b"IID x\n", b"a 1\n", 9 * 10**6, "3,000,000 lines"),
         ("ld {store} --variants {file}", b"", b"a\n", 9 * 10**7, "10,000,000 lines"),
         ("epistasis {store} --covar {file}", b"IID", b"\tx", 100_000, "80,000 columns (line 1)"),
+        ("clump {store} --stats {file}", b"SNP", b"\tx", 100_000, "80,000 columns (line 1)"),
         ("epistasis {store} --covar {file}", b"", WIDE_ROW, 2000, "more than 5,000 covariates"),
         ("import {file}", b"", b"x", 300 * MIB, "neither a VCF nor"),
         ("import {file}", b"##fileformat=VCFv4.2\n", b"x", 2000 * MIB, "more than 1 GiB (line 2)"),

@@ -6,6 +6,7 @@ import io
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -133,3 +134,13 @@ piece = table.read(table.top[0], [1])
 print(piece.numbers(1)[0], piece.positions(1)[0], "pandas" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"1000.0 1000 False\n"
+
+
+def test_a_table_that_is_far_too_long_is_refused_before_it_is_held(file, monkeypatch):
+    monkeypatch.setattr(reader, "_UNMEASURED_LINES", 100_000)
+    path = file(gzip.compress(b"name,x\n" + b"a,1\n" * 5_000_000, 1))
+    table = open_table(path, replace(VARIANT_TABLE, lines=4_000_000))
+    held = []
+    with pytest.raises(InputError, match="more than 4,000,000 lines"):
+        held.extend(table.pieces(table.top[0], [1], lambda piece: len(piece.lines)))
+    assert sum(held) < 2_000_000
