@@ -33,8 +33,8 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
     best, conflicts, moved = index.search(entries)
     fits = best.fit > Fit.DIFFER
     mismatched = best.where(~fits)
-    # A variant goes to the entries with its very alleles, and among those to any with its ID.
-    claims = fits * (1 + np.int8(2) * (best.fit > Fit.UNKNOWN) + best.has_id)
+    # A variant goes to the entries whose alleles fit best, and among those to any with its ID.
+    claims = fits * (np.int8(2) * best.fit.clip(Fit.UNKNOWN.value, Fit.SWAPPED.value) + best.has_id)
     best_claims = np.zeros(index.n_variants, np.int8)
     np.maximum.at(best_claims, best.row, claims)
     is_kept = fits & (claims == best_claims[best.row])

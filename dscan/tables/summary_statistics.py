@@ -176,7 +176,7 @@ class SummaryStatistics:
         for column, heading in enumerate(table.headings):
             cells = [cell.upper() for cell in table.top_cells(column)]
             as_other = sum(map(eq, cells, others)) * (others != effects)
-            is_allele = as_other and 2 * (as_other + sum(map(eq, cells, effects))) > len(cells)
+            is_allele = as_other and as_other + sum(map(eq, cells, effects)) > 0.9 * len(cells)
             if is_allele and not any(has_role(heading, role) for role in IDENTITY):
                 raise InputError(
                     f"In {self.source}, the effect allele could be {table.headings[effect]} or "

@@ -153,7 +153,7 @@ def test_no_variant_gets_a_p_that_may_be_anothers(store, file, header, row, warn
 
 
 def test_a_row_with_the_very_alleles_displaces_a_vaguer_one(store, file):
-    stats = file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
+    stats = file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 T C 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
     assert significant(store, stats)[0] == [6]
 
 
