@@ -184,3 +184,102 @@ def test_wide_rows_keep_their_empty_cells(load, tmp_path):
     header = ["IID", *(f"rs{n}" for n in range(9000))]
     store = load(writers.lines(tmp_path / "wide.tsv", [header, *rows], "\t"))
     assert np.array_equal(stored_genotypes(store), counts.T)
+
+
+def recoded(rows, calls):
+    """Return the text of a cross with these three `calls` for A, H and B."""
+    codes = dict(zip("AHB", calls, strict=True))
+    return text_of([codes.get(cell, cell) for cell in row] for row in rows)
+
+
+@pytest.mark.parametrize("coding", [None, "A/H/B"])
+@pytest.mark.parametrize("letters", ["BHD", "bhd", "BBD", "DHH", "BHC"])
+@pytest.mark.parametrize("rows", [CROSS, [*zip(*CROSS, strict=True)], rqtl(), rqtl(rotated=True)])
+def test_a_cross_of_other_parents_is_refused(load, rows, letters, coding):
+    with pytest.raises(InputError, match=r"has no A\. Recode one parent as A"):
+        load(recoded(rows, letters), coding=coding)
+
+
+def test_another_parent_is_noticed_after_the_first_rows(load):
+    with pytest.raises(InputError, match="has no A"):
+        load("IID,m1,m2\n" + "".join(f"S{n},B,H\n" for n in range(20)) + "S20,D,D\n")
+
+
+@pytest.mark.parametrize(("rows", "letters"), [(CROSS, "AHD"), (rqtl(), "AHC")])
+def test_partly_informative_calls_without_b_need_the_coding(load, rows, letters):
+    with pytest.raises(InputError, match=r"has no B.*--coding A/H/B"):
+        load(recoded(rows, letters))
+    store = load(recoded(rows, letters), coding="A/H/B")
+    assert stored_genotypes(store)[0].tolist() == [0, -1, 1, -1]
+
+
+@pytest.mark.parametrize("cm", ["", ",0,2.5,40\n", ",0,1,0\n"])
+@pytest.mark.parametrize("contigs", ["1,1,2", "1,1,1", "1,2,X", "7,8,10"])
+def test_rqtl_may_have_counts(load, contigs, cm):
+    store = load(f"id,m1,m2,m3\n,{contigs}\n{cm}" + recoded(CROSS[1:], "012"))
+    assert (store.samples, stored_genotypes(store).tolist()) == (NAMES, CALLS)
+    assert [label[0] for label in labels(store)] == contigs.split(",")
+    if cm:
+        assert column(store, "variant_cm") == [*map(float, cm[1:].split(","))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,m1,m2,m3\n,0,0,2\n" + recoded(CROSS[1:], "012"),
+        "y,m1,m2,m3\n,1,1,2\n5.5,0,1,2\n6.5,2,1,0\n7.5,1,0,0\n8.5,-,2,1\n",
+        *(recoded(rqtl(cm=cm, rotated=True), "012") for cm in (False, True)),
+        recoded(rqtl(rotated=True), "012").replace("m1,1", "m1,X").replace("m2,1", "m2,X"),
+    ],
+)
+def test_chromosomes_that_could_be_counts_are_asked_about(load, text):
+    with pytest.raises(InputError, match=r"holds chromosomes.*--format rqtl or --format table"):
+        load(text)
+    assert stored_genotypes(load(text, format="rqtl")).tolist() == CALLS
+
+
+def test_a_first_sample_without_a_phenotype_is_no_row_of_chromosomes(load):
+    store = load("status,rs1,rs2,rs3\n,1,0,1\n1,2,1,0\n0,0,1,2\n")
+    assert stored_genotypes(store).tolist() == [[1, 2, 0], [0, 1, 1], [1, 0, 2]]
+
+
+@pytest.mark.parametrize("numbers", ["123", "122"])
+def test_rqtls_own_numbers_are_refused(load, numbers):
+    with pytest.raises(InputError, match=r"numbers calls from 1.*Recode"):
+        load(recoded(rqtl(), numbers))
+
+
+def with_alleles(pair, separator=","):
+    rows = ([f"v{n}", *pair.split(","), *map(str, row)] for n, row in enumerate(CALLS))
+    return text_of(rows, separator).replace("-1", "NA")
+
+
+@pytest.mark.parametrize("separator", [",", ", ", " ", "\t"])
+@pytest.mark.parametrize("pair", ["NA,NA", "X,Y", "x,y", ".,.", "-,-", "N,N", "?,?", "minor,major"])
+def test_bimbam_may_have_placeholders_for_alleles(load, pair, separator):
+    store = load(with_alleles(pair, separator))
+    assert stored_genotypes(store).tolist() == CALLS
+    alt, ref = pair.upper().split(",")
+    alleles = {(ref.upper(), alt.upper()) for *_, ref, alt in labels(store)}
+    assert alleles == {(".", ".") if ref == alt else (ref, alt)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *map(with_alleles, ["0,0", "1,2", "0,1"]),
+        with_alleles("1,2").replace("v1,1,2", "v1,2,1"),
+        with_alleles("NA,NA").replace("v", "S"),
+    ],
+)
+def test_alleles_that_could_be_calls_are_asked_about(load, text):
+    with pytest.raises(InputError, match="--format bimbam or --format table"):
+        load(text)
+    assert stored_genotypes(load(text, format="bimbam")).tolist() == CALLS
+    assert stored_genotypes(load(text, format="table")).size == 18
+
+
+@pytest.mark.parametrize("pair", ["NA,NA", "0,0", "1,2", ".,."])
+def test_bimbam_with_placeholders_may_mix_its_separators(load, pair):
+    text = with_alleles(pair, " ").replace(" ".join(pair.split(",")) + " ", pair + ", ", 1)
+    assert stored_genotypes(load(text, format="bimbam")).tolist() == CALLS

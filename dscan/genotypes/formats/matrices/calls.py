@@ -16,6 +16,7 @@ from dscan.options import ReadOptions
 
 NO_POSITION = "variants without a position, placed by their order"
 _PARTLY_KNOWN = "partly informative calls (C and D), read as missing"
+_RECODE = "Recode one parent as A, the heterozygote as H, the other parent as B and the rest as NA."
 
 
 def choose_coding(table: GenotypeTable, options: ReadOptions) -> cells.CellCoding:
@@ -23,6 +24,8 @@ def choose_coding(table: GenotypeTable, options: ReadOptions) -> cells.CellCodin
     calls = [call.upper() for call in table.cells(*table.calls[:EXAMINED_COLUMNS])]
     if options.coding == "bases":
         return cells.BASES
+    if table.layout.format == "rqtl" and not options.coding and set() < {*calls} <= {*"12345"}:
+        raise InputError(f"{table.path} numbers calls from 1. {_RECODE} Or give --coding 0/1/2.")
     if options.coding == "A/H/B" or _is_cross(table, {*calls}):
         return cells.CROSS
     # Zeros occur among letters too.
@@ -59,8 +62,7 @@ def codes_to_variants(
     """
     notes = context.notes
     is_stated = table.layout.format in ("raw", "traw", "012", "bimbam")
-    minus_ones = 0
-    has_twos = False
+    seen: set[int] = set()
     for sites, codes in batches:
         if codes.ndim == 3:
             _name_alleles_beside_gaps(sites, codes)
@@ -79,15 +81,17 @@ def codes_to_variants(
             notes[dosages.UNCERTAIN] += int(np.count_nonzero(codes == cells.UNCERTAIN))
             codes = codes % cells.DOSAGE
         if highest >= cells.MINUS_ONE and not is_stated:
-            minus_ones += int(np.count_nonzero(codes == cells.MINUS_ONE))
-        has_twos = has_twos or bool((codes == 2).any())
+            notes["cells of -1, read as missing"] += int(np.sum(codes == cells.MINUS_ONE))
+        seen |= {code for code in {*range(highest + 1)} - seen if code in codes}
         yield from_genotypes(sites, codes)
-    if minus_ones and not (has_twos or context.options.coding):
+    if cells.PARTLY_KNOWN in seen and not (0 in seen and (2 in seen or context.options.coding)):
+        lack = "B (if they are partly informative, give --coding A/H/B)" if 0 in seen else "A"
+        raise InputError(f"{table.path} has C or D for a parent, since it has no {lack}. {_RECODE}")
+    if cells.MINUS_ONE in seen and not (is_stated or 2 in seen or context.options.coding):
         raise InputError(
             f"{table.path} holds -1 and no 2, so -1 could be a genotype or a missing call. If the "
             "genotypes are -1, 0 and 1, give --coding=-1/0/1; if -1 is missing, --coding 0/1/2."
         )
-    notes["cells of -1, read as missing"] += minus_ones
 
 
 def _name_alleles_beside_gaps(sites: Sequence[Site], codes: Codes) -> None:

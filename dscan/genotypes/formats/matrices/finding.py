@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, groupby, islice, takewhile
 from pathlib import Path
 
 from dscan.fs.streams import decode, line_starts, lines_of
-from dscan.genotypes.formats.headings import role_of
+from dscan.genotypes.formats.headings import SAMPLE_NAME, role_of
 from dscan.genotypes.formats.matrices.cells import is_count, is_letters, is_of_cross, is_polyploid
 from dscan.genotypes.formats.matrices.columns import NAMING_ROLES, assign_roles_by_heading
 from dscan.genotypes.formats.matrices.layouts import HEADED, LAYOUTS
@@ -20,6 +20,7 @@ from dscan.tables.splitting import SPACE, Row, choose_separator, split_lines
 START_BYTES = 1 << 14
 """Lines are judged by their starts first, since splitting long ones is costly."""
 _TOP_LINES = 100
+_DOUBT = "{} does not show whether {} or genotypes. Say so with --format {} or --format table."
 _BASE = "[ACGTUIDN0.?-]"
 # Rows that only a Chi8 matrix has: unseparated counts, a list of alleles, or nothing but bases.
 _CHI8 = re.compile(
@@ -28,9 +29,7 @@ _CHI8 = re.compile(
 )
 _ALLELE = r"([ACGTacgt]+|[BDIXY*-]|<\w+>)"
 # A row of BIMBAM that has both spaces and commas, which are no decimal commas.
-_MIXED_BIMBAM = re.compile(
-    rf'(?=.*\s)(?=\S*,|.*,\S*,|.*,\s)[^\s,;"]+([\s,]+{_ALLELE}){{2}}([\s,]+NA)*[\s,]+\d'
-)
+_MIXED_BIMBAM = r'(?=.*\s)(?=\S*,|.*,\S*,|.*,\s)[^\s,;"]+([\s,]+{}){{2}}([\s,]+NA)*[\s,]+\d'
 
 
 def table_of(path: Path, format: str) -> GenotypeTable:
@@ -50,7 +49,8 @@ def find_table(path: Path, format: str | None = None) -> GenotypeTable | None:
     # Lines that were cut have no common width, so the last is judged alone.
     judged = slice(-1 if starts and len(starts[-1]) == START_BYTES else 0, None)
     splitter = RowSplitter(SPACE, has_commas=format != "gen")
-    if format in (None, "bimbam") and any(map(_MIXED_BIMBAM.match, texts)):
+    mixed = re.compile(_MIXED_BIMBAM.format(r"[^\s,;]+" if format else _ALLELE))
+    if format in (None, "bimbam") and any(map(mixed.match, texts)):
         texts = [text.replace(",", " ") for text in texts]
     elif format != "gen":
         splitter = RowSplitter(choose_separator(texts[judged], _rate_cells))
@@ -129,7 +129,8 @@ def _candidates(blank: GenotypeTable, format: str | None) -> Iterator[GenotypeTa
         yield blank.laid_out(LAYOUTS["boost"], start)
     elif _CHI8.fullmatch(" ".join(cells)):
         yield blank.laid_out(LAYOUTS["chi8"], start)
-    yield from _rqtl_tables(blank, rows, is_asked=format == "rqtl")
+    if format in (None, "rqtl"):
+        yield from _rqtl_tables(blank, rows, is_asked=bool(format))
     rows_of_calls = (row for row in rows[: 3 * TOP_ROWS] if _has_calls(row, blank.fits))
     if first := next(rows_of_calls, rows[0] if format == "bimbam" else None):
         above = sorted(row for row in rows + comments if row.line < first.line)
@@ -159,7 +160,12 @@ def _named_tables(
             yield table
         return
     alleles = [cell for cell in table.cells(1, 2) if re.fullmatch(_ALLELE, cell)]
-    if format == "bimbam" or (table.fits is is_count and len(alleles) > len(table.top)):
+    pair, *others = {frozenset(row[1:3]) for row in table.top}
+    are_dosages = table.fits is is_count and width > 3 and not format
+    is_doubtful = any(as_number(c) is not None for c in pair) or SAMPLE_NAME.match(table.top[0][0])
+    if are_dosages and not others and is_doubtful and len(alleles) <= len(table.top):
+        raise InputError(_DOUBT.format(table.path, "columns 2 and 3 hold alleles", "bimbam"))
+    if format == "bimbam" or (are_dosages and (not others or len(alleles) > len(table.top))):
         yield table.laid_out(LAYOUTS["bimbam"], table.start)
     if width > 2 and table.is_text(0) and not table.is_text(1):
         yield table.with_roles({0: "name"})
@@ -176,10 +182,19 @@ def _rqtl_tables(blank: GenotypeTable, rows: list[Row], is_asked: bool) -> Itera
     fits = _choose_cell_test([Row(n, cells[traits - 1 :]) for n, cells in rows[-2:]])
 
     def labels_markers(row: Row) -> bool:
-        """Tell whether a row has nothing for the phenotypes, and no calls for the markers."""
+        """Tell whether a row has nothing for the phenotypes, and a map for the markers."""
         labels = row.cells[traits : len(names)]
         is_blank = MISSING_WORDS.issuperset(map(str.lower, row.cells[:traits]))
-        return is_blank and 2 * sum(map(fits, labels)) < len(labels)
+        are_calls = 2 * sum(map(fits, labels)) >= len(labels)
+        if not (is_blank and are_calls and fits is is_count):
+            return is_blank and not are_calls
+        # Among counts, a map has no name, and no value that comes back on its chromosome.
+        runs = [run for run, _ in groupby(zip(rows[1].cells[traits:], labels, strict=False))]
+        is_map = len(runs) == len({*runs}) and all(c != "0" and value for c, value in runs)
+        is_unnamed = any(role_of(n) in NAMING_ROLES for n in names[:traits]) and not row.cell(0)
+        if row is rows[1] and is_map != is_unnamed and not is_asked:
+            raise InputError(_DOUBT.format(blank.path, "row 2 holds chromosomes", "rqtl"))
+        return is_map or is_unnamed or (is_asked and row is rows[1])
 
     is_cross = role_of(names[0]) != "variant" and not any(map(role_of, names[traits:][:TOP_ROWS]))
     if traits and (is_cross or is_asked) and (above := [*takewhile(labels_markers, rows[1:3])]):
@@ -187,12 +202,16 @@ def _rqtl_tables(blank: GenotypeTable, rows: list[Row], is_asked: bool) -> Itera
         yield replace(blank.laid_out(layout, above[-1].line + 1, names), above=above)
     above = [*takewhile(lambda row: row.cell(1).lower() in MISSING_WORDS, rows[:-1])]
     marker = rows[len(above)]
-    if above and blank.fits is not is_count and not blank.fits(marker.cell(1)):
-        roles = "variant contig" if blank.fits(marker.cell(2)) else "variant contig cm"
+    are_counts = blank.fits is is_count
+    if above and (is_asked if are_counts else not blank.fits(marker.cell(1))):
+        lacks_cm = any(row.cell(2) for row in above) if are_counts else blank.fits(marker.cell(2))
+        roles = "variant contig" if lacks_cm else "variant contig cm"
         layout = LAYOUTS["rqtl"]._replace(roles=roles, by_variant=True)
         ids = next((cells for _, cells in above if role_of(cells[0]) in NAMING_ROLES), [])
         above = [row for row in above if _rqtl_role(row.cells[0]) == "phenotype"]
         yield replace(blank.laid_out(layout, marker.line, trimmed(ids)), above=above)
+    elif re.match(r"chr|\d|X$", marker.cell(1)) and not all(_has_calls(r, is_count) for r in above):
+        raise InputError(_DOUBT.format(blank.path, "column 2 holds chromosomes", "rqtl"))
 
 
 def _rqtl_role(heading: str) -> str:

@@ -59,8 +59,10 @@ def read(table: GenotypeTable, context: ReadContext) -> Iterator[Genotypes]:
         """Make a site of the labels of a row, with defaults for those that the table lacks."""
         cells = {role: labels[offset] for role, offset in offsets.items()}
         ref, *alts = _parse_allele_list(cells.get("alleles", ""))
-        if "alt" in cells:
-            alts = [cells["alt"]]
+        # The same cell twice, such as NA and NA, stands in for unknown alleles.
+        if table.layout.format != "bimbam" or cells["ref"] != cells["alt"]:
+            ref = cells.get("ref", ref)
+            alts = [cells["alt"]] if "alt" in cells else alts
         if "position" in cells:
             position = parse_position(table.path, line, cells["position"], context)
         else:
@@ -68,7 +70,7 @@ def read(table: GenotypeTable, context: ReadContext) -> Iterator[Genotypes]:
             context.notes[NO_POSITION] += 1
         contig = as_contig(cells.get("contig", context.default_contig))
         cm = parse_centimorgans(cells.get("cm", "0"))
-        return Site(contig, position, cells.get("id") or ".", cells.get("ref", ref), alts, cm=cm)
+        return Site(contig, position, cells.get("id") or ".", ref, alts, cm=cm)
 
     names = [table.names[column] for column in table.calls]
     coding = choose_coding(table, context.options)
