@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Array, Flags, Ints
-from dscan.arrow import from_flags, from_numpy, from_text, scalar, text_bytes, to_numpy
+from dscan.arrow import from_flags, from_numpy, from_text, text_bytes, to_numpy
 from dscan.native import native
 from dscan.study.key_index import NO_KEY
 
@@ -44,6 +44,8 @@ class Alleles(NamedTuple):
 
     def take(self, offsets: Ints) -> "Alleles":
         """Return the alleles at these offsets."""
+        if len(offsets) and np.all(np.diff(offsets) == 1):
+            return Alleles(*(alleles.slice(offsets[0], len(offsets)) for alleles in self))
         return Alleles(*(alleles.take(from_numpy(offsets)) for alleles in self))
 
     def where(self, is_own: Flags, others: "Alleles") -> "Alleles":
@@ -262,7 +264,8 @@ def _reverse_complement(alleles: pa.Array) -> pa.Array:
 
 def _blank(length: int) -> pa.Array:
     """Return so many empty texts."""
-    return pa.repeat(scalar(""), length)
+    buffers = [None, pa.py_buffer(np.zeros(length + 1, np.int32)), pa.py_buffer(b"")]
+    return pa.Array.from_buffers(pa.string(), length, buffers)
 
 
 def entry_names(entries: pa.Table, offsets: Ints) -> list[str]:
