@@ -52,7 +52,6 @@ SIMULATED: dict[str, Callable[[Path], None]] = {
     "biobank": cluster.biobank,
     "job-files": job_files.run,
     "side-files": side_files.run,
-    "statistics": summary_statistics.run,
     "components": components.run,
     "dense-ld": tools_at_scale.dense_blocks,
 }
@@ -78,6 +77,7 @@ ON_REQUEST: dict[str, Callable[[Path], None]] = {
     "mixed-recall": null_model.recall,
     "mixed-fwer": null_model.permutation_level,
     "sets": regressions.sets,
+    "statistics": summary_statistics.run,
     "ld-tools-cluster": tools_at_scale.run,
 }
 ON_A_STUDY: dict[str, Callable[[Path, Path], None]] = {
