@@ -338,7 +338,8 @@ def _is_numeric(cells: pa.Array) -> bool:
 def _as_text(cells: pa.Array) -> pa.Array:
     """Convert a column of any type to stripped text."""
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return _stripped(pc.coalesce(cells.cast(pa.string()), scalar("")))
+        # The copy starts its offsets at 0, which Arrow's ascii_upper takes for granted.
+        return _stripped(pa.concat_arrays([pc.coalesce(cells.cast(pa.string()), scalar(""))]))
     return from_text([*map(str, cells.to_pylist())])
 
 

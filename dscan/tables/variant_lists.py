@@ -26,6 +26,8 @@ Known = Callable[[set[str]], set[str]]
 # R heads a lone column with x.
 _LIST_HEADINGS = {**USUAL, "id": [*USUAL["id"], "x"]}
 _RANGE = ("contig", "start", "end")
+_REMARK = re.compile(rf"{COMMENT.pattern}|(track|browser)\b")
+_NAMED_RANGE = re.compile(r"(?!chr|\d+ |[xy] )\S+ (\d\d?|\D\S*) [1-9]\d* \d+( |$)", re.I)
 _SIDE_HEADINGS = [
     {role: [f"({pattern}){side}" for pattern in USUAL[role]] for role in IDENTITY[:5]}
     for side in ("[a1]", "[b2]")
@@ -110,11 +112,8 @@ def _header_of(rows: list[Row], patterns: Patterns, known: Known) -> tuple[int, 
     if header:
         width = commonest_width(row for row in rows if row.line > header.line)
         is_title = 0 < width < len([cell for cell in header.cells if cell.strip("#")])
-        if (
-            is_title
-            or any(as_number(cell) is not None for cell in header.cells)
-            or known({*header.cells})
-        ):
+        has_numbers = any(as_number(cell) is not None for cell in header.cells)
+        if is_title or has_numbers or known({*header.cells}):
             return 0, None
     return count, header
 
@@ -133,10 +132,7 @@ def _under_header(table: SideTable, patterns: Patterns, known: Known) -> HeadedT
 def _rows_of(table: SideTable, known: Known = lambda _: set()) -> list[Row]:
     """Read a list's rows, without comments and the lines that a genome browser reads."""
     rows = [*table.rows()]
-    firsts = {row.cells[0] for row in rows}
-    remarks = {
-        cell for cell in firsts if COMMENT.match(cell) or re.match(r"(track|browser)\b", cell)
-    }
+    remarks = {row.cells[0] for row in rows if _REMARK.match(row.cells[0])}
     remarks -= known(remarks)
     return [row for row in rows if row.cells[0] not in remarks]
 
@@ -157,20 +153,22 @@ def _place_columns(rows: list[Row], is_bed: bool) -> tuple[list[int], list[Row]]
 
     There are no rows unless most have a contig and a position.
     """
+    # GENE CHR START END has a name before them, where CHR START END SCORE has none.
+    contig = int(all(_NAMED_RANGE.match(" ".join(row.cells)) for row in rows[-10:]))
     # 1.000 is meant as a position too, though it is later refused as one.
     placed = [
         row
         for row in rows
         if len(row.cells) > 1
-        and re.fullmatch(r"[^\s,;:]+", row.cell(0))
-        and as_position(row.cell(1).replace(".", "")) is not None
-        and not row.cell(1).startswith("0.")
+        and re.fullmatch(r"[^\s,;:]+", row.cell(contig))
+        and as_position(row.cell(contig + 1).replace(".", "")) is not None
+        and not row.cell(contig + 1).startswith("0.")
     ]
     rows = [row for row in rows if placed and row.line >= placed[0].line]
     # A third column may be a count or a score.
-    bounds = ([as_position(row.cell(i)) or 0 for i in (1, 2)] for row in placed)
+    bounds = ([as_position(row.cell(contig + i)) or 0 for i in (1, 2)] for row in placed)
     has_ends = is_bed or 2 * sum(0 < end >= start for start, end in bounds) > len(placed)
-    return [*range(2 + has_ends)], rows if 2 * len(placed) > len(rows) else []
+    return [*range(contig, contig + 2 + has_ends)], rows if 2 * len(placed) > len(rows) else []
 
 
 def _ranges(table: SideTable, rows: list[Row], columns: list[int], is_bed: bool) -> set[str]:
@@ -187,8 +185,8 @@ def _ranges(table: SideTable, rows: list[Row], columns: list[int], is_bed: bool)
                 f"but found {quoted(' '.join([contig, *ends]))}. Correct the line, or start it "
                 "with #."
             )
-        # BED counts its starts from 0.
         alleles = f":{row.cell(2)}:{row.cell(3)}"
         has_alleles = columns == [0, 1] and re.fullmatch("(:[ACGT]+){2}", alleles, re.IGNORECASE)
+        # BED counts its starts from 0.
         ranges.add(f"{as_contig(contig)}:{start + is_bed}{alleles if has_alleles else f'-{end}'}")
     return ranges

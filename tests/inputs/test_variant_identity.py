@@ -152,6 +152,12 @@ def test_no_variant_gets_a_p_that_may_be_anothers(store, file, header, row, warn
     assert re.search(warning, warnings)
 
 
+@pytest.mark.parametrize("rows", [slice(2, 5), slice(4, 7), slice(1, 2)])
+def test_a_slice_of_a_frame_keeps_its_alleles(store, rows):
+    chosen = store.variants()[rows]
+    assert store.variants(variants=chosen).equals(chosen)
+
+
 def test_a_row_with_the_very_alleles_displaces_a_vaguer_one(store, file):
     stats = file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 T C 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
     assert significant(store, stats)[0] == [6]
