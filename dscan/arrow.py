@@ -28,8 +28,13 @@ def from_text(values: Sequence[str]) -> pa.Array:
     lengths = map(len, values if joined.isascii() else map(str.encode, values))
     offsets = np.zeros(len(values) + 1, np.int32)
     np.fromiter(lengths, np.int32, len(values)).cumsum(out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+    return from_text_bytes(joined.encode(), offsets)
+
+
+def from_text_bytes(content: bytes | Array, starts: Array) -> pa.Array:
+    """Make an array of text from its bytes and int32 offsets, as `text_bytes` gives them."""
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)
 
 
 def scalar(text: str) -> pa.Scalar:

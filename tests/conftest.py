@@ -31,6 +31,17 @@ def no_waiting_for_the_disk():
         yield
 
 
+@pytest.fixture
+def side_file(tmp_path):
+    """Give a function that writes some lines to a file, and returns its path."""
+
+    def write(*lines):
+        (tmp_path / "side.txt").write_text("\n".join(lines) + "\n")
+        return tmp_path / "side.txt"
+
+    return write
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public genotype files."""

@@ -1,7 +1,7 @@
 """Making a `Study` from the options and their side files."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -177,7 +177,7 @@ class Chooser:
         options = self._options
         samples = self.stores.first.samples
         chosen = np.ones(self.stores.n_samples, np.bool_)
-        read_list = lambda source: lists.listed_samples((source), samples)  # noqa: E731
+        read_list = partial(lists.listed_samples, samples=samples)
 
         def keep_only(reason: str, flags: Flags, cause: str) -> None:
             """Remove the samples that are not flagged, counting them under `reason`."""

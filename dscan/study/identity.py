@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Array, Flags, Ints
-from dscan.arrow import from_flags, from_numpy, from_text, text_bytes, to_numpy
+from dscan.arrow import from_flags, from_numpy, from_text, from_text_bytes, text_bytes, to_numpy
 from dscan.native import native
 from dscan.study.key_index import NO_KEY
 
@@ -28,9 +28,9 @@ class Fit(IntEnum):
 
     DIFFER = 0
     LONE_OTHER_STRAND = 1
-    """Only one is given, and that fits the other strand. It may as well be of another variant."""
+    """The entry's only allele fits the other strand, so it may belong to another variant."""
     UNKNOWN = 2
-    """There are none, they are codes such as 1 and 2, or they are an indel's with more context."""
+    """The entry has no alleles, or codes such as 1 and 2, or the indel padded with more bases."""
     OTHER_STRAND = 3
     SWAPPED = 4
     IN_ORDER = 5
@@ -94,8 +94,7 @@ class SpeltNames:
         self.positions = np.empty(len(ids), np.int64)
         cuts = np.full(_CUTS_OF_NAME * len(ids) + 1, len(content), np.int32)
         native.split_variant_names(content, starts, self.positions, cuts[:-1])
-        buffers = [None, pa.py_buffer(cuts), pa.py_buffer(content)]
-        self._parts = pa.Array.from_buffers(pa.string(), len(cuts) - 1, buffers)
+        self._parts = from_text_bytes(content, cuts)
 
     def contigs(self) -> pa.Array:
         """Return the contig in each ID."""
@@ -258,14 +257,12 @@ def lengths(texts: pa.Array) -> Array:
 def _reverse_complement(alleles: pa.Array) -> pa.Array:
     """Return each allele as it reads on the other strand."""
     content, starts = text_bytes(alleles)
-    buffers = [None, pa.py_buffer(starts), pa.py_buffer(content.tobytes().translate(_COMPLEMENT))]
-    return pc.utf8_reverse(pa.Array.from_buffers(pa.string(), len(alleles), buffers))
+    return pc.utf8_reverse(from_text_bytes(content.tobytes().translate(_COMPLEMENT), starts))
 
 
 def _blank(length: int) -> pa.Array:
     """Return so many empty texts."""
-    buffers = [None, pa.py_buffer(np.zeros(length + 1, np.int32)), pa.py_buffer(b"")]
-    return pa.Array.from_buffers(pa.string(), length, buffers)
+    return from_text_bytes(b"", np.zeros(length + 1, np.int32))
 
 
 def entry_names(entries: pa.Table, offsets: Ints) -> list[str]:

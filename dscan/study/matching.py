@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dscan.arrays import Array, Flags, Ints
+from dscan.arrays import Array, Ints
 from dscan.messages.display import counted, listing
 from dscan.study.identity import Fit, entry_names
-from dscan.study.variant_index import Candidates, VariantIndex
+from dscan.study.variant_index import Candidates, VariantIndex, flag_repeats
 
 _EXAMPLES = 10
 
@@ -24,7 +24,7 @@ class Matches(NamedTuple):
     mismatched: Candidates
     """The entries without a row that have the ID or position of a variant with other alleles."""
     unclear: Ints
-    """Those that could be any of several variants."""
+    """The entries without a row that fit several variants equally well."""
     warnings: list[str]
 
 
@@ -52,7 +52,7 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
         "a variant's ID but other alleles, left out": np.unique(
             mismatched.entry[mismatched.has_id]
         ),
-        "no REF and ALT to tell variants of one ID or position apart, matched in order": (in_order),
+        "no REF and ALT to tell variants of one ID or position apart, matched in order": in_order,
         "no REF and ALT to tell variants of one ID or position apart, left out": unclear,
     }
     warnings = [
@@ -68,14 +68,6 @@ def match_entries(index: VariantIndex, entries: pa.Table, name: str) -> Matches:
             "column has. Those of the IDs are used, since the genotypes have more of them."
         )
     return Matches(rows, mismatched, unclear, warnings)
-
-
-def flag_repeats(ascending: Array) -> Flags:
-    """Flag the values that occur more than once."""
-    flags = np.zeros(len(ascending), np.bool_)
-    flags[1:] = ascending[1:] == ascending[:-1]
-    flags[:-1] |= flags[1:]
-    return flags
 
 
 def _settle_ties(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dscan.arrays import Array, Flags, Ints
-from dscan.arrow import distinct, from_flags, from_text, text_bytes, to_numpy
+from dscan.arrow import batch_of, distinct, from_flags, from_text, text_bytes, to_numpy
 from dscan.genotypes.store.reader import StoreReader
 from dscan.machine.cores import core_count
 from dscan.machine.threads import Pool
@@ -125,7 +125,7 @@ class VariantIndex:
                 pool.start(self._locked_alleles)
             by_id, are_plain = self._by_id if "id" in names else (KeyIndex(np.empty(0)), True)
             entries = entries if are_plain else self._unescape(entries)
-            batches = entries.to_batches(_BATCH_ENTRIES) or [_no_entries()]
+            batches = entries.to_batches(_BATCH_ENTRIES) or [batch_of({"id": from_text([])})]
             if "second_id" in names:
                 batches = [_with_useful_ids(batch, by_id) for batch in batches]
             starts = np.cumsum([0, *map(len, batches)]).tolist()
@@ -232,11 +232,6 @@ def _with_useful_ids(batch: pa.RecordBatch, by_id: KeyIndex) -> pa.RecordBatch:
     return batch.set_column(batch.schema.names.index("id"), "id", ids)
 
 
-def _no_entries() -> pa.RecordBatch:
-    """Return a batch without entries."""
-    return pa.RecordBatch.from_arrays([from_text([])], ["id"])
-
-
 def _stated_places(batch: pa.RecordBatch) -> tuple[list[str], Array, Ints]:
     """Return the distinct contigs in a batch's column, and each entry's offset and position."""
     if "contig" in batch.schema.names and "position" in batch.schema.names:
@@ -258,6 +253,14 @@ def _spelt_places(batch: pa.RecordBatch) -> tuple[list[str], Array, Ints]:
     return *distinct(spelt.contigs()), spelt.positions
 
 
+def flag_repeats(ascending: Array) -> Flags:
+    """Flag the values that occur more than once."""
+    flags = np.zeros(len(ascending), np.bool_)
+    flags[1:] = ascending[1:] == ascending[:-1]
+    flags[:-1] |= flags[1:]
+    return flags
+
+
 def _keep_best(pairs: Candidates) -> Candidates:
     """Keep each entry's best pairs: by the fit of their alleles, then by ID, then by position.
 
@@ -270,8 +273,7 @@ def _keep_best(pairs: Candidates) -> Candidates:
     order_counts = pairs.is_ordered & has_same_refs
     pairs.fit[is_swapped & ~order_counts] = Fit.IN_ORDER
     pairs.fit[is_swapped & order_counts & pairs.is_indel] = Fit.DIFFER
-    is_later = pairs.entry[1:] == pairs.entry[:-1]
-    rivals = np.flatnonzero(np.append(is_later, False) | np.append(False, is_later))
+    rivals = np.flatnonzero(flag_repeats(pairs.entry))
     if not len(rivals):
         return pairs
     ranks = 4 * pairs.fit[rivals] + 2 * pairs.has_id[rivals] + pairs.has_position[rivals]

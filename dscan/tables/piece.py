@@ -30,7 +30,7 @@ class Piece:
     widths: Ints
     """The number of cells in each row, without empty ones beyond the headings."""
     columns: dict[int, pa.Array]
-    """By their numbers. A text file's hold stripped text, and a frame's keep their types."""
+    """The columns by their numbers: stripped text, or numbers from a frame or Parquet."""
 
     @classmethod
     def join(cls, pieces: Sequence["Piece"]) -> "Piece":

@@ -26,7 +26,7 @@ _SEPARATOR = re.compile(r"[\s,;|]")
 # Among these the names are sought, if neither a heading nor the first rows show where they are.
 _FIRST_COLUMNS = 50
 PEDIGREE_HEADINGS = {"pat", "mat", "father", "mother", "sid"}
-"""Those of the names of relatives and of specimens, which are used only if asked for."""
+"""Headings of columns that name parents or specimens. Such columns are used only if asked for."""
 
 
 def naming_rows(rows: list[Row], samples: Samples, least_cells: int = 1) -> list[Row]:

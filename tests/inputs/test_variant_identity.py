@@ -33,15 +33,6 @@ def store(tmp_path_factory):
     return dscan.from_array(counts, path, **VARIANTS.to_dict("list"))
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(*lines):
-        (tmp_path / "side.txt").write_text("\n".join(lines) + "\n")
-        return tmp_path / "side.txt"
-
-    return write
-
-
 def significant(store, stats):
     """Return the index of each variant that has a significant p, and the warnings."""
     made = dscan.clump(store, stats=stats)
@@ -106,8 +97,8 @@ NAMED = [
 
 
 @pytest.mark.parametrize(("headings", "cells", "index"), NAMED)
-def test_every_kind_of_file_finds_the_same_variant(store, file, headings, cells, index):
-    path = file(f"{headings} p", f"{cells} 1e-9")
+def test_every_kind_of_file_finds_the_same_variant(store, side_file, headings, cells, index):
+    path = side_file(f"{headings} p", f"{cells} 1e-9")
     assert significant(store, path) == ([index], "")
     assert store.variants(variants=path).index.tolist() == [index]
     scores = dscan.ld_score(store, annotations=path, window_kb=1).to_pandas()
@@ -125,8 +116,8 @@ def test_every_kind_of_file_finds_the_same_variant(store, file, headings, cells,
         ["SNP1 SNP2", "chr1:3000:AT:A chr1_1000_A_G_b38"],
     ],
 )
-def test_a_list_of_pairs_finds_it_too(store, file, lines):
-    hits = dscan.ld(store, variant_pairs=file(*lines), min_r2=0).to_pandas()
+def test_a_list_of_pairs_finds_it_too(store, side_file, lines):
+    hits = dscan.ld(store, variant_pairs=side_file(*lines), min_r2=0).to_pandas()
     assert sorted([*hits.index_a, *hits.index_b]) == [0, 4]
 
 
@@ -144,10 +135,12 @@ def test_a_list_of_pairs_finds_it_too(store, file, lines):
         ("CHR POS REF ALT", "1 5000 GC G", "lack 1 significant variant"),
     ],
 )
-def test_no_variant_gets_a_p_that_may_be_anothers(store, file, header, row, warning):
+def test_no_variant_gets_a_p_that_may_be_anothers(store, side_file, header, row, warning):
     known = {"ID": "rs1", "CHR": "1", "POS": "1000", "A1": "G", "A2": "A", "REF": "A", "ALT": "G"}
     first = " ".join(known[heading] for heading in header.split())
-    indexes, warnings = significant(store, file(f"{header} P", f"{first} 1e-9", f"{row} 1e-20"))
+    indexes, warnings = significant(
+        store, side_file(f"{header} P", f"{first} 1e-9", f"{row} 1e-20")
+    )
     assert indexes == [0]
     assert re.search(warning, warnings)
 
@@ -158,13 +151,13 @@ def test_a_slice_of_a_frame_keeps_its_alleles(store, rows):
     assert store.variants(variants=chosen).equals(chosen)
 
 
-def test_a_row_with_the_very_alleles_displaces_a_vaguer_one(store, file):
-    stats = file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 T C 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
+def test_a_row_with_the_very_alleles_displaces_a_vaguer_one(store, side_file):
+    stats = side_file("ID A1 A2 P", "rs1 1 2 1e-9", "rs1 T C 1e-9", "rs1 A G 0.5", "rs6 G T 1e-9")
     assert significant(store, stats)[0] == [6]
 
 
-def test_a_lone_allele_of_the_other_strand_is_counted(store, file):
-    assert "fits only the other strand" in significant(store, file("ID A1 P", "rs6 C 1e-9"))[1]
+def test_a_lone_allele_of_the_other_strand_is_counted(store, side_file):
+    assert "fits only the other strand" in significant(store, side_file("ID A1 P", "rs6 C 1e-9"))[1]
 
 
 @pytest.mark.parametrize(
@@ -177,25 +170,25 @@ def test_a_lone_allele_of_the_other_strand_is_counted(store, file):
         ["1 1000 A G", "1 2000 C G", "X 6000 G T"],
     ],
 )
-def test_a_list_may_have_more_than_its_headings_say(store, file, lines):
-    assert store.variants(variants=file(*lines)).index.tolist() == [0, 6]
+def test_a_list_may_have_more_than_its_headings_say(store, side_file, lines):
+    assert store.variants(variants=side_file(*lines)).index.tolist() == [0, 6]
 
 
-def test_an_indel_may_be_swapped_where_snps_are_too(store, file):
-    stats = file("CHR POS REF ALT P", "1 1000 G A 1e-9", "1 5000 GC G 1e-9")
+def test_an_indel_may_be_swapped_where_snps_are_too(store, side_file):
+    stats = side_file("CHR POS REF ALT P", "1 1000 G A 1e-9", "1 5000 GC G 1e-9")
     assert significant(store, stats) == ([0, 5], "")
 
 
-def test_rows_without_alleles_go_in_order_if_each_variant_has_one(store, file):
-    indexes, warnings = significant(store, file("SNP P", "rs2 0.5", "rs2 1e-9"))
+def test_rows_without_alleles_go_in_order_if_each_variant_has_one(store, side_file):
+    indexes, warnings = significant(store, side_file("SNP P", "rs2 0.5", "rs2 1e-9"))
     assert indexes == [2]
     assert "matched in order" in warnings
 
 
 @pytest.mark.parametrize("name", ["rs1", "1:1000:A:G"])
-def test_an_id_at_another_variants_position_is_counted(store, file, name):
+def test_an_id_at_another_variants_position_is_counted(store, side_file, name):
     rows = [f"{name} 1 5000 0.5", "rs6 X 6000 1e-9"]
-    _, warnings = significant(store, file("SNP CHR BP P", *rows))
+    _, warnings = significant(store, side_file("SNP CHR BP P", *rows))
     assert f"1 row with an ID of one variant and the position of another: {name}." in warnings
 
 

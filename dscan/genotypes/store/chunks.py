@@ -17,6 +17,7 @@ import pyarrow as pa
 from numcodecs import VLenUTF8, Zstd
 
 from dscan.arrays import Array, Empty, Ints
+from dscan.arrow import from_text_bytes
 from dscan.fs import Folder, LocalFolder
 from dscan.fs.checksums import checksum
 from dscan.fs.documents import parse_json
@@ -118,8 +119,7 @@ class ChunkedArray:
             text_offsets = np.zeros(len(items) + 1, np.int32)
             with self._decoding(key):
                 text = native.pick_texts(self._inflate(content), items, text_offsets[1:])
-            buffers = [None, pa.py_buffer(text_offsets), pa.py_buffer(text)]
-            pieces.append(pa.Array.from_buffers(pa.string(), len(items), buffers))
+            pieces.append(from_text_bytes(text, text_offsets))
         return pieces
 
     def _chunks(self, rows: range | Ints) -> Iterator[tuple[str, bytes, slice]]:

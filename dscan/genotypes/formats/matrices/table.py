@@ -17,7 +17,7 @@ from dscan.tables.splitting import SPACE, Row, split_lines, split_quoted
 RawLines = Iterable[tuple[int, bytes]]
 TOP_ROWS = 10
 EXAMINED_COLUMNS = 1000
-"""With `TOP_ROWS`, the part of a table that is examined to learn how its calls are written."""
+"""How many columns of the first `TOP_ROWS` rows are examined to learn the calls' coding."""
 _MOST_LINES_IN_A_CELL = 20
 
 
